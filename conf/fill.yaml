@@ -1,0 +1,11 @@
+defaults:
+  - fill_schema
+  - common
+  - _self_
+
+hydra:
+  help:
+    template: |
+      pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words': guess each blank.
+
+      $CONFIG

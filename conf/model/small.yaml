@@ -1,0 +1,7 @@
+# @package _global_
+model:
+  layers: 4
+  width: 512
+  heads: 8
+train:
+  learning_rate: 5.0e-4

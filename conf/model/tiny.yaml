@@ -1,0 +1,7 @@
+# @package _global_
+model:
+  layers: 2
+  width: 128
+  heads: 2
+train:
+  learning_rate: 3.0e-3

@@ -1,0 +1,88 @@
+"""The command line: pick the subcommand, let Hydra compose its config, show mistakes plainly."""
+
+import importlib
+import os
+import sys
+from typing import NamedTuple, NoReturn
+
+import hydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from pretrain.config import CONFIG_FOLDER, checked_settings, explain, name_run
+from pretrain.errors import UserError
+from pretrain.overrides import for_hydra
+from pretrain.reports.terminal import show_log_messages, tell
+from pretrain.settings import FillSettings, TrainSettings
+
+
+class _Command(NamedTuple):
+    schema: type
+    purpose: str
+
+
+_COMMANDS = {
+    "train": _Command(TrainSettings, "prepare the text if needed, train, evaluate and export"),
+    "prepare": _Command(TrainSettings, "build the vocabulary and the token cache only"),
+    "fill": _Command(FillSettings, "show a model's best guesses for each [MASK] in a text"),
+}
+_USAGE = "\n".join(
+    [
+        "usage: pretrain COMMAND [setting=value ...]\n",
+        *(f"  {name:9}{command.purpose}" for name, command in _COMMANDS.items()),
+        "\nExample: pretrain train +experiment=ngram data.train=corpus.txt",
+        "`pretrain COMMAND --help` lists a command's settings.",
+    ]
+)
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help"):
+        print(_USAGE)
+        return
+    if name not in _COMMANDS:
+        _fail(f"there is no command {name}.\n{_USAGE}")
+
+    show_log_messages(wanted=os.environ.get("RANK", "0") == "0")
+    _quieten_libraries()
+    debugging = os.environ.get("HYDRA_FULL_ERROR") == "1"
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands errors on instead of printing them
+    try:
+        _run(name, arguments)
+    except KeyboardInterrupt:
+        tell("Interrupted.")
+        sys.exit(130)
+    except (UserError, OSError, YAMLError) as error:
+        if debugging:
+            raise
+        _fail(str(error))
+    except (HydraException, OmegaConfBaseException) as error:
+        if debugging:
+            raise
+        _fail(explain(error, _COMMANDS[name].schema))
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    @hydra.main(config_path=str(CONFIG_FOLDER), config_name=name, version_base="1.3")
+    def job(config: DictConfig) -> None:
+        settings = checked_settings(config, _COMMANDS[name].schema)
+        if isinstance(settings, TrainSettings):
+            name_run(settings, config)
+        # Imported only now, so that --help and a misspelt setting answer without loading torch.
+        importlib.import_module(f"pretrain.commands.{name}").run(settings)
+
+    sys.argv = [f"pretrain {name}", *for_hydra(arguments)]
+    job()
+
+
+def _quieten_libraries() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+def _fail(message: str) -> NoReturn:
+    tell(f"Error: {message}", "red")
+    sys.exit(1)

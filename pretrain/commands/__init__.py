@@ -1,0 +1,1 @@
+"""One module per subcommand, each with a `run` that takes its settings."""

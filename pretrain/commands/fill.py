@@ -1,0 +1,22 @@
+"""`fill`: a model's best guesses for each `[MASK]` in a text."""
+
+from pretrain.errors import UserError
+from pretrain.model.filling import fill_blanks
+from pretrain.model.saved import load_model, load_tokenizer
+from pretrain.reports.terminal import plain, results, show_table
+from pretrain.settings import FillSettings
+
+
+def run(settings: FillSettings) -> None:
+    name, text = settings.model.from_pretrained, settings.text
+    if name is None or text is None:
+        raise UserError(
+            "fill needs a model and a text: "
+            "pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words'"
+        )
+    blanks = fill_blanks(load_model(name), load_tokenizer(name), text, settings.top_k)
+    results.print(plain(text))
+    for number, guesses in enumerate(blanks, start=1):
+        results.print()
+        rows = ([token, f"{probability:6.1%}"] for token, probability in guesses)
+        show_table([f"Blank {number}", "Probability"], rows)

@@ -1,0 +1,61 @@
+"""The cache folder: entries named by what they were made from, each built once."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from pretrain.files import atomic_folder, digest, write_text
+
+# Part of every entry's name. Raise it when an entry's layout or content changes.
+CACHE_FORMAT = 1
+# Two writes closer together than this can leave a file with the same timestamps.
+_TIMESTAMP_SECONDS = 3
+
+logger = logging.getLogger(__name__)
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("PRETRAIN_CACHE") or user_cache_path("pretrain")).expanduser()
+
+
+def cached(kind: str, made_from: object, build: Callable[[Path], None]) -> Path:
+    """The entry's folder. `build` fills it in the first process to ask; the others wait."""
+    folder = cache_root().absolute() / kind / digest([CACHE_FORMAT, made_from])
+    if folder.exists():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=10)
+    except Timeout:
+        logger.info("Waiting for another process to finish %s", folder)
+        lock.acquire()
+    try:
+        if not folder.exists():
+            with atomic_folder(folder) as partial:
+                build(partial)
+    finally:
+        lock.release()
+    return folder
+
+
+def content_digest(path: Path) -> str:
+    """A hash of the file's bytes, remembered so that an untouched corpus is not read again."""
+    stat = path.stat()
+    identity = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    memo = cache_root() / "digests" / digest(identity)
+    if memo.exists() and (remembered := memo.read_text(encoding="utf-8")):
+        return remembered
+    settled = time.time() - stat.st_ctime > _TIMESTAMP_SECONDS
+    with path.open("rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+    if settled:
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        write_text(memo, content)
+    return content

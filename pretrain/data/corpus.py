@@ -1,0 +1,125 @@
+"""Everything that training needs from the text, prepared once and then read from the cache."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pretrain.data.holdout import held_out_spans, remaining_spans
+from pretrain.data.packing import PackedRows
+from pretrain.data.text import Text
+from pretrain.data.tokenizer import trained_tokenizer
+from pretrain.data.tokens import Tokens, tokenise
+from pretrain.errors import require
+from pretrain.files import digest
+from pretrain.masking.documents import Ints
+from pretrain.masking.vocabulary import Vocabulary
+from pretrain.settings import DataSettings
+
+_SUSPICIOUSLY_LONG_DOCUMENT = 100_000
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    rows: PackedRows
+    documents: int
+    counts: Ints  # of each token id
+
+
+@dataclass(frozen=True)
+class Corpus:
+    tokenizer: Any
+    vocabulary: Vocabulary
+    train: Split
+    validation: Split
+    fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
+
+    @property
+    def log_prior(self) -> NDArray[np.float64]:
+        """The log of each token's frequency in the training text, with one added to each count."""
+        smoothed = self.train.counts + 1.0
+        log_shares: NDArray[np.float64] = np.log(smoothed / smoothed.sum())
+        return log_shares
+
+    def unknown_share(self, split: Split) -> float:
+        unknown = self.tokenizer.unk_token_id
+        return 0.0 if unknown is None else float(split.counts[unknown] / split.counts.sum())
+
+
+def prepare_corpus(settings: DataSettings, tokenizer: Any | None, vocab_size: int) -> Corpus:
+    """Without a tokenizer, one of `vocab_size` tokens is trained on the training text."""
+    train_text = Text.find("data.train", settings.train, settings)
+    validation_text = None
+    if settings.validation is not None:
+        validation_text = Text.find("data.validation", settings.validation, settings)
+        _warn_of_shared_files(train_text, validation_text)
+    if tokenizer is None:
+        tokenizer = trained_tokenizer(train_text, vocab_size)
+    vocabulary = Vocabulary.from_tokenizer(tokenizer)
+
+    tokens = tokenise(train_text, tokenizer)
+    if validation_text is None:
+        train, validation = _hold_out(train_text.name, tokens, settings)
+    else:
+        train = _whole(train_text.name, tokens, settings)
+        validation = _whole(validation_text.name, tokenise(validation_text, tokenizer), settings)
+    if (
+        settings.documents == "blocks"
+        and tokens.document_count <= len(train_text.files)
+        and len(tokens.ids) > _SUSPICIOUSLY_LONG_DOCUMENT
+    ):
+        logger.warning(
+            "No blank line divides %s, so each file is one document. If each line is one, "
+            "set data.documents=lines.",
+            train_text.name,
+        )
+
+    fingerprints = {
+        "the training text": train_text.content,
+        "the validation text": validation_text.content if validation_text else None,
+        "the tokenizer": digest(tokenizer.get_vocab()),
+    }
+    corpus = Corpus(tokenizer, vocabulary, train, validation, fingerprints)
+    for split in (train, validation) if validation_text else (train,):
+        share = corpus.unknown_share(split)
+        require(
+            share <= settings.max_unknown_share,
+            f"{share:.1%} of the tokens in {split.name} are {tokenizer.unk_token}: the vocabulary "
+            "does not fit this text. Use a tokenizer made for its language, check data.encoding, "
+            "or allow it with data.max_unknown_share=1.",
+        )
+    return corpus
+
+
+def _warn_of_shared_files(train: Text, validation: Text) -> None:
+    trained_on = {path.resolve() for path in train.files}
+    for path in validation.files:
+        if path.resolve() in trained_on:
+            logger.warning("%s is in both data.train and data.validation: not held out.", path)
+
+
+def _whole(name: str, tokens: Tokens, settings: DataSettings) -> Split:
+    rows = PackedRows(tokens, "all", tokens.documents, settings.max_length)
+    return Split(name, rows, tokens.document_count, tokens.counts)
+
+
+def _hold_out(name: str, tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
+    share, length = settings.validation_share, settings.max_length
+    spans = held_out_spans(tokens, share)
+    held_out_ids = np.concatenate([tokens.ids.read(*span) for span in spans])
+    require(
+        len(held_out_ids) < len(tokens.ids),
+        f"{name} is too short to hold a part out. Add text, or give data.validation.",
+    )
+    counts = np.bincount(held_out_ids, minlength=len(tokens.counts))
+    kept = PackedRows(tokens, ["kept", share], lambda: remaining_spans(tokens, spans), length)
+    held_out = PackedRows(tokens, ["held out", share], lambda: spans, length)
+    return (
+        Split(name, kept, tokens.document_count, tokens.counts - counts),
+        Split("a held-out part of it", held_out, len(spans), counts),
+    )

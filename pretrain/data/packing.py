@@ -1,0 +1,83 @@
+"""Packing documents into full rows. One that meets the end of a row continues in the next."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from pretrain.data.cache import cached
+from pretrain.data.tables import Column, write_table
+from pretrain.data.tokens import Span, Tokens
+from pretrain.masking.documents import Documents, Ints, places
+from pretrain.objectives.mlm import STRUCTURE_TOKENS
+from pretrain.seeding import Keys, derive
+
+_ROWS_PER_WRITE = 10_000
+
+
+def pack(documents: Iterable[Span], row_length: int) -> Iterator[list[Span]]:
+    """The pieces of each row. A row is padded only when no token would fit: by 2 slots at most."""
+    row: list[Span] = []
+    free = row_length
+    for start, stop in documents:
+        while start < stop:
+            taken = min(stop - start, free - STRUCTURE_TOKENS)
+            row.append((start, start + taken))
+            start += taken
+            free -= taken + STRUCTURE_TOKENS
+            if free <= STRUCTURE_TOKENS:
+                yield row
+                row, free = [], row_length
+    if row:
+        yield row
+
+
+class PackedRows:
+    """An index of rows into the token cache. Any row is read without reading another."""
+
+    def __init__(
+        self, tokens: Tokens, part: object, documents: Callable[[], Iterable[Span]], row_length: int
+    ) -> None:
+        """`part` names which of the tokens `documents` covers, for the cache."""
+        folder = cached(
+            "rows",
+            [tokens.key, part, row_length],
+            lambda folder: _write_index(folder, pack(documents(), row_length)),
+        )
+        self.row_length = row_length
+        self._ids = tokens.ids
+        self._first_pieces = Column(folder / "rows.arrow", "first_piece")
+        self._starts = Column(folder / "pieces.arrow", "start")
+        self._stops = Column(folder / "pieces.arrow", "stop")
+
+    def __len__(self) -> int:
+        return len(self._first_pieces) - 1
+
+    def read(self, rows: Ints, row_keys: Keys) -> tuple[Documents, Ints]:
+        """The documents in these rows, and how many of them each row holds."""
+        spans: list[Span] = []
+        counts = np.zeros(len(rows), dtype=np.int64)
+        for place, row in enumerate(rows.tolist()):
+            first, last = self._first_pieces.read(row, row + 2).tolist()
+            starts, stops = self._starts.read(first, last), self._stops.read(first, last)
+            spans += zip(starts.tolist(), stops.tolist(), strict=True)
+            counts[place] = last - first
+        documents = Documents(
+            tokens=np.concatenate([self._ids.read(*span) for span in spans], dtype=np.int64),
+            lengths=np.array([stop - start for start, stop in spans], dtype=np.int64),
+            keys=derive(np.repeat(row_keys, counts), places(counts)),
+        )
+        return documents, counts
+
+
+def _write_index(folder: Path, rows: Iterator[list[Span]]) -> None:
+    with (
+        write_table(folder / "rows.arrow", first_piece="int64") as index,
+        write_table(folder / "pieces.arrow", start="int64", stop="int64") as pieces,
+    ):
+        index.append(first_piece=[0])
+        while batch := list(islice(rows, _ROWS_PER_WRITE)):
+            index.append(first_piece=pieces.length + np.cumsum([len(row) for row in batch]))
+            starts, stops = np.array([span for row in batch for span in row]).T
+            pieces.append(start=starts, stop=stops)

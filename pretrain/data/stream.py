@@ -1,0 +1,87 @@
+"""Serving batches. Row `k` of a run, with its mask, is a function of the seed and `k` alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from pretrain.data.packing import PackedRows
+from pretrain.masking.documents import Ints
+from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.objectives.mlm import PADDING_DOCUMENT, STRUCTURE_TOKENS, Rows, mlm_rows
+from pretrain.seeding import derive, key, permute
+
+Batch = dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class MaskedRows:
+    """The endless sequence of a run's rows: every epoch in a new order, with new masks."""
+
+    packed: PackedRows
+    masker: DocumentMasker
+    seed: int
+
+    def __getitem__(self, numbers: Ints) -> Rows:
+        epochs, places = np.divmod(numbers, len(self.packed))
+        rows = permute(places, len(self.packed), derive(key(self.seed, "order"), epochs))
+        keys = derive(derive(key(self.seed, "mask"), epochs), rows)
+        documents, per_row = self.packed.read(rows, keys)
+        return mlm_rows(documents, per_row, self.packed.row_length, self.masker)
+
+
+def as_batch(rows: Rows) -> Batch:
+    return {name: torch.from_numpy(array) for name, array in rows.items()}
+
+
+class Share(NamedTuple):
+    """One process's part of an optimiser step."""
+
+    step: int  # counted from 1
+    micro_batches: list[Batch]
+    targets: int
+    content_tokens: int  # the text's own
+    tokens: int  # with [CLS] and [SEP], without padding
+
+
+@dataclass
+class StepStream(IterableDataset[Share]):
+    """Counts through the steps. Ranks divide a step's rows, and loader workers take turns."""
+
+    rows: MaskedRows
+    steps: range
+    batch_size: int
+    micro_batch_size: int
+    rank: int = 0
+    world_size: int = 1
+
+    def __iter__(self) -> Iterator[Share]:
+        worker = get_worker_info()
+        for step in self.steps[worker.id :: worker.num_workers] if worker else self.steps:
+            yield self._share(step)
+
+    def _share(self, step: int) -> Share:
+        numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)
+        mine = np.array_split(numbers, self.world_size)[self.rank]
+        if not len(mine):
+            # A rank left without rows must still join in the gradient exchange.
+            idle = self.rows[numbers[:1]]
+            idle["labels"].fill(IGNORED)
+            return Share(step, [as_batch(idle)], targets=0, content_tokens=0, tokens=0)
+        rows = self.rows[mine]
+        tokens = int((rows["document_ids"] != PADDING_DOCUMENT).sum())
+        documents = int((rows["document_ids"].max(axis=1) + 1).sum())
+        size = self.micro_batch_size
+        return Share(
+            step,
+            micro_batches=[
+                as_batch({name: array[first : first + size] for name, array in rows.items()})
+                for first in range(0, len(mine), size)
+            ],
+            targets=int((rows["labels"] != IGNORED).sum()),
+            content_tokens=tokens - STRUCTURE_TOKENS * documents,
+            tokens=tokens,
+        )

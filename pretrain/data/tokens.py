@@ -1,0 +1,119 @@
+"""Tokenising text once, on all cores, into the cache."""
+
+import json
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from pretrain.data.cache import cached
+from pretrain.data.reader import Passage
+from pretrain.data.tables import Column, write_table
+from pretrain.data.text import Text
+from pretrain.errors import require
+from pretrain.files import digest
+from pretrain.masking.documents import Ints
+
+_BATCH_CHARACTERS = 1_000_000
+_BATCH_PASSAGES = 10_000
+_REPORT_SECONDS = 10
+
+Span = tuple[int, int]  # the start and the stop of a stretch of tokens
+
+logger = logging.getLogger(__name__)
+
+
+class Tokens:
+    """A tokenised text: every token end to end, and where each document begins."""
+
+    def __init__(self, folder: Path) -> None:
+        self.key = folder.name
+        self.ids = Column(folder / "tokens.arrow", "id")
+        self._bounds = Column(folder / "documents.arrow", "start")  # closed by the token count
+        self.counts: Ints = np.load(folder / "counts.npy")
+        self.document_count = len(self._bounds) - 1
+
+    def document(self, index: int) -> Span:
+        start, stop = self._bounds.read(index, index + 2).tolist()
+        return start, stop
+
+    def documents(self) -> Iterator[Span]:
+        return pairwise(map(int, chain.from_iterable(self._bounds.batches)))
+
+
+def text_encoder(tokenizer: Any) -> Tokenizer:
+    """A copy of the tokenizer that never truncates or pads, and reads `[MASK]` as plain text."""
+    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    state.update(truncation=None, padding=None, post_processor=None)
+    if state["model"]["type"] == "Unigram":
+        # SentencePiece models would still match `</s>` and the like as ordinary pieces.
+        for index in set(tokenizer.all_special_ids) & set(range(len(state["model"]["vocab"]))):
+            state["model"]["vocab"][index][0] = f"\0{index}"
+        state["added_tokens"] = [token for token in state["added_tokens"] if not token["special"]]
+    encoder = Tokenizer.from_str(json.dumps(state))
+    encoder.encode_special_tokens = True
+    return encoder
+
+
+def tokenise(text: Text, tokenizer: Any) -> Tokens:
+    encoder = text_encoder(tokenizer)
+
+    def build(folder: Path) -> None:
+        logger.info("Tokenising %s", text.name)
+        counts = _write_tokens(folder, text.passages(), encoder, len(tokenizer))
+        require(counts.any(), f"{text.name} holds no text, only characters that are not printed.")
+        np.save(folder / "counts.npy", counts)
+
+    return Tokens(cached("tokens", [text.cache_key, digest(encoder.to_str())], build))
+
+
+def _write_tokens(
+    folder: Path, passages: Iterable[Passage], encoder: Tokenizer, vocab_size: int
+) -> Ints:
+    counts = np.zeros(vocab_size, dtype=np.int64)
+    id_type = "uint16" if vocab_size <= 1 << 16 else "uint32"
+    reported = time.monotonic()
+    with (
+        write_table(folder / "tokens.arrow", id=id_type) as tokens,
+        write_table(folder / "documents.arrow", start="int64") as documents,
+    ):
+        opening = False  # a document begins at its first token, so one without any is left out
+        for batch in _batches(passages):
+            encodings = encoder.encode_batch_fast(
+                [passage.text for passage in batch], add_special_tokens=False
+            )
+            ids: list[int] = []
+            starts = []
+            for passage, encoding in zip(batch, encodings, strict=True):
+                opening = opening or passage.starts_document
+                if opening and len(encoding):
+                    starts.append(tokens.length + len(ids))
+                    opening = False
+                ids += encoding.ids
+            array = np.array(ids, dtype=id_type)
+            counts += np.bincount(array, minlength=vocab_size)
+            tokens.append(id=array)
+            documents.append(start=starts)
+            if time.monotonic() - reported > _REPORT_SECONDS:
+                logger.info("  %s tokens so far", f"{tokens.length:,}")
+                reported = time.monotonic()
+        documents.append(start=[tokens.length])
+    return counts
+
+
+def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
+    batch: list[Passage] = []
+    characters = 0
+    for passage in passages:
+        batch.append(passage)
+        characters += len(passage.text)
+        if characters >= _BATCH_CHARACTERS or len(batch) >= _BATCH_PASSAGES:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch

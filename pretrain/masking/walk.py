@@ -1,0 +1,86 @@
+"""Span selection by a left-to-right walk that tosses a coin at every free position."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pretrain.masking.documents import Documents, Flags, Ints, places
+from pretrain.masking.strategy import Strategy
+from pretrain.seeding import uniform
+
+# (document length, longest span) under the short-text rules: up to 3 tokens, and up to 6.
+_SHORT_TEXT_RULES = ((3, 1), (6, 2))
+_PROBABILITY_GRID = np.linspace(0.0, 1.0, 513)
+
+
+def select_by_walk(documents: Documents, strategy: Strategy) -> Flags:
+    """Toss every position's coin at once, then drop the spans that the walk would step over."""
+    keys = documents.token_keys
+    chances = start_probabilities(strategy, documents.lengths)[documents.owners]
+    starts = np.flatnonzero(uniform(keys, "span start") < chances)
+
+    document_lengths = documents.lengths[documents.owners[starts]]
+    room = document_lengths - documents.positions[starts]
+    thresholds = np.cumsum(strategy.span_odds)[:-1]
+    spans = 1 + np.searchsorted(thresholds, uniform(keys[starts], "span length"), side="right")
+    if strategy.short_text_rules:
+        for length, longest in _SHORT_TEXT_RULES:
+            spans[(document_lengths <= length) & (spans > longest)] = longest
+
+    taken = _visited(starts, resumes=starts + np.minimum(spans + strategy.gap, room))
+    spans = np.minimum(spans, room)[taken]
+    targets = np.zeros(len(keys), dtype=bool)
+    targets[np.repeat(starts[taken], spans) + places(spans)] = True
+    return targets
+
+
+def _visited(starts: Ints, resumes: Ints) -> Flags:
+    """Which candidate spans the walk opens, given where it resumes after each."""
+    visited = np.ones(len(starts) + 1, dtype=bool)  # the extra entry is the end of the text
+    # A candidate that no earlier one reaches is opened for certain. The others lie in short
+    # clusters, which are all followed side by side.
+    visited[1:-1] = np.maximum.accumulate(resumes)[:-1] <= starts[1:]
+    successors = np.searchsorted(starts, resumes)
+    frontier = np.flatnonzero(visited[:-1])
+    while len(frontier):
+        frontier = successors[frontier]
+        frontier = frontier[~visited[frontier]]
+        visited[frontier] = True
+    return visited[:-1]
+
+
+def start_probabilities(strategy: Strategy, lengths: Ints) -> NDArray[np.float64]:
+    """For each document length, the probability that is set, or that yields the rate set."""
+    if strategy.rate is None:
+        return np.full(len(lengths), strategy.start_probability)
+    # A power of two, so that batches share one table.
+    longest = 1 << int(lengths.max(initial=1)).bit_length()
+    rates = _rate_table(strategy.span_odds, strategy.gap, strategy.short_text_rules, longest)
+    distinct, which = np.unique(lengths, return_inverse=True)
+    return np.array([np.interp(strategy.rate, rates[n], _PROBABILITY_GRID) for n in distinct])[
+        which
+    ]
+
+
+@lru_cache(maxsize=8)
+def _rate_table(
+    odds: tuple[float, ...], gap: int, short_text_rules: bool, longest: int
+) -> NDArray[np.float64]:
+    """The exact expected rate, by document length (rows) and start probability (columns)."""
+    p = _PROBABILITY_GRID
+    # targets[n] is the number expected when the walk stands at a free position with n tokens left.
+    targets = np.zeros((longest + 1, len(p)))
+    for left in range(1, longest + 1):
+        opened = sum(
+            chance * (min(span, left) + targets[max(0, left - span - gap)])
+            for span, chance in enumerate(odds, start=1)
+        )
+        targets[left] = (1 - p) * targets[left - 1] + p * opened
+    rates = targets / np.maximum(1, np.arange(longest + 1))[:, None]
+    if short_text_rules:
+        for length, span in reversed(_SHORT_TEXT_RULES):
+            rows = min(length, longest)
+            shortened = (*odds[: span - 1], sum(odds[span - 1 :]))
+            rates[: rows + 1] = _rate_table(shortened, gap, False, rows)
+    return rates

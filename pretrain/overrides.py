@@ -1,0 +1,75 @@
+"""Turning what users type into Hydra's override grammar.
+
+Hydra refuses Chinese, brackets and commas unless they are quoted a second time, inside the shell's
+quotes, and reads `007` as a number. Values that are paths or text are quoted here instead.
+"""
+
+import re
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+_TEXT = "text"
+_PATH_LISTS = ("data.train", "data.validation")
+_NAMES = (
+    "data.encoding",
+    "model.from_pretrained",
+    "run.dir",
+    "run.name",
+    "tokenizer.name",
+    "wandb.entity",
+    "wandb.group",
+    "wandb.project",
+)
+_OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
+
+
+def for_hydra(arguments: list[str]) -> list[str]:
+    """Overrides come out together, after the flags: Hydra's parser takes them in one run only."""
+    sweeping = "-m" in arguments or "--multirun" in arguments
+    flags = [argument for argument in arguments if not _OVERRIDE.fullmatch(argument)]
+    matches = filter(None, map(_OVERRIDE.fullmatch, arguments))
+    overrides = [_rewrite(match[1], match[2], match[3], sweeping) for match in matches]
+    deletions = [flag for flag in flags if re.match(r"~[\w.]+(=|$)|\+{0,2}[\w./@]+=", flag)]
+    return [*overrides, *deletions, *(flag for flag in flags if flag not in deletions)]
+
+
+def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
+    if key == "experiment":
+        prefix = "+"
+    elif key == _TEXT:
+        # OmegaConf reads `${` as an interpolation, and halves the backslashes before it.
+        literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", _unquoted(value))
+        value = _quoted(literal)
+    elif key in _PATH_LISTS + _NAMES and _unquoted(value) == value:
+        if key in _PATH_LISTS and re.fullmatch(r"\[.*\]", value) and not Path(value).exists():
+            if not (sweeping and "],[" in value):
+                value = f"[{_each_quoted(value[1:-1])}]"
+        else:
+            value = _each_quoted(value) if sweeping else _name(value)
+    return f"{prefix}{key}={value}"
+
+
+def _each_quoted(values: str) -> str:
+    return ",".join(_name(_unquoted(value.strip())) for value in values.split(","))
+
+
+def _name(value: str) -> str:
+    return value if value == "null" else _quoted(value)
+
+
+def _quoted(value: str) -> str:
+    return QuotedString(value, Quote.single).with_quotes()
+
+
+def _unquoted(value: str) -> str:
+    """The value inside, if the user has quoted it for Hydra already."""
+    if not value.startswith(("'", '"')):
+        return value
+    try:
+        parsed = OverridesParser.create().parse_override(f"key={value}").value()
+    except HydraException:
+        return value
+    return parsed if isinstance(parsed, str) else value

@@ -1,0 +1,54 @@
+"""The README of an exported model."""
+
+from dataclasses import asdict
+from typing import Any
+
+import yaml
+
+from pretrain.settings import TrainSettings
+
+_TEMPLATE = """\
+---
+library_name: transformers
+pipeline_tag: fill-mask
+tags: [bert, masked-lm]
+---
+
+# BERT, {config.num_hidden_layers} layers, {config.hidden_size} wide
+
+A masked language model of {parameters:,} parameters, trained with `pretrain` for {steps:,} steps
+({tokens:,} tokens, {mask_rate:.1%} of the text masked). It reads up to
+{config.max_position_embeddings} tokens at a time, and reflects the text that it was trained on.
+
+```python
+from transformers import pipeline
+
+pipeline("fill-mask", model="path/to/this/folder")({example!r})
+```
+
+| Held-out loss | Unigram loss | Accuracy | Targets |
+|---|---|---|---|
+| {eval_loss:.3f} | {unigram_loss:.3f} | {eval_accuracy:.1%} | {eval_targets:,} |
+
+Losses are in nats, with 15% of the held-out tokens hidden. The unigram loss is that of guessing the
+same tokens by frequency.
+
+## Settings
+
+{settings}
+"""
+
+
+def model_card(settings: TrainSettings, model: Any, tokenizer: Any, summary: dict[str, Any]) -> str:
+    shown = {
+        name: value for name, value in asdict(settings).items() if name not in ("run", "wandb")
+    }
+    # An indented block, which no character in a file name can close.
+    lines = yaml.safe_dump(shown, sort_keys=False, allow_unicode=True).splitlines()
+    return _TEMPLATE.format(
+        config=model.config,
+        parameters=model.num_parameters(),
+        example=f"one of {tokenizer.mask_token} words",
+        settings="\n".join(f"    {line}" for line in lines),
+        **summary,
+    )

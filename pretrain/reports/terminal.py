@@ -1,0 +1,62 @@
+"""Printing. Whatever a user wrote, in a corpus or a file name, is shown and never obeyed."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# Control codes, marks that reverse the text's direction, and bytes that could not be decoded.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+results = Console(markup=False, emoji=False, highlight=False)
+messages = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style=style)
+
+
+def tell(message: str, style: str = "") -> None:
+    """To standard error, and unwrapped, so that a path or a command in it can be copied."""
+    messages.print(plain(message, style), soft_wrap=True)
+
+
+def show_facts(facts: Iterable[tuple[str, object]], console: Console = results) -> None:
+    facts = list(facts)
+    width = max(len(name) for name, _ in facts) + 2
+    for name, value in facts:
+        console.print(plain(name.ljust(width), "bold") + plain(value), soft_wrap=True)
+
+
+def show_table(headers: list[str], rows: Iterable[Iterable[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for header in headers:
+        table.add_column(plain(header), overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    results.print(table)
+
+
+class _MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            tell(f"Warning: {record.getMessage()}", "yellow")
+        else:
+            tell(record.getMessage())
+
+
+def show_log_messages(wanted: bool) -> None:
+    # A terminal or a pipe that cannot encode Chinese should not end a run at its summary.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    logger = logging.getLogger("pretrain")
+    logger.handlers = [_MessageHandler() if wanted else logging.NullHandler()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

@@ -1,0 +1,228 @@
+"""Every setting, with its type and its checks. `docs/configuration.md` says what each means.
+
+Tuned values live in `conf/`. A default here must never change, and a new setting's default must
+keep the behaviour from before it existed: run folders are named and compared by how their
+settings differ from these defaults.
+"""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from typing import Any
+
+from pretrain.errors import UserError, require, require_choice
+from pretrain.masking.strategy import Strategy
+
+LONGEST_ROW = 8192
+
+
+def _operational(default: Any) -> Any:
+    """A setting that changes where, how fast or how visibly a run goes, and not its result."""
+    return field(default=default, metadata={"operational": True})
+
+
+def _require_at_least(lowest: int, group: str, settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        require(
+            value is None or lowest <= value < math.inf,
+            f"{group}.{name} is {value}; it must be at least {lowest}.",
+        )
+
+
+def _require_share(group: str, settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        require(0 <= value < 1, f"{group}.{name} is {value}; it must be at least 0 and under 1.")
+
+
+@dataclass(kw_only=True)
+class DataSettings:
+    train: Any = None
+    validation: Any = None
+    validation_share: float = 0.05
+    encoding: str = "utf-8"
+    documents: str = "blocks"
+    max_length: int = 128
+    max_unknown_share: float = _operational(0.1)
+
+    def __post_init__(self) -> None:
+        for name in ("train", "validation"):
+            value = getattr(self, name)
+            paths = value if isinstance(value, list) else [value]
+            require(
+                value is None or (paths and all(isinstance(path, str) and path for path in paths)),
+                f"data.{name} is {value!r}; give a file, a folder, a pattern or a list of them.",
+            )
+        require_choice("data.documents", self.documents, ("blocks", "lines"))
+        require(
+            3 <= self.max_length <= LONGEST_ROW,
+            f"data.max_length is {self.max_length}; it must be from 3 to {LONGEST_ROW}.",
+        )
+        require(
+            0 < self.validation_share <= 0.5,
+            f"data.validation_share is {self.validation_share}; it must be above 0 and at most "
+            "0.5. To train on all of data.train, give data.validation.",
+        )
+        _require_at_least(0, "data", self, "max_unknown_share")
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding=self.encoding)
+        except LookupError:
+            raise UserError(
+                f"data.encoding is {self.encoding!r}, which is not a text encoding. "
+                "Try utf-8, gb18030, big5, utf-16 or cp1252."
+            ) from None
+
+
+@dataclass(kw_only=True)
+class TokenizerSettings:
+    name: str | None = None
+    vocab_size: int = 8192
+
+    def __post_init__(self) -> None:
+        require(
+            6 <= self.vocab_size <= 1_000_000,
+            f"tokenizer.vocab_size is {self.vocab_size}; it must be from 6 to 1,000,000.",
+        )
+
+
+@dataclass(kw_only=True)
+class ModelSettings:
+    layers: int
+    width: int
+    heads: int
+    dropout: float = 0.0
+    initialisation: str = "local"
+    from_pretrained: str | None = None
+
+    def __post_init__(self) -> None:
+        _require_at_least(1, "model", self, "layers", "width", "heads")
+        _require_share("model", self, "dropout")
+        require_choice("model.initialisation", self.initialisation, ("local", "stock"))
+        require(
+            self.width % self.heads == 0,
+            f"model.width ({self.width}) must be a multiple of model.heads ({self.heads}).",
+        )
+        require(
+            self.initialisation == "stock" or self.width >= max(8, 2 * self.heads),
+            "model.initialisation=local needs a model.width of at least 8, and of at least 2 for "
+            "each head. Widen the model, or set model.initialisation=stock.",
+        )
+
+
+@dataclass(kw_only=True)
+class ObjectiveSettings:
+    name: str = "mlm"
+
+    def __post_init__(self) -> None:
+        require_choice("objective.name", self.name, ("mlm",))
+
+
+@dataclass(kw_only=True)
+class LoopSettings:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    warmup_share: float
+    decay_share: float
+    weight_decay: float = 0.01
+    max_grad_norm: float = 1.0
+    precision: str = _operational("auto")
+    micro_batch_size: int = _operational(32)
+    workers: int = _operational(0)
+    log_every: int = _operational(20)
+    eval_every: int = _operational(250)
+    eval_rows: int | None = _operational(1024)
+    save_every: int = _operational(500)
+    keep_checkpoints: int = _operational(2)
+    stop_after: int | None = _operational(None)
+
+    def __post_init__(self) -> None:
+        _require_at_least(1, "train", self, "steps", "batch_size", "micro_batch_size", "eval_rows")
+        _require_at_least(1, "train", self, "log_every", "eval_every", "save_every")
+        _require_at_least(1, "train", self, "keep_checkpoints", "stop_after")
+        _require_at_least(0, "train", self, "learning_rate", "weight_decay", "max_grad_norm")
+        _require_at_least(0, "train", self, "workers", "warmup_share", "decay_share")
+        require_choice("train.precision", self.precision, ("auto", "fp32", "bf16", "fp16"))
+        require(
+            max(self.warmup_share, self.decay_share) <= 1,
+            f"train.warmup_share ({self.warmup_share}) and train.decay_share ({self.decay_share}) "
+            "are shares of train.steps, so at most 1.",
+        )
+
+
+@dataclass(kw_only=True)
+class RunSettings:
+    name: str | None = _operational(None)
+    dir: str | None = _operational(None)
+
+
+@dataclass(kw_only=True)
+class WandbSettings:
+    mode: str | None = _operational(None)
+    project: str | None = _operational(None)
+    entity: str | None = _operational(None)
+    group: str | None = _operational(None)
+
+    def __post_init__(self) -> None:
+        if self.mode is not None:
+            require_choice("wandb.mode", self.mode, ("online", "offline", "disabled"))
+        require(
+            not set(self.project or "") & set("/\\#?%:,"),
+            f"wandb.project is {self.project!r}; W&B allows none of / \\ # ? % : , in the name.",
+        )
+
+
+@dataclass(kw_only=True)
+class TrainSettings:
+    """The settings of `train`, which `prepare` shares so that one command line serves both."""
+
+    seed: int = 0
+    data: DataSettings = field(default_factory=DataSettings)
+    tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
+    masking: Strategy
+    objective: ObjectiveSettings = field(default_factory=ObjectiveSettings)
+    model: ModelSettings
+    train: LoopSettings
+    run: RunSettings = field(default_factory=RunSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+
+    def __post_init__(self) -> None:
+        require(
+            not (self.tokenizer.name and self.model.from_pretrained)
+            or self.tokenizer.name == self.model.from_pretrained,
+            "model.from_pretrained brings its own tokenizer; leave tokenizer.name unset.",
+        )
+
+
+@dataclass(kw_only=True)
+class SavedModelSettings:
+    from_pretrained: str | None = None
+
+
+@dataclass(kw_only=True)
+class FillSettings:
+    model: SavedModelSettings = field(default_factory=SavedModelSettings)
+    text: str | None = None
+    top_k: int = 5
+
+    def __post_init__(self) -> None:
+        require(self.top_k >= 1, f"top_k is {self.top_k}; it must be at least 1.")
+
+
+def result_settings(settings: TrainSettings) -> dict[str, Any]:
+    """The settings that change a run's result and are not at their defaults, by dotted key."""
+    return dict(_changed(settings, prefix=""))
+
+
+def _changed(settings: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    for setting in fields(settings):
+        value = getattr(settings, setting.name)
+        factory = setting.default_factory
+        if is_dataclass(value):
+            yield from _changed(value, f"{prefix}{setting.name}.")
+        elif "operational" not in setting.metadata and value != (
+            setting.default if factory is MISSING else factory()
+        ):
+            yield prefix + setting.name, value

@@ -1,0 +1,69 @@
+"""Joining the other processes of a run, through accelerate."""
+
+import logging
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import broadcast_object_list
+
+from pretrain.errors import UserError, require
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+def start_accelerator(precision: str) -> Accelerator:
+    on_gpu = (
+        torch.cuda.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
+    )
+    accelerator = Accelerator(
+        # Without this, processes on a machine with no GPU each believe that they are alone.
+        cpu=not on_gpu,
+        mixed_precision=_mixed_precision(precision, on_gpu),
+        # The buffers are constants, and ranks may differ in their number of forward passes.
+        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
+    )
+    launched = int(os.environ.get("WORLD_SIZE", "1"))
+    require(
+        launched == accelerator.num_processes,
+        f"{launched} processes were launched, but only {accelerator.num_processes} connected. "
+        "Launch with a file from conf/accelerate/.",
+    )
+    return accelerator
+
+
+def _mixed_precision(precision: str, on_gpu: bool) -> str:
+    if precision == "auto":
+        precision = os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()
+        if on_gpu and precision not in ("bf16", "fp16"):
+            return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    if precision not in ("bf16", "fp16"):
+        return "no"
+    if not on_gpu:
+        logger.warning("There is no GPU, so this run uses float32 rather than %s.", precision)
+        return "no"
+    return precision
+
+
+def from_main_process(accelerator: Accelerator, action: Callable[[], T]) -> T:
+    """Run `action` on rank 0 and give every rank its result, or its refusal."""
+    outcome: T | UserError | None = None
+    if accelerator.is_main_process:
+        try:
+            outcome = action()
+        except UserError as error:
+            outcome = error
+    shared: T | UserError = broadcast_object_list([outcome])[0]
+    if isinstance(shared, UserError):
+        raise shared
+    return shared
+
+
+def leave_process_group() -> None:
+    """Call once, on exit: the jobs of a multirun share one group."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

@@ -1,0 +1,30 @@
+"""`metrics.jsonl`: one JSON object for each logged step."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from pretrain.files import write_text
+
+Metrics = dict[str, float]
+
+
+def read_metrics(path: Path) -> Iterator[Metrics]:
+    if path.exists():
+        with path.open(encoding="utf-8") as file:
+            # A line without its end was cut short by a kill.
+            yield from (json.loads(line) for line in file if line.endswith("\n"))
+
+
+def append_metrics(path: Path, metrics: Metrics) -> None:
+    # JSON has no infinity, which is what the gradient norm is when fp16 overflows.
+    finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
+    with path.open("a", encoding="utf-8") as file:
+        file.write(json.dumps(finite) + "\n")
+
+
+def rewind_metrics(path: Path, resumed_step: int) -> None:
+    """Forget the steps that the run is about to take again."""
+    kept = (row for row in read_metrics(path) if resumed_step and row["step"] <= resumed_step)
+    write_text(path, "".join(json.dumps(row) + "\n" for row in kept))

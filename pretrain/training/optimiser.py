@@ -1,0 +1,36 @@
+"""AdamW and its learning-rate schedule."""
+
+import math
+
+from torch import nn
+from torch.optim import AdamW
+
+from pretrain.settings import LoopSettings
+
+
+def make_optimiser(model: nn.Module, settings: LoopSettings) -> AdamW:
+    """Biases and LayerNorm gains are not decayed."""
+    named = list(model.named_parameters())
+    return AdamW(
+        [
+            {"params": [(name, p) for name, p in named if p.ndim > 1]},
+            {"params": [(name, p) for name, p in named if p.ndim <= 1], "weight_decay": 0.0},
+        ],
+        lr=settings.learning_rate,
+        betas=(0.9, 0.98),
+        eps=1e-6,
+        weight_decay=settings.weight_decay,
+        fused=True,
+    )
+
+
+def learning_rate(step: int, settings: LoopSettings) -> float:
+    """A linear rise, a plateau and a linear fall. A function of the step, so it has no state."""
+    warmup = max(1, _steps(settings.warmup_share, settings))
+    decay = _steps(settings.decay_share, settings)
+    falling = (settings.steps + 1 - step) / (decay + 1)
+    return settings.learning_rate * min(step / warmup, 1.0, falling)
+
+
+def _steps(share: float, settings: LoopSettings) -> int:
+    return math.floor(share * settings.steps + 0.5)

@@ -1,0 +1,54 @@
+"""Everything that rank 0 writes or shows while a run goes on."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from pretrain.data.corpus import Corpus
+from pretrain.files import atomic_folder, write_json
+from pretrain.model.saved import save_model
+from pretrain.reports.blanks import FilledBlank
+from pretrain.reports.curves import plot_curves
+from pretrain.reports.model_card import model_card
+from pretrain.reports.progress import ProgressBar
+from pretrain.settings import TrainSettings
+from pretrain.training.checkpoints import save_checkpoint
+from pretrain.training.learner import Learner
+from pretrain.training.metrics_file import Metrics, append_metrics, read_metrics, rewind_metrics
+from pretrain.training.run_folder import RunFolder
+from pretrain.training.tally import Progress
+from pretrain.training.tracking import WandbRun
+
+
+class Recorder:
+    def __init__(
+        self,
+        settings: TrainSettings,
+        folder: RunFolder,
+        corpus: Corpus,
+        step: int,
+        until: ExitStack,
+    ) -> None:
+        self._settings, self._folder, self._tokenizer = settings, folder, corpus.tokenizer
+        rewind_metrics(folder.metrics, step)
+        self._wandb = until.enter_context(WandbRun(settings, folder.path, folder.run_id))
+        self.bar = until.enter_context(ProgressBar(step, settings.train.steps))
+
+    def log(self, metrics: Metrics) -> None:
+        append_metrics(self._folder.metrics, metrics)
+        self._wandb.log(metrics)
+        self.bar.report(metrics)
+
+    def save(self, learner: Learner, progress: Progress) -> None:
+        keep = self._settings.train.keep_checkpoints
+        save_checkpoint(self._folder.checkpoints, learner, self._tokenizer, progress, keep)
+        plot_curves(list(read_metrics(self._folder.metrics)), self._folder.curves)
+
+    def conclude(
+        self, learner: Learner, summary: dict[str, Any], blanks: list[FilledBlank]
+    ) -> None:
+        with atomic_folder(self._folder.model) as partial:
+            save_model(partial, learner.model.stock, self._tokenizer)
+            card = model_card(self._settings, learner.model.stock, self._tokenizer, summary)
+            (partial / "README.md").write_text(card, encoding="utf-8")
+        self._wandb.conclude(summary["steps"], summary, blanks)
+        write_json(self._folder.summary, summary)

@@ -1,0 +1,106 @@
+"""A run's folder: who may write to it, and whether it holds this run or another."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from pretrain.errors import UserError, require
+from pretrain.files import read_json, write_json, write_text
+from pretrain.settings import TrainSettings, result_settings
+from pretrain.training.checkpoints import list_checkpoints
+
+RUN_FORMAT = 1
+# These are compared by content instead, so that files can move between a stop and a resume.
+_LOCATIONS = ("data.train", "data.validation", "tokenizer.name")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = path / "run.json"
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.summary = path / "summary.json"
+        self.curves = path / "curves.png"
+        self.checkpoints = path / "checkpoints"
+        self.model = path / "model"
+
+    @property
+    def run_id(self) -> str:
+        return str(read_json(self.record)["id"])
+
+    @property
+    def finished(self) -> bool:
+        """The summary is written last."""
+        return self.summary.exists() and self.model.exists()
+
+    def claim(
+        self, settings: TrainSettings, fingerprints: dict[str, str | None], until: ExitStack
+    ) -> Path | None:
+        """Lock the folder for this run, and return the checkpoint to resume from, if any."""
+        self._refuse_foreign_files()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            until.enter_context(FileLock(self.path / ".lock", timeout=0))
+        except Timeout:
+            raise UserError(
+                f"Another job is running in {self.path}. Wait for it, or set another run.dir."
+            ) from None
+
+        record = {
+            "format": RUN_FORMAT,
+            "id": os.urandom(6).hex(),
+            "settings": result_settings(settings),
+            "fingerprints": fingerprints,
+        }
+        checkpoints = list(list_checkpoints(self.checkpoints).values())
+        if checkpoints or self.model.exists():
+            self._refuse_another_run(record)
+        elif not self.record.exists() or _differences(read_json(self.record), record):
+            write_json(self.record, record)
+        if not self.finished:
+            config = yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
+            write_text(self.config, config)
+        return checkpoints[-1] if checkpoints else None
+
+    def _refuse_foreign_files(self) -> None:
+        if not self.record.exists():
+            outputs = (self.config, self.metrics, self.summary, self.curves)
+            for output in (*outputs, self.checkpoints, self.model):
+                require(
+                    not output.exists(),
+                    f"{self.path} is not a run folder, and a run would overwrite its "
+                    f"{output.name}. Set another run.dir.",
+                )
+
+    def _refuse_another_run(self, record: dict[str, Any]) -> None:
+        stored = read_json(self.record)
+        require(
+            stored["format"] <= RUN_FORMAT,
+            f"{self.path} was written by a newer pretrain (format {stored['format']}). Upgrade it.",
+        )
+        differences = _differences(stored, record)
+        require(
+            not differences,
+            f"{self.path} holds a different run:\n"
+            + "".join(f"  {difference}\n" for difference in differences)
+            + "Undo the change to resume that run, or set another run.dir to start a new one.",
+        )
+
+
+def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
+    then, now = stored["settings"], current["settings"]
+    return [
+        f"{name} was {then.get(name, 'the default')} and is now {now.get(name, 'the default')}"
+        for name in sorted(then.keys() | now.keys())
+        if then.get(name) != now.get(name) and name not in _LOCATIONS
+    ] + [
+        f"{name} has changed"
+        for name, fingerprint in stored["fingerprints"].items()
+        if current["fingerprints"].get(name) != fingerprint
+    ]

@@ -1,0 +1,88 @@
+import os
+import sys
+
+import pytest
+
+# Before torch is imported: test processes run side by side, and so do their children.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+from tests.support import Outcome, story
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """No test sees the user's cache or W&B account, and W&B can reach only this machine."""
+    home = tmp_path_factory.mktemp("environment")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("WANDB_", "ACCELERATE_"))]:
+            patch.delenv(name)
+        patch.setenv("PRETRAIN_CACHE", str(home / "cache"))
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        patch.setenv("NETRC", str(home / "netrc"))
+        patch.setenv("WANDB_CONFIG_DIR", str(home / "wandb"))
+        patch.setenv("WANDB_CACHE_DIR", str(home / "wandb"))
+        patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.setenv("WANDB_X_DISABLE_STATS", "true")
+        patch.setenv("WANDB_X_DISABLE_MACHINE_INFO", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpus_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("corpus") / "story.txt"
+    path.write_text(story(documents=120), encoding="utf-8")
+    return path
+
+
+@pytest.fixture
+def small(corpus_file):
+    """Overrides for a run that takes a second."""
+    return [
+        f"data.train={corpus_file}",
+        "data.max_length=32",
+        "model.width=32",
+        "train.steps=6",
+        "train.batch_size=6",
+        "train.log_every=1",
+    ]
+
+
+@pytest.fixture
+def pretrain(tmp_path, monkeypatch, capsys):
+    """The real command line in this process, which saves importing torch for each call."""
+    from pretrain.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+
+    def call(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["pretrain", *map(str, arguments)])
+        monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
+        capsys.readouterr()
+        try:
+            main()
+            code = 0
+        except SystemExit as stop:
+            code = stop.code
+        outcome = Outcome(*capsys.readouterr())
+        assert bool(code) == fails, outcome.err
+        return outcome
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def hub_tokenizer():
+    """Loads a tokenizer by its Hub id. Only a missing network skips; any other failure fails."""
+    import httpx
+    from transformers import AutoTokenizer
+
+    def load(name):
+        try:
+            httpx.head(f"https://huggingface.co/{name}/resolve/main/config.json", timeout=60)
+        except (httpx.ConnectError, httpx.ConnectTimeout):
+            pytest.skip("no network: the Hugging Face Hub cannot be reached")
+        return AutoTokenizer.from_pretrained(name)
+
+    return load

@@ -1,0 +1,32 @@
+import numpy as np
+
+from pretrain.data.corpus import prepare_corpus
+from pretrain.settings import DataSettings
+from tests.support import word_tokenizer
+
+NUMBERED = word_tokenizer(f"w{index}" for index in range(3000))
+
+
+def numbered_text(lengths, first=0):
+    """Documents in which no word occurs twice."""
+    words = (f"w{index}" for index in range(first, 3000))
+    return "\n\n".join(" ".join(next(words) for _ in range(length)) for length in lengths) + "\n"
+
+
+def corpus_of(folder, text, tokenizer=NUMBERED, hold_out=False, **settings):
+    path = folder / "corpus.txt"
+    path.write_text(text, encoding="utf-8")
+    validation = None if hold_out else str(path)
+    data = DataSettings(train=str(path), validation=validation, **settings)
+    return prepare_corpus(data, tokenizer, vocab_size=200)
+
+
+def pieces(split):
+    """The token ids of each piece of each row."""
+    rows = np.arange(len(split.rows))
+    documents, _ = split.rows.read(rows, rows.astype(np.uint64))
+    return [part.tolist() for part in np.split(documents.tokens, np.cumsum(documents.lengths)[:-1])]
+
+
+def token_ids(split):
+    return [token for piece in pieces(split) for token in piece]

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+from pretrain.data.corpus import prepare_corpus
+from pretrain.data.stream import MaskedRows, StepStream
+from pretrain.masking.masker import DocumentMasker
+from pretrain.settings import DataSettings
+from tests.data.support import NUMBERED, corpus_of, numbered_text
+from tests.support import preset
+
+
+def masked_rows(corpus, seed=0):
+    return MaskedRows(corpus.train.rows, DocumentMasker(preset("ngram"), corpus.vocabulary), seed)
+
+
+def originals(rows):
+    return np.where(rows["labels"] == -100, rows["input_ids"], rows["labels"])
+
+
+def gather(rows, steps, world_size=1, workers=0, batch_size=7, micro_batch_size=7):
+    """Every rank's rows, put back in order."""
+    streams = (
+        StepStream(rows, steps, batch_size, micro_batch_size, rank, world_size)
+        for rank in range(world_size)
+    )
+    loaders = [DataLoader(stream, batch_size=None, num_workers=workers) for stream in streams]
+    batches = [
+        batch
+        for shares in zip(*loaders, strict=True)
+        for share in shares
+        if share.tokens
+        for batch in share.micro_batches
+    ]
+    assert max(len(batch["labels"]) for batch in batches) <= micro_batch_size
+    return {name: torch.cat([batch[name] for batch in batches]).numpy() for name in batches[0]}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.parametrize("files", [[101], [90, 10, 1]])
+def test_two_ranks_with_two_workers_see_each_document_once_an_epoch(tmp_path, files):
+    for index, count in enumerate(files):
+        text = numbered_text([6] * count, first=6 * sum(files[:index]))
+        (tmp_path / f"{index}.txt").write_text(text)
+    data = DataSettings(train=str(tmp_path), validation=str(tmp_path), max_length=8)
+    rows = masked_rows(prepare_corpus(data, NUMBERED, 0))
+
+    seen = originals(gather(rows, range(1, 30), world_size=2, workers=2))[:202, 1]
+    first, second = ((epoch - 5) // 6 for epoch in seen.reshape(2, 101))
+    assert sorted(first) == sorted(second) == list(range(101))
+    assert (first == second).mean() < 0.1
+    assert (first == np.arange(101)).mean() < 0.1
+
+
+@pytest.mark.parametrize(("world_size", "micro_batch_size"), [(1, 2), (2, 7), (3, 2), (9, 1)])
+def test_rows_do_not_depend_on_how_a_step_is_divided(tmp_path, world_size, micro_batch_size):
+    rows = masked_rows(corpus_of(tmp_path, numbered_text([3, 20, 50, 7, 90]), max_length=16))
+    whole = gather(rows, range(1, 6))
+    divided = gather(rows, range(1, 6), world_size, micro_batch_size=micro_batch_size)
+    assert all((whole[name] == divided[name]).all() for name in whole)
+
+
+def test_a_stream_starts_at_any_step_without_replaying(tmp_path):
+    rows = masked_rows(corpus_of(tmp_path, numbered_text([200]), max_length=16))
+    far = 10**12
+    later = gather(rows, range(far + 2, far + 4))["input_ids"]
+    assert (later == gather(rows, range(far, far + 4))["input_ids"][14:]).all()
+
+
+def test_masks_are_new_each_epoch_and_repeat_with_the_seed(tmp_path):
+    corpus = corpus_of(tmp_path, numbered_text([126]) + "\n" + numbered_text([126]))
+
+    def masks(seed):
+        return [row.tobytes() for row in masked_rows(corpus, seed)[np.arange(40)]["labels"]]
+
+    assert masks(0) == masks(0)
+    assert len(set(masks(0) + masks(1))) == 80
+
+
+def test_a_share_counts_targets_text_and_slots(tmp_path):
+    rows = masked_rows(corpus_of(tmp_path, numbered_text([3, 20, 50]), max_length=16))
+    (share,) = StepStream(rows, range(1, 2), batch_size=6, micro_batch_size=4)
+    assert (share.content_tokens, share.tokens) == (73, 73 + 2 * 8)
+    assert share.targets == sum((batch["labels"] != -100).sum() for batch in share.micro_batches)

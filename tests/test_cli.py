@@ -1,0 +1,133 @@
+import re
+import sys
+
+import pytest
+import yaml
+
+from pretrain.config import CONFIG_FOLDER, setting_names
+from pretrain.settings import FillSettings, TrainSettings
+from tests.support import ROOT, run, series, summary
+
+
+def composed(pretrain, *arguments, command="train"):
+    return yaml.safe_load(pretrain(command, "--cfg", "job", "--resolve", *arguments).out)
+
+
+def test_help_and_cfg_answer_without_loading_torch(tmp_path):
+    for arguments, expected in [
+        (["--help"], "fill"),
+        (["train", "--help"], "masking: "),
+        (["fill", "--help"], "top_k"),
+        (["train", "+experiment=ngram", "--cfg", "job"], "start_probability: 0.15"),
+    ]:
+        shown = run(sys.executable, "-X", "importtime", "-m", "pretrain", *arguments, cwd=tmp_path)
+        assert expected in shown.out
+        assert "hydra" in shown.err and not re.search(r"\| +torch$", shown.err, re.MULTILINE)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "preset",
+    [
+        f"{path.parent.name}={path.stem}"
+        for path in sorted(CONFIG_FOLDER.glob("*/*.yaml"))
+        if path.parent.name != "accelerate"
+    ],
+)
+def test_every_preset_passes_the_checks(pretrain, corpus_file, preset):
+    assert "Vocabulary" in pretrain("prepare", preset, f"data.train={corpus_file}").out
+
+
+def test_the_command_line_outranks_the_experiment(pretrain):
+    config = composed(pretrain, "+experiment=ngram", "masking=ngram_15", "model=mini")
+    assert (config["masking"]["rate"], config["masking"]["start_probability"]) == (0.15, None)
+    assert (config["model"]["layers"], config["model"]["width"]) == (4, 256)
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["语料(1).txt", "a, b=c.txt", "~/a[1].txt", "007", "1e3", "it's.txt", "C:\\new\\", "[x].txt"],
+)
+def test_paths_and_text_need_no_second_quoting(pretrain, value):
+    assert composed(pretrain, f"data.train={value}")["data"]["train"] == value
+    assert composed(pretrain, f"text={value}", command="fill")["text"] == value
+
+
+def test_lists_hydra_quotes_and_null_still_work(pretrain):
+    assert composed(pretrain, "data.train=[甲.txt, b(1).txt]")["data"]["train"] == [
+        "甲.txt",
+        "b(1).txt",
+    ]
+    assert composed(pretrain, "data.train='a b.txt'")["data"]["train"] == "a b.txt"
+    assert composed(pretrain, "data.train=null")["data"]["train"] is None
+    assert composed(pretrain, "run.dir=out/${seed}", "seed=3")["run"]["dir"] == "out/3"
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("train.stpes=3", "no setting train.stpes. Did you mean train.steps?"),
+        ("+train.stpes=3", "no setting train.stpes. Did you mean train.steps?"),
+        ("++trian.steps=3", "no setting trian"),
+        ("steps=3", "Did you mean train.steps?"),
+        ("maskng=ngram", "Did you mean masking?"),
+        ("masking=ngarm", "ngram_15"),
+        ("+experiment=ngarm", "experiment/ngarm"),
+        ("train.steps=many", "train.steps: Value 'many'"),
+        ("train.steps=0", "train.steps is 0; it must be at least 1"),
+        ("train.learning_rate=nan", "train.learning_rate is nan"),
+        ("model.heads=3", "multiple of model.heads (3)"),
+        ("data.encoding=klingon", "not a text encoding"),
+        ("data.train=missing.txt", "nothing matches missing.txt"),
+        ("data.train=", "give a file"),
+        ("corpus.txt", "corpus.txt"),
+    ],
+)
+def test_a_mistake_gets_a_short_message(pretrain, tmp_path, argument, message):
+    outcome = pretrain("train", argument, fails=True)
+    assert message in outcome.err
+    assert "Traceback" not in outcome.err and "use +" not in outcome.err
+    assert not outcome.out and not list(tmp_path.iterdir())
+
+
+def test_an_unknown_command_lists_the_known_ones(pretrain):
+    assert "prepare" in pretrain("trian", fails=True).err
+
+
+def test_a_users_own_presets_are_used_and_checked(pretrain, small, tmp_path):
+    folder = tmp_path / "mine/experiment"
+    folder.mkdir(parents=True)
+    (folder / "slow.yaml").write_text("# @package _global_\ntrain:\n  learning_rate: 1.0e-5\n")
+    (folder / "typo.yaml").write_text("# @package _global_\ntrain:\n  learning_rat: 1.0e-5\n")
+
+    pretrain("train", "+experiment=slow", "--config-dir", "mine", *small)
+    (run_folder,) = tmp_path.glob("runs/slow-*")
+    assert max(series(run_folder, "train/lr").values()) == 1e-5
+    error = pretrain("train", "--config-dir", "mine", "+experiment=typo", fails=True).err
+    assert "no setting train.learning_rat." in error
+
+
+@pytest.mark.parametrize(
+    ("arguments", "pattern"),
+    [
+        (["seed=0,1"], "runs/ngram-*"),
+        (["seed=0,1", "run.dir=sweep"], "sweep/ngram-*"),
+        (["seed=0,1", "run.dir=seed${seed}"], "seed[01]"),
+    ],
+)
+def test_each_job_of_a_multirun_has_its_own_folder(pretrain, small, tmp_path, arguments, pattern):
+    pretrain("train", "--multirun", *small, *arguments)
+    assert len({summary(folder)["eval_loss"] for folder in tmp_path.glob(pattern)}) == 2
+
+
+def test_only_settings_that_change_the_result_change_the_folder(pretrain, small):
+    pretrain("train", *small)
+    faster = ["train.micro_batch_size=2", "train.log_every=3", "wandb.project=other"]
+    assert "already finished" in pretrain("train", *small, *faster).err
+
+
+def test_the_reference_lists_exactly_the_settings_that_exist():
+    reference = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    first_cells = re.findall(r"^\| (`[^|]*)\|", reference, re.MULTILINE)
+    documented = set(re.findall(r"`([\w.]+)`", " ".join(first_cells)))
+    assert documented == {*setting_names(TrainSettings), *setting_names(FillSettings)}

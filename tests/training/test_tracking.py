@@ -1,0 +1,99 @@
+"""Real W&B runs: offline, or against a port of this machine where nothing answers."""
+
+import json
+import shlex
+import socket
+import struct
+from pathlib import Path
+
+import pytest
+import yaml
+from wandb.proto.wandb_internal_pb2 import Record
+
+from tests.support import metrics, run_pretrain
+
+BLOCK, HEADER = 32768, 7
+
+
+def read_records(run_folder):
+    """A .wandb file is a LevelDB log: a record ends with a whole chunk (1) or a last one (4)."""
+    (path,) = run_folder.glob("*.wandb")
+    data = path.read_bytes()
+    records, parts = [], []
+    for first in range(0, len(data), BLOCK):
+        block = data[first or HEADER : first + BLOCK]
+        while len(block) >= HEADER:
+            size, kind = struct.unpack_from("<HB", block, 4)
+            parts.append(block[HEADER : HEADER + size])
+            block = block[HEADER + size :]
+            if kind in (1, 4):
+                records.append(Record.FromString(b"".join(parts)))
+                parts = []
+    return records
+
+
+def as_dict(items):
+    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+
+def history(records):
+    return [as_dict(record.history.item) for record in records if record.HasField("history")]
+
+
+def test_without_a_login_one_offline_run_holds_everything_across_a_resume(small, tmp_path):
+    run_pretrain("train", *small, "run.dir=my run", "train.stop_after=3", cwd=tmp_path)
+    messages = run_pretrain("train", *small, "run.dir=my run", cwd=tmp_path).err
+    folder = tmp_path / "my run"
+
+    (line,) = (line for line in messages.splitlines() if "wandb sync" in line)
+    parts = [Path(part) for part in shlex.split(line.partition("wandb sync")[2])]
+    assert parts == sorted(folder.glob("wandb/offline-run-*"))
+    first, second = map(read_records, parts)
+    runs = [record.run for record in first + second if record.HasField("run")]
+    assert {run.run_id for run in runs} == {json.loads((folder / "run.json").read_text())["id"]}
+
+    config = as_dict(next(record.run for record in second if record.HasField("run")).config.update)
+    expected = yaml.safe_load((folder / "config.yaml").read_text())
+    assert {name: config[name] for name in expected} == expected
+
+    *logged, samples = history(first) + history(second)
+    assert [row["step"] for row in logged] == list(range(7))
+    for tracked, written in zip(logged, metrics(folder), strict=True):
+        assert {name: tracked[name] for name in written} == pytest.approx(written)
+    names = ["loss", "accuracy", "lr", "grad_norm", "mask_rate", "tokens_per_second"]
+    assert {f"train/{name}" for name in names} | {"eval/loss", "eval/accuracy"} <= set(logged[-1])
+
+    table = json.loads((parts[1] / "files" / samples["eval/samples.path"]).read_text())
+    assert table["columns"] == ["text", "answer", "guesses"]
+    assert table["data"] and all("____" in row[0] for row in table["data"])
+
+
+def test_asking_for_online_without_a_login_does_not_prompt(small, tmp_path):
+    outcome = run_pretrain(
+        "train",
+        *small,
+        "run.dir=run",
+        "wandb.mode=online",
+        cwd=tmp_path,
+        env={"WANDB_MODE": "disabled"},
+    )
+    assert "not logged in" in outcome.err
+    assert len(list(tmp_path.glob("run/wandb/offline-run-*"))) == 1
+
+
+def test_a_server_that_never_answers_sends_the_run_offline(small, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        account = {
+            "WANDB_BASE_URL": f"http://127.0.0.1:{silent.getsockname()[1]}",
+            "WANDB_API_KEY": "0" * 40,
+            "WANDB_INIT_TIMEOUT": "2",
+        }
+        outcome = run_pretrain("train", *small, "run.dir=run", cwd=tmp_path, env=account)
+    assert "Recording offline instead" in outcome.err
+    (part,) = tmp_path.glob("run/wandb/offline-run-*")
+    assert history(read_records(part))[-1]["step"] == 6
+
+
+def test_disabled_writes_nothing(pretrain, small, tmp_path):
+    assert "wandb sync" not in pretrain("train", *small, "run.dir=run").err
+    assert not list(tmp_path.glob("run/wandb/*run-*"))
