@@ -3,7 +3,9 @@
 import importlib
 import os
 import sys
-from typing import NamedTuple, NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import hydra
 from hydra.errors import HydraException
@@ -44,45 +46,52 @@ def main() -> None:
         print(_USAGE)
         return
     if name not in _COMMANDS:
-        _fail(f"there is no command {name}.\n{_USAGE}")
+        tell(f"Error: there is no command {name}.\n{_USAGE}")
+        sys.exit(1)
 
     show_log_messages(wanted=os.environ.get("RANK", "0") == "0")
     _quieten_libraries()
-    debugging = os.environ.get("HYDRA_FULL_ERROR") == "1"
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands errors on instead of printing them
     try:
-        _run(name, arguments)
+        succeeded = _run(name, arguments)
     except KeyboardInterrupt:
         tell("Interrupted.")
         sys.exit(130)
-    except (UserError, OSError, YAMLError) as error:
-        if debugging:
-            raise
-        _fail(str(error))
-    except (HydraException, OmegaConfBaseException) as error:
-        if debugging:
-            raise
-        _fail(explain(error, _COMMANDS[name].schema))
+    if not succeeded:
+        sys.exit(1)
 
 
-def _run(name: str, arguments: list[str]) -> None:
+def _run(name: str, arguments: list[str]) -> bool:
+    schema = _COMMANDS[name].schema
+    mistakes: list[str] = []
+    debugging = os.environ.get("HYDRA_FULL_ERROR") == "1"
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands errors on instead of printing them
+
+    @contextmanager
+    def mistakes_shown() -> Iterator[None]:
+        try:
+            yield
+        except (UserError, OSError, YAMLError, HydraException, OmegaConfBaseException) as error:
+            if debugging:
+                raise
+            from_config = isinstance(error, HydraException | OmegaConfBaseException)
+            mistakes.append(explain(error, schema) if from_config else str(error))
+            tell(f"Error: {mistakes[-1]}", "red")
+
     @hydra.main(config_path=str(CONFIG_FOLDER), config_name=name, version_base="1.3")
     def job(config: DictConfig) -> None:
-        settings = checked_settings(config, _COMMANDS[name].schema)
-        if isinstance(settings, TrainSettings):
-            name_run(settings, config)
-        # Imported only now, so that --help and a misspelt setting answer without loading torch.
-        importlib.import_module(f"pretrain.commands.{name}").run(settings)
+        with mistakes_shown():  # for each job, so that the rest of a multirun goes on
+            settings = checked_settings(config, schema)
+            if isinstance(settings, TrainSettings):
+                name_run(settings, config)
+            # Imported only now, so that --help and a misspelt setting answer without loading torch.
+            importlib.import_module(f"pretrain.commands.{name}").run(settings)
 
     sys.argv = [f"pretrain {name}", *for_hydra(arguments)]
-    job()
+    with mistakes_shown():
+        job()
+    return not mistakes
 
 
 def _quieten_libraries() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-
-
-def _fail(message: str) -> NoReturn:
-    tell(f"Error: {message}", "red")
-    sys.exit(1)

@@ -26,7 +26,7 @@ ConfigStore.instance().store(name="fill_schema", node=FillSettings)
 
 def checked_settings(config: DictConfig, schema: type) -> Any:
     """Merging into the schema again catches the misspelt keys that `+` lets through."""
-    plain = OmegaConf.to_container(config, resolve=True)
+    plain = OmegaConf.to_container(config)
     return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain))
 
 

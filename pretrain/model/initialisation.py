@@ -6,6 +6,7 @@ with each head looking at a neighbour. Only initial values change: the architect
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,7 +57,8 @@ def initialise_locally(model: BertForMaskedLM, log_prior: NDArray[np.float64]) -
     # After LayerNorm a position has squared length share * width, and attention divides by the
     # root of the head's width.
     gain = math.sqrt(peak * math.sqrt(head_width) / (_POSITION_SHARE * width))
-    for depth, layer in enumerate(model.bert.encoder.layer):
+    layers: list[Any] = list(model.bert.encoder.layer)
+    for depth, layer in enumerate(layers):
         attention, output = layer.attention.self, layer.attention.output.dense
         for head in range(heads):
             distance = 1 + (depth + head // 2) % 2

@@ -1,6 +1,7 @@
 """AdamW and its learning-rate schedule."""
 
 import math
+from typing import Any
 
 from torch import nn
 from torch.optim import AdamW
@@ -11,11 +12,12 @@ from pretrain.settings import LoopSettings
 def make_optimiser(model: nn.Module, settings: LoopSettings) -> AdamW:
     """Biases and LayerNorm gains are not decayed."""
     named = list(model.named_parameters())
+    groups: list[dict[str, Any]] = [
+        {"params": [(name, p) for name, p in named if p.ndim > 1]},
+        {"params": [(name, p) for name, p in named if p.ndim <= 1], "weight_decay": 0.0},
+    ]
     return AdamW(
-        [
-            {"params": [(name, p) for name, p in named if p.ndim > 1]},
-            {"params": [(name, p) for name, p in named if p.ndim <= 1], "weight_decay": 0.0},
-        ],
+        groups,
         lr=settings.learning_rate,
         betas=(0.9, 0.98),
         eps=1e-6,

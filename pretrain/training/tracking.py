@@ -35,6 +35,7 @@ class WandbRun:
             self._run = self._start(self._mode(asked))
         except wandb.Error as error:
             logger.warning("W&B did not start (%s). Recording offline instead.", error)
+            wandb.teardown()  # the failed attempt still holds the run's id
             self._run = self._start("offline")
         # W&B drops rows whose own step goes back, as it does after a resume; a metric may.
         self._run.define_metric("*", step_metric="step")
@@ -77,7 +78,7 @@ class WandbRun:
         return wandb.init(
             mode=mode,
             id=self._id,
-            resume="allow" if mode == "online" else None,
+            resume="allow",
             name=self._folder.name,
             project=chosen.project or os.environ.get("WANDB_PROJECT") or "pretrain",
             entity=chosen.entity,

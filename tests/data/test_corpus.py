@@ -57,8 +57,7 @@ def test_passages_of_a_long_document_give_the_tokens_of_the_whole(tmp_path):
 
 def test_special_tokens_in_the_text_stay_text(tmp_path):
     corpus = corpus_of(tmp_path, "a [MASK] b [SEP] c", tokenizer=None)
-    tokens = corpus.tokenizer.convert_ids_to_tokens(token_ids(corpus.train))
-    assert tokens == ["a", "[", "mask", "]", "b", "[", "sep", "]", "c"]
+    assert corpus.tokenizer.decode(token_ids(corpus.train)) == "a [ mask ] b [ sep ] c"
     assert corpus.tokenizer.tokenize("a [MASK]") == ["a", "[MASK]"]
 
 
