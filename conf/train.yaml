@@ -7,7 +7,7 @@ defaults:
   - common
 
 train:
-  steps: 1500
+  steps: 1200
   batch_size: 16
   warmup_share: 0.1
   decay_share: 0.6
