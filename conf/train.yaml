@@ -1,16 +1,11 @@
 defaults:
   - train_schema
-  - _self_
+  - schedule
   - masking: ngram
   - objective: mlm
   - model: tiny
   - common
-
-train:
-  steps: 1200
-  batch_size: 16
-  warmup_share: 0.1
-  decay_share: 0.6
+  - _self_
 
 hydra:
   help:

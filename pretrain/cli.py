@@ -13,11 +13,12 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from pretrain.config import CONFIG_FOLDER, checked_settings, explain, name_run
+from pretrain.config import checked_settings, explain, name_run
 from pretrain.errors import UserError
 from pretrain.overrides import for_hydra
+from pretrain.presets import CONFIG_FOLDER
 from pretrain.reports.terminal import show_log_messages, tell
-from pretrain.settings import FillSettings, TrainSettings
+from pretrain.settings import FillSettings, InspectSettings, TrainSettings
 
 
 class _Command(NamedTuple):
@@ -28,6 +29,7 @@ class _Command(NamedTuple):
 _COMMANDS = {
     "train": _Command(TrainSettings, "prepare the text if needed, train, evaluate and export"),
     "prepare": _Command(TrainSettings, "build the vocabulary and the token cache only"),
+    "inspect": _Command(InspectSettings, "show masked examples and measured statistics"),
     "fill": _Command(FillSettings, "show a model's best guesses for each [MASK] in a text"),
 }
 _USAGE = "\n".join(
@@ -70,6 +72,8 @@ def _run(name: str, arguments: list[str]) -> bool:
     def mistakes_shown() -> Iterator[None]:
         try:
             yield
+        except BrokenPipeError:  # as under `| head`, whose reader has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (UserError, OSError, YAMLError, HydraException, OmegaConfBaseException) as error:
             if debugging:
                 raise
@@ -81,12 +85,12 @@ def _run(name: str, arguments: list[str]) -> bool:
     def job(config: DictConfig) -> None:
         with mistakes_shown():  # for each job, so that the rest of a multirun goes on
             settings = checked_settings(config, schema)
-            if isinstance(settings, TrainSettings):
+            if schema is TrainSettings:
                 name_run(settings, config)
             # Imported only now, so that --help and a misspelt setting answer without loading torch.
             importlib.import_module(f"pretrain.commands.{name}").run(settings)
 
-    sys.argv = [f"pretrain {name}", *for_hydra(arguments)]
+    sys.argv = [f"pretrain {name}", *for_hydra(name, arguments)]
     with mistakes_shown():
         job()
     return not mistakes

@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from hydra import compose
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
@@ -14,20 +15,45 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from pretrain.files import digest
-from pretrain.settings import FillSettings, TrainSettings, result_settings
-
-_PACKAGE = Path(__file__).resolve().parent
-# A wheel carries conf/ inside the package; a checkout has it alongside.
-CONFIG_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+from pretrain.masking.strategy import Strategy, refuse_unused_sources
+from pretrain.presets import CONFIG_FOLDER
+from pretrain.settings import FillSettings, InspectSettings, TrainSettings, result_settings
 
 ConfigStore.instance().store(name="train_schema", node=TrainSettings)
+ConfigStore.instance().store(name="inspect_schema", node=InspectSettings)
 ConfigStore.instance().store(name="fill_schema", node=FillSettings)
 
 
 def checked_settings(config: DictConfig, schema: type) -> Any:
     """Merging into the schema again catches the misspelt keys that `+` lets through."""
+    if schema is InspectSettings and config.strategies:
+        # The changes to masking are meant for these presets, and may not suit the default one.
+        config = _with_masking(config.strategies[0])
+    return _checked(config, schema)
+
+
+def _checked(config: DictConfig, schema: type) -> Any:
     plain = OmegaConf.to_container(config)
     return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain))
+
+
+def inspected_strategies(settings: InspectSettings) -> dict[str, Strategy]:
+    """Each preset that was listed, under the rest of the command line; or the one chosen."""
+    strategies = {
+        name: _checked(_with_masking(name), InspectSettings).masking for name in settings.strategies
+    } or {masking_name(): settings.masking}
+    refuse_unused_sources(strategies.values())
+    return strategies
+
+
+def masking_name() -> str:
+    return str(HydraConfig.get().runtime.choices.get("masking") or "masking")
+
+
+def _with_masking(name: str) -> DictConfig:
+    typed = HydraConfig.get().overrides.task
+    others = [override for override in typed if not override.startswith("masking=")]
+    return compose("inspect", [*others, f"masking={name}"])
 
 
 def name_run(settings: TrainSettings, config: DictConfig) -> None:

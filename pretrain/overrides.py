@@ -11,11 +11,17 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from pretrain.masking.strategy import SOURCES
+from pretrain.presets import DISPLACES
+
 _TEXT = "text"
 _PATH_LISTS = ("data.train", "data.validation")
 _NAMES = (
+    *(f"masking.{source}" for source in SOURCES),
     "data.encoding",
+    "data.text_field",
     "model.from_pretrained",
+    "output",
     "run.dir",
     "run.name",
     "tokenizer.name",
@@ -26,14 +32,27 @@ _NAMES = (
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 
 
-def for_hydra(arguments: list[str]) -> list[str]:
+def for_hydra(command: str, arguments: list[str]) -> list[str]:
     """Overrides come out together, after the flags: Hydra's parser takes them in one run only."""
     sweeping = "-m" in arguments or "--multirun" in arguments
     flags = [argument for argument in arguments if not _OVERRIDE.fullmatch(argument)]
-    matches = filter(None, map(_OVERRIDE.fullmatch, arguments))
-    overrides = [_rewrite(match[1], match[2], match[3], sweeping) for match in matches]
+    typed = [match.groups() for match in map(_OVERRIDE.fullmatch, arguments) if match]
+    if command == "inspect" and not sweeping:
+        typed = [_side_by_side(*override) for override in typed]
+    overrides = [_rewrite(prefix, key, value, sweeping) for prefix, key, value in typed]
+    values = {key: value for _, key, value in typed}
+    for one, other in DISPLACES.items():
+        if values.get(f"masking.{one}", "null") != "null" and f"masking.{other}" not in values:
+            overrides.append(f"masking.{other}=null")
     deletions = [flag for flag in flags if re.match(r"~[\w.]+(=|$)|\+{0,2}[\w./@]+=", flag)]
     return [*overrides, *deletions, *(flag for flag in flags if flag not in deletions)]
+
+
+def _side_by_side(prefix: str, key: str, value: str) -> tuple[str, str, str]:
+    """`masking=a,b` lists strategies, which Hydra would take for a sweep or for a merge."""
+    if key == "strategies" or (key == "masking" and set(value) & set(",[")):
+        return prefix, "strategies", f"[{value.strip('[]')}]"
+    return prefix, key, value
 
 
 def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:

@@ -12,9 +12,11 @@ from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from typing import Any
 
 from pretrain.errors import UserError, require, require_choice
-from pretrain.masking.strategy import Strategy
+from pretrain.masking.strategy import Strategy, refuse_unused_sources
 
 LONGEST_ROW = 8192
+MOST_ROWS_SHOWN = 10_000
+MOST_ROWS_PRINTED = 10**12
 
 
 def _operational(default: Any) -> Any:
@@ -42,6 +44,7 @@ class DataSettings:
     train: Any = None
     validation: Any = None
     validation_share: float = 0.05
+    text_field: str = "text"
     encoding: str = "utf-8"
     documents: str = "blocks"
     max_length: int = 128
@@ -194,6 +197,41 @@ class TrainSettings:
             or self.tokenizer.name == self.model.from_pretrained,
             "model.from_pretrained brings its own tokenizer; leave tokenizer.name unset.",
         )
+        self._check_sources()
+
+    def _check_sources(self) -> None:
+        refuse_unused_sources([self.masking])
+
+
+@dataclass(kw_only=True)
+class InspectSettings(TrainSettings):
+    strategies: list[str] = field(default_factory=list)
+    text: str | None = None
+    rows: int = 3
+    epoch: int = 0
+    format: str = "terminal"
+    output: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("format", self.format, ("terminal", "html", "jsonl"))
+        most = MOST_ROWS_PRINTED if self.format == "jsonl" else MOST_ROWS_SHOWN
+        require(
+            1 <= self.rows <= most,
+            f"rows is {self.rows}; with format={self.format} it must be from 1 to {most:,}.",
+        )
+        require(0 <= self.epoch <= 10**6, f"epoch is {self.epoch}; it must be from 0 to 1,000,000.")
+        require(
+            self.format != "jsonl" or len(self.strategies) <= 1,
+            "format=jsonl prints the rows of one strategy. Choose it with masking=NAME.",
+        )
+        require(
+            self.output is None or self.format == "html",
+            "output names the file for format=html. Redirect the other formats with >.",
+        )
+
+    def _check_sources(self) -> None:
+        """A source may be meant for only some of the strategies, so they are checked together."""
 
 
 @dataclass(kw_only=True)

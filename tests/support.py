@@ -4,12 +4,19 @@ import json
 import os
 import random
 import socket
+import string
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from pretrain.presets import load_strategy
+
 ROOT = Path(__file__).resolve().parent.parent
+CHINESE = ROOT / "docs/samples/zh.txt"
+
+preset = load_strategy
 
 PAIRS = {
     "baker": "kneads dough",
@@ -84,20 +91,39 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
-def preset(name, **changes):
-    """The strategy that `masking=name` gives."""
-    from hydra import compose, initialize_config_dir
-    from omegaconf import OmegaConf
-
-    from pretrain.config import CONFIG_FOLDER
-
-    with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
-        config = compose("train", [f"masking={name}"])
-    return OmegaConf.to_object(OmegaConf.merge(config.masking, changes))
-
-
 def word_tokenizer(words):
     from transformers import BertTokenizer
 
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
     return BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
+
+
+FAMILIES = ["wordpiece", "byte-level", "sentencepiece"]
+
+
+@cache
+def family_tokenizer(family):
+    """A small real tokenizer of the family, which knows the story and the Chinese sample."""
+    from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+    from transformers import PreTrainedTokenizerFast
+
+    roles = {role + "_token": f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")}
+    options = {"special_tokens": list(roles.values()), "show_progress": False}
+    chinese = CHINESE.read_text(encoding="utf-8").splitlines()
+    alphabet = sorted({*string.printable.strip(), *"".join(chinese), "é"})
+    if family == "wordpiece":
+        pieces = [*alphabet, *(f"##{c}" for c in alphabet), "the", "near", "##er", "##ing", "##our"]
+        return word_tokenizer(pieces)
+    if family == "byte-level":
+        backend = Tokenizer(models.BPE())
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        backend.decoder = decoders.ByteLevel()
+        everything = pre_tokenizers.ByteLevel.alphabet()
+        trainer = trainers.BpeTrainer(vocab_size=420, initial_alphabet=everything, **options)
+        backend.train_from_iterator([story(20), *chinese], trainer)
+    else:
+        pieces = [*roles.values(), "▁", *alphabet, "▁the", "▁near", "▁b", "er", "ing", "语言"]
+        backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=1))
+        backend.normalizer = normalizers.Replace("\n", " ")
+        backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **roles)

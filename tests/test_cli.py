@@ -1,12 +1,14 @@
 import re
 import sys
+from dataclasses import asdict
 
 import pytest
 import yaml
 
-from pretrain.config import CONFIG_FOLDER, setting_names
-from pretrain.settings import FillSettings, TrainSettings
-from tests.support import ROOT, run, series, summary
+from pretrain.config import setting_names
+from pretrain.presets import CONFIG_FOLDER, masking_presets
+from pretrain.settings import FillSettings, InspectSettings
+from tests.support import ROOT, preset, run, series, summary
 
 
 def composed(pretrain, *arguments, command="train"):
@@ -27,15 +29,24 @@ def test_help_and_cfg_answer_without_loading_torch(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "preset",
+    "choice",
     [
         f"{path.parent.name}={path.stem}"
         for path in sorted(CONFIG_FOLDER.glob("*/*.yaml"))
-        if path.parent.name != "accelerate"
+        if path.parent.name not in ("accelerate", "masking")
     ],
 )
-def test_every_preset_passes_the_checks(pretrain, corpus_file, preset):
-    assert "Vocabulary" in pretrain("prepare", preset, f"data.train={corpus_file}").out
+def test_every_preset_passes_the_checks(pretrain, corpus_file, choice):
+    assert "Vocabulary" in pretrain("prepare", choice, f"data.train={corpus_file}").out
+
+
+@pytest.mark.parametrize("name", masking_presets())
+def test_the_api_and_the_command_line_read_a_preset_alike(pretrain, name):
+    for rate in ({}, {"rate": 0.3}):
+        typed = [f"masking.{key}={value}" for key, value in rate.items()]
+        assert composed(pretrain, f"masking={name}", *typed)["masking"] == asdict(
+            preset(name, **rate)
+        )
 
 
 def test_the_command_line_outranks_the_experiment(pretrain):
@@ -81,6 +92,9 @@ def test_lists_hydra_quotes_and_null_still_work(pretrain):
         ("data.train=missing.txt", "nothing matches missing.txt"),
         ("data.train=", "give a file"),
         ("corpus.txt", "corpus.txt"),
+        ("masking.unit=sentence", "choose from token, word"),
+        ("masking.lexicon=phrases.txt", "would not use it: it needs masking=phrase"),
+        ("masking.rounding=up", "has no budget"),
     ],
 )
 def test_a_mistake_gets_a_short_message(pretrain, tmp_path, argument, message):
@@ -130,4 +144,4 @@ def test_the_reference_lists_exactly_the_settings_that_exist():
     reference = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     first_cells = re.findall(r"^\| (`[^|]*)\|", reference, re.MULTILINE)
     documented = set(re.findall(r"`([\w.]+)`", " ".join(first_cells)))
-    assert documented == {*setting_names(TrainSettings), *setting_names(FillSettings)}
+    assert documented == {*setting_names(InspectSettings), *setting_names(FillSettings)}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pretrain.data.holdout import held_out_spans, remaining_spans
 from pretrain.data.packing import PackedRows
+from pretrain.data.reader import holds_records
 from pretrain.data.text import Text
 from pretrain.data.tokenizer import trained_tokenizer
 from pretrain.data.tokens import Tokens, tokenise
@@ -30,11 +31,16 @@ class Split:
     documents: int
     counts: Ints  # of each token id
 
+    def unknown_share(self, tokenizer: Any) -> float:
+        unknown = tokenizer.unk_token_id
+        return 0.0 if unknown is None else float(self.counts[unknown] / self.counts.sum())
+
 
 @dataclass(frozen=True)
 class Corpus:
     tokenizer: Any
     vocabulary: Vocabulary
+    tokens: Tokens  # of data.train, with any held-out part
     train: Split
     validation: Split
     fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
@@ -45,10 +51,6 @@ class Corpus:
         smoothed = self.train.counts + 1.0
         log_shares: NDArray[np.float64] = np.log(smoothed / smoothed.sum())
         return log_shares
-
-    def unknown_share(self, split: Split) -> float:
-        unknown = self.tokenizer.unk_token_id
-        return 0.0 if unknown is None else float(split.counts[unknown] / split.counts.sum())
 
 
 def prepare_corpus(settings: DataSettings, tokenizer: Any | None, vocab_size: int) -> Corpus:
@@ -64,12 +66,13 @@ def prepare_corpus(settings: DataSettings, tokenizer: Any | None, vocab_size: in
 
     tokens = tokenise(train_text, tokenizer)
     if validation_text is None:
-        train, validation = _hold_out(train_text.name, tokens, settings)
+        train, validation = _hold_out(tokens, settings)
     else:
-        train = _whole(train_text.name, tokens, settings)
-        validation = _whole(validation_text.name, tokenise(validation_text, tokenizer), settings)
+        train = whole_split(tokens, settings)
+        validation = whole_split(tokenise(validation_text, tokenizer), settings)
     if (
         settings.documents == "blocks"
+        and not any(map(holds_records, train_text.files))
         and tokens.document_count <= len(train_text.files)
         and len(tokens.ids) > _SUSPICIOUSLY_LONG_DOCUMENT
     ):
@@ -84,16 +87,20 @@ def prepare_corpus(settings: DataSettings, tokenizer: Any | None, vocab_size: in
         "the validation text": validation_text.content if validation_text else None,
         "the tokenizer": digest(tokenizer.get_vocab()),
     }
-    corpus = Corpus(tokenizer, vocabulary, train, validation, fingerprints)
     for split in (train, validation) if validation_text else (train,):
-        share = corpus.unknown_share(split)
-        require(
-            share <= settings.max_unknown_share,
+        check_unknown_share(split, tokenizer, settings, refuse=True)
+    return Corpus(tokenizer, vocabulary, tokens, train, validation, fingerprints)
+
+
+def check_unknown_share(split: Split, tokenizer: Any, settings: DataSettings, refuse: bool) -> None:
+    if (share := split.unknown_share(tokenizer)) > settings.max_unknown_share:
+        message = (
             f"{share:.1%} of the tokens in {split.name} are {tokenizer.unk_token}: the vocabulary "
             "does not fit this text. Use a tokenizer made for its language, check data.encoding, "
-            "or allow it with data.max_unknown_share=1.",
+            "or allow it with data.max_unknown_share=1."
         )
-    return corpus
+        require(not refuse, message)
+        logger.warning("%s", message)
 
 
 def _warn_of_shared_files(train: Text, validation: Text) -> None:
@@ -103,13 +110,13 @@ def _warn_of_shared_files(train: Text, validation: Text) -> None:
             logger.warning("%s is in both data.train and data.validation: not held out.", path)
 
 
-def _whole(name: str, tokens: Tokens, settings: DataSettings) -> Split:
+def whole_split(tokens: Tokens, settings: DataSettings) -> Split:
     rows = PackedRows(tokens, "all", tokens.documents, settings.max_length)
-    return Split(name, rows, tokens.document_count, tokens.counts)
+    return Split(tokens.text.name, rows, tokens.document_count, tokens.counts)
 
 
-def _hold_out(name: str, tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
-    share, length = settings.validation_share, settings.max_length
+def _hold_out(tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
+    name, share, length = tokens.text.name, settings.validation_share, settings.max_length
     spans = held_out_spans(tokens, share)
     held_out_ids = np.concatenate([tokens.ids.read(*span) for span in spans])
     require(

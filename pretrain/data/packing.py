@@ -1,6 +1,6 @@
 """Packing documents into full rows. One that meets the end of a row continues in the next."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from pretrain.data.cache import cached
 from pretrain.data.tables import Column, write_table
-from pretrain.data.tokens import Span, Tokens
+from pretrain.data.tokens import Tokens
 from pretrain.masking.documents import Documents, Ints, places
 from pretrain.objectives.mlm import STRUCTURE_TOKENS
 from pretrain.seeding import Keys, derive
+from pretrain.words.encoded import Span
 
 _ROWS_PER_WRITE = 10_000
 
@@ -54,7 +55,9 @@ class PackedRows:
     def __len__(self) -> int:
         return len(self._first_pieces) - 1
 
-    def read(self, rows: Ints, row_keys: Keys) -> tuple[Documents, Ints]:
+    def read(
+        self, rows: Ints, row_keys: Keys, layers: Mapping[str, Column] | None = None
+    ) -> tuple[Documents, Ints]:
         """The documents in these rows, and how many of them each row holds."""
         spans: list[Span] = []
         counts = np.zeros(len(rows), dtype=np.int64)
@@ -67,6 +70,10 @@ class PackedRows:
             tokens=np.concatenate([self._ids.read(*span) for span in spans], dtype=np.int64),
             lengths=np.array([stop - start for start, stop in spans], dtype=np.int64),
             keys=derive(np.repeat(row_keys, counts), places(counts)),
+            tags={
+                kind: np.concatenate([tags.read(*span) for span in spans])
+                for kind, tags in (layers or {}).items()
+            },
         )
         return documents, counts
 

@@ -8,13 +8,13 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
+from pretrain.data.passages import PASSAGE_CHARACTERS, Passage, cut
+from pretrain.data.records import record_passages
 from pretrain.errors import UserError, require
-
-PASSAGE_CHARACTERS = 16_384
 
 _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
@@ -22,12 +22,11 @@ _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".xz": lzma.open,
     ".zst": lambda path: pa.input_stream(path, compression="zstd"),
 }
+_RECORDS = (".jsonl", ".ndjson")
 # Read as plain text, these would train on keys, ids and separators without a word of warning.
 _NOT_PLAIN_TEXT = frozenset(
     [
         ".json",
-        ".jsonl",
-        ".ndjson",
         ".csv",
         ".tsv",
         ".parquet",
@@ -46,29 +45,37 @@ _NOT_PLAIN_TEXT = frozenset(
 )
 # Undecodable bytes arrive as lone surrogates, which lets the message give their line.
 _UNREADABLE = re.compile("[\x00\udc80-\udcff]")
-_UP_TO_LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
-_UP_TO_LAST_PUNCTUATION = re.compile(r".*[^\w\s]", re.DOTALL)
 
 
-class Passage(NamedTuple):
-    """A document, or a part of a long one."""
-
-    text: str
-    starts_document: bool
-
-
-def read_passages(files: Iterable[Path], encoding: str, documents: str) -> Iterator[Passage]:
+def read_passages(
+    files: Iterable[Path],
+    encoding: str,
+    documents: str,
+    text_field: str = "text",
+    annotations: str | None = None,
+) -> Iterator[Passage]:
     for path in files:
-        yield from _passages(_fragments(path, encoding), line_is_document=documents == "lines")
+        fragments = _fragments(path, encoding)
+        if holds_records(path):
+            yield from record_passages(path, fragments, text_field, annotations)
+        else:
+            yield from _passages(fragments, line_is_document=documents == "lines")
+
+
+def holds_records(path: Path) -> bool:
+    return _suffix(path) in _RECORDS
 
 
 def check_format(path: Path) -> None:
-    suffix = (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
     require(
-        suffix not in _NOT_PLAIN_TEXT,
-        f"{path} is a {suffix} file, and only plain text is read. Save its text as a .txt file, "
-        "or leave it out with a pattern such as 'folder/*.txt'.",
+        _suffix(path) not in _NOT_PLAIN_TEXT,
+        f"{path} is a {_suffix(path)} file, and only plain text and JSONL are read. Save its text "
+        "as a .txt or .jsonl file, or leave it out with a pattern such as 'folder/*.txt'.",
     )
+
+
+def _suffix(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
 def _fragments(path: Path, encoding: str) -> Iterator[str]:
@@ -107,8 +114,8 @@ def _passages(fragments: Iterable[str], line_is_document: bool) -> Iterator[Pass
         ends_line = fragment.endswith("\n")
         pending += fragment.rstrip() + "\n" if ends_line else fragment
         while len(pending) > PASSAGE_CHARACTERS:
-            cut = _cut(pending[:PASSAGE_CHARACTERS])
-            text, pending = pending[:cut], pending[cut:]
+            end = cut(pending[:PASSAGE_CHARACTERS])
+            text, pending = pending[:end], pending[end:]
             if text.strip():
                 yield Passage(text, starts_document)
                 starts_document = False
@@ -120,9 +127,3 @@ def _passages(fragments: Iterable[str], line_is_document: bool) -> Iterator[Pass
             line_is_blank = True
     if pending.strip():
         yield Passage(pending.rstrip(), starts_document)
-
-
-def _cut(text: str) -> int:
-    """A place to split the text where tokenising the halves apart changes no token."""
-    match = _UP_TO_LAST_SPACE.match(text) or _UP_TO_LAST_PUNCTUATION.match(text)
-    return match.end() if match else len(text)

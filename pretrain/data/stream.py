@@ -1,7 +1,7 @@
 """Serving batches. Row `k` of a run, with its mask, is a function of the seed and `k` alone."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from pretrain.data.packing import PackedRows
-from pretrain.masking.documents import Ints
+from pretrain.data.tables import Column
+from pretrain.masking.documents import Documents, Ints
 from pretrain.masking.masker import IGNORED, DocumentMasker
 from pretrain.objectives.mlm import PADDING_DOCUMENT, STRUCTURE_TOKENS, Rows, mlm_rows
 from pretrain.seeding import derive, key, permute
@@ -19,18 +20,30 @@ Batch = dict[str, torch.Tensor]
 
 @dataclass(frozen=True)
 class MaskedRows:
-    """The endless sequence of a run's rows: every epoch in a new order, with new masks."""
+    """The endless sequence of a run's rows: every epoch in a new order, with its own masks."""
 
     packed: PackedRows
     masker: DocumentMasker
     seed: int
+    layers: Mapping[str, Column] = field(default_factory=dict)
 
-    def __getitem__(self, numbers: Ints) -> Rows:
+    def read(self, numbers: Ints, progress: float = 0.0) -> Rows:
+        documents, per_row = self.documents(numbers)
+        masked = self.masker(documents, progress)
+        return mlm_rows(documents, masked, per_row, self.packed.row_length, self.masker.vocabulary)
+
+    def documents(self, numbers: Ints) -> tuple[Documents, Ints]:
+        """The documents of these rows, keyed for masking, and how many each row holds."""
         epochs, places = np.divmod(numbers, len(self.packed))
         rows = permute(places, len(self.packed), derive(key(self.seed, "order"), epochs))
-        keys = derive(derive(key(self.seed, "mask"), epochs), rows)
-        documents, per_row = self.packed.read(rows, keys)
-        return mlm_rows(documents, per_row, self.packed.row_length, self.masker)
+        copies = self.masker.strategy.copies
+        keys = derive(derive(key(self.seed, "mask"), epochs % copies if copies else epochs), rows)
+        return self.packed.read(rows, keys, self.layers)
+
+
+def progress_at(step: int, last_step: int) -> float:
+    """What a schedule follows: 0 at step 1, and 1 at the last."""
+    return (step - 1) / max(1, last_step - 1)
 
 
 def as_batch(rows: Rows) -> Batch:
@@ -57,6 +70,7 @@ class StepStream(IterableDataset[Share]):
     micro_batch_size: int
     rank: int = 0
     world_size: int = 1
+    last_step: int = 1  # of the whole run, which `steps` may be a part of
 
     def __iter__(self) -> Iterator[Share]:
         worker = get_worker_info()
@@ -68,10 +82,10 @@ class StepStream(IterableDataset[Share]):
         mine = np.array_split(numbers, self.world_size)[self.rank]
         if not len(mine):
             # A rank left without rows must still join in the gradient exchange.
-            idle = self.rows[numbers[:1]]
+            idle = self.rows.read(numbers[:1])
             idle["labels"].fill(IGNORED)
             return Share(step, [as_batch(idle)], targets=0, content_tokens=0, tokens=0)
-        rows = self.rows[mine]
+        rows = self.rows.read(mine, progress_at(step, self.last_step))
         tokens = int((rows["document_ids"] != PADDING_DOCUMENT).sum())
         documents = int((rows["document_ids"].max(axis=1) + 1).sum())
         size = self.micro_batch_size

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from pretrain.data.cache import content_digest
+from pretrain.data.cache import cached, content_digest
 from pretrain.data.embedded import embedded_corpus
-from pretrain.data.reader import Passage, check_format, read_passages
+from pretrain.data.passages import Passage
+from pretrain.data.reader import check_format, holds_records, read_passages
 from pretrain.data.sources import find_files
 from pretrain.errors import require
 from pretrain.files import digest
@@ -33,14 +34,30 @@ class Text:
             check_format(path)
         # Reading the first passage refuses a binary file before a long hash of it.
         require(
-            next(read_passages(files, settings.encoding, settings.documents), None),
+            next(
+                read_passages(files, settings.encoding, settings.documents, settings.text_field),
+                None,
+            ),
             f"{setting}: {name} holds no text; it is empty or has only blank lines.",
         )
         return cls(name, files, settings, digest([content_digest(path) for path in files]))
 
-    @property
-    def cache_key(self) -> list[str]:
-        return [self.content, self.settings.encoding, self.settings.documents]
+    @classmethod
+    def typed(cls, text: str, settings: DataSettings) -> Self:
+        """Text from the command line, which then takes the same path as a file's."""
+        require(text.strip(), "text is empty. Give a sentence, or leave it out to see data.train.")
 
-    def passages(self) -> Iterator[Passage]:
-        return read_passages(self.files, self.settings.encoding, self.settings.documents)
+        def build(folder: Path) -> None:
+            (folder / "text.txt").write_text(text, encoding="utf-8", errors="replace")
+
+        path = cached("typed", text, build) / "text.txt"
+        return cls("the text", [path], DataSettings(documents=settings.documents), digest(text))
+
+    @property
+    def cache_key(self) -> list[object]:
+        fields = [holds_records(path) and self.settings.text_field for path in self.files]
+        return [self.content, self.settings.encoding, self.settings.documents, fields]
+
+    def passages(self, annotations: str | None = None) -> Iterator[Passage]:
+        how = self.settings
+        return read_passages(self.files, how.encoding, how.documents, how.text_field, annotations)

@@ -1,6 +1,5 @@
 """Tokenising text once, on all cores, into the cache."""
 
-import json
 import logging
 import time
 from collections.abc import Iterable, Iterator
@@ -12,18 +11,17 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from pretrain.data.cache import cached
-from pretrain.data.reader import Passage
+from pretrain.data.passages import Passage, in_batches
 from pretrain.data.tables import Column, write_table
 from pretrain.data.text import Text
 from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.documents import Ints
+from pretrain.words.encoded import Span
+from pretrain.words.spelling import text_encoder
 
 _BATCH_CHARACTERS = 1_000_000
-_BATCH_PASSAGES = 10_000
 _REPORT_SECONDS = 10
-
-Span = tuple[int, int]  # the start and the stop of a stretch of tokens
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +29,8 @@ logger = logging.getLogger(__name__)
 class Tokens:
     """A tokenised text: every token end to end, and where each document begins."""
 
-    def __init__(self, folder: Path) -> None:
-        self.key = folder.name
+    def __init__(self, folder: Path, text: Text) -> None:
+        self.key, self.text = folder.name, text
         self.ids = Column(folder / "tokens.arrow", "id")
         self._bounds = Column(folder / "documents.arrow", "start")  # closed by the token count
         self.counts: Ints = np.load(folder / "counts.npy")
@@ -46,20 +44,6 @@ class Tokens:
         return pairwise(map(int, chain.from_iterable(self._bounds.batches)))
 
 
-def text_encoder(tokenizer: Any) -> Tokenizer:
-    """A copy of the tokenizer that never truncates or pads, and reads `[MASK]` as plain text."""
-    state = json.loads(tokenizer.backend_tokenizer.to_str())
-    state.update(truncation=None, padding=None, post_processor=None)
-    if state["model"]["type"] == "Unigram":
-        # SentencePiece models would still match `</s>` and the like as ordinary pieces.
-        for index in set(tokenizer.all_special_ids) & set(range(len(state["model"]["vocab"]))):
-            state["model"]["vocab"][index][0] = f"\0{index}"
-        state["added_tokens"] = [token for token in state["added_tokens"] if not token["special"]]
-    encoder = Tokenizer.from_str(json.dumps(state))
-    encoder.encode_special_tokens = True
-    return encoder
-
-
 def tokenise(text: Text, tokenizer: Any) -> Tokens:
     encoder = text_encoder(tokenizer)
 
@@ -69,7 +53,7 @@ def tokenise(text: Text, tokenizer: Any) -> Tokens:
         require(counts.any(), f"{text.name} holds no text, only characters that are not printed.")
         np.save(folder / "counts.npy", counts)
 
-    return Tokens(cached("tokens", [text.cache_key, digest(encoder.to_str())], build))
+    return Tokens(cached("tokens", [text.cache_key, digest(encoder.to_str())], build), text)
 
 
 def _write_tokens(
@@ -83,7 +67,7 @@ def _write_tokens(
         write_table(folder / "documents.arrow", start="int64") as documents,
     ):
         opening = False  # a document begins at its first token, so one without any is left out
-        for batch in _batches(passages):
+        for batch in in_batches(passages, _BATCH_CHARACTERS):
             encodings = encoder.encode_batch_fast(
                 [passage.text for passage in batch], add_special_tokens=False
             )
@@ -104,16 +88,3 @@ def _write_tokens(
                 reported = time.monotonic()
         documents.append(start=[tokens.length])
     return counts
-
-
-def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
-    batch: list[Passage] = []
-    characters = 0
-    for passage in passages:
-        batch.append(passage)
-        characters += len(passage.text)
-        if characters >= _BATCH_CHARACTERS or len(batch) >= _BATCH_PASSAGES:
-            yield batch
-            batch, characters = [], 0
-    if batch:
-        yield batch

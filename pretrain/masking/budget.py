@@ -2,14 +2,116 @@
 
 import numpy as np
 
-from pretrain.masking.documents import Documents, Flags
-from pretrain.seeding import uniform
+from pretrain.masking.documents import Documents, Flags, Ints, offsets, runs
+from pretrain.masking.spans import draw_spans
+from pretrain.masking.strategy import Strategy
+from pretrain.masking.units import Units
+from pretrain.seeding import derive, key, uniform
+
+# 0.15 * 120 is a little over 18 in floating point, and must not be rounded up to 19.
+_TOLERANCE = 1e-9
+_ORDER_BITS = 24
 
 
-def select_by_budget(documents: Documents, rate: float) -> Flags:
-    """round(rate * length) tokens, and at least one, uniformly without replacement."""
-    budgets = np.maximum(1, np.rint(rate * documents.lengths))
-    shuffled = np.argsort(documents.owners + uniform(documents.token_keys, "order"), kind="stable")
-    targets = np.zeros(len(shuffled), dtype=bool)
-    targets[shuffled] = documents.positions < budgets[documents.owners]
-    return targets
+def select_by_budget(units: Units, strategy: Strategy) -> Flags:
+    """BERT and ALBERT: visit the units in random order, and flag those that fit."""
+    sequence = units.sequence
+    if strategy.rate_of == "units":
+        costs, left = np.ones_like(units.sizes), _budgets(sequence.lengths, sequence, strategy)
+    else:
+        costs, left = units.sizes, _budgets(units.lengths, sequence, strategy)
+    if len(strategy.span_weights) > 1 or strategy.gap:
+        return _take_spans(sequence, costs, left, strategy)
+    return _take_singly(sequence, costs, left)
+
+
+def select_by_cover(documents: Documents, units: Units, strategy: Strategy) -> Flags:
+    """SpanBERT: spans open at random tokens, merge, and stop dead at the budget. Flags tokens."""
+    owning_unit = np.repeat(np.arange(len(units.sizes)), units.sizes)
+    edges = np.append(units.starts, len(documents.tokens))
+    order = _shuffled(documents)
+    budgets = _budgets(documents.lengths, documents, strategy)
+    # The first free token in a shuffle is a uniform draw among the free ones. Every token that is
+    # visited becomes a target or is one already, so the budget bounds the visits.
+    anchors = order[documents.positions < budgets[documents.owners]]
+    owners, first_units = documents.owners[anchors], owning_unit[anchors]
+    counts = units.sequence.lengths
+    spans = draw_spans(documents.token_keys[anchors], counts[owners], strategy)
+    stops = edges[np.minimum(first_units + spans, np.cumsum(counts)[owners])]
+
+    taken, left = bytearray(len(documents.tokens)), budgets.tolist()
+    visits = (array.tolist() for array in (owners, anchors, edges[first_units], stops))
+    for owner, anchor, start, stop in zip(*visits, strict=True):
+        if left[owner] and not taken[anchor]:
+            while (new := taken.count(0, start, stop)) > left[owner]:
+                stop -= new - left[owner]
+            taken[start:stop] = b"\1" * (stop - start)
+            left[owner] -= new
+    return np.frombuffer(taken, dtype=bool)
+
+
+def _budgets(lengths: Ints, documents: Documents, strategy: Strategy) -> Ints:
+    assert strategy.rate is not None
+    exact = strategy.rate * lengths
+    if strategy.rounding == "nearest":
+        budgets = np.maximum(1, np.floor(exact + 0.5 + _TOLERANCE))
+    elif strategy.rounding == "up":
+        budgets = np.ceil(exact - _TOLERANCE)
+    else:
+        budgets = np.floor(exact + uniform(derive(documents.keys, key("budget")), "rounding"))
+    capped: Ints = np.minimum(budgets, strategy.max_targets or np.inf).astype(np.int64)
+    return capped
+
+
+def _shuffled(documents: Documents) -> Ints:
+    """Each document's indices in random order. One sort of packed numbers beats an argsort."""
+    place_bits = int(documents.lengths.max(initial=0)).bit_length()
+    draws = derive(documents.token_keys, key("order")) >> np.uint64(64 - _ORDER_BITS)
+    packed = ((documents.owners << _ORDER_BITS | draws.view(np.int64)) << place_bits) | (
+        documents.positions
+    )
+    packed.sort()
+    order: Ints = (packed & ((1 << place_bits) - 1)) + np.repeat(
+        offsets(documents.lengths), documents.lengths
+    )
+    return order
+
+
+def _take_singly(sequence: Documents, costs: Ints, left: Ints) -> Flags:
+    """In each round, every document takes units until the first that does not fit."""
+    taken = np.zeros(len(costs), dtype=bool)
+    waiting = _shuffled(sequence)
+    while left.any():
+        waiting = waiting[costs[waiting] <= left[sequence.owners[waiting]]]
+        if not len(waiting):
+            break
+        owners, prices = sequence.owners[waiting], costs[waiting]
+        totals = np.cumsum(prices)
+        firsts, counts = runs(np.diff(owners, prepend=-1) != 0)
+        fits = totals <= np.repeat((totals - prices)[firsts] + left[owners[firsts]], counts)
+        taken[waiting[fits]] = True
+        left = left - np.bincount(owners[fits], prices[fits], len(left)).astype(np.int64)
+        waiting = waiting[~fits] if left.any() else waiting
+    return taken
+
+
+def _take_spans(sequence: Documents, costs: Ints, budgets: Ints, strategy: Strategy) -> Flags:
+    """A span is shortened until it fits, and skipped if it then meets one that is taken."""
+    order = _shuffled(sequence)
+    spans = draw_spans(sequence.token_keys[order], sequence.lengths[sequence.owners], strategy)
+    # Most visits are never made, and a memoryview converts only the numbers that are read.
+    starts, stops, spent = order.data, (order + spans).data, np.append(0, np.cumsum(costs)).data
+    taken, gap = bytearray(len(costs)), strategy.gap
+    end = 0
+    for length, left in zip(sequence.lengths.tolist(), budgets.tolist(), strict=True):
+        first, end = end, end + length
+        for start, stop in zip(starts[first:end], stops[first:end], strict=True):
+            if not left:
+                break
+            stop = min(stop, end)
+            while (cost := spent[stop] - spent[start]) > left:
+                stop -= 1
+            if cost and taken.find(1, max(first, start - gap), min(end, stop + gap)) < 0:
+                taken[start:stop] = b"\1" * (stop - start)
+                left -= cost
+    return np.frombuffer(taken, dtype=bool)

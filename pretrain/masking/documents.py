@@ -1,6 +1,7 @@
 """What the masker works on: the content of several documents, end to end in flat arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,11 +11,33 @@ from pretrain.seeding import Keys, derive
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Tags = NDArray[np.uint8]
+
+# A layer of tags marks one kind of unit (word, phrase, ...) with these bits for each token.
+JOINED = 1  # it is in the same unit as the token before
+INSIDE = 2  # it is in a unit of this kind; in the word layer, punctuation and [UNK] are not
+OPENING = 4  # it is the first of a passage, so nothing before it is its neighbour
+
+
+def offsets(lengths: Ints) -> Ints:
+    """Where each run begins, given their lengths: [2, 3] gives 0 2."""
+    return np.cumsum(lengths) - lengths
 
 
 def places(lengths: Ints) -> Ints:
     """Count from 0 within each of the runs whose lengths are given: [2, 3] gives 0 1 0 1 2."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return np.arange(lengths.sum()) - np.repeat(offsets(lengths), lengths)
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The indices that runs cover: starts [5, 9] and lengths [2, 1] give 5 6 9."""
+    return np.arange(lengths.sum()) + np.repeat(starts - offsets(lengths), lengths)
+
+
+def runs(opens: Flags) -> tuple[Ints, Ints]:
+    """The starts and lengths of the runs that begin at each flag and reach to the next."""
+    starts = np.flatnonzero(opens)
+    return starts, np.diff(starts, append=len(opens))
 
 
 @dataclass(frozen=True)
@@ -24,6 +47,7 @@ class Documents:
     tokens: Ints  # [tokens]
     lengths: Ints  # [documents]
     keys: Keys  # [documents]; a document's mask depends on its key and content alone
+    tags: Mapping[str, Tags] = field(default_factory=dict)  # [tokens] for each layer
 
     @cached_property
     def owners(self) -> Ints:
@@ -37,4 +61,13 @@ class Documents:
 
     @cached_property
     def token_keys(self) -> Keys:
-        return derive(self.keys[self.owners], self.positions)
+        return derive(np.repeat(self.keys, self.lengths), self.positions)
+
+    def unit_starts(self, layers: tuple[str, ...]) -> Flags:
+        """Units of different layers merge where they overlap, so that each stays whole."""
+        starts = np.ones(len(self.tokens), dtype=bool)
+        for layer in layers:
+            starts &= self.tags[layer] & JOINED == 0
+        # The end of a row can cut a unit, whose two parts are then units of their own.
+        starts[self.positions == 0] = True
+        return starts

@@ -1,37 +1,83 @@
 """The settings that make up a masking strategy. Each file in `conf/masking/` is one of these."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from pretrain.errors import require, require_choice
+
+# The layers of tags that each unit is made of.
+UNIT_LAYERS = {
+    "token": (),
+    "word": ("word",),
+    "phrase": ("word", "phrase"),
+    "entity": ("word", "entity"),
+    "phrase+entity": ("word", "phrase", "entity"),
+    "collocation": ("word", "collocation"),
+}
+FILE_SOURCES = ("dictionary", "lexicon", "synonyms")
+_SOURCE_NEEDS = {
+    "dictionary": "words, as with masking=whole_word or masking.unit=word",
+    "lexicon": "masking=phrase, entity or pmi, or such a masking.unit",
+    "annotations": "masking=phrase or entity, or such a masking.unit",
+    "tagger": "masking=phrase or entity, or such a masking.unit",
+    "synonyms": "masking=similar_word, or a masking.similar_share",
+    "embeddings": "masking=similar_word, or a masking.similar_share",
+}
+SOURCES = tuple(_SOURCE_NEEDS)
 
 
 @dataclass
 class Strategy:
+    unit: Any = "token"  # or a list of units: stages of equal length
+    plain_words: bool = True
     selection: str = "budget"
     rate: float | None = None
+    final_rate: float | None = None
     start_probability: float | None = None
+    rate_of: str = "tokens"
+    rounding: str = "nearest"
+    max_targets: int | None = None
     span_weights: list[float] = field(default_factory=lambda: [1.0])
     gap: int = 0
     short_text_rules: bool = False
+    corruption_per: str = "token"
     mask_share: float = 0.8
+    similar_share: float = 0.0
     random_share: float = 0.1
+    random_from: str = "vocabulary"
+    copies: int | None = None
+    dictionary: str | None = None
+    lexicon: str | None = None
+    annotations: str | None = None
+    tagger: str | None = None
+    synonyms: str | None = None
+    embeddings: str | None = None
 
     def __post_init__(self) -> None:
-        require_choice("masking.selection", self.selection, ("walk", "budget"))
+        self._check_choices()
         self._check_spans()
         self._check_rate()
-        require(
-            min(self.mask_share, self.random_share) >= 0
-            and self.mask_share + self.random_share <= 1 + 1e-9,
-            f"masking.mask_share ({self.mask_share}) and masking.random_share "
-            f"({self.random_share}) must be at least 0 and add up to at most 1; "
-            "the remaining targets are shown unchanged.",
-        )
+        self._check_selection()
+        self._check_corruption()
+
+    @property
+    def stages(self) -> list[str]:
+        return list(self.unit) if isinstance(self.unit, list | tuple) else [self.unit]
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """The tags that any stage needs, with the words first."""
+        return tuple(dict.fromkeys(layer for unit in self.stages for layer in UNIT_LAYERS[unit]))
+
+    @property
+    def scheduled(self) -> bool:
+        return self.final_rate is not None or len(self.stages) > 1
 
     @property
     def span_odds(self) -> tuple[float, ...]:
-        """The chance of a span of 1, 2, 3, ... tokens."""
+        """The chance of a span of 1, 2, 3, ... units."""
         total = sum(self.span_weights)
         return tuple(weight / total for weight in self.span_weights)
 
@@ -39,26 +85,66 @@ class Strategy:
     def mean_span(self) -> float:
         return sum(length * odds for length, odds in enumerate(self.span_odds, start=1))
 
+    def at(self, progress: float) -> Self:
+        """The unit and rate in force, from 0 at a run's first step to 1 at its last."""
+        if not self.scheduled:
+            return self
+        progress, stages, rate = min(max(progress, 0.0), 1.0), self.stages, self.rate
+        if rate is not None and self.final_rate is not None:
+            low, high = sorted((rate, self.final_rate))
+            rate = min(max(rate + (self.final_rate - rate) * progress, low), high)
+        unit = stages[min(int(progress * len(stages)), len(stages) - 1)]
+        return replace(self, unit=unit, rate=rate, final_rate=None)
+
+    def layer_from(self, source: str) -> str | None:
+        """The layer that a lexicon, annotations or a tagger gives units to."""
+        kinds = ("phrase", "collocation", "entity") if source == "lexicon" else ("entity", "phrase")
+        return next((kind for kind in kinds if kind in self.layers), None)
+
+    def uses(self, source: str) -> bool:
+        if source in ("synonyms", "embeddings"):
+            return self.similar_share > 0
+        return bool(self.layers if source == "dictionary" else self.layer_from(source))
+
+    def _check_choices(self) -> None:
+        for unit in self.stages or [self.unit]:
+            require_choice("masking.unit", unit, tuple(UNIT_LAYERS))
+        for name, choices in {
+            "selection": ("walk", "budget", "cover"),
+            "rate_of": ("tokens", "units"),
+            "rounding": ("nearest", "up", "stochastic"),
+            "corruption_per": ("token", "unit", "span"),
+            "random_from": ("vocabulary", "frequency", "words"),
+        }.items():
+            require_choice(f"masking.{name}", getattr(self, name), choices)
+        for name in ("copies", "max_targets"):
+            value = getattr(self, name)
+            require(value is None or value >= 1, f"masking.{name} is {value}; give 1 or more.")
+
     def _check_spans(self) -> None:
         require(
             all(0 <= weight < math.inf for weight in self.span_weights) and any(self.span_weights),
             f"masking.span_weights is {self.span_weights}; give the odds of spans of 1, 2, 3, ... "
-            "tokens, none negative and at least one positive.",
+            "units, none negative and at least one positive.",
         )
         require(self.gap >= 0, f"masking.gap is {self.gap}; it must be at least 0.")
-        require(
-            self.selection == "walk"
-            or (len(self.span_weights) == 1 and not self.gap and not self.short_text_rules),
-            "masking.span_weights, masking.gap and masking.short_text_rules need "
-            "masking.selection=walk.",
-        )
+        if not self.plain_words:
+            require(
+                all(len(UNIT_LAYERS[unit]) > 1 for unit in self.stages),
+                "masking.plain_words=false leaves only phrases, entities or collocations to mask, "
+                f"and masking.unit={self.unit} has none.",
+            )
+            require(
+                len(self.span_weights) == 1 and not self.gap and self.selection != "cover",
+                "With masking.plain_words=false the units do not lie side by side, so they cannot "
+                "form spans: leave out masking.span_weights, masking.gap and selection=cover.",
+            )
 
     def _check_rate(self) -> None:
         require(
             (self.rate is None) != (self.start_probability is None),
             "Set exactly one of masking.rate (the share of tokens masked) and "
-            "masking.start_probability (the chance of opening a span), and the other to null. "
-            "For the ngram recipe at a chosen rate: masking=ngram_15 masking.rate=0.3.",
+            "masking.start_probability (the chance of opening a span), and the other to null.",
         )
         if self.start_probability is not None:
             require(
@@ -71,10 +157,60 @@ class Strategy:
                 f"masking.start_probability is {self.start_probability}; it must be above 0 and "
                 "at most 1.",
             )
-        if self.rate is not None:
-            highest = self.mean_span / (self.mean_span + self.gap)
+            require(self.final_rate is None, "masking.final_rate needs a masking.rate to start at.")
+        highest = self.mean_span / (self.mean_span + self.gap)
+        for name, rate in (("rate", self.rate), ("final_rate", self.final_rate)):
             require(
-                0 < self.rate <= highest,
-                f"masking.rate is {self.rate}; with these spans and masking.gap={self.gap} it must "
-                f"be above 0 and at most {highest:.3g}.",
+                rate is None or 0 < rate <= highest,
+                f"masking.{name} is {rate}; it must be above 0 and at most {highest:.3g}"
+                + (f" with these spans and masking.gap={self.gap}." if self.gap else "."),
             )
+
+    def _check_selection(self) -> None:
+        require(
+            self.selection != "walk"
+            or (self.rounding, self.max_targets, self.rate_of) == ("nearest", None, "tokens"),
+            "masking.selection=walk tosses coins and has no budget, so masking.rounding, "
+            "masking.max_targets and masking.rate_of do not apply. Leave them at nearest, null and "
+            "tokens, or set masking.selection=budget.",
+        )
+        require(
+            self.selection != "cover" or (not self.gap and self.rate_of == "tokens"),
+            "masking.selection=cover merges spans and counts tokens, so it takes neither a "
+            "masking.gap nor masking.rate_of=units.",
+        )
+
+    def _check_corruption(self) -> None:
+        shares = (self.mask_share, self.similar_share, self.random_share)
+        require(
+            all(share >= 0 for share in shares) and sum(shares) <= 1 + 1e-9,
+            "masking.mask_share ({}), masking.similar_share ({}) and masking.random_share ({}) "
+            "must be at least 0 and add up to at most 1; the remaining targets are shown "
+            "unchanged.".format(*shares),
+        )
+        require(
+            not (self.similar_share or self.random_from == "words")
+            or (
+                "token" not in self.stages
+                and self.corruption_per != "token"
+                and self.selection != "cover"
+            ),
+            "masking.similar_share and masking.random_from=words replace whole words. They need a "
+            "masking.unit other than token, masking.corruption_per=unit or span, and a "
+            "masking.selection other than cover, which can stop inside a word.",
+        )
+        require(
+            not (self.synonyms and self.embeddings),
+            "Set masking.synonyms or masking.embeddings, not both: each gives the similar words.",
+        )
+
+
+def refuse_unused_sources(strategies: Iterable[Strategy]) -> None:
+    """A file or model that no strategy would read is a mistake, and must not pass for a success."""
+    strategies = list(strategies)
+    for source, needs in _SOURCE_NEEDS.items():
+        given = [strategy for strategy in strategies if getattr(strategy, source) is not None]
+        require(
+            not given or any(strategy.uses(source) for strategy in given),
+            f"masking.{source} is set, but this masking would not use it: it needs {needs}.",
+        )

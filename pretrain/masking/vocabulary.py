@@ -12,6 +12,11 @@ from pretrain.masking.documents import Ints
 _RESERVED = re.compile(r"\[unused\d+\]")
 
 
+def special_ids_of(tokenizer: Any) -> set[int]:
+    added = (index for index, token in tokenizer.added_tokens_decoder.items() if token.special)
+    return {*tokenizer.all_special_ids, *added}
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     mask_id: int
@@ -28,8 +33,7 @@ class Vocabulary:
                 f"The tokenizer {tokenizer.name_or_path} has no {role} token. Use a masked "
                 "language model's tokenizer, or leave tokenizer.name unset to train one.",
             )
-        special = set(tokenizer.all_special_ids)
-        special.update(i for i, token in tokenizer.added_tokens_decoder.items() if token.special)
+        special = special_ids_of(tokenizer)
         ordinary = sorted(
             token_id
             for token, token_id in tokenizer.get_vocab().items()

@@ -5,12 +5,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.masking.documents import Documents, Flags, Ints, places
+from pretrain.masking.documents import Documents, Flags, Ints, ranges
+from pretrain.masking.spans import SHORT_TEXT_RULES, draw_spans
 from pretrain.masking.strategy import Strategy
 from pretrain.seeding import uniform
 
-# (document length, longest span) under the short-text rules: up to 3 tokens, and up to 6.
-_SHORT_TEXT_RULES = ((3, 1), (6, 2))
 _PROBABILITY_GRID = np.linspace(0.0, 1.0, 513)
 
 
@@ -22,16 +21,12 @@ def select_by_walk(documents: Documents, strategy: Strategy) -> Flags:
 
     document_lengths = documents.lengths[documents.owners[starts]]
     room = document_lengths - documents.positions[starts]
-    thresholds = np.cumsum(strategy.span_odds)[:-1]
-    spans = 1 + np.searchsorted(thresholds, uniform(keys[starts], "span length"), side="right")
-    if strategy.short_text_rules:
-        for length, longest in _SHORT_TEXT_RULES:
-            spans[(document_lengths <= length) & (spans > longest)] = longest
+    spans = draw_spans(keys[starts], document_lengths, strategy)
 
     taken = _visited(starts, resumes=starts + np.minimum(spans + strategy.gap, room))
     spans = np.minimum(spans, room)[taken]
     targets = np.zeros(len(keys), dtype=bool)
-    targets[np.repeat(starts[taken], spans) + places(spans)] = True
+    targets[ranges(starts[taken], spans)] = True
     return targets
 
 
@@ -54,6 +49,8 @@ def start_probabilities(strategy: Strategy, lengths: Ints) -> NDArray[np.float64
     """For each document length, the probability that is set, or that yields the rate set."""
     if strategy.rate is None:
         return np.full(len(lengths), strategy.start_probability)
+    if len(strategy.span_weights) == 1 and not strategy.gap:
+        return np.full(len(lengths), strategy.rate)
     # A power of two, so that batches share one table.
     longest = 1 << int(lengths.max(initial=1)).bit_length()
     rates = _rate_table(strategy.span_odds, strategy.gap, strategy.short_text_rules, longest)
@@ -79,7 +76,7 @@ def _rate_table(
         targets[left] = (1 - p) * targets[left - 1] + p * opened
     rates = targets / np.maximum(1, np.arange(longest + 1))[:, None]
     if short_text_rules:
-        for length, span in reversed(_SHORT_TEXT_RULES):
+        for length, span in reversed(SHORT_TEXT_RULES):
             rows = min(length, longest)
             shortened = (*odds[: span - 1], sum(odds[span - 1 :]))
             rates[: rows + 1] = _rate_table(shortened, gap, False, rows)

@@ -5,7 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+)
 
 from pretrain.errors import UserError, require
 
@@ -27,6 +33,14 @@ def load_model(name: str, **config: Any) -> Any:
     return _load(
         AutoModelForMaskedLM, "a masked language model", name, dtype=torch.float32, **config
     )
+
+
+def load_encoder(name: str) -> Any:
+    return _load(AutoModel, "a model", name, dtype=torch.float32)
+
+
+def load_tagger(name: str) -> Any:
+    return _load(AutoModelForTokenClassification, "a tagger", name, dtype=torch.float32)
 
 
 def save_model(folder: Path, model: Any, tokenizer: Any) -> None:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from pretrain.masking.documents import Documents, Ints, places
-from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.masking.masker import IGNORED, Masked
+from pretrain.masking.vocabulary import Vocabulary
 
 STRUCTURE_TOKENS = 2
 PADDING_DOCUMENT = -1
@@ -12,14 +13,16 @@ Rows = dict[str, Ints]
 
 
 def mlm_rows(
-    documents: Documents, documents_per_row: Ints, row_length: int, masker: DocumentMasker
+    documents: Documents,
+    masked: Masked,
+    documents_per_row: Ints,
+    row_length: int,
+    vocabulary: Vocabulary,
 ) -> Rows:
-    """Mask the documents and lay them out as arrays of [rows, row_length].
+    """Lay masked documents out as arrays of [rows, row_length].
 
     Positions restart in each document, so that it reads exactly as it would alone.
     """
-    vocabulary = masker.vocabulary
-    masked = masker(documents)
     row_count = len(documents_per_row)
 
     widths = documents.lengths + STRUCTURE_TOKENS

@@ -14,7 +14,7 @@ def show_corpus(corpus: Corpus) -> None:
     def size(split: Split) -> str:
         return (
             f"{split.name}: {split.counts.sum():,} tokens from {split.documents:,} documents "
-            f"in {len(split.rows):,} rows, {corpus.unknown_share(split):.2%} unknown"
+            f"in {len(split.rows):,} rows, {split.unknown_share(corpus.tokenizer):.2%} unknown"
         )
 
     origin = corpus.tokenizer.name_or_path or "trained on this text"

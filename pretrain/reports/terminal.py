@@ -11,6 +11,7 @@ from rich.text import Text
 
 # Control codes, marks that reverse the text's direction, and bytes that could not be decoded.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+NAME_CELLS = 13  # so that lists of facts line up with each other
 
 results = Console(markup=False, emoji=False, highlight=False)
 messages = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -18,6 +19,10 @@ messages = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def escaped_json(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -31,7 +36,7 @@ def tell(message: str, style: str = "") -> None:
 
 def show_facts(facts: Iterable[tuple[str, object]], console: Console = results) -> None:
     facts = list(facts)
-    width = max(len(name) for name, _ in facts) + 2
+    width = max([NAME_CELLS, *(len(name) for name, _ in facts)]) + 2
     for name, value in facts:
         console.print(plain(name.ljust(width), "bold") + plain(value), soft_wrap=True)
 

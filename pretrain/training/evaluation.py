@@ -72,4 +72,4 @@ class Evaluator:
         return blanks
 
     def _batch(self, first: int, size: int) -> Batch:
-        return as_batch(self._rows[np.arange(first, min(first + size, self.row_count))])
+        return as_batch(self._rows.read(np.arange(first, min(first + size, self.row_count))))

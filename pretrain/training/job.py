@@ -4,12 +4,15 @@ import logging
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+
 from pretrain.data.corpus import Corpus
+from pretrain.data.masking_plan import MaskingPlan
 from pretrain.data.stream import MaskedRows, StepStream
 from pretrain.files import read_json
-from pretrain.masking.masker import DocumentMasker
 from pretrain.model.build import build_model
 from pretrain.reports.summary import show_plan, show_summary
+from pretrain.reports.survey import survey
 from pretrain.settings import TrainSettings
 from pretrain.training.checkpoints import load_checkpoint
 from pretrain.training.devices import from_main_process, start_accelerator
@@ -23,8 +26,11 @@ from pretrain.training.tally import Progress
 logger = logging.getLogger(__name__)
 
 
-def train(settings: TrainSettings, corpus: Corpus, folder: RunFolder) -> None:
+def train(
+    settings: TrainSettings, corpus: Corpus, plan: MaskingPlan, masking_name: str, folder: RunFolder
+) -> None:
     loop = settings.train
+    fingerprints = corpus.fingerprints | plan.fingerprints
     stock = build_model(
         settings.model, corpus.tokenizer, settings.data.max_length, corpus.log_prior, settings.seed
     )
@@ -33,7 +39,7 @@ def train(settings: TrainSettings, corpus: Corpus, folder: RunFolder) -> None:
     with ExitStack() as cleanup:
         checkpoint, finished = from_main_process(
             accelerator,
-            lambda: (folder.claim(settings, corpus.fingerprints, cleanup), folder.finished),
+            lambda: (folder.claim(settings, fingerprints, cleanup), folder.finished),
         )
         if finished:
             logger.info(
@@ -48,19 +54,23 @@ def train(settings: TrainSettings, corpus: Corpus, folder: RunFolder) -> None:
         progress = load_checkpoint(checkpoint, learner) if checkpoint else Progress()
         if checkpoint:
             logger.info("Resuming from step %d (%s)", progress.step, checkpoint)
+        rows = MaskedRows(corpus.train.rows, plan.masker, settings.seed, plan.layers)
         recorder = None
         if main:
             show_plan(settings, corpus, stock, evaluator.row_count, _hardware(learner))
             recorder = Recorder(settings, folder, corpus, progress.step, cleanup)
+            recorder.open_with(
+                survey(masking_name, rows, plan.coverage, np.arange(2)), progress.step
+            )
 
-        masker = DocumentMasker(settings.masking, corpus.vocabulary)
         stream = StepStream(
-            MaskedRows(corpus.train.rows, masker, settings.seed),
+            rows,
             steps=range(progress.step + 1, min(loop.steps, loop.stop_after or loop.steps) + 1),
             batch_size=loop.batch_size,
             micro_batch_size=loop.micro_batch_size,
             rank=accelerator.process_index,
             world_size=accelerator.num_processes,
+            last_step=loop.steps,
         )
         score = run_steps(stream, learner, evaluator, recorder, progress, loop)
 

@@ -4,12 +4,15 @@ from contextlib import ExitStack
 from typing import Any
 
 from pretrain.data.corpus import Corpus
-from pretrain.files import atomic_folder, write_json
+from pretrain.files import atomic_folder, write_json, write_text
 from pretrain.model.saved import save_model
 from pretrain.reports.blanks import FilledBlank
 from pretrain.reports.curves import plot_curves
+from pretrain.reports.masks_page import masks_page
+from pretrain.reports.masks_terminal import show_surveys_briefly
 from pretrain.reports.model_card import model_card
 from pretrain.reports.progress import ProgressBar
+from pretrain.reports.survey import Survey
 from pretrain.settings import TrainSettings
 from pretrain.training.checkpoints import save_checkpoint
 from pretrain.training.learner import Learner
@@ -17,6 +20,7 @@ from pretrain.training.metrics_file import Metrics, append_metrics, read_metrics
 from pretrain.training.run_folder import RunFolder
 from pretrain.training.tally import Progress
 from pretrain.training.tracking import WandbRun
+from pretrain.words.spelling import Spelling
 
 
 class Recorder:
@@ -29,9 +33,17 @@ class Recorder:
         until: ExitStack,
     ) -> None:
         self._settings, self._folder, self._tokenizer = settings, folder, corpus.tokenizer
+        self._corpus_name = corpus.train.name
         rewind_metrics(folder.metrics, step)
         self._wandb = until.enter_context(WandbRun(settings, folder.path, folder.run_id))
         self.bar = until.enter_context(ProgressBar(step, settings.train.steps))
+
+    def open_with(self, surveys: list[Survey], step: int) -> None:
+        spelling = Spelling(self._tokenizer)
+        show_surveys_briefly(surveys, spelling)
+        page = masks_page(surveys, spelling, self._corpus_name)
+        write_text(self._folder.masks, page)
+        self._wandb.log_page(step, "masking", page)
 
     def log(self, metrics: Metrics) -> None:
         append_metrics(self._folder.metrics, metrics)

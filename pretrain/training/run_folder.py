@@ -11,12 +11,14 @@ from filelock import FileLock, Timeout
 
 from pretrain.errors import UserError, require
 from pretrain.files import read_json, write_json, write_text
+from pretrain.masking.strategy import FILE_SOURCES
 from pretrain.settings import TrainSettings, result_settings
 from pretrain.training.checkpoints import list_checkpoints
 
 RUN_FORMAT = 1
 # These are compared by content instead, so that files can move between a stop and a resume.
-_LOCATIONS = ("data.train", "data.validation", "tokenizer.name")
+_LOCATIONS: tuple[str, ...] = ("data.train", "data.validation", "tokenizer.name")
+_LOCATIONS += tuple(f"masking.{source}" for source in FILE_SOURCES)
 
 
 class RunFolder:
@@ -27,6 +29,7 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.summary = path / "summary.json"
         self.curves = path / "curves.png"
+        self.masks = path / "masking.html"
         self.checkpoints = path / "checkpoints"
         self.model = path / "model"
 
@@ -70,7 +73,7 @@ class RunFolder:
 
     def _refuse_foreign_files(self) -> None:
         if not self.record.exists():
-            outputs = (self.config, self.metrics, self.summary, self.curves)
+            outputs = (self.config, self.metrics, self.summary, self.curves, self.masks)
             for output in (*outputs, self.checkpoints, self.model):
                 require(
                     not output.exists(),
@@ -101,6 +104,6 @@ def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
         if then.get(name) != now.get(name) and name not in _LOCATIONS
     ] + [
         f"{name} has changed"
-        for name, fingerprint in stored["fingerprints"].items()
-        if current["fingerprints"].get(name) != fingerprint
+        for name in stored["fingerprints"] | current["fingerprints"]
+        if current["fingerprints"].get(name) != stored["fingerprints"].get(name)
     ]

@@ -57,6 +57,10 @@ class WandbRun:
     def log(self, metrics: Metrics) -> None:
         self._run.log(dict(metrics))
 
+    def log_page(self, step: int, name: str, page: str) -> None:
+        """W&B escapes nothing, so the page must have. `inject` would add a remote stylesheet."""
+        self._run.log({"step": step, name: wandb.Html(page, inject=False, data_is_not_path=True)})
+
     def conclude(self, step: int, summary: dict[str, Any], blanks: list[FilledBlank]) -> None:
         rows = [list(astuple(blank)) for blank in blanks]
         table = wandb.Table(columns=["text", "answer", "guesses"], data=rows)

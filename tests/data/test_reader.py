@@ -6,7 +6,8 @@ import tracemalloc
 import pyarrow as pa
 import pytest
 
-from pretrain.data.reader import PASSAGE_CHARACTERS, read_passages
+from pretrain.data.passages import PASSAGE_CHARACTERS
+from pretrain.data.reader import read_passages
 from pretrain.data.sources import find_files
 from pretrain.errors import UserError
 
@@ -16,7 +17,7 @@ DOCUMENTS = ["First line.\nSecond line.", "第二篇文章。", "The last, NA, 0
 
 def read(path, encoding="utf-8", mode="blocks"):
     documents = []
-    for text, starts_document in read_passages([path], encoding, mode):
+    for text, starts_document, _ in read_passages([path], encoding, mode):
         documents += [""] * starts_document
         documents[-1] += text
     return documents
@@ -99,7 +100,7 @@ def test_a_line_that_ends_at_the_buffers_edge_is_not_a_blank_line(tmp_path, leng
         ("wide.txt", "no mark".encode("utf-16-le"), r"line 1.*data.encoding=utf-16"),
         ("cut.txt.gz", gzip.compress(CLEAN.encode())[:-12], "cut.txt.gz cannot be read"),
         ("fake.txt.gz", b"plain text", "fake.txt.gz cannot be read"),
-        ("rows.JSONL", b'{"id": 1, "text": "a"}', "only plain text"),
+        ("rows.JSON", b'[{"id": 1, "text": "a"}]', "only plain text"),
         ("rows.csv.gz", gzip.compress(b"id;text"), "only plain text"),
     ],
 )

@@ -11,8 +11,8 @@ from tests.data.support import NUMBERED, corpus_of, numbered_text
 from tests.support import preset
 
 
-def masked_rows(corpus, seed=0):
-    return MaskedRows(corpus.train.rows, DocumentMasker(preset("ngram"), corpus.vocabulary), seed)
+def masked_rows(corpus, seed=0, masking="ngram"):
+    return MaskedRows(corpus.train.rows, DocumentMasker(preset(masking), corpus.vocabulary), seed)
 
 
 def originals(rows):
@@ -72,10 +72,29 @@ def test_masks_are_new_each_epoch_and_repeat_with_the_seed(tmp_path):
     corpus = corpus_of(tmp_path, numbered_text([126]) + "\n" + numbered_text([126]))
 
     def masks(seed):
-        return [row.tobytes() for row in masked_rows(corpus, seed)[np.arange(40)]["labels"]]
+        return [row.tobytes() for row in masked_rows(corpus, seed).read(np.arange(40))["labels"]]
 
     assert masks(0) == masks(0)
     assert len(set(masks(0) + masks(1))) == 80
+
+
+@pytest.mark.parametrize(("masking", "variants"), [("static", 10), ("dynamic", 60)])
+def test_static_masks_come_round_again_and_dynamic_ones_do_not(tmp_path, masking, variants):
+    rows = masked_rows(corpus_of(tmp_path, numbered_text([126] * 3)), masking=masking)
+    batch = rows.read(np.arange(3 * 60))
+    for text in np.unique(originals(batch), axis=0):
+        shown = batch["input_ids"][(originals(batch) == text).all(axis=1)]
+        assert (len(shown), len(np.unique(shown, axis=0))) == (60, variants)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.parametrize(("first", "workers"), [(1, 0), (1, 2), (3, 0)])
+def test_a_scheduled_rate_follows_the_step_alone(tmp_path, first, workers):
+    corpus = corpus_of(tmp_path, numbered_text([400] * 5), max_length=402)
+    stream = StepStream(masked_rows(corpus, masking="decaying"), range(first, 6), 2, 2, last_step=5)
+    shares = DataLoader(stream, batch_size=None, num_workers=workers)
+    rates = [share.targets / share.content_tokens for share in shares]
+    assert rates == pytest.approx([0.3, 0.2625, 0.225, 0.1875, 0.15][first - 1 :])
 
 
 def test_a_share_counts_targets_text_and_slots(tmp_path):

@@ -1,55 +1,106 @@
 """What holds for every strategy."""
 
-import sys
-from functools import cache
+from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from transformers import BertTokenizer
 
 from pretrain.errors import UserError
-from pretrain.masking.documents import Documents
+from pretrain.masking.corruption import Treatment
+from pretrain.masking.documents import JOINED, Documents
 from pretrain.masking.masker import DocumentMasker
-from pretrain.masking.strategy import Strategy
+from pretrain.masking.strategy import UNIT_LAYERS, Strategy
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.mlm import mlm_rows
-from tests.masking.support import VOCABULARY, documents_of, mask_many
-from tests.support import preset, run
-
-presets = st.sampled_from(["ngram", "ngram_15"]).map(cache(preset))
-lengths = st.lists(st.integers(1, 60), min_size=1, max_size=6)
+from pretrain.presets import masking_presets
+from tests.masking.support import MASK, VOCABULARY, documents_of, mask_many, masked, partly_masked
+from tests.support import preset
 
 
-@settings(derandomize=True, deadline=None)
-@given(presets, lengths, st.integers(0, 1000))
-def test_labels_are_the_original_ids_and_nothing_else_changes(strategy, lengths, seed):
-    documents = documents_of(lengths, seed)
+@st.composite
+def strategies(draw):
+    """A preset, or a preset with some of its parts exchanged."""
+    parts = {
+        "unit": st.sampled_from([*UNIT_LAYERS, ["word", "entity"]]),
+        "plain_words": st.just(False),
+        "selection": st.sampled_from(["walk", "budget", "cover"]),
+        "rate": st.sampled_from([0.05, 0.4, 1.0]),
+        "span_weights": st.just([1, 0, 1]),
+        "gap": st.just(1),
+        "corruption_per": st.sampled_from(["token", "unit", "span"]),
+    }
+    names = draw(st.lists(st.sampled_from(list(parts)), max_size=3))
+    try:
+        return preset(
+            draw(st.sampled_from(masking_presets())), **{n: draw(parts[n]) for n in names}
+        )
+    except UserError:
+        reject()
+
+
+documents = st.builds(
+    partial(documents_of, word_sizes=[1, 1, 2, 3], span_words=[1, 1, 2, 4]),
+    st.lists(st.integers(1, 60), min_size=1, max_size=6),
+    st.integers(0, 1000),
+)
+progress = st.sampled_from([0.0, 0.5, 1.0])
+thoroughly = settings(derandomize=True, deadline=None, max_examples=400)
+
+
+@thoroughly
+@given(strategies(), documents, progress)
+def test_labels_are_the_original_ids_and_nothing_else_changes(strategy, documents, progress):
     original = documents.tokens.copy()
-    shown, labels = DocumentMasker(strategy, VOCABULARY)(documents)
+    shown, labels, treatments = masked(strategy, documents, progress)
     targets = labels != -100
     assert (labels[targets] == original[targets]).all()
     assert (shown[~targets] == original[~targets]).all()
     assert (documents.tokens == original).all()
+    assert ((treatments != Treatment.NO_TARGET) == targets).all()
+    assert ((treatments == Treatment.MASK) == (shown == MASK)).all()
+    assert (shown >= MASK).all()
 
 
-@settings(derandomize=True, deadline=None)
-@given(presets, lengths, st.integers(0, 1000))
-def test_a_mask_does_not_depend_on_the_rest_of_the_batch(strategy, lengths, seed):
-    documents = documents_of(lengths, seed)
-    masker = DocumentMasker(strategy, VOCABULARY)
-    last = slice(-lengths[-1], None)
-    alone = masker(Documents(documents.tokens[last], documents.lengths[-1:], documents.keys[-1:]))
-    together = masker(documents)
-    assert alone.input_ids.tolist() == together.input_ids[last].tolist()
-    assert alone.labels.tolist() == together.labels[last].tolist()
+@thoroughly
+@given(strategies(), documents, progress)
+def test_units_are_selected_whole(strategy, documents, progress):
+    _, labels, treatments = masked(strategy, documents, progress)
+    for layer in strategy.at(progress).layers:
+        starts = (documents.tags[layer] & JOINED == 0) | (documents.positions == 0)
+        cuts = np.bincount(documents.owners, partly_masked(labels != -100, starts))
+        assert cuts.max() <= (strategy.selection == "cover")
+        if strategy.corruption_per != "token" and not strategy.similar_share:
+            assert not partly_masked(treatments, starts)[labels != -100].any()
+
+
+@thoroughly
+@given(strategies(), documents)
+def test_a_mask_does_not_depend_on_the_rest_of_the_batch(strategy, documents):
+    last = slice(-documents.lengths[-1], None)
+    tags = {layer: tags[last] for layer, tags in documents.tags.items()}
+    one = Documents(documents.tokens[last], documents.lengths[-1:], documents.keys[-1:], tags)
+    for alone, together in zip(masked(strategy, one), masked(strategy, documents), strict=True):
+        assert alone.tolist() == together[last].tolist()
+
+
+@thoroughly
+@given(strategies(), documents)
+def test_no_strategy_touches_structure_or_padding(strategy, documents):
+    per_row = np.array([len(documents.lengths)])
+    rows = mlm_rows(documents, masked(strategy, documents), per_row, 400, VOCABULARY)
+    layout = [slot for length in documents.lengths for slot in (2, *[-1] * length, 3)]
+    layout = np.pad(layout, (0, 400 - len(layout)))
+    assert (rows["input_ids"][0] == layout)[layout >= 0].all()
+    assert (rows["labels"][0, layout >= 0] == -100).all()
 
 
 def test_rows_have_untouched_structure_even_when_every_token_is_a_target():
     documents = documents_of([3, 2, 30])
     masker = DocumentMasker(Strategy(rate=1.0, mask_share=1.0, random_share=0.0), VOCABULARY)
-    rows = mlm_rows(documents, np.array([2, 1]), 32, masker)
+    rows = mlm_rows(documents, masker(documents), np.array([2, 1]), 32, VOCABULARY)
     a, b, c = (part.tolist() for part in np.split(documents.tokens, [3, 5]))
     assert rows["input_ids"].tolist() == [
         [2, 4, 4, 4, 3, 2, 4, 4, 3] + [0] * 23,
@@ -81,7 +132,19 @@ def test_a_budget_is_met_exactly_and_favours_no_position(length, count):
 @pytest.mark.parametrize(
     ("name", "changes", "message"),
     [
-        ("ngram", {"rate": 0.3}, "exactly one of"),
+        ("ngram", {"rate": 0.3, "start_probability": 0.2}, "exactly one of"),
+        ("ngram", {"final_rate": 0.1}, "needs a masking.rate"),
+        ("ngram", {"max_targets": 20}, "has no budget"),
+        ("dynamic", {"rate": 15}, "at most 1"),
+        ("dynamic", {"plain_words": False}, "has none"),
+        ("dynamic", {"unit": []}, "choose from"),
+        ("phrase", {"plain_words": False, "span_weights": [1, 1]}, "cannot form spans"),
+        ("span", {"gap": 1}, "merges spans"),
+        ("similar_word", {"unit": "token"}, "replace whole words"),
+        ("similar_word", {"corruption_per": "token"}, "replace whole words"),
+        ("similar_word", {"synonyms": "a", "embeddings": "b"}, "not both"),
+        ("static", {"copies": 0}, "1 or more"),
+        ("static", {"copeis": 3}, "Try copies"),
         ("ngram", {"start_probability": 15}, "at most 1"),
         ("ngram", {"span_weights": [0, 0]}, "at least one positive"),
         ("ngram", {"mask_share": 1.0}, "add up to at most 1"),
@@ -91,8 +154,3 @@ def test_a_budget_is_met_exactly_and_favours_no_position(length, count):
 def test_a_senseless_strategy_is_refused_with_the_reason(name, changes, message):
     with pytest.raises(UserError, match=message):
         preset(name, **changes)
-
-
-def test_masking_does_not_import_torch(tmp_path):
-    check = "import sys, pretrain.masking.masker; print('torch' in sys.modules)"
-    assert run(sys.executable, "-c", check, cwd=tmp_path).out.strip() == "False"

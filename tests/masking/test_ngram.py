@@ -9,7 +9,16 @@ from pytest import approx
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.walk import select_by_walk, start_probabilities
 from pretrain.seeding import uniform
-from tests.masking.support import documents_of, mask_many, run_lengths, shares, treatments
+from tests.masking.support import (
+    documents_of,
+    mask_many,
+    masked,
+    partly_masked,
+    run_lengths,
+    shares,
+    treatments,
+    word_runs,
+)
 from tests.support import preset
 
 TOKENS = 3_000_000
@@ -71,6 +80,16 @@ def test_calibration_finds_the_exact_start_probabilities():
 def test_the_calibrated_recipe_masks_its_rate_at_any_length(length, rate):
     *_, targets = mask_many(preset("ngram_15", rate=rate), length, 1_000_000 // length)
     assert targets.mean() == approx(rate, abs=0.002)
+
+
+def test_one_override_gives_the_recipe_over_whole_words():
+    documents = documents_of([512] * 2000, word_sizes=[1, 2, 3])
+    targets = masked(preset("ngram", unit="word"), documents).labels != -100
+    words = documents.unit_starts(("word",))
+    assert partly_masked(targets, words).sum() == 0
+    assert targets.mean() == approx(0.1735, abs=0.002)
+    runs = word_runs(targets, words, 512)
+    assert shares(runs, 3) == approx([0.7, 0.2, 0.1], abs=0.007)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -25,4 +25,5 @@ def batch_of(rows, length=32):
     tokens = np.random.default_rng(0).integers(5, 200, lengths.sum())
     documents = Documents(tokens, lengths, np.arange(len(lengths), dtype=np.uint64))
     masker = DocumentMasker(Strategy(rate=0.3), Vocabulary.from_tokenizer(TOKENIZER))
-    return as_batch(mlm_rows(documents, np.array([len(row) for row in rows]), length, masker))
+    per_row = np.array([len(row) for row in rows])
+    return as_batch(mlm_rows(documents, masker(documents), per_row, length, masker.vocabulary))

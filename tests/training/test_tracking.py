@@ -40,6 +40,16 @@ def history(records):
     return [as_dict(record.history.item) for record in records if record.HasField("history")]
 
 
+def test_the_masking_report_in_wandb_holds_text_as_text(small, tmp_path):
+    (tmp_path / "<i>.txt").write_text("<script>alert(1)</script> & <b>\n\n" * 50)
+    run_pretrain("train", *small, "data.train=<i>.txt", "run.dir=run", cwd=tmp_path)
+    (part,) = tmp_path.glob("run/wandb/offline-run-*")
+    page = (part / "files" / history(read_records(part))[0]["masking.path"]).read_text()
+    assert page == (tmp_path / "run/masking.html").read_text()
+    assert "&lt;i&gt;.txt" in page and ">&lt;</span>" in page
+    assert "<script" not in page and "http" not in page.replace("http-equiv", "")
+
+
 def test_without_a_login_one_offline_run_holds_everything_across_a_resume(small, tmp_path):
     run_pretrain("train", *small, "run.dir=my run", "train.stop_after=3", cwd=tmp_path)
     messages = run_pretrain("train", *small, "run.dir=my run", cwd=tmp_path).err
@@ -56,7 +66,7 @@ def test_without_a_login_one_offline_run_holds_everything_across_a_resume(small,
     expected = yaml.safe_load((folder / "config.yaml").read_text())
     assert {name: config[name] for name in expected} == expected
 
-    *logged, samples = history(first) + history(second)
+    *logged, samples = (row for row in history(first + second) if "masking.path" not in row)
     assert [row["step"] for row in logged] == list(range(7))
     for tracked, written in zip(logged, metrics(folder), strict=True):
         assert {name: tracked[name] for name in written} == pytest.approx(written)

@@ -1,0 +1,4 @@
+# ERNIE: phrases, entities and the remaining words together.
+unit: phrase+entity
+selection: walk
+rate: 0.15

@@ -1,0 +1,4 @@
+# ERNIE: a coin for each phrase, and for each word outside one.
+unit: phrase
+selection: walk
+rate: 0.15

@@ -1,0 +1,130 @@
+"""Layers of tags in the cache: where a text's words, phrases or entities lie, a byte a token."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from pretrain.data.cache import cached
+from pretrain.data.passages import in_batches
+from pretrain.data.tables import Column, write_table
+from pretrain.data.tokens import Tokens
+from pretrain.errors import require
+from pretrain.files import read_json, write_json
+from pretrain.masking.documents import INSIDE, JOINED, Tags, runs
+from pretrain.words.characters import UNSPACED
+from pretrain.words.counting import Stretch
+from pretrain.words.encoded import Encoded
+from pretrain.words.spelling import Spelling
+
+_BATCH_CHARACTERS = 200_000
+_STRETCH_TOKENS = 1 << 20
+_SAMPLE_PARTS, _SAMPLE_PART_TOKENS = 32, 8192
+_REPORT_SECONDS = 10
+
+# From passages and their word tags (empty for the word layer itself) to a layer's tags.
+Find = Callable[[Encoded, Tags], Tags]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    tokens: int = 0
+    inside: int = 0  # tokens in a unit
+    grouped: int = 0  # tokens in a unit of several tokens (words) or of several words (the others)
+    unspaced: int = 0  # tokens in a script whose words cannot be found
+
+    @classmethod
+    def of(cls, encoded: Encoded, tags: Tags, words: Tags) -> Self:
+        joined = tags & JOINED != 0
+        within_word = words & JOINED != 0 if len(words) else np.zeros_like(joined)
+        starts, sizes = runs(~(joined | within_word))
+        return cls(
+            len(tags),
+            int(np.count_nonzero(tags & INSIDE)),
+            int(sizes[np.logical_or.reduceat(joined & ~within_word, starts)].sum()),
+            int(np.count_nonzero(encoded.kinds[encoded.stops - 1] == UNSPACED)),
+        )
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
+class Layer:
+    def __init__(self, folder: Path, tokens: Tokens) -> None:
+        self.key = folder.name
+        self.tags = Column(folder / "tags.arrow", "tag")
+        self.coverage = Coverage(*read_json(folder / "coverage.json"))
+        self._ids = tokens.ids
+
+    def stretches(self) -> Iterator[Stretch]:
+        """The whole text, cut where possible at punctuation, which no n-gram crosses."""
+        start, count = 0, len(self._ids)
+        while start < count:
+            stop = min(start + _STRETCH_TOKENS, count)
+            if stop < count:
+                marks = np.flatnonzero(self.tags.read(start + 1, stop) & (JOINED | INSIDE) == 0)
+                stop = start + 1 + int(marks[-1]) if len(marks) else stop
+            yield Stretch(self._ids.read(start, stop).astype(np.int64), self.tags.read(start, stop))
+            start = stop
+
+    def sample(self) -> Stretch:
+        """Evenly spaced parts of the text; all of a short one."""
+        count = len(self._ids)
+        step = max(_SAMPLE_PART_TOKENS, count // _SAMPLE_PARTS)
+        parts = [
+            (start, min(start + _SAMPLE_PART_TOKENS, count)) for start in range(0, count, step)
+        ]
+        return Stretch(
+            np.concatenate([self._ids.read(*part) for part in parts], dtype=np.int64),
+            np.concatenate([self.tags.read(*part) for part in parts]),
+        )
+
+
+def cached_layer(
+    tokens: Tokens,
+    spelling: Spelling,
+    what: str,
+    made_from: object,
+    load: Callable[[], Find],
+    words: Layer | None = None,
+    annotations: str | None = None,
+) -> Layer:
+    """The text is read again, since the token cache keeps neither case nor character offsets."""
+
+    def build(folder: Path) -> None:
+        find, coverage, reported = load(), Coverage(), time.monotonic()
+        logger.info("Finding the %s in %s", what, tokens.text.name)
+        with write_table(folder / "tags.arrow", tag="uint8") as table:
+            for batch in in_batches(tokens.text.passages(annotations), _BATCH_CHARACTERS):
+                texts, _, spans = zip(*batch, strict=True)
+                encoded = Encoded.from_texts(texts, spelling.encoder, spans)
+                if not len(encoded.ids):
+                    continue
+                part = (table.length, table.length + len(encoded.ids))
+                _require_unchanged(
+                    tokens,
+                    part[1] <= len(tokens.ids)
+                    and np.array_equal(encoded.ids, tokens.ids.read(*part)),
+                )
+                word_tags = words.tags.read(*part) if words else np.zeros(0, np.uint8)
+                tags = find(encoded, word_tags)
+                table.append(tag=tags)
+                coverage += Coverage.of(encoded, tags, word_tags)
+                if time.monotonic() - reported > _REPORT_SECONDS:
+                    logger.info("  %.1f%% done", 100 * table.length / len(tokens.ids))
+                    reported = time.monotonic()
+        _require_unchanged(tokens, coverage.tokens == len(tokens.ids))
+        write_json(folder / "coverage.json", astuple(coverage))
+
+    name = [tokens.key, what, made_from, words.key if words else None]
+    return Layer(cached("layers", name, build), tokens)
+
+
+def _require_unchanged(tokens: Tokens, unchanged: bool) -> None:
+    require(unchanged, f"{tokens.text.name} changed while it was being read. Run this again.")

@@ -1,0 +1,39 @@
+"""Passages: documents, with the long ones cut into parts of a bounded size."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pretrain.words.encoded import Span
+
+PASSAGE_CHARACTERS = 16_384
+
+_BATCH_PASSAGES = 10_000
+# In order of preference. A line end seldom lies inside a phrase.
+_CUTS = [re.compile(cut, re.DOTALL) for cut in (r".*\S(?=\n)", r".*\S(?=\s)", r".*[^\w\s]")]
+
+
+class Passage(NamedTuple):
+    """A document, or a part of a long one."""
+
+    text: str
+    starts_document: bool
+    annotations: tuple[Span, ...] = ()
+
+
+def cut(text: str) -> int:
+    """A place to split the text where tokenising the halves apart changes no token."""
+    return next((match.end() for pattern in _CUTS if (match := pattern.match(text))), len(text))
+
+
+def in_batches(passages: Iterable[Passage], characters: int) -> Iterator[list[Passage]]:
+    batch: list[Passage] = []
+    size = 0
+    for passage in passages:
+        batch.append(passage)
+        size += len(passage.text)
+        if size >= characters or len(batch) >= _BATCH_PASSAGES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,71 @@
+"""The same text under several strategies, as columns of tokens that line up."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from rich.cells import cell_len
+
+from pretrain.masking.corruption import Treatment
+from pretrain.masking.documents import JOINED, offsets
+from pretrain.reports.survey import TREATMENT_NAMES, Survey
+from pretrain.reports.terminal import printable
+from pretrain.words.spelling import Spelling
+
+# So that the treatments can be told apart without colour.
+MARKS = {"mask": "", "similar": "~", "random": "?", "kept": "="}
+
+
+class Cell(NamedTuple):
+    text: str
+    treatment: str = ""  # empty unless the token is a target
+
+
+class Column(NamedTuple):
+    cells: list[Cell]  # the original token, then what each strategy shows
+    joined: bool  # to the token before, in one word
+
+    @property
+    def width(self) -> int:
+        return max(cell_len(cell.text) for cell in self.cells)
+
+
+def examples(surveys: list[Survey], spelling: Spelling) -> Iterator[list[Column]]:
+    """The columns of each document that is shown."""
+    documents = surveys[0].documents
+    layers = [each.documents.tags["word"] for each in surveys if "word" in each.documents.tags]
+    joined = layers[0] & JOINED != 0 if layers else np.zeros(len(documents.tokens), dtype=bool)
+
+    def label(token_id: int) -> str:
+        return printable(spelling.label(token_id)).replace("\n", "\\n")
+
+    def cell(survey: Survey, index: int) -> Cell:
+        name = TREATMENT_NAMES.get(Treatment(survey.masked.treatments[index]), "")
+        return Cell(MARKS.get(name, "") + label(survey.masked.input_ids[index]), name)
+
+    for start, length in zip(offsets(documents.lengths), documents.lengths, strict=True):
+        yield [
+            Column(
+                [Cell(label(documents.tokens[index])), *(cell(each, index) for each in surveys)],
+                bool(joined[index]),
+            )
+            for index in range(start, start + length)
+        ]
+
+
+def wrapped(columns: list[Column], width: int) -> Iterator[list[Column]]:
+    """Lines of at most `width` terminal cells, broken between words where they allow it."""
+    line: list[Column] = []
+    for column in columns:
+        if line and sum(each.width + 1 for each in line) + column.width > width:
+            word = len(line)
+            if column.joined:
+                word = max(
+                    (i for i, each in enumerate(line) if i and not each.joined), default=word
+                )
+            if sum(each.width + 1 for each in line[word:]) + column.width > width:
+                word = len(line)
+            yield line[:word]
+            line = line[word:]
+        line.append(column)
+    yield line

@@ -1,0 +1,110 @@
+"""A strategy tried on real rows: what it is set to do, what it did, and examples."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pretrain.data.knowledge import PLURALS
+from pretrain.data.stream import MaskedRows
+from pretrain.masking.corruption import Treatment
+from pretrain.masking.documents import Documents, Ints
+from pretrain.masking.masker import Masked
+from pretrain.masking.statistics import Statistics
+from pretrain.masking.strategy import Strategy
+
+_MEASURED_SLOTS = 256_000
+_ROUNDED = {
+    "nearest": ", rounded in each document",
+    "up": ", rounded up in each document",
+    "stochastic": "",
+}
+TREATMENT_NAMES = {
+    Treatment.MASK: "mask",
+    Treatment.SIMILAR: "similar",
+    Treatment.RANDOM: "random",
+    Treatment.KEPT: "kept",
+}
+
+
+class Share(NamedTuple):
+    name: str
+    measured: float
+    configured: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    name: str
+    strategy: Strategy  # as in force at one moment of a run
+    statistics: Statistics
+    coverage: dict[str, str]
+    documents: Documents  # of the rows that are shown
+    masked: Masked
+
+    @property
+    def description(self) -> str:
+        strategy = self.strategy
+        kinds = [PLURALS[kind] for kind in strategy.layers[1:]]
+        if strategy.plain_words:
+            kinds.append("words" if strategy.layers else "tokens")
+        what = ", ".join(kinds[:-1]) + " and " * (len(kinds) > 1) + kinds[-1]
+        if (longest := len(strategy.span_weights)) > 1:
+            what = f"spans of 1-{longest} {what} (mean {strategy.mean_span:.2f} as drawn)"
+        how = "by coin tosses" if strategy.selection == "walk" else "up to a budget"
+        when = f"{strategy.copies} masks a row" if strategy.copies else "new masks each epoch"
+        return f"{what}, {how}; one treatment for each {strategy.corruption_per}; {when}"
+
+    @property
+    def configured_rate(self) -> str:
+        strategy = self.strategy
+        if (chance := strategy.start_probability) is not None:
+            span = strategy.mean_span
+            rate = chance * span / (1 + chance * (span + strategy.gap - 1))
+            return f"{rate:.1%} of long text, from a start probability of {chance:g}"
+        of_what = " of the units" if strategy.rate_of == "units" else ""
+        if not strategy.plain_words:
+            of_what = " of the " + " and ".join(PLURALS[kind] for kind in strategy.layers[1:])
+        cap = f", at most {strategy.max_targets} a document" if strategy.max_targets else ""
+        rounded = _ROUNDED[strategy.rounding] if strategy.selection != "walk" else ""
+        return f"{strategy.rate:.1%}{of_what}{rounded}{cap}"
+
+    @property
+    def corruption(self) -> list[Share]:
+        strategy = self.strategy
+        shares = [strategy.mask_share, strategy.similar_share, strategy.random_share]
+        configured = dict(zip(TREATMENT_NAMES, [*shares, max(0, 1 - sum(shares))], strict=True))
+        return [
+            Share(TREATMENT_NAMES[treatment], measured, configured[treatment])
+            for treatment, measured in self.statistics.treatments.items()
+            if measured or configured[treatment] > 1e-9
+        ]
+
+    @property
+    def mean_run(self) -> str:
+        words = self.statistics.mean_run_words
+        return f"{self.statistics.mean_run:.2f} tokens" + (f", {words:.2f} words" if words else "")
+
+
+def survey(name: str, rows: MaskedRows, coverage: dict[str, str], shown: Ints) -> list[Survey]:
+    """One for each stage of the strategy, measured on the rows from the first shown onwards."""
+    strategy = rows.masker.strategy
+    measured, _ = rows.documents(shown[0] + np.arange(_MEASURED_SLOTS // rows.packed.row_length))
+    documents, _ = rows.documents(shown)
+    return [
+        Survey(
+            name + label,
+            strategy.at(progress),
+            Statistics.of(measured, rows.masker(measured, progress)),
+            coverage,
+            documents,
+            rows.masker(documents, progress),
+        )
+        for label, progress in _moments(strategy).items()
+    ]
+
+
+def _moments(strategy: Strategy) -> dict[str, float]:
+    if (count := len(strategy.stages)) > 1:
+        return {f", stage {stage + 1}": (stage + 0.5) / count for stage in range(count)}
+    return {", first step": 0.0, ", last step": 1.0} if strategy.scheduled else {"": 0.0}

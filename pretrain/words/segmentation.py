@@ -1,0 +1,62 @@
+"""Words. They are found in the text and then mapped to tokens, so any tokenizer will do.
+
+A word is a run of letters and digits, a punctuation mark, or a Chinese word as jieba cuts it.
+A token that spans two words makes them one.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pretrain.masking.documents import INSIDE, JOINED, OPENING, Flags, Tags, offsets
+from pretrain.words.characters import HAN, PUNCTUATION, SPACE
+from pretrain.words.encoded import Encoded
+from pretrain.words.lists import DictionaryEntry
+from pretrain.words.spelling import Spelling
+
+
+class Segmenter:
+    def __init__(self, spelling: Spelling, dictionary: Sequence[DictionaryEntry] = ()) -> None:
+        self._spelling, self._dictionary = spelling, dictionary
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Segmenter, (self._spelling, self._dictionary)  # jieba cannot be pickled
+
+    def __call__(self, encoded: Encoded) -> Tags:
+        words = np.cumsum(self.word_starts(encoded))
+        reached = np.maximum.accumulate(words[encoded.stops - 1])
+        joined = self._spelling.continues[encoded.ids]
+        joined[1:] |= words[encoded.starts[1:]] <= reached[:-1]
+        joined[encoded.firsts] = False
+
+        letters = np.append(0, np.cumsum(encoded.kinds < PUNCTUATION))
+        spelt = letters[encoded.stops] > letters[encoded.starts]
+        spelt &= encoded.ids != self._spelling.unknown_id
+        tags: Tags = (joined * JOINED | spelt * INSIDE).astype(np.uint8)
+        tags[encoded.firsts] |= OPENING
+        return tags
+
+    def word_starts(self, encoded: Encoded) -> Flags:
+        """For each character. A space belongs to the word after it, as it does in most tokens."""
+        before, here = encoded.kinds[:-1], encoded.kinds[1:]
+        starts = (here >= PUNCTUATION) | (before == PUNCTUATION)
+        if (encoded.kinds == HAN).any():
+            cuts = np.zeros(len(encoded.text), dtype=bool)
+            cuts[offsets(np.fromiter(map(len, self.jieba.cut(encoded.text)), np.int64))] = True
+            starts |= cuts[1:] & ((before == HAN) | (here == HAN))
+        return np.append(True, starts & (before != SPACE))
+
+    @cached_property
+    def jieba(self) -> Any:
+        import rjieba  # only now: importing it loads a dictionary that English has no use for
+
+        if not self._dictionary:
+            return rjieba
+        jieba = rjieba.Jieba()
+        for entry in self._dictionary:
+            # An uncased tokenizer's ids spell T恤 in lower case.
+            for word in dict.fromkeys([entry.word, entry.word.lower()]):
+                jieba.add_word(word, entry.frequency, entry.tag)
+        return jieba
