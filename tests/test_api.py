@@ -72,7 +72,8 @@ def test_units_and_similar_words_on_plain_arrays():
     targets = Masker("entity", **PLAIN)(rows, word_ids=word_ids, span_ids=span_ids).labels != -100
     assert (targets[:, 1:-2] == targets[:, 2:-1]).all(axis=0).tolist() == [True, False, False, True]
 
-    masker = Masker("similar_word", similar_words=[[[10, 11], [20, 21]]], rate=1, **PLAIN)
+    every_word = {"rate": 1, "span_weights": [1]}
+    masker = Masker("similar_word", similar_words=[[[10, 11], [20, 21]]], **every_word, **PLAIN)
     shown = masker(rows, word_ids=word_ids).input_ids
     assert (shown[:, 1:3] == [20, 21]).all(axis=1).mean() == approx(0.8, abs=0.07)
     assert set(shown[:, 3]) == {12, 13, 14}

@@ -81,6 +81,9 @@ def _take_singly(sequence: Documents, costs: Ints, left: Ints) -> Flags:
     """In each round, every document takes units until the first that does not fit."""
     taken = np.zeros(len(costs), dtype=bool)
     waiting = _shuffled(sequence)
+    if costs.max(initial=1) == 1:  # then the first of each shuffle all fit
+        taken[waiting[sequence.positions < np.repeat(left, sequence.lengths)]] = True
+        return taken
     while left.any():
         waiting = waiting[costs[waiting] <= left[sequence.owners[waiting]]]
         if not len(waiting):

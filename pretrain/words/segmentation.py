@@ -44,7 +44,8 @@ class Segmenter:
         starts = (here >= PUNCTUATION) | (before == PUNCTUATION)
         if (encoded.kinds == HAN).any():
             cuts = np.zeros(len(encoded.text), dtype=bool)
-            cuts[offsets(np.fromiter(map(len, self.jieba.cut(encoded.text)), np.int64))] = True
+            words = self.jieba.cut(_capitals(encoded.text))
+            cuts[offsets(np.fromiter(map(len, words), np.int64))] = True
             starts |= cuts[1:] & ((before == HAN) | (here == HAN))
         return np.append(True, starts & (before != SPACE))
 
@@ -56,7 +57,11 @@ class Segmenter:
             return rjieba
         jieba = rjieba.Jieba()
         for entry in self._dictionary:
-            # An uncased tokenizer's ids spell T恤 in lower case.
-            for word in dict.fromkeys([entry.word, entry.word.lower()]):
+            for word in dict.fromkeys([entry.word, _capitals(entry.word)]):
                 jieba.add_word(word, entry.frequency, entry.tag)
         return jieba
+
+
+def _capitals(text: str) -> str:
+    """jieba knows T恤 and 卡拉OK only so. ASCII alone changes, which keeps every offset."""
+    return text.encode().upper().decode()

@@ -159,4 +159,4 @@ def test_useless_text_is_refused(tmp_path, text, message):
 
 def test_unknown_tokens_can_be_allowed(tmp_path):
     corpus = corpus_of(tmp_path, "w1 语言模", max_unknown_share=1)
-    assert corpus.unknown_share(corpus.train) == 0.75
+    assert corpus.train.unknown_share(corpus.tokenizer) == 0.75

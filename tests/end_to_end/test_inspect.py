@@ -118,12 +118,20 @@ def test_strategies_line_up_under_the_same_chinese_text(pretrain, tokenizer, fam
     lines = pretrain("inspect", *asked, "masking.rate=0.3", "rows=1").out.splitlines()
     blocks = [lines[i : i + 4] for i, line in enumerate(lines) if line.startswith("text ")]
     assert blocks and "set to 30.0%" in "".join(lines)
+
+    def characters(line):
+        found = re.finditer(r"[一-龥]|\\x..", line)  # a byte-level token can be part of a character
+        return {cell_len(line[: match.start()]): match[0] for match in found}
+
+    compared = 0
     for original, *others in blocks:
         assert [line.split()[0] for line in others] == ["dynamic", "whole_word", "span"]
-        words = {cell_len(original[: m.start()]) for m in re.finditer(r"(?<= )\S", original)}
         for line in others:
             assert cell_len(line) <= 80
-            assert words <= {cell_len(line[: m.start()]) for m in re.finditer(r"(?<= )\S", line)}
+            unchanged = characters(re.sub(r"[?=]\S+", lambda m: " " * cell_len(m[0]), line))
+            assert unchanged.items() <= characters(original).items()
+            compared += len(unchanged)
+    assert compared > 10
 
 
 def test_the_report_measures_rate_runs_and_corruption(pretrain, corpus_file):

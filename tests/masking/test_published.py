@@ -221,7 +221,7 @@ def test_macbert_replaces_a_word_whole_by_one_of_its_own_length():
     documents = replace(documents, tokens=np.tile(np.arange(10, 17), 300), tags={"word": words})
     groups = [[[10, 11], [20, 21], [30, 31], [40]], [[12], [50, 51]], [[13], [60]]]
     shown, _, treated = masked(
-        preset("similar_word", rate=1, similar_share=1, random_share=0),
+        preset("similar_word", rate=1, span_weights=[1], similar_share=1, random_share=0),
         documents,
         thesaurus=Thesaurus.from_groups(groups),
         words=Words.of([[70], [80, 81, 82]]),

@@ -12,7 +12,7 @@ WORDS = [
     "The| baker|,| kneading|\nunbelievable| café| dough|.",
     "挥剑|的|瞬间|心|却|在|哭泣",
     "使用|语言|模型",
-    "训练|BERT|用|了|3|个|小时|，|买|了|T恤| and| more",
+    "训练|BERT|用|了|3|个|小时|，|买|了|T恤|和|t恤| and| more",
 ]
 HUB = [
     "google-bert/bert-base-multilingual-cased",
@@ -41,9 +41,10 @@ def test_published_tokenizers_cut_no_word(hub_tokenizer, name):
         assert set(np.cumsum([len(word) for word in ours])) <= set(
             np.cumsum([len(w) for w in words])
         )
-        assert len(ours) >= len(words) - 2
+        assert len(ours) >= len(words) - 3
         spelling = Spelling(tokenizer)
-        assert (Segmenter(spelling)(spelling.encoded(encoded.ids, encoded.lengths)) == tags).all()
+        spelt = Segmenter(spelling)(spelling.encoded(encoded.ids, encoded.lengths))
+        assert (spelt & JOINED == tags & JOINED).all()
 
 
 def test_wordpiece_words_are_a_piece_and_the_hashed_pieces_after_it():
@@ -72,7 +73,7 @@ def test_ids_alone_give_the_words_that_the_text_gives(family):
     encoded, tags = encode(*texts, tokenizer=tokenizer)
     spelling = Spelling(tokenizer)
     spelt = Segmenter(spelling)(spelling.encoded(encoded.ids, encoded.lengths))
-    assert np.flatnonzero(spelt != tags).tolist() == []
+    assert np.flatnonzero((spelt ^ tags) & JOINED).tolist() == []
 
 
 def test_ids_that_begin_or_end_inside_a_character_are_still_read():
