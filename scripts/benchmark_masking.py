@@ -61,14 +61,16 @@ def collator_work(corpus: Corpus) -> dict[str, Work]:
         THEIRS: DataCollatorForLanguageModeling(corpus.tokenizer),
         "MaskingCollator, dynamic": MaskingCollator(corpus.tokenizer, "dynamic"),
     }
-    work = {name: [partial(call, batch) for batch in batches] for name, call in collators.items()}
+    work: dict[str, Work] = {
+        name: [partial(call, batch) for batch in batches] for name, call in collators.items()
+    }
     theirs = DataCollatorForLanguageModeling(corpus.tokenizer)
     tensors = torch.tensor([[row["input_ids"] for row in batch] for batch in batches])
     special = torch.tensor(marks["special_tokens_mask"]).expand(ROWS, -1)
     work[f"{THEIRS}, masking alone"] = [
         partial(lambda ids: theirs.torch_mask_tokens(ids.clone(), special), ids) for ids in tensors
     ]
-    return dict(work)  # type: ignore[arg-type]
+    return work
 
 
 def measure(contenders: dict[str, Work]) -> dict[str, list[float]]:
