@@ -3,7 +3,8 @@
 FROM mambaorg/micromamba:2
 
 ARG DEVICE=cpu
-USER $MAMBA_USER
+# The base image's mambauser, by number, so that a cluster can tell that it is not root.
+USER 57439
 ENV PATH=/opt/conda/bin:$PATH
 
 # conda-forge has a CPU-only torch. The one that pip installs on Linux brings CUDA with it.
@@ -23,9 +24,9 @@ COPY --chown=$MAMBA_USER:$MAMBA_USER pretrain /tmp/pretrain/pretrain
 RUN python -m pip install --no-cache-dir --constraint /tmp/pretrain/constraints.txt /tmp/pretrain
 
 # Runs and caches go under the working folder, so one mount keeps them all, for any --user.
-USER root
+USER 0
 RUN install -d -m 1777 /workspace
-USER $MAMBA_USER
+USER 57439
 WORKDIR /workspace
 ENV HOME=/workspace USER=pretrain
 
