@@ -133,6 +133,9 @@ class LoopSettings:
     max_grad_norm: float = 1.0
     precision: str = _operational("auto")
     micro_batch_size: int = _operational(32)
+    gradient_checkpointing: bool = _operational(False)
+    compile: bool = _operational(False)
+    attention: str = _operational("dense")
     workers: int = _operational(0)
     log_every: int = _operational(20)
     eval_every: int = _operational(250)
@@ -147,7 +150,8 @@ class LoopSettings:
         _require_at_least(1, "train", self, "keep_checkpoints", "stop_after")
         _require_at_least(0, "train", self, "learning_rate", "weight_decay", "max_grad_norm")
         _require_at_least(0, "train", self, "workers", "warmup_share", "decay_share")
-        require_choice("train.precision", self.precision, ("auto", "fp32", "bf16", "fp16"))
+        require_choice("train.precision", self.precision, ("auto", "fp32", "tf32", "bf16", "fp16"))
+        require_choice("train.attention", self.attention, ("dense", "varlen"))
         require(
             max(self.warmup_share, self.decay_share) <= 1,
             f"train.warmup_share ({self.warmup_share}) and train.decay_share ({self.decay_share}) "

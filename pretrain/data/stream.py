@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from pretrain.data.packing import PackedRows
 from pretrain.data.tables import Column
 from pretrain.masking.documents import Documents, Ints
 from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.model.batch import Batch, as_batch
 from pretrain.objectives.mlm import PADDING_DOCUMENT, STRUCTURE_TOKENS, Rows, mlm_rows
 from pretrain.seeding import derive, key, permute
-
-Batch = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,6 @@ def progress_at(step: int, last_step: int) -> float:
     return (step - 1) / max(1, last_step - 1)
 
 
-def as_batch(rows: Rows) -> Batch:
-    return {name: torch.from_numpy(array) for name, array in rows.items()}
-
-
 class Share(NamedTuple):
     """One process's part of an optimiser step."""
 
@@ -76,6 +71,17 @@ class StepStream(IterableDataset[Share]):
         worker = get_worker_info()
         for step in self.steps[worker.id :: worker.num_workers] if worker else self.steps:
             yield self._share(step)
+
+    def loader(self, workers: int, device: torch.device) -> Iterator[Share]:
+        """Not for accelerate to prepare: the stream shards itself, and would be sharded twice."""
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            num_workers=workers,
+            pin_memory=device.type == "cuda",
+            generator=torch.Generator(),  # or it would draw from the one that dropout uses
+        )
+        return iter(loader)
 
     def _share(self, step: int) -> Share:
         numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)

@@ -1,15 +1,46 @@
-"""Who sees whom."""
+"""Who sees whom, and the kernels that carry it out."""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from pretrain.model.batch import Batch
+from pretrain.model.dropout import dropout
 
 
-def attention_bias(document_ids: Tensor, dtype: torch.dtype) -> Tensor:
-    """[rows, 1, slots, slots]: a slot sees the slots of its own document.
+def attention_bias(batch: Batch, dtype: torch.dtype, slots: Tensor | None = None) -> Tensor | None:
+    """[rows, 1, slots, all slots]: a slot sees those of its own document. None if it sees all.
 
     Additive, because that is the one form that every attention kernel in transformers reads
     correctly. Padding is a document of its own, so no slot is left seeing nothing.
     """
-    hidden = document_ids[:, None, :, None] != document_ids[:, None, None, :]
+    if "document_ids" not in batch:
+        return None
+
+    def of_seer(name: str) -> Tensor:
+        return (batch[name] if slots is None else batch[name].gather(1, slots))[:, None, :, None]
+
+    hidden = of_seer("document_ids") != batch["document_ids"][:, None, None, :]
     bias = torch.zeros(hidden.shape, dtype=dtype, device=hidden.device)
     return bias.masked_fill_(hidden, torch.finfo(dtype).min)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
+    """All are [rows, slots, heads, head width]. `rate` is that of dropout."""
+    query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
+    if rate and query.device.type == "cpu":
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT
+        mixed = dropout((scores if bias is None else scores + bias).softmax(dim=-1), rate) @ value
+    else:
+        mixed = scaled_dot_product_attention(query, key, value, bias, rate)
+    return mixed.transpose(1, 2)
+
+
+def attend_by_document(query: Tensor, key: Tensor, value: Tensor, starts: Tensor) -> Tensor:
+    """Flash attention over each document alone, with no mask. For a GPU in half precision."""
+    from torch.nn.attention.varlen import varlen_attn
+
+    longest = query.shape[1]
+    flat = (tensor.flatten(0, 1) for tensor in (query, key, value))
+    mixed: Tensor = varlen_attn(*flat, starts, starts, longest, longest)  # type: ignore[assignment, arg-type, call-arg]
+    return mixed.view(query.shape)

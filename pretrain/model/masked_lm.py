@@ -1,42 +1,35 @@
-"""The training loss: a stock BERT's, with the prediction head run on targets only."""
+"""The training loss: a stock BERT's, by a quicker way."""
 
-from typing import NamedTuple
+from typing import Any
 
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
-from transformers import BertForMaskedLM
 
-from pretrain.masking.masker import IGNORED
-from pretrain.model.attention import attention_bias
-
-
-class Outcome(NamedTuple):
-    """Sums over the targets, not means: the loop divides by the count across all ranks."""
-
-    loss: Tensor
-    correct: Tensor
+from pretrain.model.batch import Batch
+from pretrain.model.encoder import Encoder, Kernels
+from pretrain.model.parts import parts_of
+from pretrain.model.vocabulary_loss import vocabulary_loss
 
 
 class MaskedLM(nn.Module):
-    def __init__(self, stock: BertForMaskedLM) -> None:
+    def __init__(self, stock: Any, kernels: Kernels | None = None) -> None:
         super().__init__()
         self.stock = stock
+        self._parts = parts_of(stock)
+        self._encode = Encoder(self._parts, kernels or Kernels())
 
-    def forward(self, batch: dict[str, Tensor]) -> Outcome:
-        # Without targets the sum is a zero that still reaches every parameter, as DDP needs.
-        logits = self.target_logits(batch)
-        answers = batch["labels"][batch["labels"] != IGNORED]
-        return Outcome(
-            loss=cross_entropy(logits.float(), answers, reduction="sum"),
-            correct=(logits.detach().max(dim=-1).indices == answers).sum(),
-        )
+    def forward(self, batch: Batch) -> Tensor:
+        """[2]: the loss and the right guesses, summed: the learner divides by the global count.
 
-    def target_logits(self, batch: dict[str, Tensor]) -> Tensor:
+        Without targets the loss is a zero that still reaches every parameter, as DDP needs.
+        """
+        decoder = self._parts.decoder
+        return vocabulary_loss(self._states(batch), decoder.weight, decoder.bias, batch["answers"])
+
+    def target_logits(self, batch: Batch) -> Tensor:
         """[targets, vocabulary], in reading order."""
-        states = self.stock.bert(
-            input_ids=batch["input_ids"],
-            position_ids=batch["position_ids"],
-            attention_mask=attention_bias(batch["document_ids"], self.stock.dtype),
-        ).last_hidden_state
-        logits: Tensor = self.stock.cls(states[batch["labels"] != IGNORED])
+        logits: Tensor = self._parts.decoder(self._states(batch))
         return logits
+
+    def _states(self, batch: Batch) -> Tensor:
+        rate = self.stock.config.hidden_dropout_prob if self.training else 0.0
+        return self._parts.transform(self._encode(batch, rate))

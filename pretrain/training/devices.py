@@ -20,12 +20,16 @@ def start_accelerator(precision: str) -> Accelerator:
     on_gpu = (
         torch.cuda.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
     )
+    if on_gpu:
+        torch.set_float32_matmul_precision("highest" if precision == "fp32" else "high")
     accelerator = Accelerator(
         # Without this, processes on a machine with no GPU each believe that they are alone.
         cpu=not on_gpu,
         mixed_precision=_mixed_precision(precision, on_gpu),
         # The buffers are constants, and ranks may differ in their number of forward passes.
-        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
+        kwargs_handlers=[
+            DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True)
+        ],
     )
     launched = int(os.environ.get("WORLD_SIZE", "1"))
     require(
@@ -34,6 +38,11 @@ def start_accelerator(precision: str) -> Accelerator:
         "Launch with a file from conf/accelerate/.",
     )
     return accelerator
+
+
+def compute_dtype(accelerator: Accelerator) -> torch.dtype:
+    halves = {"bf16": torch.bfloat16, "fp16": torch.float16}
+    return halves.get(accelerator.mixed_precision, torch.float32)
 
 
 def _mixed_precision(precision: str, on_gpu: bool) -> str:

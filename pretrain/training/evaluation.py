@@ -7,9 +7,10 @@ import torch
 from accelerate.utils import send_to_device
 
 from pretrain.data.corpus import Corpus
-from pretrain.data.stream import Batch, MaskedRows, as_batch
-from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.data.stream import MaskedRows
+from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
+from pretrain.model.batch import Batch, as_batch
 from pretrain.reports.blanks import FilledBlank, filled_blank
 from pretrain.seeding import key
 from pretrain.settings import LoopSettings
@@ -49,12 +50,10 @@ class Evaluator:
         firsts = range(0, self.row_count, self._batch_size)
         for first in firsts[accelerator.process_index :: accelerator.num_processes]:
             batch = self._batch(first, self._batch_size)
-            answers = batch["labels"][batch["labels"] != IGNORED]
+            answers = batch["answers"]
             outcome = learner.model(send_to_device(batch, accelerator.device))
             guessing = -self._log_prior[answers].sum()
-            sums += torch.tensor(
-                [*map(float, (*outcome, guessing)), len(answers)], dtype=sums.dtype
-            )
+            sums += torch.tensor([*outcome.tolist(), guessing, len(answers)], dtype=sums.dtype)
         loss, correct, unigram_loss, targets = learner.sum_over_ranks(sums).tolist()
         return Score(loss / targets, correct / targets, unigram_loss / targets, int(targets))
 
@@ -64,10 +63,11 @@ class Evaluator:
         learner.model.eval()
         blanks = []
         for row in range(min(_SAMPLE_ROWS, self.row_count)):
-            batch = self._batch(row, 1)
+            rows = self._rows.read(np.array([row]))
+            batch = as_batch(rows)
             logits = learner.model.target_logits(send_to_device(batch, learner.accelerator.device))
             guesses = logits[:, : len(self._tokenizer)].topk(3).indices.cpu().numpy()
-            arrays = {name: tensor[0].numpy() for name, tensor in batch.items()}
+            arrays = {name: array[0] for name, array in rows.items()}
             blanks.append(filled_blank(arrays, guesses, self._tokenizer))
         return blanks
 

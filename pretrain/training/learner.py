@@ -1,67 +1,83 @@
 """One optimiser step, which comes out the same however its rows are divided."""
 
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 from torch import Tensor
-from transformers import BertForMaskedLM
 
 from pretrain.data.stream import Share
+from pretrain.errors import require
+from pretrain.model.encoder import Kernels
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.seeding import key
 from pretrain.settings import LoopSettings
+from pretrain.training.allocator import keep_freed_memory
+from pretrain.training.devices import compute_dtype
 from pretrain.training.optimiser import learning_rate, make_optimiser
 from pretrain.training.tally import Tally
 
 
 class Learner:
     def __init__(
-        self, stock: BertForMaskedLM, settings: LoopSettings, seed: int, accelerator: Accelerator
+        self, stock: Any, settings: LoopSettings, seed: int, accelerator: Accelerator
     ) -> None:
         self.accelerator = accelerator
-        self.model = MaskedLM(stock).to(accelerator.device)
+        if accelerator.device.type == "cpu":
+            keep_freed_memory()
+        self.model = MaskedLM(stock, _kernels(stock, settings, accelerator)).to(accelerator.device)
         self._synchronised, self.optimiser = accelerator.prepare(
             self.model, make_optimiser(stock, settings)
         )
+        self._parameters = list(self.model.parameters())
         self._settings = settings
         self._seed = seed
 
-    def step(self, share: Share) -> tuple[Tally, float]:
-        """Returns the step's totals over all ranks, and the gradient's norm before clipping."""
-        tally = self.accumulate_gradients(share)
+    def step(self, share: Share) -> Tensor:
+        """Returns this rank's record of the step, for `read`. Nothing here waits for the device."""
+        sums = self.accumulate_gradients(share)
         limit = self._settings.max_grad_norm or torch.inf
-        norm = self.accelerator.clip_grad_norm_(self.model.parameters(), limit)
+        norm = self.accelerator.clip_grad_norm_(self._parameters, limit)
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate(share.step, self._settings)
         self.optimiser.step()
         self.optimiser.zero_grad()
-        return tally, float(norm)
+        return torch.cat([sums, norm.double()[None] / self.accelerator.num_processes])
 
-    def accumulate_gradients(self, share: Share) -> Tally:
+    def read(self, records: list[Tensor]) -> list[tuple[Tally, float]]:
+        """Each step's totals over all ranks, and its gradient's norm before clipping."""
+        totals = self.sum_over_ranks(torch.stack(records)).tolist()
+        return [(Tally(*sums), norm) for *sums, norm in totals]
+
+    def accumulate_gradients(self, share: Share) -> Tensor:
         """The gradient of the loss summed over every rank's targets and divided by their count."""
         accelerator = self.accelerator
-        self.model.train()
-        counts = self.sum_over_ranks([share.targets, share.content_tokens, share.tokens])
+        if not self.model.training:
+            self.model.train()
+        counts = self._on_device([share.targets, share.content_tokens, share.tokens])
         # DDP averages over ranks and accelerate over its accumulation steps: undo both.
         averaged_over = accelerator.num_processes * accelerator.gradient_accumulation_steps
-        weight = (averaged_over / counts[0].clamp(min=1)).float()
-        sums = torch.zeros(2, dtype=torch.float64, device=accelerator.device)
+        weight = (averaged_over / self.sum_over_ranks(counts)[0].clamp(min=1)).float()
+        sums = counts.new_zeros(2)
         for index, batch in enumerate(share.micro_batches):
             self._seed_dropout(share.step, index)
             last = index == len(share.micro_batches) - 1
             with nullcontext() if last else accelerator.no_sync(self._synchronised):
-                outcome = self._synchronised(send_to_device(batch, accelerator.device))
-                accelerator.backward(outcome.loss * weight)
-            sums[0] += outcome.loss.detach()
-            sums[1] += outcome.correct
-        return Tally(*self.sum_over_ranks(sums).tolist(), *counts.tolist())
+                outcome = self._synchronised(
+                    send_to_device(batch, accelerator.device, non_blocking=True)
+                )
+                accelerator.backward(outcome[0] * weight)
+            sums += outcome.detach()
+        return torch.cat([sums, counts])
 
-    def sum_over_ranks(self, values: Tensor | list[int]) -> Tensor:
-        tensor = torch.as_tensor(values, dtype=torch.float64, device=self.accelerator.device)
-        total: Tensor = self.accelerator.reduce(tensor, "sum")
+    def sum_over_ranks(self, values: Tensor) -> Tensor:
+        total: Tensor = self.accelerator.reduce(values.to(self.accelerator.device), "sum")
         return total
+
+    def _on_device(self, values: list[int]) -> Tensor:
+        return torch.tensor(values).double().to(self.accelerator.device, non_blocking=True)
 
     def _seed_dropout(self, step: int, micro_batch: int) -> None:
         """Keyed, so that a checkpoint needs no generator state."""
@@ -70,3 +86,14 @@ class Learner:
             torch.cuda.manual_seed(seed)
         else:
             torch.default_generator.manual_seed(seed)
+
+
+def _kernels(stock: Any, settings: LoopSettings, accelerator: Accelerator) -> Kernels:
+    by_document = settings.attention == "varlen"
+    require(
+        not by_document
+        or (compute_dtype(accelerator).itemsize == 2 and not stock.config.hidden_dropout_prob),
+        "train.attention=varlen needs a GPU, bf16 or fp16, and model.dropout=0. "
+        "Set train.attention=dense.",
+    )
+    return Kernels(settings.compile, settings.gradient_checkpointing, by_document)

@@ -1,17 +1,10 @@
 """The training loop."""
 
-import math
-import time
-from dataclasses import replace
-
-import torch
-from torch.utils.data import DataLoader
-
 from pretrain.data.stream import StepStream
-from pretrain.errors import require
 from pretrain.settings import LoopSettings
 from pretrain.training.evaluation import Evaluator, Score
 from pretrain.training.learner import Learner
+from pretrain.training.meter import Meter
 from pretrain.training.metrics_file import Metrics
 from pretrain.training.optimiser import learning_rate
 from pretrain.training.recorder import Recorder
@@ -27,49 +20,38 @@ def run_steps(
     settings: LoopSettings,
 ) -> Score | None:
     """Take the stream's steps, and return the last score. Only rank 0 has a recorder."""
-    # Not prepared by accelerate: the stream shards itself, and would be sharded twice.
-    loader = DataLoader(
-        stream,
-        batch_size=None,
-        num_workers=settings.workers,
-        pin_memory=learner.accelerator.device.type == "cuda",
-        generator=torch.Generator(),
-    )
     score = None
     if progress.step == 0:
         score = evaluator.score(learner)
         if recorder:
             recorder.log({"step": 0, **_eval_metrics(score)})
 
-    started = time.perf_counter()
-    for share in loader:
+    meter = Meter(learner, stream.rows.packed.row_length)
+    for share in stream.loader(settings.workers, learner.accelerator.device):
         step, last = share.step, share.step == settings.steps
-        tally, gradient_norm = learner.step(share)
-        # fp16's loss scaler overflows on purpose now and then, and skips that step.
-        require(
-            math.isfinite(tally.loss + (0 if learner.accelerator.scaler else gradient_norm)),
-            f"The loss or its gradient is not finite at step {step}. Lower train.learning_rate "
-            f"(now {settings.learning_rate}). Earlier checkpoints are untouched.",
-        )
-        tally = replace(tally, seconds=time.perf_counter() - started)
-        progress.step = step
-        progress.total += tally
-        progress.unlogged += tally
-
-        metrics: Metrics = {}
-        if last or step % settings.log_every == 0:
-            metrics |= _train_metrics(progress, gradient_norm, learning_rate(step, settings))
-            progress.unlogged = Tally()
-        if last or step % settings.eval_every == 0:
-            score = evaluator.score(learner)
-            metrics |= _eval_metrics(score)
+        meter.note(learner.step(share))
         if recorder:
             recorder.bar.advance(step)
-            if metrics:
-                recorder.log({"step": step, **metrics})
-            if step == stream.steps[-1] or step % settings.save_every == 0:
-                recorder.save(learner, progress)
-        started = time.perf_counter()
+        logs = last or step % settings.log_every == 0
+        scores = last or step % settings.eval_every == 0
+        saves = step == stream.steps[-1] or step % settings.save_every == 0
+        if not (logs or scores or saves or meter.overdue):
+            continue
+
+        gradient_norm = meter.update(progress)
+        metrics: Metrics = {}
+        if logs:
+            metrics |= _train_metrics(progress, gradient_norm, learning_rate(step, settings))
+            metrics["train/utilisation"] = meter.utilisation(progress.unlogged)
+            progress.unlogged = Tally()
+        if scores:
+            score = evaluator.score(learner)
+            metrics |= _eval_metrics(score)
+        if recorder and metrics:
+            recorder.log({"step": step, **metrics})
+        if recorder and saves:
+            recorder.save(learner, progress)
+        meter.restart()
     return score
 
 

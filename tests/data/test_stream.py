@@ -10,6 +10,8 @@ from pretrain.settings import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text
 from tests.support import preset
 
+SLOTS = ("input_ids", "labels", "position_ids")
+
 
 def masked_rows(corpus, seed=0, masking="ngram"):
     return MaskedRows(corpus.train.rows, DocumentMasker(preset(masking), corpus.vocabulary), seed)
@@ -34,7 +36,7 @@ def gather(rows, steps, world_size=1, workers=0, batch_size=7, micro_batch_size=
         for batch in share.micro_batches
     ]
     assert max(len(batch["labels"]) for batch in batches) <= micro_batch_size
-    return {name: torch.cat([batch[name] for batch in batches]).numpy() for name in batches[0]}
+    return {name: torch.cat([batch[name] for batch in batches]).numpy() for name in SLOTS}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*")

@@ -3,48 +3,54 @@ import math
 
 import pytest
 import torch
-from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
+from pretrain.model import vocabulary_loss
+from pretrain.model.batch import as_batch
+from pretrain.model.dropout import dropout
+from pretrain.model.encoder import Kernels
 from pretrain.model.masked_lm import MaskedLM
-from tests.model.support import batch_of, stock_model
+from tests.model.support import batch_of, rows_of, stock_model, unpacked, without_targets
+
+PACKED = [[3, 9, 12], [30], [1, 4]]
 
 
-def unpacked(batch):
-    """The same documents as plain transformers takes them: one a row, padded."""
-    ids, labels = [], []
-    for row, documents in enumerate(batch["document_ids"]):
-        for document in range(documents.max() + 1):
-            ids.append(batch["input_ids"][row, documents == document])
-            labels.append(batch["labels"][row, documents == document])
-    input_ids = pad_sequence(ids, batch_first=True)
-    return {
-        "input_ids": input_ids,
-        "attention_mask": input_ids != 0,
-        "labels": pad_sequence(labels, batch_first=True, padding_value=-100),
-    }
+def gradients(model):
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 
 
-@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+@pytest.mark.parametrize("in_pieces", [False, True])
+@pytest.mark.parametrize("layers", [1, 3])
 @pytest.mark.parametrize("initialisation", ["local", "stock"])
-@pytest.mark.parametrize("rows", [[[30], [30]], [[3, 9, 12], [30], [1, 4]]])
-def test_loss_and_gradients_are_those_of_stock_bert(attention, initialisation, rows):
-    ours = stock_model(initialisation=initialisation).double()
+@pytest.mark.parametrize("lengths", [[[30], [30]], PACKED])
+def test_loss_and_gradients_are_those_of_stock_bert(
+    monkeypatch, in_pieces, layers, initialisation, lengths
+):
+    if in_pieces:
+        monkeypatch.setitem(vocabulary_loss._CHUNK_LOGITS, "cpu", 1000)
+        monkeypatch.setattr(vocabulary_loss, "_CPU_SLICE", 64)
+    ours = stock_model(initialisation=initialisation, layers=layers).double()
     theirs = copy.deepcopy(ours)
-    ours.set_attn_implementation(attention)
-    batch = batch_of(rows)
-    plain = unpacked(batch)
+    rows = rows_of(lengths)
+    rows["labels"][0, 2] = 199  # the local initialisation's likeliest token
+    plain = unpacked(rows)
 
-    outcome = MaskedLM(ours)(batch)
-    loss = outcome.loss / (batch["labels"] != -100).sum()
+    loss, correct = MaskedLM(ours)(as_batch(rows))
+    loss = loss / (rows["labels"] != -100).sum()
     expected = theirs(**plain)
     loss.backward()
     expected.loss.backward()
 
     assert loss.item() == pytest.approx(expected.loss.item(), abs=1e-6)
-    assert outcome.correct == (expected.logits.argmax(-1) == plain["labels"]).sum()
+    assert correct == (expected.logits.argmax(-1) == plain["labels"]).sum()
     for (name, mine), stock in zip(ours.named_parameters(), theirs.parameters(), strict=True):
         assert_close(mine.grad, stock.grad, rtol=1e-5, atol=1e-7, msg=name)
+
+
+def test_right_guesses_are_counted_and_a_hopeless_target_has_its_exact_loss():
+    states = torch.tensor([[1.0, 0], [0, 1], [0, 500]])
+    sums = vocabulary_loss.vocabulary_loss(states, torch.eye(2), None, torch.tensor([0, 1, 0]))
+    assert sums.tolist() == pytest.approx([2 * math.log(1 + 1 / math.e) + 500, 2])
 
 
 def test_a_document_sees_itself_and_not_its_neighbour():
@@ -57,25 +63,81 @@ def test_a_document_sees_itself_and_not_its_neighbour():
     assert torch.equal(before[3:], after[3:])
 
 
+def test_only_packed_rows_are_given_a_mask_and_their_documents_starts():
+    assert "document_ids" not in batch_of([[30], [30]])
+    assert batch_of(PACKED)["document_starts"].tolist() == [0, 5, 16, 30, 32, 64, 67, 73, 96]
+
+
 def test_no_targets_give_zero_loss_and_a_gradient_for_every_parameter():
     model = MaskedLM(stock_model())
-    batch = batch_of([[10]])
-    batch["labels"].fill_(-100)
-    loss = model(batch).loss
+    loss = model(as_batch(without_targets(rows_of([[10]]))))[0]
     loss.backward()
     assert loss == 0
-    assert all((parameter.grad == 0).all() for parameter in model.parameters())
+    assert (gradients(model) == 0).all()
 
 
-def test_the_loss_stays_float32_under_autocast():
-    model, batch = MaskedLM(stock_model()), batch_of([[3, 9, 12], [5]])
-    with torch.autocast("cpu", dtype=torch.bfloat16):
-        loss = model(batch).loss
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_under_autocast_the_loss_is_float32_and_as_near_as_stock_bert(dtype):
+    exact, theirs, ours = (stock_model() for _ in range(3))
+    rows = rows_of(PACKED)
+    expected = exact(**unpacked(rows)).loss
+    with torch.autocast("cpu", dtype=dtype):
+        loss = MaskedLM(ours)(as_batch(rows))[0] / (rows["labels"] != -100).sum()
+        stock_loss = theirs(**unpacked(rows)).loss
+    for each in (expected, loss, stock_loss):
+        each.backward()
     assert loss.dtype == torch.float32
-    assert loss.item() == pytest.approx(model(batch).loss.item(), rel=0.01)
+    assert loss.item() == pytest.approx(expected.item(), rel=0.005)
+    error, stock_error = ((gradients(each) - gradients(exact)).norm() for each in (ours, theirs))
+    assert 0 < error < 2 * stock_error
+
+
+def test_gradient_checkpointing_keeps_less_and_changes_nothing_with_dropout_on():
+    results = []
+    for recompute in (False, True):
+        model = MaskedLM(stock_model(layers=4, dropout=0.2), Kernels(recompute=recompute))
+        kept = []
+        torch.manual_seed(0)
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda tensor, kept=kept: kept.append(tensor.numel()) or tensor, lambda tensor: tensor
+        ):
+            loss = model(batch_of(PACKED))[0]
+        loss.backward()
+        results.append((gradients(model), sum(kept)))
+    assert torch.equal(results[0][0], results[1][0])
+    assert results[1][1] < results[0][1] / 2
+
+
+def test_a_compiled_model_agrees_and_is_not_compiled_again_for_other_targets():
+    plain, compiled = MaskedLM(stock_model()), MaskedLM(stock_model(), Kernels(compile=True))
+    # The graph is traced as on a GPU, and run without the C++ compiler, which takes a minute.
+    with torch.compiler.set_stance(force_backend="aot_eager"):
+        compiled(batch_of([[5], [6], [7]]))
+        with torch._dynamo.config.patch(error_on_recompile=True):
+            for model in (plain, compiled):
+                model(batch_of(PACKED))[0].backward()
+    assert_close(gradients(compiled), gradients(plain))
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(1001, 399), 0.1)
+    assert (dropped == 0).float().mean(dim=0).sub(0.1).abs().max() < 0.04
+    assert (dropped == 0).float().mean() == pytest.approx(0.1, abs=0.002)
+    assert dropped.mean() == pytest.approx(1, abs=0.002)
+
+
+def test_with_dropout_the_logits_vary_as_much_as_stock_berts():
+    stock, rows = stock_model(dropout=0.1), rows_of([[30]])
+    many = {name: array.repeat(400, axis=0) for name, array in rows.items()}
+    torch.manual_seed(0)
+    with torch.no_grad():
+        ours = MaskedLM(stock).target_logits(as_batch(many))
+        theirs = stock(**unpacked(many)).logits[torch.from_numpy(many["labels"] != -100)]
+    spread, expected = (each.view(400, -1).std(dim=0).mean().item() for each in (ours, theirs))
+    assert spread == pytest.approx(expected, rel=0.02)
 
 
 def test_an_untrained_stock_model_scores_the_log_of_the_vocabulary_size():
-    batch = batch_of([[30]] * 20)
-    loss = MaskedLM(stock_model(initialisation="stock"))(batch).loss / 180
+    loss = MaskedLM(stock_model(initialisation="stock"))(batch_of([[30]] * 20))[0] / 180
     assert loss.item() == pytest.approx(math.log(200), abs=0.05)

@@ -2,11 +2,12 @@ import pytest
 from torch.testing import assert_close
 
 from pretrain.data.stream import Share
+from pretrain.model.batch import as_batch
 from pretrain.settings import LoopSettings
 from pretrain.training.devices import start_accelerator
 from pretrain.training.learner import Learner
 from pretrain.training.optimiser import learning_rate
-from tests.model.support import batch_of, stock_model
+from tests.model.support import batch_of, rows_of, stock_model, without_targets
 
 SETTINGS = LoopSettings(
     steps=10, batch_size=2, learning_rate=1.0, warmup_share=0.4, decay_share=0.4
@@ -25,8 +26,9 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
     batch = batch_of([[3], [30]])
     assert (batch["labels"] != -100).sum(dim=1).tolist() == [1, 9]
     whole, halves = learner(), learner()
-    (whole.model(batch).loss / 10).backward()
-    rows = [{name: tensor[[row]] for name, tensor in batch.items()} for row in (0, 1)]
+    (whole.model(batch)[0] / 10).backward()
+    arrays = rows_of([[3], [30]])
+    rows = [as_batch({name: array[[row]] for name, array in arrays.items()}) for row in (0, 1)]
     halves.accumulate_gradients(Share(1, rows, targets=10, content_tokens=33, tokens=37))
 
     for one, other in zip(whole.model.parameters(), halves.model.parameters(), strict=True):
@@ -34,10 +36,9 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
 
 
 def test_a_step_without_targets_is_finite():
-    batch = batch_of([[3]])
-    batch["labels"].fill_(-100)
+    batch = as_batch(without_targets(rows_of([[3]])))
     stepped = learner()
-    tally, norm = stepped.step(Share(1, [batch], targets=0, content_tokens=3, tokens=5))
+    ((tally, norm),) = stepped.read([stepped.step(Share(1, [batch], 0, 3, 5))])
     assert (tally.mean_loss, norm) == (0, 0)
     assert all(parameter.isfinite().all() for parameter in stepped.model.parameters())
 
@@ -45,7 +46,7 @@ def test_a_step_without_targets_is_finite():
 def test_gradients_are_clipped_and_their_norm_is_reported_unclipped():
     batch = batch_of([[30]])
     stepped = learner()
-    _, norm = stepped.step(Share(1, [batch], targets=9, content_tokens=30, tokens=32))
+    ((_, norm),) = stepped.read([stepped.step(Share(1, [batch], 9, 30, 32))])
     first_moments = [state["exp_avg"] for state in stepped.optimiser.state.values()]
     assert norm > 1.5
     assert sum(moment.square().sum() for moment in first_moments) ** 0.5 == pytest.approx(0.1, 1e-3)

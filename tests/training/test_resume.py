@@ -12,7 +12,10 @@ def weights(folder):
 
 
 def results(folder):
-    return [row | {"train/tokens_per_second": None} for row in metrics(folder)]
+    return [
+        row | dict.fromkeys(["train/tokens_per_second", "train/utilisation"])
+        for row in metrics(folder)
+    ]
 
 
 @pytest.fixture

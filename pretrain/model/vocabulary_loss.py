@@ -1,0 +1,98 @@
+"""The projection onto the vocabulary and its cross-entropy, as one operation.
+
+In a small model the logits are the largest tensor and most of the work. Here they exist for a chunk
+of the targets at a time, in one buffer, which is turned into their gradient and used at once.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from pretrain.masking.masker import IGNORED
+
+_CHUNK_LOGITS = {"cpu": 1 << 24, "cuda": 1 << 28}
+# On a CPU the products run a third faster on slices of the vocabulary that stay in its cache.
+_CPU_SLICE = 2048
+_ALIGNMENT = 16  # of the number of targets, for vector units and tensor cores
+_LOG2_E = math.log2(math.e)  # exp2 is quicker than exp
+
+
+def vocabulary_loss(states: Tensor, weight: Tensor, bias: Tensor | None, answers: Tensor) -> Tensor:
+    """[2]: the summed loss and the number of right guesses."""
+    device = states.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+    spare = -len(answers) % _ALIGNMENT
+    with torch.autocast(device, enabled=False):
+        sums: Tensor = _Loss.apply(
+            pad(states, (0, 0, 0, spare)).to(weight.dtype),
+            weight,
+            weight.new_zeros(len(weight)) if bias is None else bias,
+            pad(answers, (0, spare), value=IGNORED),
+            dtype,
+            torch.is_grad_enabled(),
+        )
+    return sums
+
+
+class _Loss(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        states: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        answers: Tensor,
+        dtype: torch.dtype,
+        learning: bool,
+    ) -> Tensor:
+        size, on_cpu = len(weight), weight.device.type == "cpu"
+        chunks = max(1, math.ceil(len(answers) * size / _CHUNK_LOGITS["cpu" if on_cpu else "cuda"]))
+        chunk = _ALIGNMENT * max(1, math.ceil(len(answers) / chunks / _ALIGNMENT))
+        width = _CPU_SLICE if on_cpu else size
+        weights = weight.to(dtype).split(width)
+        biases = (bias * _LOG2_E).to(dtype)[:, None].split(width)
+        buffer = weight.new_empty(size * chunk, dtype=dtype)
+        sums = weight.new_zeros(2)
+        if learning:
+            ctx.gradients = [torch.zeros_like(tensor) for tensor in (states, weight, bias)]
+
+        for first in range(0, len(answers), chunk):
+            part, counted = states[first : first + chunk], answers[first : first + chunk] != IGNORED
+            where = answers[None, first : first + chunk].clamp(min=0)
+            logits = buffer[: size * len(part)].view(size, len(part))
+            scaled = (part * _LOG2_E).to(dtype).T
+            for out, rows, offsets in zip(logits.split(width), weights, biases, strict=True):
+                torch.addmm(offsets, rows, scaled, out=out)
+
+            scores = logits.to(weight.dtype)
+            shortfall = -scores.sub_(scores.amax(dim=0)).gather(0, where)[0]
+            totals = scores.exp2_().sum(dim=0)
+            sums[0] += ((shortfall / _LOG2_E + totals.log()) * counted).sum()
+            sums[1] += ((shortfall == 0) & counted).sum()
+            if not learning:
+                continue
+
+            scores.mul_(counted / totals).scatter_add_(0, where, -counted[None].to(scores.dtype))
+            of_states, of_weight, of_bias = ctx.gradients
+            of_bias += scores.sum(dim=1)
+            slices = zip(logits.copy_(scores).split(width), of_weight.split(width), strict=True)
+            for (errors, of_rows), rows in zip(slices, weights, strict=True):
+                _add_product(of_states[first : first + chunk], errors.T, rows)
+                _add_product(of_rows, errors, part.to(dtype))
+        return sums
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = [gradient.mul_(upstream[0][0]) for gradient in ctx.gradients]
+        del ctx.gradients  # so that autograd can keep them without a copy
+        return *gradients, None, None, None
+
+
+def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    if total.dtype == left.dtype:
+        total.addmm_(left, right)
+    else:
+        total += left @ right

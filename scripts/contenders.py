@@ -1,0 +1,199 @@
+"""The ways of training that the benchmarks compare, on one corpus, shape and device."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from accelerate.utils import send_to_device
+from datasets import Dataset, disable_progress_bars
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
+from transformers import (
+    BertTokenizer,
+    DataCollatorForLanguageModeling,
+    ModernBertConfig,
+    ModernBertForMaskedLM,
+)
+
+from pretrain.data.cache import cached
+from pretrain.data.corpus import Corpus, prepare_corpus
+from pretrain.data.stream import MaskedRows, StepStream
+from pretrain.data.text import Text
+from pretrain.data.tokenizer import trained_tokenizer
+from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.model.build import build_model
+from pretrain.presets import CONFIG_FOLDER, load_strategy
+from pretrain.settings import DataSettings, LoopSettings, ModelSettings
+from pretrain.training.devices import start_accelerator
+from pretrain.training.learner import Learner
+from pretrain.training.optimiser import make_optimiser
+
+NAMES = {
+    "stock": "(a) stock BertForMaskedLM",
+    "sparse": "(b) the same, head on targets only",
+    "ours": "(c) pretrain",
+    "compiled": "(c) with train.compile",
+    "varlen": "(c) with train.attention=varlen",
+    "modernbert": "ModernBertForMaskedLM",
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    corpus: str | None = None
+    validation: str | None = None
+    model: str = "tiny"
+    vocab_size: int = 30_522
+    rows: int = 32
+    length: int = 128
+    dropout: float = 0.0
+    masking: str = "ngram_15"
+
+    def prepare(self) -> Corpus:
+        data = DataSettings(train=self.corpus, validation=self.validation, max_length=self.length)
+        text = Text.find("the corpus", self.corpus, data)
+        ids = trained_tokenizer(text, self.vocab_size).get_vocab()
+        # A small corpus cannot fill the vocabulary.
+        ids |= {f"[unused{index}]": index for index in range(len(ids), self.vocab_size)}
+        return prepare_corpus(data, BertTokenizer(vocab=ids), self.vocab_size)
+
+    @property
+    def shape(self) -> ModelSettings:
+        preset = yaml.safe_load((CONFIG_FOLDER / f"model/{self.model}.yaml").read_text("utf-8"))
+        return ModelSettings(**preset["model"], dropout=self.dropout)
+
+
+class Contender(ABC):
+    """Whole steps: loading, forward, backward, clipping and fused AdamW."""
+
+    model: Any
+
+    def __init__(self, setup: Setup) -> None:
+        self.accelerator = start_accelerator("auto")
+        self.loop = LoopSettings(
+            steps=10**12,
+            batch_size=setup.rows,
+            micro_batch_size=setup.rows,
+            learning_rate=1e-4,
+            warmup_share=0,
+            decay_share=0,
+        )
+        self.batches: Iterator[Any] = iter(())
+        self.waited = 0.0
+
+    def step(self) -> int:
+        """Returns the number of tokens that were not padding."""
+        started = time.perf_counter()
+        batch = next(self.batches)
+        self.waited += time.perf_counter() - started
+        return self.learn(batch)
+
+    @abstractmethod
+    def learn(self, batch: Any) -> int: ...
+
+
+class Ours(Contender):
+    def __init__(self, name: str, setup: Setup, corpus: Corpus) -> None:
+        super().__init__(setup)
+        self.loop.compile = name == "compiled"
+        self.loop.attention = "varlen" if name == "varlen" else "dense"
+        self.model = build_model(setup.shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
+        self._learner = Learner(self.model, self.loop, 0, self.accelerator)
+        masker = DocumentMasker(load_strategy(setup.masking), corpus.vocabulary)
+        rows = MaskedRows(corpus.train.rows, masker, 0)
+        stream = StepStream(rows, range(1, self.loop.steps), setup.rows, setup.rows)
+        self.batches = stream.loader(self.loop.workers, self.accelerator.device)
+
+    def learn(self, batch: Any) -> int:
+        self._learner.step(batch)
+        return int(batch.tokens)
+
+
+class Theirs(Contender):
+    """`run_mlm`'s data set, collator and step, without the overhead of its `Trainer`."""
+
+    def __init__(self, name: str, setup: Setup, corpus: Corpus) -> None:
+        super().__init__(setup)
+        self._sparse = name == "sparse"
+        shape = replace(setup.shape, initialisation="stock")
+        self.model = build_model(shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
+        if name == "modernbert":
+            self.model = _modernbert(self.model.config, corpus)
+        self._optimiser = make_optimiser(self.model.to(self.accelerator.device), self.loop)
+        loader = DataLoader(
+            _grouped_text(corpus, setup.length),
+            batch_size=setup.rows,
+            shuffle=True,
+            drop_last=True,
+            collate_fn=DataCollatorForLanguageModeling(corpus.tokenizer),
+            pin_memory=self.accelerator.device.type == "cuda",
+        )
+        self.batches = chain.from_iterable(repeat(loader))
+
+    def learn(self, batch: Any) -> int:
+        inputs = send_to_device(dict(batch), self.accelerator.device, non_blocking=True)
+        with self.accelerator.autocast():
+            if self._sparse:
+                labels = inputs.pop("labels")
+                states = self.model.bert(**inputs).last_hidden_state[labels != IGNORED]
+                loss = cross_entropy(self.model.cls(states), labels[labels != IGNORED])
+            else:
+                loss = self.model(**inputs).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.loop.max_grad_norm)
+        for group in self._optimiser.param_groups:
+            group["lr"] = self.loop.learning_rate
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        return int(batch["attention_mask"].sum())
+
+
+def contender(name: str, setup: Setup, corpus: Corpus) -> Contender:
+    kind = Theirs if name in ("stock", "sparse", "modernbert") else Ours
+    return kind(name, setup, corpus)
+
+
+def _modernbert(bert: Any, corpus: Corpus) -> Any:
+    """With as many parameters, its head on targets only, and our frequency prior to help it."""
+    ids = corpus.vocabulary
+    options: dict[str, Any] = {
+        "vocab_size": bert.vocab_size,
+        "hidden_size": bert.hidden_size,
+        "intermediate_size": 16 * math.ceil(bert.intermediate_size * 2 / 3 / 16),  # it is gated
+        "num_hidden_layers": bert.num_hidden_layers,
+        "num_attention_heads": bert.num_attention_heads,
+        "sparse_prediction": True,
+        "pad_token_id": ids.pad_id,
+        **dict.fromkeys(["bos_token_id", "cls_token_id"], ids.cls_id),
+        **dict.fromkeys(["eos_token_id", "sep_token_id"], ids.sep_id),
+    }
+    model = ModernBertForMaskedLM(ModernBertConfig(**options))
+    model.decoder.bias.data.copy_(torch.from_numpy(corpus.log_prior))
+    return model
+
+
+def _grouped_text(corpus: Corpus, length: int) -> Dataset:
+    """The training text cut into full rows, in a memory-mapped data set."""
+    rows, ids = corpus.train.rows, corpus.vocabulary
+
+    def build(folder: Path) -> None:
+        disable_progress_bars()
+        tokens = rows.read(np.arange(len(rows)), np.zeros(len(rows), np.uint64))[0].tokens
+        text = tokens[: len(tokens) // (length - 2) * (length - 2)].reshape(-1, length - 2)
+        framed = np.pad(text, ((0, 0), (1, 1)), constant_values=(ids.cls_id, ids.sep_id))
+        columns = {
+            "input_ids": framed,
+            "attention_mask": np.ones_like(framed),
+            "special_tokens_mask": np.pad(0 * text, ((0, 0), (1, 1)), constant_values=1),
+        }
+        Dataset.from_dict(columns).save_to_disk(folder)
+
+    return Dataset.load_from_disk(cached("grouped", [corpus.fingerprints, length], build))
