@@ -2,12 +2,16 @@
 
 import logging
 import time
+from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from pretrain.data.cache import cached
@@ -22,6 +26,8 @@ from pretrain.words.spelling import text_encoder
 
 _BATCH_CHARACTERS = 1_000_000
 _REPORT_SECONDS = 10
+
+_Encoded = tuple[list[Passage], NDArray[Any], list[int]]  # with their ids, and each one's count
 
 logger = logging.getLogger(__name__)
 
@@ -67,24 +73,39 @@ def _write_tokens(
         write_table(folder / "documents.arrow", start="int64") as documents,
     ):
         opening = False  # a document begins at its first token, so one without any is left out
-        for batch in in_batches(passages, _BATCH_CHARACTERS):
-            encodings = encoder.encode_batch_fast(
-                [passage.text for passage in batch], add_special_tokens=False
-            )
-            ids: list[int] = []
-            starts = []
-            for passage, encoding in zip(batch, encodings, strict=True):
+        for batch, ids, lengths in _encoded(in_batches(passages, _BATCH_CHARACTERS), encoder):
+            starts, start = [], tokens.length
+            for passage, length in zip(batch, lengths, strict=True):
                 opening = opening or passage.starts_document
-                if opening and len(encoding):
-                    starts.append(tokens.length + len(ids))
+                if opening and length:
+                    starts.append(start)
                     opening = False
-                ids += encoding.ids
-            array = np.array(ids, dtype=id_type)
-            counts += np.bincount(array, minlength=vocab_size)
-            tokens.append(id=array)
+                start += length
+            counts += np.bincount(ids, minlength=vocab_size)
+            tokens.append(id=ids)
             documents.append(start=starts)
             if time.monotonic() - reported > _REPORT_SECONDS:
                 logger.info("  %s tokens so far", f"{tokens.length:,}")
                 reported = time.monotonic()
         documents.append(start=[tokens.length])
     return counts
+
+
+def _encoded(batches: Iterable[list[Passage]], encoder: Tokenizer) -> Iterator[_Encoded]:
+    """Two batches at a time, so that the cores stay busy while Python reads and writes."""
+
+    def encode(batch: list[Passage]) -> _Encoded:
+        texts = [passage.text for passage in batch]
+        encodings = encoder.encode_batch_fast(texts, add_special_tokens=False)
+        ids = array("I")
+        for encoding in encodings:
+            ids.fromlist(encoding.ids)
+        return batch, np.asarray(ids), list(map(len, encodings))
+
+    with ThreadPoolExecutor(2) as pool:
+        waiting: deque[Future[_Encoded]] = deque()
+        for batch in batches:
+            waiting.append(pool.submit(encode, batch))
+            if len(waiting) > 2:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)

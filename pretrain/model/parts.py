@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from pretrain.model.batch import Batch
 
@@ -33,8 +34,13 @@ class Parts(NamedTuple):
 def parts_of(stock: Any) -> Parts:
     tables = stock.base_model.embeddings
 
+    words, decoder = tables.word_embeddings, stock.get_output_embeddings()
+
     def embed(batch: Batch) -> Tensor:
-        summed = tables.word_embeddings(batch["input_ids"]) + tables.token_type_embeddings.weight[0]
+        # A sparse gradient is added straight to the decoder's. On a GPU, making it would stall.
+        sparse = words.weight is decoder.weight and words.weight.is_cpu
+        summed = embedding(batch["input_ids"], words.weight, words.padding_idx, sparse=sparse)
+        summed = summed + tables.token_type_embeddings.weight[0]
         normed: Tensor = tables.LayerNorm(
             summed + tables.position_embeddings(batch["position_ids"])
         )
@@ -55,4 +61,4 @@ def parts_of(stock: Any) -> Parts:
         )
         for layer in stock.base_model.encoder.layer
     ]
-    return Parts(embed, layers, stock.cls.predictions.transform, stock.get_output_embeddings())
+    return Parts(embed, layers, stock.cls.predictions.transform, decoder)

@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 from pretrain.masking.masker import IGNORED
 
 _CHUNK_LOGITS = {"cpu": 1 << 24, "cuda": 1 << 28}
-# On a CPU the products run a third faster on slices of the vocabulary that stay in its cache.
+# A CPU makes its several passes over one slice of the vocabulary while that is in its cache.
 _CPU_SLICE = 2048
 _ALIGNMENT = 16  # of the number of targets, for vector units and tensor cores
 _LOG2_E = math.log2(math.e)  # exp2 is quicker than exp
@@ -64,24 +64,31 @@ class _Loss(torch.autograd.Function):
             where = answers[None, first : first + chunk].clamp(min=0)
             logits = buffer[: size * len(part)].view(size, len(part))
             scaled = (part * _LOG2_E).to(dtype).T
-            for out, rows, offsets in zip(logits.split(width), weights, biases, strict=True):
-                torch.addmm(offsets, rows, scaled, out=out)
+            tops = [
+                _column_maxima(torch.addmm(offsets, rows, scaled, out=out))
+                for out, rows, offsets in zip(logits.split(width), weights, biases, strict=True)
+            ]
 
-            scores = logits.to(weight.dtype)
-            shortfall = -scores.sub_(scores.amax(dim=0)).gather(0, where)[0]
-            totals = scores.exp2_().sum(dim=0)
+            scores, top = logits.to(weight.dtype), torch.stack(tops).amax(dim=0)
+            shortfall = top - scores.gather(0, where)[0]
+            slices = scores.split(width)
+            totals = torch.stack([each.sub_(top).exp2_().sum(dim=0) for each in slices]).sum(dim=0)
             sums[0] += ((shortfall / _LOG2_E + totals.log()) * counted).sum()
             sums[1] += ((shortfall == 0) & counted).sum()
             if not learning:
                 continue
 
-            scores.mul_(counted / totals).scatter_add_(0, where, -counted[None].to(scores.dtype))
+            # The gradient of a logit is its probability, less 1 at the answer.
+            scores.scatter_add_(0, where, -totals[None])
+            factors, inputs = counted / totals, part.to(dtype)
             of_states, of_weight, of_bias = ctx.gradients
-            of_bias += scores.sum(dim=1)
-            slices = zip(logits.copy_(scores).split(width), of_weight.split(width), strict=True)
-            for (errors, of_rows), rows in zip(slices, weights, strict=True):
+            for each, rows, of_rows, of_offsets in zip(
+                slices, weights, of_weight.split(width), of_bias.split(width), strict=True
+            ):
+                of_offsets += each.mul_(factors).sum(dim=1)
+                errors = each.to(dtype)
                 _add_product(of_states[first : first + chunk], errors.T, rows)
-                _add_product(of_rows, errors, part.to(dtype))
+                _add_product(of_rows, errors, inputs)
         return sums
 
     @staticmethod
@@ -96,3 +103,10 @@ def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
         total.addmm_(left, right)
     else:
         total += left @ right
+
+
+def _column_maxima(matrix: Tensor) -> Tensor:
+    """In two stages where it can be, which a CPU does in half the time."""
+    if len(matrix) % 64 == 0:
+        matrix = matrix.view(-1, 64, matrix.shape[1]).amax(dim=1)
+    return matrix.amax(dim=0)
