@@ -32,8 +32,7 @@ RATES = {
     "modernbert": (1e-3, 2e-3, 4e-3),
     "stock": (5e-4, 1e-3, 2e-3),
 }
-# A pilot of (a) would hardly move. (b) has the same gradients, and takes the steps of (a)'s whole
-# run in about a pilot's time.
+# A pilot of (a) would hardly move. (b) has the same gradients, and takes five times the steps.
 PILOTED_AS = {"stock": "sparse"}
 MOMENTS = (0.025, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1)  # shares of the time, at which to score
 WARMUP_SHARE, DECAY_SHARE = 0.1, 0.6
@@ -109,7 +108,7 @@ def main() -> None:
     parser.add_argument("--corpus", help="default: the embedded corpus")
     parser.add_argument("--validation")
     parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--pilot-seconds", type=float, default=100)
+    parser.add_argument("--pilot-seconds", type=float, default=60)
     parser.add_argument("--output", type=Path, default=Path("runs/time-to-quality"))
     options = parser.parse_args()
     setup = Setup(options.corpus, options.validation, rows=16, masking="dynamic")
