@@ -14,10 +14,12 @@ from pretrain.model.encoder import Kernels
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.seeding import key
 from pretrain.settings import LoopSettings
-from pretrain.training.allocator import keep_freed_memory
+from pretrain.training.allocator import keep_freed_memory, release_freed_memory
 from pretrain.training.devices import compute_dtype
 from pretrain.training.optimiser import learning_rate, make_optimiser
 from pretrain.training.tally import Tally
+
+_STEPS_BETWEEN_RELEASES = 10
 
 
 class Learner:
@@ -44,6 +46,8 @@ class Learner:
             group["lr"] = learning_rate(share.step, self._settings)
         self.optimiser.step()
         self.optimiser.zero_grad()
+        if share.step % _STEPS_BETWEEN_RELEASES == 0 and self.accelerator.device.type == "cpu":
+            release_freed_memory()
         return torch.cat([sums, norm.double()[None] / self.accelerator.num_processes])
 
     def read(self, records: list[Tensor]) -> list[tuple[Tally, float]]:
