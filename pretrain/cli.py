@@ -14,11 +14,12 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pretrain.config import checked_settings, explain, name_run
-from pretrain.errors import UserError
+from pretrain.errors import Stopped, UserError
+from pretrain.faults import explain_fault
 from pretrain.overrides import for_hydra
 from pretrain.presets import CONFIG_FOLDER
-from pretrain.reports.terminal import show_log_messages, tell
-from pretrain.settings import FillSettings, InspectSettings, TrainSettings
+from pretrain.reports.terminal import results, show_log_messages, tell
+from pretrain.settings import FillSettings, GenerateSettings, InspectSettings, TrainSettings
 
 
 class _Command(NamedTuple):
@@ -31,11 +32,12 @@ _COMMANDS = {
     "prepare": _Command(TrainSettings, "build the vocabulary and the token cache only"),
     "inspect": _Command(InspectSettings, "show masked examples and measured statistics"),
     "fill": _Command(FillSettings, "show a model's best guesses for each [MASK] in a text"),
+    "generate": _Command(GenerateSettings, "continue a text with a unilm model"),
 }
 _USAGE = "\n".join(
     [
         "usage: pretrain COMMAND [setting=value ...]\n",
-        *(f"  {name:9}{command.purpose}" for name, command in _COMMANDS.items()),
+        *(f"  {name:10}{command.purpose}" for name, command in _COMMANDS.items()),
         "\nExample: pretrain train +experiment=ngram data.train=corpus.txt",
         "`pretrain COMMAND --help` lists a command's settings.",
     ]
@@ -58,6 +60,8 @@ def main() -> None:
     except KeyboardInterrupt:
         tell("Interrupted.")
         sys.exit(130)
+    except Stopped as stop:
+        sys.exit(stop.exit_status)
     if not succeeded:
         sys.exit(1)
 
@@ -72,14 +76,14 @@ def _run(name: str, arguments: list[str]) -> bool:
     def mistakes_shown() -> Iterator[None]:
         try:
             yield
-        except BrokenPipeError:  # as under `| head`, whose reader has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except (UserError, OSError, YAMLError, HydraException, OmegaConfBaseException) as error:
-            if debugging:
+        except Exception as error:
+            if isinstance(error, BrokenPipeError) and name != "train":
+                results.on_broken_pipe()  # as under `| head`, whose reader has all that it wants
+                return
+            if debugging or (message := _message(error, schema)) is None:
                 raise
-            from_config = isinstance(error, HydraException | OmegaConfBaseException)
-            mistakes.append(explain(error, schema) if from_config else str(error))
-            tell(f"Error: {mistakes[-1]}", "red")
+            mistakes.append(message)
+            tell(f"Error: {message}", "red")
 
     @hydra.main(config_path=str(CONFIG_FOLDER), config_name=name, version_base="1.3")
     def job(config: DictConfig) -> None:
@@ -96,6 +100,17 @@ def _run(name: str, arguments: list[str]) -> bool:
     return not mistakes
 
 
+def _message(error: Exception, schema: type) -> str | None:
+    """None for what is neither the user's mistake nor the machine's fault."""
+    if isinstance(error, HydraException | OmegaConfBaseException):
+        return explain(error, schema)
+    if isinstance(error, UserError | YAMLError):
+        return str(error)
+    return explain_fault(error) or (str(error) if isinstance(error, OSError) else None)
+
+
 def _quieten_libraries() -> None:
+    os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")  # a request, even for local files
+    os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

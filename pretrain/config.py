@@ -17,11 +17,26 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 from pretrain.files import digest
 from pretrain.masking.strategy import Strategy, refuse_unused_sources
 from pretrain.presets import CONFIG_FOLDER
-from pretrain.settings import FillSettings, InspectSettings, TrainSettings, result_settings
+from pretrain.settings import (
+    FillSettings,
+    GenerateSettings,
+    InspectSettings,
+    TrainSettings,
+    result_settings,
+)
 
 ConfigStore.instance().store(name="train_schema", node=TrainSettings)
 ConfigStore.instance().store(name="inspect_schema", node=InspectSettings)
 ConfigStore.instance().store(name="fill_schema", node=FillSettings)
+ConfigStore.instance().store(name="generate_schema", node=GenerateSettings)
+
+# What suits a new model of a preset's size would wreck a trained one.
+_RATE_FOR_A_TRAINED_MODEL = 5e-5
+OmegaConf.register_new_resolver(
+    "if_new_model",
+    lambda rate, _root_: _RATE_FOR_A_TRAINED_MODEL if _root_.model.from_pretrained else rate,
+    replace=True,
+)
 
 
 def checked_settings(config: DictConfig, schema: type) -> Any:

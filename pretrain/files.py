@@ -18,13 +18,34 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
-        for path in partial.iterdir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+        for path in (*partial.iterdir(), partial):
+            flush(path)
         remove_folder(folder)
         partial.rename(folder)
+        flush(folder.parent)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        yield partial
+        flush(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    """Put a file, or a folder's list of names, on the disk, so that a power cut cannot lose it."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def remove_folder(folder: Path) -> None:
@@ -36,10 +57,18 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(discarded)
 
 
+def remove_leftovers(folder: Path) -> None:
+    """What a killed writer has left. The caller must be the only one now."""
+    for path in (*folder.glob(".*.partial"), *folder.glob(".*.discarded")):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
 def write_text(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    with atomic_file(path) as partial:
+        partial.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, value: object) -> None:
@@ -53,3 +82,8 @@ def read_json(path: Path) -> Any:
 def digest(value: object) -> str:
     """A name for a JSON value that is the same in every process."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

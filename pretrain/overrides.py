@@ -25,6 +25,7 @@ _NAMES = (
     "run.dir",
     "run.name",
     "tokenizer.name",
+    "tokenizer.new_words",
     "wandb.entity",
     "wandb.group",
     "wandb.project",
@@ -56,7 +57,7 @@ def _side_by_side(prefix: str, key: str, value: str) -> tuple[str, str, str]:
 
 
 def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
-    if key == "experiment":
+    if key in ("experiment", "data"):
         prefix = "+"
     elif key == _TEXT:
         # OmegaConf reads `${` as an interpolation, and halves the backslashes before it.

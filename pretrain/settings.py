@@ -14,6 +14,9 @@ from typing import Any
 from pretrain.errors import UserError, require, require_choice
 from pretrain.masking.strategy import Strategy, refuse_unused_sources
 
+FORMATS = ("auto", "text", "jsonl", "json", "csv", "tsv", "parquet")
+PAIR_OBJECTIVES = ("mlm_nsp", "mlm_sop", "unilm")
+OBJECTIVE_NAMES = ("mlm", *PAIR_OBJECTIVES, "mlm_sbo", "permutation", "mass")
 LONGEST_ROW = 8192
 MOST_ROWS_SHOWN = 10_000
 MOST_ROWS_PRINTED = 10**12
@@ -44,6 +47,10 @@ class DataSettings:
     train: Any = None
     validation: Any = None
     validation_share: float = 0.05
+    weights: list[float] | None = None
+    max_documents: int | None = None
+    deduplicate: bool = False
+    format: str = "auto"
     text_field: str = "text"
     encoding: str = "utf-8"
     documents: str = "blocks"
@@ -58,6 +65,15 @@ class DataSettings:
                 value is None or (paths and all(isinstance(path, str) and path for path in paths)),
                 f"data.{name} is {value!r}; give a file, a folder, a pattern or a list of them.",
             )
+        sources = len(self.train) if isinstance(self.train, list) else 1
+        require(
+            self.weights is None
+            or (len(self.weights) == sources and all(0 < each < math.inf for each in self.weights)),
+            f"data.weights is {self.weights}; give a positive number for each of the {sources} "
+            "sources in data.train.",
+        )
+        _require_at_least(1, "data", self, "max_documents")
+        require_choice("data.format", self.format, FORMATS)
         require_choice("data.documents", self.documents, ("blocks", "lines"))
         require(
             3 <= self.max_length <= LONGEST_ROW,
@@ -81,9 +97,13 @@ class DataSettings:
 @dataclass(kw_only=True)
 class TokenizerSettings:
     name: str | None = None
+    kind: str = "wordpiece"
+    cased: bool = False
     vocab_size: int = 8192
+    new_words: str | None = None
 
     def __post_init__(self) -> None:
+        require_choice("tokenizer.kind", self.kind, ("wordpiece", "bpe"))
         require(
             6 <= self.vocab_size <= 1_000_000,
             f"tokenizer.vocab_size is {self.vocab_size}; it must be from 6 to 1,000,000.",
@@ -95,6 +115,7 @@ class ModelSettings:
     layers: int
     width: int
     heads: int
+    architecture: str = "bert"
     dropout: float = 0.0
     initialisation: str = "local"
     from_pretrained: str | None = None
@@ -102,6 +123,11 @@ class ModelSettings:
     def __post_init__(self) -> None:
         _require_at_least(1, "model", self, "layers", "width", "heads")
         _require_share("model", self, "dropout")
+        require_choice("model.architecture", self.architecture, ("bert", "modernbert"))
+        require(
+            self.architecture == "bert" or self.width // self.heads % 2 == 0,
+            "ModernBERT's heads must be of an even width: change model.width or model.heads.",
+        )
         require_choice("model.initialisation", self.initialisation, ("local", "stock"))
         require(
             self.width % self.heads == 0,
@@ -119,7 +145,7 @@ class ObjectiveSettings:
     name: str = "mlm"
 
     def __post_init__(self) -> None:
-        require_choice("objective.name", self.name, ("mlm",))
+        require_choice("objective.name", self.name, OBJECTIVE_NAMES)
 
 
 @dataclass(kw_only=True)
@@ -143,11 +169,12 @@ class LoopSettings:
     save_every: int = _operational(500)
     keep_checkpoints: int = _operational(2)
     stop_after: int | None = _operational(None)
+    timeout_seconds: int = _operational(1800)
 
     def __post_init__(self) -> None:
         _require_at_least(1, "train", self, "steps", "batch_size", "micro_batch_size", "eval_rows")
         _require_at_least(1, "train", self, "log_every", "eval_every", "save_every")
-        _require_at_least(1, "train", self, "keep_checkpoints", "stop_after")
+        _require_at_least(1, "train", self, "keep_checkpoints", "stop_after", "timeout_seconds")
         _require_at_least(0, "train", self, "learning_rate", "weight_decay", "max_grad_norm")
         _require_at_least(0, "train", self, "workers", "warmup_share", "decay_share")
         require_choice("train.precision", self.precision, ("auto", "fp32", "tf32", "bf16", "fp16"))
@@ -201,7 +228,32 @@ class TrainSettings:
             or self.tokenizer.name == self.model.from_pretrained,
             "model.from_pretrained brings its own tokenizer; leave tokenizer.name unset.",
         )
+        named, vocabulary = self.tokenizer.name or self.model.from_pretrained, self.tokenizer
+        require(
+            not named or (vocabulary.kind, vocabulary.cased) == ("wordpiece", False),
+            f"tokenizer.kind and tokenizer.cased describe a vocabulary to train, and {named} "
+            "brings its own. Leave them unset.",
+        )
+        require(
+            named or not vocabulary.new_words,
+            "tokenizer.new_words extends the vocabulary of model.from_pretrained or "
+            "tokenizer.name. Set one of them.",
+        )
+        self._check_objective()
         self._check_sources()
+
+    def _check_objective(self) -> None:
+        name, masking = self.objective.name, self.masking
+        require(
+            name != "permutation"
+            or not masking.mask_share + masking.similar_share + masking.random_share,
+            "objective=permutation corrupts nothing, so masking.mask_share, masking.similar_share "
+            "and masking.random_share must be 0.",
+        )
+        require(
+            name not in PAIR_OBJECTIVES or self.data.max_length >= 5,
+            f"objective={name} needs a data.max_length of at least 5.",
+        )
 
     def _check_sources(self) -> None:
         refuse_unused_sources([self.masking])
@@ -251,6 +303,24 @@ class FillSettings:
 
     def __post_init__(self) -> None:
         require(self.top_k >= 1, f"top_k is {self.top_k}; it must be at least 1.")
+
+
+@dataclass(kw_only=True)
+class GenerateSettings:
+    model: SavedModelSettings = field(default_factory=SavedModelSettings)
+    text: str | None = None
+    mode: str = "seq2seq"
+    max_tokens: int = 40
+    temperature: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("mode", self.mode, ("seq2seq", "left_to_right"))
+        require(self.max_tokens >= 1, f"max_tokens is {self.max_tokens}; it must be at least 1.")
+        require(
+            0 <= self.temperature < math.inf,
+            f"temperature is {self.temperature}; it must be at least 0.",
+        )
 
 
 def result_settings(settings: TrainSettings) -> dict[str, Any]:

@@ -34,12 +34,12 @@ Work = list[Callable[[], object]]  # one call for each batch
 
 def preset_work(name: str, corpus: Corpus) -> tuple[Work, Work]:
     """Masking alone, and with reading the rows from the cache and laying them out."""
-    knowledge = Knowledge(load_strategy(name), corpus.tokenizer, lambda: corpus.tokens)
-    plan = plan_masking(knowledge, corpus.vocabulary, corpus.tokens, training=True)
+    knowledge = Knowledge(load_strategy(name), corpus.tokenizer, lambda: corpus.train.tokens)
+    plan = plan_masking(knowledge, corpus.vocabulary, corpus.train.tokens, training=True)
     rows = MaskedRows(corpus.train.rows, plan.masker, 0, plan.layers)
     batches = list(enumerate(np.arange(ROWS * BATCHES).reshape(BATCHES, ROWS)))
     return (
-        [partial(_mask, plan.masker, rows.documents(n)[0], i / BATCHES) for i, n in batches],
+        [partial(_mask, plan.masker, rows.examples(n).documents, i / BATCHES) for i, n in batches],
         [partial(rows.read, numbers, index / BATCHES) for index, numbers in batches],
     )
 
@@ -51,7 +51,8 @@ def _mask(masker: DocumentMasker, documents: Documents, progress: float) -> obje
 def collator_work(corpus: Corpus) -> dict[str, Work]:
     """Both get what `run_mlm` gives its collator: lists of ids, with the special tokens marked."""
     vocabulary, width = corpus.vocabulary, LENGTH - 2
-    ids = np.resize(corpus.tokens.ids.read(0, len(corpus.tokens.ids)), (BATCHES, ROWS, width))
+    text = corpus.train.tokens.ids
+    ids = np.resize(text.read(0, len(text)), (BATCHES, ROWS, width))
     marks = {"special_tokens_mask": [1, *[0] * width, 1], "attention_mask": [1] * LENGTH}
     batches = [
         [{"input_ids": [vocabulary.cls_id, *row, vocabulary.sep_id], **marks} for row in batch]
@@ -89,7 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", nargs="?")
     settings = DataSettings(train=parser.parse_args().corpus, max_length=LENGTH)
-    corpus = prepare_corpus(settings, None, 8192)
+    corpus = prepare_corpus(settings, None)
     contenders = collator_work(corpus)
     for name in masking_presets():
         contenders[name], contenders[f"{name}, from the cache"] = preset_work(name, corpus)

@@ -16,7 +16,7 @@ from pretrain.data.passages import in_batches
 from pretrain.data.text import Text
 from pretrain.data.tokenizer import trained_tokenizer
 from pretrain.reports.terminal import show_table
-from pretrain.settings import DataSettings
+from pretrain.settings import DataSettings, TokenizerSettings
 from pretrain.words.spelling import text_encoder
 
 
@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, nargs="+", default=[50, 500])
     options = parser.parse_args()
     text = Text.find("the corpus", options.corpus, DataSettings())
-    tokenizer = trained_tokenizer(text, 30_522)
+    tokenizer = trained_tokenizer(text, TokenizerSettings(vocab_size=30_522))
     batches = [[each.text for each in batch] for batch in in_batches(text.passages(), 4_000_000)]
     content = "".join(f"{passage}\n\n" for batch in batches for passage in batch).encode()
     encoder = text_encoder(tokenizer)

@@ -1,6 +1,5 @@
 """The ways of training that the benchmarks compare, on one corpus, shape and device."""
 
-import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -19,8 +18,6 @@ from torch.utils.data import DataLoader
 from transformers import (
     BertTokenizer,
     DataCollatorForLanguageModeling,
-    ModernBertConfig,
-    ModernBertForMaskedLM,
 )
 
 from pretrain.data.cache import cached
@@ -29,9 +26,10 @@ from pretrain.data.stream import MaskedRows, StepStream
 from pretrain.data.text import Text
 from pretrain.data.tokenizer import trained_tokenizer
 from pretrain.masking.masker import IGNORED, DocumentMasker
-from pretrain.model.build import build_model
+from pretrain.model.build import new_model
+from pretrain.model.masked_lm import MaskedLM
 from pretrain.presets import CONFIG_FOLDER, load_strategy
-from pretrain.settings import DataSettings, LoopSettings, ModelSettings
+from pretrain.settings import DataSettings, LoopSettings, ModelSettings, TokenizerSettings
 from pretrain.training.devices import start_accelerator
 from pretrain.training.learner import Learner
 from pretrain.training.optimiser import make_optimiser
@@ -60,10 +58,10 @@ class Setup:
     def prepare(self) -> Corpus:
         data = DataSettings(train=self.corpus, validation=self.validation, max_length=self.length)
         text = Text.find("the corpus", self.corpus, data)
-        ids = trained_tokenizer(text, self.vocab_size).get_vocab()
+        ids = trained_tokenizer(text, TokenizerSettings(vocab_size=self.vocab_size)).get_vocab()
         # A small corpus cannot fill the vocabulary.
         ids |= {f"[unused{index}]": index for index in range(len(ids), self.vocab_size)}
-        return prepare_corpus(data, BertTokenizer(vocab=ids), self.vocab_size)
+        return prepare_corpus(data, BertTokenizer(vocab=ids))
 
     @property
     def shape(self) -> ModelSettings:
@@ -105,8 +103,8 @@ class Ours(Contender):
         super().__init__(setup)
         self.loop.compile = name == "compiled"
         self.loop.attention = "varlen" if name == "varlen" else "dense"
-        self.model = build_model(setup.shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
-        self._learner = Learner(self.model, self.loop, 0, self.accelerator)
+        self.model = new_model(setup.shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
+        self._learner = Learner(MaskedLM(self.model), self.loop, 0, self.accelerator)
         masker = DocumentMasker(load_strategy(setup.masking), corpus.vocabulary)
         rows = MaskedRows(corpus.train.rows, masker, 0)
         stream = StepStream(rows, range(1, self.loop.steps), setup.rows, setup.rows)
@@ -114,7 +112,7 @@ class Ours(Contender):
 
     def learn(self, batch: Any) -> int:
         self._learner.step(batch)
-        return int(batch.tokens)
+        return int(batch.counts.tokens)
 
 
 class Theirs(Contender):
@@ -124,9 +122,11 @@ class Theirs(Contender):
         super().__init__(setup)
         self._sparse = name == "sparse"
         shape = replace(setup.shape, initialisation="stock")
-        self.model = build_model(shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
+        if name == "modernbert":  # helped by our frequency prior, and with its head on targets only
+            shape = replace(setup.shape, architecture="modernbert")
+        self.model = new_model(shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
         if name == "modernbert":
-            self.model = _modernbert(self.model.config, corpus)
+            self.model.sparse_prediction = True
         self._optimiser = make_optimiser(self.model.to(self.accelerator.device), self.loop)
         loader = DataLoader(
             _grouped_text(corpus, setup.length),
@@ -159,25 +159,6 @@ class Theirs(Contender):
 def contender(name: str, setup: Setup, corpus: Corpus) -> Contender:
     kind = Theirs if name in ("stock", "sparse", "modernbert") else Ours
     return kind(name, setup, corpus)
-
-
-def _modernbert(bert: Any, corpus: Corpus) -> Any:
-    """With as many parameters, its head on targets only, and our frequency prior to help it."""
-    ids = corpus.vocabulary
-    options: dict[str, Any] = {
-        "vocab_size": bert.vocab_size,
-        "hidden_size": bert.hidden_size,
-        "intermediate_size": 16 * math.ceil(bert.intermediate_size * 2 / 3 / 16),  # it is gated
-        "num_hidden_layers": bert.num_hidden_layers,
-        "num_attention_heads": bert.num_attention_heads,
-        "sparse_prediction": True,
-        "pad_token_id": ids.pad_id,
-        **dict.fromkeys(["bos_token_id", "cls_token_id"], ids.cls_id),
-        **dict.fromkeys(["eos_token_id", "sep_token_id"], ids.sep_id),
-    }
-    model = ModernBertForMaskedLM(ModernBertConfig(**options))
-    model.decoder.bias.data.copy_(torch.from_numpy(corpus.log_prior))
-    return model
 
 
 def _grouped_text(corpus: Corpus, length: int) -> Dataset:

@@ -9,15 +9,20 @@ os.environ["OMP_NUM_THREADS"] = "1"
 from tests.support import Outcome, story
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="let the tests see the GPU")
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_environment(tmp_path_factory):
+def private_environment(tmp_path_factory, pytestconfig):
     """No test sees the user's cache or W&B account, and W&B can reach only this machine."""
     home = tmp_path_factory.mktemp("environment")
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("WANDB_", "ACCELERATE_"))]:
             patch.delenv(name)
         patch.setenv("PRETRAIN_CACHE", str(home / "cache"))
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        if not pytestconfig.getoption("--gpu"):
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
         patch.setenv("NETRC", str(home / "netrc"))
         patch.setenv("WANDB_CONFIG_DIR", str(home / "wandb"))
         patch.setenv("WANDB_CACHE_DIR", str(home / "wandb"))

@@ -3,13 +3,14 @@
 import json
 import os
 import random
-import socket
 import string
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+from ranks import Job, free_port
 
 from pretrain.presets import load_strategy
 
@@ -66,10 +67,20 @@ def run_pretrain(*arguments, **options):
     return run(sys.executable, "-m", "pretrain", *arguments, **options)
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def on_ranks(ranks, *arguments, cwd, **options):
+    with Job(arguments, cwd, ranks, **options) as job:
+        assert job.wait() == [0] * ranks, job.output
+    return job.output
+
+
+def weights(folder):
+    return [path.read_bytes() for path in sorted(folder.glob("model/*.safetensors"))]
+
+
+def results(folder):
+    """The log without its timings."""
+    timings = dict.fromkeys(["train/tokens_per_second", "train/utilisation"])
+    return [row | timings for row in metrics(folder)]
 
 
 def launch_two(*arguments, **options):

@@ -7,7 +7,7 @@ import yaml
 
 from pretrain.config import setting_names
 from pretrain.presets import CONFIG_FOLDER, masking_presets
-from pretrain.settings import FillSettings, InspectSettings
+from pretrain.settings import FillSettings, GenerateSettings, InspectSettings
 from tests.support import ROOT, preset, run, series, summary
 
 
@@ -144,4 +144,8 @@ def test_the_reference_lists_exactly_the_settings_that_exist():
     reference = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     first_cells = re.findall(r"^\| (`[^|]*)\|", reference, re.MULTILINE)
     documented = set(re.findall(r"`([\w.]+)`", " ".join(first_cells)))
-    assert documented == {*setting_names(InspectSettings), *setting_names(FillSettings)}
+    assert documented == {
+        name
+        for schema in (InspectSettings, FillSettings, GenerateSettings)
+        for name in setting_names(schema)
+    }

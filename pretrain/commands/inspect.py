@@ -11,19 +11,19 @@ import numpy as np
 
 from pretrain.commands.prepare import named_tokenizer, prepared
 from pretrain.config import inspected_strategies
-from pretrain.data.corpus import check_unknown_share, whole_split
+from pretrain.data.corpus import Split, check_unknown_share, whole_split
+from pretrain.data.feed import feed_of
 from pretrain.data.knowledge import Knowledge
-from pretrain.data.masking_plan import plan_masking
-from pretrain.data.packing import PackedRows
 from pretrain.data.stream import MaskedRows, progress_at
 from pretrain.data.text import Text
 from pretrain.data.tokenizer import trained_tokenizer
 from pretrain.data.tokens import Tokens, tokenise
 from pretrain.files import write_text
-from pretrain.masking.masker import IGNORED
 from pretrain.masking.vocabulary import Vocabulary
+from pretrain.objectives.catalogue import MLM, OBJECTIVES
 from pretrain.reports.masks_page import masks_page
 from pretrain.reports.masks_terminal import show_surveys
+from pretrain.reports.sight import pictures, show_picture
 from pretrain.reports.survey import Survey, survey
 from pretrain.reports.terminal import escaped_json, tell
 from pretrain.settings import InspectSettings
@@ -31,31 +31,37 @@ from pretrain.words.spelling import Spelling
 
 
 def run(settings: InspectSettings) -> None:
-    strategies = inspected_strategies(settings)
-    tokenizer, tokens, packed, corpus = _subject(settings)
-    vocabulary = Vocabulary.from_tokenizer(tokenizer)
-    numbers = range(settings.epoch * len(packed), settings.epoch * len(packed) + settings.rows)
+    strategies, objective = inspected_strategies(settings), OBJECTIVES[settings.objective.name]
+    tokenizer, split, corpus = _subject(settings)
+    vocabulary, spelling = Vocabulary.from_tokenizer(tokenizer), Spelling(tokenizer)
+    # Pairs are drawn with the masks, and strategies side by side must have the same text.
+    shown = objective if len(strategies) == 1 else MLM
     surveys: list[Survey] = []
     for name, strategy in strategies.items():
-        plan = plan_masking(Knowledge(strategy, tokenizer, corpus), vocabulary, tokens, False)
-        rows = MaskedRows(packed, plan.masker, settings.seed, plan.layers)
+        knowledge = Knowledge(strategy, tokenizer, corpus)
+        feed = feed_of(split, knowledge, shown, vocabulary, settings.seed, training=False)
+        first = settings.epoch * len(feed.train.packed)
+        numbers = range(first, first + settings.rows)
         if settings.format == "jsonl":
-            for source, account in plan.coverage.items():
+            for source, account in feed.coverage.items():
                 tell(f"{source}: {account}")
-            _print_rows(rows, numbers, settings, tokenizer)
+            _print_rows(feed.train, numbers, settings, tokenizer)
             return
-        surveys += survey(name, rows, plan.coverage, np.array(numbers))
+        surveys += survey(name, feed.train, feed.coverage, np.array(numbers))
+    sights = list(pictures(objective, surveys[0].documents.tokens, vocabulary, spelling))
     if settings.format == "html":
-        _write_page(masks_page(surveys, Spelling(tokenizer), tokens.text.name), settings)
+        _write_page(masks_page(surveys, spelling, split.name, sights), settings)
     else:
-        show_surveys(surveys, Spelling(tokenizer))
+        show_surveys(surveys, spelling)
+        for picture in sights:
+            show_picture(picture)
 
 
-def _subject(settings: InspectSettings) -> tuple[Any, Tokens, PackedRows, Callable[[], Tokens]]:
-    """The tokenizer, what is to be masked and its rows, and the corpus that is there to mine."""
+def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens]]:
+    """The tokenizer, what is to be masked, and the corpus that is there to mine."""
     if settings.text is None:
         corpus = prepared(settings)
-        return corpus.tokenizer, corpus.tokens, corpus.train.rows, lambda: corpus.tokens
+        return corpus.tokenizer, corpus.train, lambda: corpus.train.tokens
 
     data = settings.data
     corpus_text = cache(lambda: Text.find("data.train", data.train, data))
@@ -63,11 +69,10 @@ def _subject(settings: InspectSettings) -> tuple[Any, Tokens, PackedRows, Callab
     if tokenizer is None:
         # The embedded corpus is English, and its vocabulary alone would leave Chinese unknown.
         also = settings.text if data.train is None else ""
-        tokenizer = trained_tokenizer(corpus_text(), settings.tokenizer.vocab_size, also)
-    tokens = tokenise(Text.typed(settings.text, data), tokenizer)
-    split = whole_split(tokens, data)
+        tokenizer = trained_tokenizer(corpus_text(), settings.tokenizer, also)
+    split = whole_split(tokenise(Text.typed(settings.text, data), tokenizer), data)
     check_unknown_share(split, tokenizer, data, refuse=False)
-    return tokenizer, tokens, split.rows, cache(lambda: tokenise(corpus_text(), tokenizer))
+    return tokenizer, split, cache(lambda: tokenise(corpus_text(), tokenizer))
 
 
 def _print_rows(
@@ -78,8 +83,7 @@ def _print_rows(
         step = first // size + 1
         stop = min(step * size, numbers.stop)
         batch = rows.read(np.arange(first, stop), progress_at(step, settings.train.steps))
-        originals = np.where(batch["labels"] == IGNORED, batch["input_ids"], batch["labels"])
-        for row, ids in enumerate(originals.tolist()):
+        for row, ids in enumerate(batch.pop("original_ids").tolist()):
             record = {name: array[row].tolist() for name, array in batch.items()}
             record["tokens"] = tokenizer.convert_ids_to_tokens(ids)
             _print(escaped_json(json.dumps(record, ensure_ascii=False)))

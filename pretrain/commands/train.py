@@ -3,18 +3,35 @@
 import atexit
 from pathlib import Path
 
-from pretrain.commands.prepare import planned, prepared
+import torch
+
+from pretrain.commands.prepare import prepared
 from pretrain.config import masking_name
+from pretrain.data.feed import training_feed
 from pretrain.settings import TrainSettings
 from pretrain.training.devices import leave_process_group
 from pretrain.training.job import train
-from pretrain.training.run_folder import RunFolder
+from pretrain.training.meeting import ranks_meeting
+from pretrain.training.run_folder import RunFolder, portable_settings
+
+# These leave the result alone, but ranks that differed in them would wait for each other for ever.
+_IN_STEP = ("log_every", "eval_every", "eval_rows", "save_every", "stop_after")
 
 
 def run(settings: TrainSettings) -> None:
     assert settings.run.dir is not None
-    # Before the ranks connect, so that a long preparation cannot time the others out.
-    corpus = prepared(settings)
-    plan = planned(settings, corpus)
+    with ranks_meeting(settings.train.timeout_seconds) as identity:
+        corpus = prepared(settings)
+        feed = training_feed(settings, corpus)
+        identity |= feed.fingerprints | portable_settings(settings)
+        identity |= {f"train.{name}": getattr(settings.train, name) for name in _IN_STEP}
+        identity["the overlap"] = corpus.overlap  # which takes a while, so it is counted here
     atexit.register(leave_process_group)
-    train(settings, corpus, plan, masking_name(), RunFolder(Path(settings.run.dir).expanduser()))
+    try:
+        train(
+            settings, corpus, feed, masking_name(), RunFolder(Path(settings.run.dir).expanduser())
+        )
+    except Exception:
+        if torch.cuda.is_initialized():
+            atexit.unregister(leave_process_group)  # NCCL would wait for ranks still in a step
+        raise

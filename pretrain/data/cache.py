@@ -1,6 +1,5 @@
 """The cache folder: entries named by what they were made from, each built once."""
 
-import hashlib
 import logging
 import os
 import time
@@ -10,12 +9,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from pretrain.files import atomic_folder, digest, write_text
+from pretrain.files import atomic_folder, digest, file_digest, remove_folder, write_text
 
 # Part of every entry's name. Raise it when an entry's layout or content changes.
 CACHE_FORMAT = 1
 # Two writes closer together than this can leave a file with the same timestamps.
 _TIMESTAMP_SECONDS = 3
+_SMALLEST_REMEMBERED = 100_000  # bytes; a smaller file is as quickly read as its memo
 
 logger = logging.getLogger(__name__)
 
@@ -40,21 +40,28 @@ def cached(kind: str, made_from: object, build: Callable[[Path], None]) -> Path:
         if not folder.exists():
             with atomic_folder(folder) as partial:
                 build(partial)
+            remove_folder(work_folder(partial))
     finally:
         lock.release()
     return folder
 
 
+def work_folder(partial: Path) -> Path:
+    """For what a `build` of this entry keeps across interruptions."""
+    return partial.with_suffix(".work")
+
+
 def content_digest(path: Path) -> str:
     """A hash of the file's bytes, remembered so that an untouched corpus is not read again."""
     stat = path.stat()
+    if stat.st_size < _SMALLEST_REMEMBERED:
+        return file_digest(path)
     identity = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
     memo = cache_root() / "digests" / digest(identity)
     if memo.exists() and (remembered := memo.read_text(encoding="utf-8")):
         return remembered
     settled = time.time() - stat.st_ctime > _TIMESTAMP_SECONDS
-    with path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()
+    content = file_digest(path)
     if settled:
         memo.parent.mkdir(parents=True, exist_ok=True)
         write_text(memo, content)

@@ -1,15 +1,17 @@
 """Everything that training needs from the text, prepared once and then read from the cache."""
 
 import logging
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pretrain.data.census import Census, Distinct
 from pretrain.data.holdout import held_out_spans, remaining_spans
 from pretrain.data.packing import PackedRows
-from pretrain.data.reader import holds_records
 from pretrain.data.text import Text
 from pretrain.data.tokenizer import trained_tokenizer
 from pretrain.data.tokens import Tokens, tokenise
@@ -17,9 +19,11 @@ from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.documents import Ints
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.settings import DataSettings
+from pretrain.settings import DataSettings, TokenizerSettings
+from pretrain.words.encoded import Span
 
 _SUSPICIOUSLY_LONG_DOCUMENT = 100_000
+_NOTABLY_MANY_SKIPPED = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +31,19 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Split:
     name: str
-    rows: PackedRows
-    documents: int
+    tokens: Tokens  # the whole text that it is a part of
+    part: object  # which one, for the cache
+    spans: Callable[[], Iterable[Span]]  # its documents
     counts: Ints  # of each token id
+    row_length: int
+
+    @cached_property
+    def rows(self) -> PackedRows:
+        return PackedRows(self.tokens, self.part, self.spans, self.row_length)
+
+    @cached_property
+    def census(self) -> Census:
+        return Census(self.tokens, self.part, self.spans)
 
     def unknown_share(self, tokenizer: Any) -> float:
         unknown = tokenizer.unk_token_id
@@ -40,10 +54,14 @@ class Split:
 class Corpus:
     tokenizer: Any
     vocabulary: Vocabulary
-    tokens: Tokens  # of data.train, with any held-out part
     train: Split
     validation: Split
     fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
+
+    @cached_property
+    def overlap(self) -> int:
+        """The number of validation documents that are trained on."""
+        return self.validation.census.shared_with(self.train.census)
 
     @property
     def log_prior(self) -> NDArray[np.float64]:
@@ -53,18 +71,22 @@ class Corpus:
         return log_shares
 
 
-def prepare_corpus(settings: DataSettings, tokenizer: Any | None, vocab_size: int) -> Corpus:
-    """Without a tokenizer, one of `vocab_size` tokens is trained on the training text."""
+def prepare_corpus(
+    settings: DataSettings, tokenizer: Any | None, to_train: TokenizerSettings | None = None
+) -> Corpus:
+    """Without a tokenizer, one is trained on the training text."""
     train_text = Text.find("data.train", settings.train, settings)
     validation_text = None
     if settings.validation is not None:
         validation_text = Text.find("data.validation", settings.validation, settings)
         _warn_of_shared_files(train_text, validation_text)
     if tokenizer is None:
-        tokenizer = trained_tokenizer(train_text, vocab_size)
+        tokenizer = trained_tokenizer(train_text, to_train or TokenizerSettings())
     vocabulary = Vocabulary.from_tokenizer(tokenizer)
 
     tokens = tokenise(train_text, tokenizer)
+    if settings.deduplicate:
+        tokens = Distinct(tokens)
     if validation_text is None:
         train, validation = _hold_out(tokens, settings)
     else:
@@ -72,7 +94,7 @@ def prepare_corpus(settings: DataSettings, tokenizer: Any | None, vocab_size: in
         validation = whole_split(tokenise(validation_text, tokenizer), settings)
     if (
         settings.documents == "blocks"
-        and not any(map(holds_records, train_text.files))
+        and all(kind == "text" for kinds in train_text.formats for kind in kinds)
         and tokens.document_count <= len(train_text.files)
         and len(tokens.ids) > _SUSPICIOUSLY_LONG_DOCUMENT
     ):
@@ -82,14 +104,15 @@ def prepare_corpus(settings: DataSettings, tokenizer: Any | None, vocab_size: in
             train_text.name,
         )
 
+    for split in (train, validation) if validation_text else (train,):
+        check_unknown_share(split, tokenizer, settings, refuse=True)
+        _warn_of_skipped_rows(split.tokens)
     fingerprints = {
         "the training text": train_text.content,
         "the validation text": validation_text.content if validation_text else None,
-        "the tokenizer": digest(tokenizer.get_vocab()),
+        "the tokenizer": digest([tokenizer.get_vocab(), tokens.counts.tolist()]),
     }
-    for split in (train, validation) if validation_text else (train,):
-        check_unknown_share(split, tokenizer, settings, refuse=True)
-    return Corpus(tokenizer, vocabulary, tokens, train, validation, fingerprints)
+    return Corpus(tokenizer, vocabulary, train, validation, fingerprints)
 
 
 def check_unknown_share(split: Split, tokenizer: Any, settings: DataSettings, refuse: bool) -> None:
@@ -103,6 +126,15 @@ def check_unknown_share(split: Split, tokenizer: Any, settings: DataSettings, re
         logger.warning("%s", message)
 
 
+def _warn_of_skipped_rows(tokens: Tokens) -> None:
+    if tokens.skipped > _NOTABLY_MANY_SKIPPED * tokens.document_count:
+        logger.warning(
+            "%s rows of %s have no text, and are skipped. Check data.text_field.",
+            f"{tokens.skipped:,}",
+            tokens.text.name,
+        )
+
+
 def _warn_of_shared_files(train: Text, validation: Text) -> None:
     trained_on = {path.resolve() for path in train.files}
     for path in validation.files:
@@ -111,8 +143,8 @@ def _warn_of_shared_files(train: Text, validation: Text) -> None:
 
 
 def whole_split(tokens: Tokens, settings: DataSettings) -> Split:
-    rows = PackedRows(tokens, "all", tokens.documents, settings.max_length)
-    return Split(tokens.text.name, rows, tokens.document_count, tokens.counts)
+    name, length = tokens.text.name, settings.max_length
+    return Split(name, tokens, tokens.selection, tokens.documents, tokens.counts, length)
 
 
 def _hold_out(tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
@@ -120,13 +152,13 @@ def _hold_out(tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
     spans = held_out_spans(tokens, share)
     held_out_ids = np.concatenate([tokens.ids.read(*span) for span in spans])
     require(
-        len(held_out_ids) < len(tokens.ids),
+        len(held_out_ids) < tokens.counts.sum(),
         f"{name} is too short to hold a part out. Add text, or give data.validation.",
     )
     counts = np.bincount(held_out_ids, minlength=len(tokens.counts))
-    kept = PackedRows(tokens, ["kept", share], lambda: remaining_spans(tokens, spans), length)
-    held_out = PackedRows(tokens, ["held out", share], lambda: spans, length)
+    kept, held_out = ([tokens.selection, part, share] for part in ("kept", "held out"))
+    rest = partial(remaining_spans, tokens, spans)
     return (
-        Split(name, kept, tokens.document_count, tokens.counts - counts),
-        Split("a held-out part of it", held_out, len(spans), counts),
+        Split(name, tokens, kept, rest, tokens.counts - counts, length),
+        Split("a held-out part of it", tokens, held_out, lambda: spans, counts, length),
     )

@@ -18,7 +18,7 @@ def held_out_spans(tokens: Tokens, share: float) -> list[Span]:
 
     The choice depends on neither the seed nor the row length, so runs are scored on the same text.
     """
-    budget = min(math.ceil(share * len(tokens.ids)), MOST_HELD_OUT_TOKENS)
+    budget = min(math.ceil(share * tokens.counts.sum()), MOST_HELD_OUT_TOKENS)
     count = tokens.document_count
     # A small budget would otherwise be shredded into ends too short to have any context.
     longest = max(math.ceil(budget / min(count, _FEWEST_DOCUMENTS)), min(budget, 512))

@@ -1,9 +1,9 @@
 """Layers of tags in the cache: where a text's words, phrases or entities lie, a byte a token."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from pretrain.data.cache import cached
 from pretrain.data.passages import in_batches
-from pretrain.data.tables import Column, write_table
+from pretrain.data.shards import Batches, State, write_shards
+from pretrain.data.tables import Column, join_tables, write_table
 from pretrain.data.tokens import Tokens
 from pretrain.errors import require
 from pretrain.files import read_json, write_json
@@ -24,7 +25,6 @@ from pretrain.words.spelling import Spelling
 _BATCH_CHARACTERS = 200_000
 _STRETCH_TOKENS = 1 << 20
 _SAMPLE_PARTS, _SAMPLE_PART_TOKENS = 32, 8192
-_REPORT_SECONDS = 10
 
 # From passages and their word tags (empty for the word layer itself) to a layer's tags.
 Find = Callable[[Encoded, Tags], Tags]
@@ -97,16 +97,14 @@ def cached_layer(
 ) -> Layer:
     """The text is read again, since the token cache keeps neither case nor character offsets."""
 
-    def build(folder: Path) -> None:
-        find, coverage, reported = load(), Coverage(), time.monotonic()
-        logger.info("Finding the %s in %s", what, tokens.text.name)
+    def write(find: Find, folder: Path, batches: Batches, state: State) -> None:
         with write_table(folder / "tags.arrow", tag="uint8") as table:
-            for batch in in_batches(tokens.text.passages(annotations), _BATCH_CHARACTERS):
-                texts, _, spans = zip(*batch, strict=True)
+            for batch in batches:
+                texts, _, spans, _ = zip(*batch, strict=True)
                 encoded = Encoded.from_texts(texts, spelling.encoder, spans)
                 if not len(encoded.ids):
                     continue
-                part = (table.length, table.length + len(encoded.ids))
+                part = (state["tokens"], state["tokens"] + len(encoded.ids))
                 _require_unchanged(
                     tokens,
                     part[1] <= len(tokens.ids)
@@ -115,12 +113,18 @@ def cached_layer(
                 word_tags = words.tags.read(*part) if words else np.zeros(0, np.uint8)
                 tags = find(encoded, word_tags)
                 table.append(tag=tags)
-                coverage += Coverage.of(encoded, tags, word_tags)
-                if time.monotonic() - reported > _REPORT_SECONDS:
-                    logger.info("  %.1f%% done", 100 * table.length / len(tokens.ids))
-                    reported = time.monotonic()
-        _require_unchanged(tokens, coverage.tokens == len(tokens.ids))
-        write_json(folder / "coverage.json", astuple(coverage))
+                coverage = Coverage(*state["coverage"]) + Coverage.of(encoded, tags, word_tags)
+                state.update(tokens=part[1], coverage=astuple(coverage))
+
+    def build(folder: Path) -> None:
+        find = load()
+        logger.info("Finding the %s in %s", what, tokens.text.name)
+        state: State = {"tokens": 0, "coverage": []}
+        batches = in_batches(tokens.text.passages(annotations), _BATCH_CHARACTERS)
+        shards = write_shards(folder, batches, state, partial(write, find))
+        _require_unchanged(tokens, state["tokens"] == len(tokens.ids))
+        join_tables(folder / "tags.arrow", shards, "tag", "uint8")
+        write_json(folder / "coverage.json", state["coverage"])
 
     name = [tokens.key, what, made_from, words.key if words else None]
     return Layer(cached("layers", name, build), tokens)

@@ -11,6 +11,7 @@ from pretrain.data.tables import Column, write_table
 from pretrain.data.tokens import Tokens
 from pretrain.masking.documents import Documents, Ints, places
 from pretrain.objectives.mlm import STRUCTURE_TOKENS
+from pretrain.objectives.rows import Examples
 from pretrain.seeding import Keys, derive
 from pretrain.words.encoded import Span
 
@@ -55,27 +56,35 @@ class PackedRows:
     def __len__(self) -> int:
         return len(self._first_pieces) - 1
 
+    def first_token(self, row: int) -> int:
+        return self._starts[self._first_pieces[row]]
+
     def read(
         self, rows: Ints, row_keys: Keys, layers: Mapping[str, Column] | None = None
-    ) -> tuple[Documents, Ints]:
-        """The documents in these rows, and how many of them each row holds."""
-        spans: list[Span] = []
-        counts = np.zeros(len(rows), dtype=np.int64)
-        for place, row in enumerate(rows.tolist()):
+    ) -> Examples:
+        pieces = []
+        for row in rows.tolist():
             first, last = self._first_pieces.read(row, row + 2).tolist()
             starts, stops = self._starts.read(first, last), self._stops.read(first, last)
-            spans += zip(starts.tolist(), stops.tolist(), strict=True)
-            counts[place] = last - first
-        documents = Documents(
-            tokens=np.concatenate([self._ids.read(*span) for span in spans], dtype=np.int64),
-            lengths=np.array([stop - start for start, stop in spans], dtype=np.int64),
-            keys=derive(np.repeat(row_keys, counts), places(counts)),
-            tags={
-                kind: np.concatenate([tags.read(*span) for span in spans])
-                for kind, tags in (layers or {}).items()
-            },
-        )
-        return documents, counts
+            pieces.append(list(zip(starts.tolist(), stops.tolist(), strict=True)))
+        return examples_of(pieces, row_keys, self._ids, layers)
+
+
+def examples_of(
+    rows: list[list[Span]], row_keys: Keys, ids: Column, layers: Mapping[str, Column] | None
+) -> Examples:
+    spans = [span for row in rows for span in row]
+    counts = np.fromiter(map(len, rows), np.int64)
+    documents = Documents(
+        tokens=np.concatenate([ids.read(*span) for span in spans], dtype=np.int64),
+        lengths=np.array([stop - start for start, stop in spans], dtype=np.int64),
+        keys=derive(np.repeat(row_keys, counts), places(counts)),
+        tags={
+            kind: np.concatenate([tags.read(*span) for span in spans])
+            for kind, tags in (layers or {}).items()
+        },
+    )
+    return Examples(documents, counts, row_keys)
 
 
 def _write_index(folder: Path, rows: Iterator[list[Span]]) -> None:

@@ -19,6 +19,7 @@ class Passage(NamedTuple):
     text: str
     starts_document: bool
     annotations: tuple[Span, ...] = ()
+    source: int = 0  # its place in the list of sources
 
 
 def cut(text: str) -> int:

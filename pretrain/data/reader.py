@@ -1,108 +1,81 @@
-"""Reading text files as a stream of bounded passages, whatever the length of a line."""
+"""Reading a file of any format as a stream of bounded passages."""
 
-import bz2
-import gzip
-import io
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-
+from pretrain.data.arrow_records import arrow_records
+from pretrain.data.csv_records import csv_records, header_separator
+from pretrain.data.decoding import OPENERS, fragments_of
+from pretrain.data.json_records import json_records, jsonl_records
 from pretrain.data.passages import PASSAGE_CHARACTERS, Passage, cut
 from pretrain.data.records import record_passages
-from pretrain.errors import UserError, require
+from pretrain.errors import require
+from pretrain.settings import DataSettings
 
-_OPENERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+_FORMATS = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".arrow": "arrow",
 }
-_RECORDS = (".jsonl", ".ndjson")
-# Read as plain text, these would train on keys, ids and separators without a word of warning.
-_NOT_PLAIN_TEXT = frozenset(
-    [
-        ".json",
-        ".csv",
-        ".tsv",
-        ".parquet",
-        ".arrow",
-        ".xls",
-        ".xlsx",
-        ".doc",
-        ".docx",
-        ".rtf",
-        ".pdf",
-        ".epub",
-        ".zip",
-        ".tar",
-        ".tgz",
-    ]
-)
-# Undecodable bytes arrive as lone surrogates, which lets the message give their line.
-_UNREADABLE = re.compile("[\x00\udc80-\udcff]")
+_UNREAD = re.compile(r"\.(xlsx?|docx?|pptx?|od[ts]|rtf|pdf|epub|zip|tar|tgz|rar|7z)")
+_JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+
+
+def format_of(path: Path, settings: DataSettings) -> str:
+    suffix = (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
+    require(
+        not _UNREAD.fullmatch(suffix),
+        f"{path} is a {suffix} file, and only text, JSON, CSV, TSV and Parquet are read. Unpack or "
+        "export it, or leave it out with a pattern such as 'folder/*.txt'.",
+    )
+    return _FORMATS.get(suffix, "text") if settings.format == "auto" else settings.format
 
 
 def read_passages(
-    files: Iterable[Path],
-    encoding: str,
-    documents: str,
-    text_field: str = "text",
-    annotations: str | None = None,
+    path: Path, settings: DataSettings, annotations: str | None = None
 ) -> Iterator[Passage]:
-    for path in files:
-        fragments = _fragments(path, encoding)
-        if holds_records(path):
-            yield from record_passages(path, fragments, text_field, annotations)
-        else:
-            yield from _passages(fragments, line_is_document=documents == "lines")
+    """A record without text gives an empty passage, so that it can be counted."""
+    fragments, field = fragments_of(path, settings.encoding), settings.text_field
+    match kind := format_of(path, settings):
+        case "text":
+            if settings.format == "auto":
+                fragments = _unless_records(path, fragments, field)
+            return _passages(fragments, line_is_document=settings.documents == "lines")
+        case "jsonl":
+            records = jsonl_records(path, fragments)
+        case "json":
+            records = json_records(path, fragments, field)
+        case "csv" | "tsv":
+            records = csv_records(path, fragments, field)
+        case _:
+            records = arrow_records(path, kind, [field, annotations])
+    unit = "row" if kind in ("parquet", "arrow") else "line"
+    return record_passages(f"{path}", unit, records, field, annotations)
 
 
-def holds_records(path: Path) -> bool:
-    return _suffix(path) in _RECORDS
-
-
-def check_format(path: Path) -> None:
-    require(
-        _suffix(path) not in _NOT_PLAIN_TEXT,
-        f"{path} is a {_suffix(path)} file, and only plain text and JSONL are read. Save its text "
-        "as a .txt or .jsonl file, or leave it out with a pattern such as 'folder/*.txt'.",
-    )
-
-
-def _suffix(path: Path) -> str:
-    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
-
-
-def _fragments(path: Path, encoding: str) -> Iterator[str]:
-    """The file's lines, a long line in several parts."""
-    check_format(path)
-    line = 1
-    opener = _OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))
-    try:
-        with io.TextIOWrapper(opener(path), encoding=encoding, errors="surrogateescape") as text:
-            while fragment := text.readline(PASSAGE_CHARACTERS):
-                if _UNREADABLE.search(fragment):
-                    raise _not_text(path, line, encoding)
-                line += fragment.endswith("\n")
-                # Files joined with `cat` have byte-order marks at inner lines too.
-                yield fragment.removeprefix("\ufeff")
-    except UnicodeError:
-        raise _not_text(path, line, encoding) from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise UserError(f"{path} cannot be read beyond line {line}: {error}") from None
-
-
-def _not_text(path: Path, line: int, encoding: str) -> UserError:
-    return UserError(
-        f"{path}, line {line}: these bytes are not {encoding} text. If it is a text file, name its "
-        "encoding, such as data.encoding=gb18030 (GBK Chinese), data.encoding=cp1252 (Western "
-        "Windows) or data.encoding=utf-16."
-    )
+def _unless_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[str]:
+    """Read as prose, records would be trained on with their keys, ids and separators."""
+    head: list[str] = []
+    for fragment in islice(fragments, 20):
+        head.append(fragment)
+        if any(map(str.isalnum, fragment)):
+            break
+    first = next((line for line in head if line.strip()), "")
+    looks = {"json": _JSON_OPENING.match("".join(head)), "csv": header_separator(first, field)}
+    for kind, alike in looks.items():
+        require(
+            not alike,
+            f"{path} begins like a {kind.upper()} file, and its name does not say so. Set "
+            f"data.format={kind}, or data.format=text if it is plain text.",
+        )
+    return chain(head, fragments)
 
 
 def _passages(fragments: Iterable[str], line_is_document: bool) -> Iterator[Passage]:

@@ -1,72 +1,73 @@
-"""JSONL: one document a line, in a named field, with optional span annotations."""
+"""Records: one document each, in a named field, with optional span annotations."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pretrain.data.passages import PASSAGE_CHARACTERS, Passage, cut
 from pretrain.errors import UserError, require
 from pretrain.words.encoded import Span
 
-LONGEST_RECORD = 64_000_000  # characters
+# So many at a file's start without the field, and it is taken for the wrong one.
+_MOST_WITHOUT_THE_FIELD = 1000
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+
+Record = tuple[int, Mapping[str, Any]]  # with its line or row
 
 
 def record_passages(
-    path: Path, fragments: Iterable[str], text_field: str, annotations: str | None
+    name: str, unit: str, records: Iterable[Record], field: str, annotations: str | None
 ) -> Iterator[Passage]:
-    for number, line in _lines(path, fragments):
-        if not line.strip():
-            continue
+    for number, record, text in record_texts(name, unit, records, field):
         try:
-            record = _parse(line)
-            text = _text(record, text_field)
             spans = _spans(record.get(annotations), text) if annotations else []
         except UserError as error:
-            raise UserError(f"{path}, line {number}: {error}") from None
-        yield from _divided(text.rstrip(), spans)
-
-
-def _lines(path: Path, fragments: Iterable[str]) -> Iterator[tuple[int, str]]:
-    number, parts, length = 1, [], 0
-    for fragment in fragments:
-        parts.append(fragment)
-        length += len(fragment)
-        require(
-            length <= LONGEST_RECORD,
-            f"{path}, line {number} is over the limit of {LONGEST_RECORD:,} characters for a "
-            "record. Put each document on a line of its own.",
+            raise UserError(f"{name}, {unit} {number}: {error}") from None
+        yield from (
+            _divided(*_with_plain_line_ends(text, spans)) if text.strip() else [Passage("", True)]
         )
-        if fragment.endswith("\n"):
-            yield number, "".join(parts)
-            number, parts, length = number + 1, [], 0
-    yield number, "".join(parts)
 
 
-def _parse(line: str) -> dict[str, Any]:
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        reason = getattr(error, "msg", error)
-        raise UserError(f"this is not JSON ({reason}). Each line must be one object.") from None
-    if not isinstance(record, dict):
-        raise UserError('each line must be an object, such as {"text": "..."}.')
-    return record
-
-
-def _text(record: dict[str, Any], field: str) -> str:
-    if field not in record:
-        raise UserError(
-            f"there is no field {field!r}, only {', '.join(map(repr, list(record)[:20]))}. "
-            "Name the right one with data.text_field."
+def record_texts(
+    name: str, unit: str, records: Iterable[Record], field: str
+) -> Iterator[tuple[int, Mapping[str, Any], str]]:
+    """A text that is null or missing is empty."""
+    seen, first, others = False, 0, dict[str, None]()
+    for count, (number, record) in enumerate(records):
+        keys = (
+            [field] if field in record else [key for key in record if folded(key) == folded(field)]
         )
-    text = "" if record[field] is None else record[field]
-    if not isinstance(text, str):
-        raise UserError(f"the field {field!r} is not a string. Check data.text_field.")
-    # An emoji cut in half, which JSON can spell and no tokenizer can read.
-    return _HALF_A_CHARACTER.sub("\ufffd", text)
+        seen = seen or bool(keys)
+        if not seen:
+            first, others = first or number, others | dict.fromkeys(record)
+            if count >= _MOST_WITHOUT_THE_FIELD:
+                break
+        text = record[keys[0]] if keys else None
+        if len(keys) > 1 or not isinstance(text, str | None):
+            trouble = "is there twice" if len(keys) > 1 else "is not a string"
+            raise UserError(
+                f"{name}, {unit} {number}: the field {field!r} {trouble}. Name one of "
+                f"{_listed(record)} with data.text_field."
+            )
+        # An emoji cut in half, which JSON can spell and no tokenizer can read.
+        yield number, record, _HALF_A_CHARACTER.sub("\ufffd", text or "")
+    require(seen or not first, f"{name}, {unit} {first}: {no_such_field(field, others)}")
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def no_such_field(field: str, found: Iterable[str]) -> str:
+    return (
+        f"there is no field {field!r}, only {_listed(found)}. "
+        "Name the right one with data.text_field."
+    )
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in list(names)[:30])
 
 
 def _spans(annotations: Any, text: str) -> list[Span]:
@@ -95,6 +96,16 @@ def _span(annotation: Any, text: str) -> Span:
             "count characters, not bytes or tokens, from 0 and with the end excluded."
         )
     return stop - len(marked.lstrip()), start + len(marked.rstrip())
+
+
+def _with_plain_line_ends(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
+    """As a text file's are read, so that a document is the same in either."""
+    dropped = [match.start() for match in re.finditer("\r\n", text)]
+    moved = [
+        (start - bisect_left(dropped, start), stop - bisect_left(dropped, stop))
+        for start, stop in spans
+    ]
+    return text.replace("\r\n", "\n").rstrip(), moved
 
 
 def _divided(text: str, spans: list[Span]) -> Iterator[Passage]:

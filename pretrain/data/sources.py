@@ -1,33 +1,45 @@
 """Finding the files that `data.train` and `data.validation` name."""
 
 import glob
+import logging
+import re
 from pathlib import Path
 
 from pretrain.errors import require
+from pretrain.files import read_json
+
+# What lies beside the text in a downloaded or unpacked folder.
+_NOT_TEXT = re.compile(
+    r"(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json|thumbs\.db|desktop\.ini|__macosx|_success",
+    re.IGNORECASE,
+)
+
+logger = logging.getLogger(__name__)
 
 
-def find_files(setting: str, sources: str | list[str]) -> list[Path]:
-    """Each file once: in the order listed, and by name within a folder or a pattern."""
-    found: dict[Path, Path] = {}
-    for source in [sources] if isinstance(sources, str) else sources:
-        named = Path(source).expanduser()
-        # A name that exists is taken literally, whatever brackets or stars it holds.
-        matches = [named] if named.exists() else _matches(named)
+def find_files(setting: str, source: str) -> list[Path]:
+    """By name, within a folder or a pattern."""
+    named = Path(source).expanduser()
+    # A name that exists is taken literally, whatever brackets or stars it holds.
+    matches = [named] if named.exists() else _matches(named)
+    require(
+        matches,
+        f"{setting}: nothing matches {source} (looking from {Path.cwd()}). Give a file, a folder, "
+        "a pattern such as 'corpus/*.txt', or a Hub data set as hf:NAME.",
+    )
+    files = [file for match in matches for file in _files_in(match, setting)]
+    require(files, f"{setting}: there are no files in {source}.")
+    for file in files:
         require(
-            matches,
-            f"{setting}: nothing matches {source} (looking from {Path.cwd()}). "
-            "Give a file, a folder or a pattern such as 'corpus/*.txt'.",
+            file.is_file(),
+            f"{setting}: {file} is a pipe, a device or a broken link. The text is read more "
+            "than once, so save it to a file.",
         )
-        files = [file for match in matches for file in _files_in(match)]
-        require(files, f"{setting}: there are no files in {source}.")
-        for file in files:
-            require(
-                file.is_file(),
-                f"{setting}: {file} is a pipe, a device or a broken link. The text is read more "
-                "than once, so save it to a file.",
-            )
-            found.setdefault(file.resolve(), file)
-    return list(found.values())
+    return files
+
+
+def split_for(setting: str) -> str:
+    return "validation" if setting == "data.validation" else "train"
 
 
 def _matches(pattern: Path) -> list[Path]:
@@ -37,8 +49,22 @@ def _matches(pattern: Path) -> list[Path]:
     return sorted(root / name for name in names)
 
 
-def _files_in(path: Path) -> list[Path]:
+def _files_in(path: Path, setting: str) -> list[Path]:
     if not path.is_dir():
         return [path]
-    visible = sorted(child for child in path.iterdir() if not child.name.startswith("."))
-    return [file for child in visible for file in _files_in(child)]
+    if (path / "dataset_dict.json").exists():
+        splits, split = read_json(path / "dataset_dict.json")["splits"], split_for(setting)
+        require(
+            split in splits,
+            f"{setting}: {path} has no {split} split, only {', '.join(splits)}. Name one's folder.",
+        )
+        path /= split
+    if (path / "state.json").exists() and (path / "dataset_info.json").exists():
+        return [path / file["filename"] for file in read_json(path / "state.json")["_data_files"]]
+    files = []
+    for child in sorted(path.iterdir()):
+        if _NOT_TEXT.fullmatch(child.name):
+            logger.info("Leaving out %s", child)
+        elif not child.name.startswith((".", "~$")):
+            files += _files_in(child, setting)
+    return files

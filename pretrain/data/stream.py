@@ -1,6 +1,7 @@
 """Serving batches. Row `k` of a run, with its mask, is a function of the seed and `k` alone."""
 
-from collections.abc import Iterator, Mapping
+import signal
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,33 +9,44 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from pretrain.data.order import Mixture, shuffled_rows
 from pretrain.data.packing import PackedRows
+from pretrain.data.pairs import PairRows
 from pretrain.data.tables import Column
-from pretrain.masking.documents import Documents, Ints
-from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.masking.documents import Ints
+from pretrain.masking.masker import DocumentMasker
 from pretrain.model.batch import Batch, as_batch
-from pretrain.objectives.mlm import PADDING_DOCUMENT, STRUCTURE_TOKENS, Rows, mlm_rows
-from pretrain.seeding import derive, key, permute
+from pretrain.objectives.catalogue import MLM, Objective
+from pretrain.objectives.rows import Counts, Examples, Rows, without_labels
+from pretrain.seeding import derive, key
 
 
 @dataclass(frozen=True)
 class MaskedRows:
     """The endless sequence of a run's rows: every epoch in a new order, with its own masks."""
 
-    packed: PackedRows
+    packed: PackedRows | PairRows
     masker: DocumentMasker
     seed: int
     layers: Mapping[str, Column] = field(default_factory=dict)
+    objective: Objective = MLM
+    mixture: Mixture | None = None
 
     def read(self, numbers: Ints, progress: float = 0.0) -> Rows:
-        documents, per_row = self.documents(numbers)
-        masked = self.masker(documents, progress)
-        return mlm_rows(documents, masked, per_row, self.packed.row_length, self.masker.vocabulary)
+        return self.counted(numbers, progress)[0]
 
-    def documents(self, numbers: Ints) -> tuple[Documents, Ints]:
-        """The documents of these rows, keyed for masking, and how many each row holds."""
-        epochs, places = np.divmod(numbers, len(self.packed))
-        rows = permute(places, len(self.packed), derive(key(self.seed, "order"), epochs))
+    def counted(self, numbers: Ints, progress: float) -> tuple[Rows, Counts]:
+        examples, length = self.examples(numbers), self.packed.row_length
+        masked = self.masker(examples.documents, progress)
+        rows = self.objective.rows(examples, masked, length, self.masker.vocabulary)
+        return rows, Counts.of(rows, len(masked.labels), length)
+
+    def examples(self, numbers: Ints) -> Examples:
+        """The text of these rows, keyed for masking."""
+        if self.mixture:
+            epochs, rows = self.mixture.rows(numbers, self.seed)
+        else:
+            epochs, rows = shuffled_rows(numbers, len(self.packed), key(self.seed, "order"))
         copies = self.masker.strategy.copies
         keys = derive(derive(key(self.seed, "mask"), epochs % copies if copies else epochs), rows)
         return self.packed.read(rows, keys, self.layers)
@@ -50,9 +62,7 @@ class Share(NamedTuple):
 
     step: int  # counted from 1
     micro_batches: list[Batch]
-    targets: int
-    content_tokens: int  # the text's own
-    tokens: int  # with [CLS] and [SEP], without padding
+    counts: Counts
 
 
 @dataclass
@@ -72,36 +82,33 @@ class StepStream(IterableDataset[Share]):
         for step in self.steps[worker.id :: worker.num_workers] if worker else self.steps:
             yield self._share(step)
 
-    def loader(self, workers: int, device: torch.device) -> Iterator[Share]:
+    def loader(self, workers: int, device: torch.device) -> Generator[Share]:
         """Not for accelerate to prepare: the stream shards itself, and would be sharded twice."""
-        loader = DataLoader(
+        yield from DataLoader(
             self,
             batch_size=None,
             num_workers=workers,
+            worker_init_fn=_leave_stopping_to_the_trainer,
             pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or it would draw from the one that dropout uses
         )
-        return iter(loader)
 
     def _share(self, step: int) -> Share:
         numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)
         mine = np.array_split(numbers, self.world_size)[self.rank]
         if not len(mine):
             # A rank left without rows must still join in the gradient exchange.
-            idle = self.rows.read(numbers[:1])
-            idle["labels"].fill(IGNORED)
-            return Share(step, [as_batch(idle)], targets=0, content_tokens=0, tokens=0)
-        rows = self.rows.read(mine, progress_at(step, self.last_step))
-        tokens = int((rows["document_ids"] != PADDING_DOCUMENT).sum())
-        documents = int((rows["document_ids"].max(axis=1) + 1).sum())
+            return Share(step, [as_batch(without_labels(self.rows.read(numbers[:1])))], Counts())
+        rows, counts = self.rows.counted(mine, progress_at(step, self.last_step))
         size = self.micro_batch_size
-        return Share(
-            step,
-            micro_batches=[
-                as_batch({name: array[first : first + size] for name, array in rows.items()})
-                for first in range(0, len(mine), size)
-            ],
-            targets=int((rows["labels"] != IGNORED).sum()),
-            content_tokens=tokens - STRUCTURE_TOKENS * documents,
-            tokens=tokens,
-        )
+        batches = [
+            as_batch({name: array[first : first + size] for name, array in rows.items()})
+            for first in range(0, len(mine), size)
+        ]
+        return Share(step, batches, counts)
+
+
+def _leave_stopping_to_the_trainer(_: int) -> None:
+    """Ctrl-C and Slurm signal every process, and the trainer needs one more batch to stop on."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)

@@ -1,7 +1,7 @@
 """Columns of numbers on disk, as `datasets` Arrow files that are appended to and memory-mapped."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
@@ -53,6 +53,15 @@ def write_table(path: Path, **types: str) -> Iterator[TableWriter]:
         arrow.finalize(close_stream=False)
 
 
+def join_tables(path: Path, folders: Iterable[Path], name: str, dtype: str) -> None:
+    """The tables of this one's file name in the folders, each of one column."""
+    with write_table(path, **{name: dtype}) as table:
+        for folder in folders:
+            with pa.OSFile(str(folder / path.name)) as file:
+                for batch in pa.ipc.open_stream(file):
+                    table.append(**{name: batch.column(name).to_numpy()})
+
+
 class Column:
     """One column of a table. Reading a slice touches only that slice's pages."""
 
@@ -68,6 +77,9 @@ class Column:
 
     def __len__(self) -> int:
         return self._starts[-1]
+
+    def __getitem__(self, index: int) -> int:
+        return int(self.read(index, index + 1)[0])
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         index = bisect_right(self._starts, start) - 1

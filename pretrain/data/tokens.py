@@ -1,11 +1,11 @@
 """Tokenising text once, on all cores, into the cache."""
 
 import logging
-import time
 from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,16 @@ from tokenizers import Tokenizer
 
 from pretrain.data.cache import cached
 from pretrain.data.passages import Passage, in_batches
-from pretrain.data.tables import Column, write_table
+from pretrain.data.shards import Batches, State, write_shards
+from pretrain.data.tables import Column, join_tables, write_table
 from pretrain.data.text import Text
 from pretrain.errors import require
-from pretrain.files import digest
+from pretrain.files import digest, read_json, write_json
 from pretrain.masking.documents import Ints
 from pretrain.words.encoded import Span
 from pretrain.words.spelling import text_encoder
 
-_BATCH_CHARACTERS = 1_000_000
-_REPORT_SECONDS = 10
+BATCH_CHARACTERS = 1_000_000
 
 _Encoded = tuple[list[Passage], NDArray[Any], list[int]]  # with their ids, and each one's count
 
@@ -35,60 +35,74 @@ logger = logging.getLogger(__name__)
 class Tokens:
     """A tokenised text: every token end to end, and where each document begins."""
 
+    selection = "all"  # of the documents
+
     def __init__(self, folder: Path, text: Text) -> None:
         self.key, self.text = folder.name, text
         self.ids = Column(folder / "tokens.arrow", "id")
-        self._bounds = Column(folder / "documents.arrow", "start")  # closed by the token count
+        self._starts = Column(folder / "documents.arrow", "start")
         self.counts: Ints = np.load(folder / "counts.npy")
-        self.document_count = len(self._bounds) - 1
+        self.document_count = len(self._starts)
+        facts = read_json(folder / "facts.json")
+        self.skipped: int = facts["records"] - self.document_count  # for having no text
+        self.source_starts: list[int] = facts["source_starts"]
+        self.source_starts += [len(self.ids)] * (len(text.sources) - len(self.source_starts))
 
     def document(self, index: int) -> Span:
-        start, stop = self._bounds.read(index, index + 2).tolist()
-        return start, stop
+        last = index == len(self._starts) - 1
+        return self._starts[index], len(self.ids) if last else self._starts[index + 1]
 
     def documents(self) -> Iterator[Span]:
-        return pairwise(map(int, chain.from_iterable(self._bounds.batches)))
+        return pairwise(map(int, chain(*self._starts.batches, [len(self.ids)])))
 
 
 def tokenise(text: Text, tokenizer: Any) -> Tokens:
-    encoder = text_encoder(tokenizer)
+    encoder, size = text_encoder(tokenizer), len(tokenizer)
 
     def build(folder: Path) -> None:
         logger.info("Tokenising %s", text.name)
-        counts = _write_tokens(folder, text.passages(), encoder, len(tokenizer))
-        require(counts.any(), f"{text.name} holds no text, only characters that are not printed.")
-        np.save(folder / "counts.npy", counts)
+        state: State = {"tokens": 0, "records": 0, "opening": False, "source_starts": []}
+        batches = in_batches(text.passages(), BATCH_CHARACTERS)
+        shards = write_shards(folder, batches, state, partial(_write_shard, encoder, size))
+        require(
+            state["tokens"], f"{text.name} holds no text, only characters that are not printed."
+        )
+        join_tables(folder / "tokens.arrow", shards, "id", _id_type(size))
+        join_tables(folder / "documents.arrow", shards, "start", "int64")
+        np.save(folder / "counts.npy", sum(np.load(shard / "counts.npy") for shard in shards))
+        write_json(folder / "facts.json", state)
 
     return Tokens(cached("tokens", [text.cache_key, digest(encoder.to_str())], build), text)
 
 
-def _write_tokens(
-    folder: Path, passages: Iterable[Passage], encoder: Tokenizer, vocab_size: int
-) -> Ints:
+def _id_type(vocab_size: int) -> str:
+    return "uint16" if vocab_size <= 1 << 16 else "uint32"
+
+
+def _write_shard(
+    encoder: Tokenizer, vocab_size: int, folder: Path, batches: Batches, state: State
+) -> None:
     counts = np.zeros(vocab_size, dtype=np.int64)
-    id_type = "uint16" if vocab_size <= 1 << 16 else "uint32"
-    reported = time.monotonic()
     with (
-        write_table(folder / "tokens.arrow", id=id_type) as tokens,
+        write_table(folder / "tokens.arrow", id=_id_type(vocab_size)) as tokens,
         write_table(folder / "documents.arrow", start="int64") as documents,
     ):
-        opening = False  # a document begins at its first token, so one without any is left out
-        for batch, ids, lengths in _encoded(in_batches(passages, _BATCH_CHARACTERS), encoder):
-            starts, start = [], tokens.length
+        for batch, ids, lengths in _encoded(batches, encoder):
+            starts = []
             for passage, length in zip(batch, lengths, strict=True):
-                opening = opening or passage.starts_document
-                if opening and length:
-                    starts.append(start)
-                    opening = False
-                start += length
+                while len(state["source_starts"]) <= passage.source:
+                    state["source_starts"].append(state["tokens"])
+                # A document begins at its first token, so one without any is left out.
+                state["records"] += passage.starts_document
+                state["opening"] |= passage.starts_document
+                if state["opening"] and length:
+                    starts.append(state["tokens"])
+                    state["opening"] = False
+                state["tokens"] += length
             counts += np.bincount(ids, minlength=vocab_size)
             tokens.append(id=ids)
             documents.append(start=starts)
-            if time.monotonic() - reported > _REPORT_SECONDS:
-                logger.info("  %s tokens so far", f"{tokens.length:,}")
-                reported = time.monotonic()
-        documents.append(start=[tokens.length])
-    return counts
+    np.save(folder / "counts.npy", counts)
 
 
 def _encoded(batches: Iterable[list[Passage]], encoder: Tokenizer) -> Iterator[_Encoded]:

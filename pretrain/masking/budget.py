@@ -17,9 +17,9 @@ def select_by_budget(units: Units, strategy: Strategy) -> Flags:
     """BERT and ALBERT: visit the units in random order, and flag those that fit."""
     sequence = units.sequence
     if strategy.rate_of == "units":
-        costs, left = np.ones_like(units.sizes), _budgets(sequence.lengths, sequence, strategy)
+        costs, left = np.ones_like(units.sizes), budgets_of(sequence.lengths, sequence, strategy)
     else:
-        costs, left = units.sizes, _budgets(units.lengths, sequence, strategy)
+        costs, left = units.sizes, budgets_of(units.lengths, sequence, strategy)
     if len(strategy.span_weights) > 1 or strategy.gap:
         return _take_spans(sequence, costs, left, strategy)
     return _take_singly(sequence, costs, left)
@@ -29,8 +29,8 @@ def select_by_cover(documents: Documents, units: Units, strategy: Strategy) -> F
     """SpanBERT: spans open at random tokens, merge, and stop dead at the budget. Flags tokens."""
     owning_unit = np.repeat(np.arange(len(units.sizes)), units.sizes)
     edges = np.append(units.starts, len(documents.tokens))
-    order = _shuffled(documents)
-    budgets = _budgets(documents.lengths, documents, strategy)
+    order = shuffled(documents)
+    budgets = budgets_of(documents.lengths, documents, strategy)
     # The first free token in a shuffle is a uniform draw among the free ones. Every token that is
     # visited becomes a target or is one already, so the budget bounds the visits.
     anchors = order[documents.positions < budgets[documents.owners]]
@@ -50,7 +50,7 @@ def select_by_cover(documents: Documents, units: Units, strategy: Strategy) -> F
     return np.frombuffer(taken, dtype=bool)
 
 
-def _budgets(lengths: Ints, documents: Documents, strategy: Strategy) -> Ints:
+def budgets_of(lengths: Ints, documents: Documents, strategy: Strategy) -> Ints:
     assert strategy.rate is not None
     exact = strategy.rate * lengths
     if strategy.rounding == "nearest":
@@ -63,7 +63,7 @@ def _budgets(lengths: Ints, documents: Documents, strategy: Strategy) -> Ints:
     return capped
 
 
-def _shuffled(documents: Documents) -> Ints:
+def shuffled(documents: Documents) -> Ints:
     """Each document's indices in random order. One sort of packed numbers beats an argsort."""
     place_bits = int(documents.lengths.max(initial=0)).bit_length()
     draws = derive(documents.token_keys, key("order")) >> np.uint64(64 - _ORDER_BITS)
@@ -80,7 +80,7 @@ def _shuffled(documents: Documents) -> Ints:
 def _take_singly(sequence: Documents, costs: Ints, left: Ints) -> Flags:
     """In each round, every document takes units until the first that does not fit."""
     taken = np.zeros(len(costs), dtype=bool)
-    waiting = _shuffled(sequence)
+    waiting = shuffled(sequence)
     if costs.max(initial=1) == 1:  # then the first of each shuffle all fit
         taken[waiting[sequence.positions < np.repeat(left, sequence.lengths)]] = True
         return taken
@@ -100,7 +100,7 @@ def _take_singly(sequence: Documents, costs: Ints, left: Ints) -> Flags:
 
 def _take_spans(sequence: Documents, costs: Ints, budgets: Ints, strategy: Strategy) -> Flags:
     """A span is shortened until it fits, and skipped if it then meets one that is taken."""
-    order = _shuffled(sequence)
+    order = shuffled(sequence)
     spans = draw_spans(sequence.token_keys[order], sequence.lengths[sequence.owners], strategy)
     # Most visits are never made, and a memoryview converts only the numbers that are read.
     starts, stops, spent = order.data, (order + spans).data, np.append(0, np.cumsum(costs)).data

@@ -10,6 +10,7 @@ from pretrain.masking.corruption import corrupt, draw_treatments
 from pretrain.masking.documents import Documents, Flags, Ints, Tags, ranges
 from pretrain.masking.replacements import Replacements
 from pretrain.masking.strategy import Strategy
+from pretrain.masking.stretches import select_by_sweep, select_fragment
 from pretrain.masking.units import Units
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.masking.walk import select_by_walk
@@ -39,6 +40,10 @@ class DocumentMasker:
 
 
 def _select(documents: Documents, strategy: Strategy) -> Flags:
+    if strategy.selection == "fragment":
+        return select_fragment(documents, strategy)
+    if strategy.selection == "sweep":
+        return select_by_sweep(documents, strategy)
     units = Units.of(documents, strategy)
     if strategy.selection == "cover":
         return select_by_cover(documents, units, strategy)

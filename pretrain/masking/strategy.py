@@ -16,6 +16,8 @@ UNIT_LAYERS = {
     "phrase+entity": ("word", "phrase", "entity"),
     "collocation": ("word", "collocation"),
 }
+# These count tokens, and can stop inside a unit.
+CUTTING_SELECTIONS = ("cover", "sweep", "fragment")
 FILE_SOURCES = ("dictionary", "lexicon", "synonyms")
 _SOURCE_NEEDS = {
     "dictionary": "words, as with masking=whole_word or masking.unit=word",
@@ -110,7 +112,7 @@ class Strategy:
         for unit in self.stages or [self.unit]:
             require_choice("masking.unit", unit, tuple(UNIT_LAYERS))
         for name, choices in {
-            "selection": ("walk", "budget", "cover"),
+            "selection": ("walk", "budget", *CUTTING_SELECTIONS),
             "rate_of": ("tokens", "units"),
             "rounding": ("nearest", "up", "stochastic"),
             "corruption_per": ("token", "unit", "span"),
@@ -135,9 +137,12 @@ class Strategy:
                 f"and masking.unit={self.unit} has none.",
             )
             require(
-                len(self.span_weights) == 1 and not self.gap and self.selection != "cover",
+                len(self.span_weights) == 1
+                and not self.gap
+                and self.selection not in CUTTING_SELECTIONS,
                 "With masking.plain_words=false the units do not lie side by side, so they cannot "
-                "form spans: leave out masking.span_weights, masking.gap and selection=cover.",
+                "form spans: leave out masking.span_weights and masking.gap, and select by walk "
+                "or budget.",
             )
 
     def _check_rate(self) -> None:
@@ -175,9 +180,14 @@ class Strategy:
             "tokens, or set masking.selection=budget.",
         )
         require(
-            self.selection != "cover" or (not self.gap and self.rate_of == "tokens"),
-            "masking.selection=cover merges spans and counts tokens, so it takes neither a "
-            "masking.gap nor masking.rate_of=units.",
+            self.selection not in CUTTING_SELECTIONS or (not self.gap and self.rate_of == "tokens"),
+            f"masking.selection={self.selection} merges spans and counts tokens, so it takes "
+            "neither a masking.gap nor masking.rate_of=units.",
+        )
+        require(
+            self.selection != "fragment" or (not self.layers and len(self.span_weights) == 1),
+            "masking.selection=fragment takes one run of tokens, whose length follows from the "
+            "rate. It needs masking.unit=token, and no masking.span_weights.",
         )
 
     def _check_corruption(self) -> None:
@@ -193,11 +203,11 @@ class Strategy:
             or (
                 "token" not in self.stages
                 and self.corruption_per != "token"
-                and self.selection != "cover"
+                and self.selection not in CUTTING_SELECTIONS
             ),
             "masking.similar_share and masking.random_from=words replace whole words. They need a "
             "masking.unit other than token, masking.corruption_per=unit or span, and a "
-            "masking.selection other than cover, which can stop inside a word.",
+            "masking.selection of walk or budget, since the others can stop inside a word.",
         )
         require(
             not (self.synonyms and self.embeddings),

@@ -1,4 +1,4 @@
-"""Who sees whom, and the kernels that carry it out."""
+"""The kernels that carry out the rule of who sees whom."""
 
 import torch
 from torch import Tensor
@@ -6,10 +6,11 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from pretrain.model.batch import Batch
 from pretrain.model.dropout import dropout
+from pretrain.objectives.rows import hidden
 
 
 def attention_bias(batch: Batch, dtype: torch.dtype, slots: Tensor | None = None) -> Tensor | None:
-    """[rows, 1, slots, all slots]: a slot sees those of its own document. None if it sees all.
+    """[rows, 1, slots, all slots]: what each slot may see. None if that is everything.
 
     Additive, because that is the one form that every attention kernel in transformers reads
     correctly. Padding is a document of its own, so no slot is left seeing nothing.
@@ -18,11 +19,11 @@ def attention_bias(batch: Batch, dtype: torch.dtype, slots: Tensor | None = None
         return None
 
     def of_seer(name: str) -> Tensor:
-        return (batch[name] if slots is None else batch[name].gather(1, slots))[:, None, :, None]
+        return batch[name] if slots is None else batch[name].gather(1, slots)
 
-    hidden = of_seer("document_ids") != batch["document_ids"][:, None, None, :]
-    bias = torch.zeros(hidden.shape, dtype=dtype, device=hidden.device)
-    return bias.masked_fill_(hidden, torch.finfo(dtype).min)
+    unseen = hidden(batch, of_seer)[:, None]
+    bias = torch.zeros(unseen.shape, dtype=dtype, device=unseen.device)
+    return bias.masked_fill_(unseen, torch.finfo(dtype).min)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:

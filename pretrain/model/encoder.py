@@ -6,15 +6,18 @@ and nothing more.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from pretrain.errors import require
 from pretrain.model.attention import attend, attend_by_document, attention_bias
 from pretrain.model.batch import Batch
 from pretrain.model.dropout import dropout
-from pretrain.model.parts import Layer, Parts
+from pretrain.model.families import FAMILIES
+from pretrain.model.parts import Layer, embed, layers_of
 
 
 @dataclass(frozen=True)
@@ -27,25 +30,35 @@ class Kernels:
 
 
 class Encoder:
-    def __init__(self, parts: Parts, kernels: Kernels) -> None:
-        self._parts, self._kernels = parts, kernels
+    def __init__(self, stock: Any, kernels: Kernels) -> None:
+        self._stock, self._layers, self._kernels = stock, layers_of(stock), kernels
+        self._dropout = getattr(stock.config, FAMILIES[stock.config.model_type].dropouts[0])
+        require(
+            not (kernels.by_document and self._dropout),
+            "train.attention=varlen has no dropout. Set model.dropout=0, or train.attention=dense.",
+        )
         # The last layer's shapes follow the number of targets, so it is never compiled.
         whole = torch.compile(_whole_layer, dynamic=False) if kernels.compile else _whole_layer
         self._layer = (
             partial(checkpoint, whole, use_reentrant=False) if kernels.recompute else whole
         )
 
-    def __call__(self, batch: Batch, rate: float) -> Tensor:
-        """[outputs, width]. `rate` is that of dropout."""
-        states = dropout(self._parts.embed(batch), rate)
+    def __call__(self, batch: Batch) -> Tensor:
+        """[outputs, width]"""
+        rate = self._dropout if self._stock.training else 0.0
+        states = dropout(embed(self._stock, batch), rate)
         device = states.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
         dtype = dtype or states.dtype
-        *lower, last = self._parts.layers
+        *lower, last = self._layers
         starts = batch.get("document_starts") if self._kernels.by_document else None
         bias = attention_bias(batch, dtype) if lower and starts is None else None
+        if starts is not None and self._kernels.compile:
+            torch._dynamo.mark_dynamic(starts, 0)
+        # Scoring has shapes of its own, which would each be compiled.
+        whole = self._layer if self._stock.training else _whole_layer
         for layer in lower:
-            states = self._layer(layer, states, bias, starts, rate)
+            states = whole(layer, states, bias, starts, rate)
 
         grid, width = batch["output_grid"], states.shape[-1]
         query = _heads(last.query(states.gather(1, grid[..., None].expand(-1, -1, width))), last)
@@ -73,7 +86,7 @@ def _whole_layer(
 
 
 def _heads(projected: Tensor, layer: Layer) -> Tensor:
-    return projected.unflatten(-1, (layer.heads, -1))
+    return torch.unflatten(projected, -1, (layer.heads, -1))
 
 
 def _finish(layer: Layer, states: Tensor, mixed: Tensor, rate: float) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from pretrain.errors import require
+from pretrain.model.families import longest_row
 
 
 @torch.no_grad()
@@ -17,7 +18,7 @@ def fill_blanks(model: Any, tokenizer: Any, text: str, top_k: int) -> list[list[
     input_ids = tokenizer(marked, return_tensors="pt", verbose=False)["input_ids"]
     blanks = input_ids[0] == tokenizer.mask_token_id
     require(blanks.any(), "The text has no blank. Write [MASK] for each token to guess.")
-    limit = min(tokenizer.model_max_length, model.config.max_position_embeddings)
+    limit = min(tokenizer.model_max_length, longest_row(model.config))
     require(
         len(blanks) <= limit,
         f"The text has {len(blanks)} tokens and the model reads at most {limit}. Shorten it.",

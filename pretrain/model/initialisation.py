@@ -1,8 +1,8 @@
 """Initial values with which a small BERT learns from context from its first steps.
 
 A stock BERT starts with attention spread evenly, and spends thousands of steps at the loss of
-guessing by frequency before it finds its neighbours. Here it starts knowing the frequencies, and
-with each head looking at a neighbour. Only initial values change: the architecture is stock.
+guessing by frequency before it finds its neighbours. Here each head starts out looking at a
+neighbour. Only initial values change: the architecture is stock.
 """
 
 import math
@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from transformers import BertForMaskedLM
 
@@ -30,7 +29,7 @@ _VALUE_GAIN = 0.7
 
 
 @torch.no_grad()
-def initialise_locally(model: BertForMaskedLM, log_prior: NDArray[np.float64]) -> None:
+def initialise_locally(model: BertForMaskedLM) -> None:
     config = model.config
     width, heads, length = (
         config.hidden_size,
@@ -42,8 +41,6 @@ def initialise_locally(model: BertForMaskedLM, log_prior: NDArray[np.float64]) -
     reserved = 2 * waves  # the leading dimensions, which hold a cosine and a sine for each wave
     peak = math.log(length) + _ATTENTION_MARGIN
     frequencies = _frequencies(waves, length, peak)
-
-    model.cls.predictions.bias.copy_(torch.from_numpy(log_prior))
 
     embeddings = model.bert.embeddings
     word_variance = (width - reserved) * config.initializer_range**2

@@ -1,12 +1,15 @@
-"""Where a stock model keeps each of its parts."""
+"""Where each family of stock models keeps its parts."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, gelu
 
 from pretrain.model.batch import Batch
+from pretrain.model.families import first_position
 
 Step = Callable[[Tensor], Tensor]
 
@@ -24,41 +27,64 @@ class Layer(NamedTuple):
     output_norm: Step
 
 
-class Parts(NamedTuple):
-    embed: Callable[[Batch], Tensor]  # without the dropout that follows
-    layers: list[Layer]
-    transform: Step  # from a final state to what the decoder reads
-    decoder: nn.Linear
+_BERT_LAYER = attrgetter(
+    *(f"attention.self.{name}" for name in ("query", "key", "value")),
+    "attention.output.dense",
+    "attention.output.LayerNorm",
+    "intermediate.dense",
+    "intermediate.intermediate_act_fn",
+    "output.dense",
+    "output.LayerNorm",
+)
+_DISTILBERT_LAYER = attrgetter(
+    *(f"attention.{name}_lin" for name in ("q", "k", "v", "out")),
+    "sa_layer_norm",
+    "ffn.lin1",
+    "ffn.activation",
+    "ffn.lin2",
+    "output_layer_norm",
+)
 
 
-def parts_of(stock: Any) -> Parts:
+def layers_of(stock: Any) -> list[Layer]:
+    """Of a model with BERT's kind of layer, which ModernBERT has not."""
+    heads, base = stock.config.num_attention_heads, stock.base_model
+    if stock.config.model_type == "distilbert":
+        return [Layer(heads, *_DISTILBERT_LAYER(layer)) for layer in base.transformer.layer]
+    return [Layer(heads, *_BERT_LAYER(layer)) for layer in base.encoder.layer]
+
+
+def transform_of(stock: Any) -> Step:
+    """From a final state to what the decoder reads."""
+    match stock.config.model_type:
+        case "bert":
+            steps = [stock.cls.predictions.transform]
+        case "modernbert":
+            steps = [stock.head]
+        case "distilbert":
+            steps = [stock.vocab_transform, stock.activation, stock.vocab_layer_norm]
+        case _:
+            steps = [stock.lm_head.dense, gelu, stock.lm_head.layer_norm]
+    return partial(_in_turn, steps)
+
+
+def _in_turn(steps: list[Step], states: Tensor) -> Tensor:
+    for step in steps:
+        states = step(states)
+    return states
+
+
+def embed(stock: Any, batch: Batch) -> Tensor:
+    """Without the dropout that follows."""
     tables = stock.base_model.embeddings
-
-    words, decoder = tables.word_embeddings, stock.get_output_embeddings()
-
-    def embed(batch: Batch) -> Tensor:
-        # A sparse gradient is added straight to the decoder's. On a GPU, making it would stall.
-        sparse = words.weight is decoder.weight and words.weight.is_cpu
-        summed = embedding(batch["input_ids"], words.weight, words.padding_idx, sparse=sparse)
+    words: nn.Embedding = tables.word_embeddings
+    # A sparse gradient is added straight to the decoder's. On a GPU, making it would stall.
+    sparse = words.weight is stock.get_output_embeddings().weight and words.weight.is_cpu
+    summed = embedding(batch["input_ids"], words.weight, words.padding_idx, sparse=sparse)
+    if "token_type_ids" in batch:
+        summed = summed + tables.token_type_embeddings(batch["token_type_ids"])
+    elif hasattr(tables, "token_type_embeddings"):
         summed = summed + tables.token_type_embeddings.weight[0]
-        normed: Tensor = tables.LayerNorm(
-            summed + tables.position_embeddings(batch["position_ids"])
-        )
-        return normed
-
-    layers = [
-        Layer(
-            stock.config.num_attention_heads,
-            layer.attention.self.query,
-            layer.attention.self.key,
-            layer.attention.self.value,
-            layer.attention.output.dense,
-            layer.attention.output.LayerNorm,
-            layer.intermediate.dense,
-            layer.intermediate.intermediate_act_fn,
-            layer.output.dense,
-            layer.output.LayerNorm,
-        )
-        for layer in stock.base_model.encoder.layer
-    ]
-    return Parts(embed, layers, stock.cls.predictions.transform, decoder)
+    positions = tables.position_embeddings(batch["position_ids"] + first_position(stock.config))
+    normed: Tensor = tables.LayerNorm(summed + positions)
+    return normed

@@ -1,6 +1,7 @@
 """Models and tokenizers in Hugging Face's format, in a folder or on the Hub."""
 
 import copy
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,17 @@ from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForMaskedLM,
+    AutoModelForPreTraining,
     AutoModelForTokenClassification,
     AutoTokenizer,
 )
 
 from pretrain.errors import UserError, require
+from pretrain.model.families import longest_row
+from pretrain.model.heads import save_heads
+from pretrain.model.masked_lm import MaskedLM
+
+logger = logging.getLogger(__name__)
 
 
 def load_tokenizer(name: str) -> Any:
@@ -30,8 +37,20 @@ def load_config(name: str) -> Any:
 
 
 def load_model(name: str, **config: Any) -> Any:
+    what, options = "a masked language model", {"dtype": torch.float32, "output_loading_info": True}
+    model, report = _load(AutoModelForMaskedLM, what, name, **options, **config)
+    if missing := sorted(report["missing_keys"]):
+        require(
+            not any(weight.startswith(model.base_model_prefix) for weight in missing),
+            f"{name} lacks some of its encoder's weights, such as {missing[-1]}.",
+        )
+        logger.warning("%s has no trained head for filling blanks, so a new one is made.", name)
+    return model
+
+
+def load_with_pair_head(name: str) -> Any:
     return _load(
-        AutoModelForMaskedLM, "a masked language model", name, dtype=torch.float32, **config
+        AutoModelForPreTraining, "a model", name, dtype=torch.float32, output_loading_info=True
     )
 
 
@@ -43,18 +62,24 @@ def load_tagger(name: str) -> Any:
     return _load(AutoModelForTokenClassification, "a tagger", name, dtype=torch.float32)
 
 
-def save_model(folder: Path, model: Any, tokenizer: Any) -> None:
-    model.save_pretrained(folder)
+def save_model(folder: Path, model: MaskedLM, tokenizer: Any) -> None:
+    model.stock.save_pretrained(folder)
+    save_heads(folder, model.heads)
     # So that `truncation=True` cuts text to what the model can read.
     limited = copy.copy(tokenizer)
-    limited.model_max_length = model.config.max_position_embeddings
+    limited.model_max_length = longest_row(model.stock.config)
     limited.save_pretrained(folder)
 
 
-def _load(loader: Any, what: str, name: str, **options: Any) -> Any:
+def model_folder(name: str) -> Path:
+    """A run folder stands for its model."""
     path = Path(name).expanduser()
-    if (path / "model").is_dir() and not (path / "config.json").exists():
-        path /= "model"  # a run folder stands for its model
+    is_run = (path / "model").is_dir() and not (path / "config.json").exists()
+    return path / "model" if is_run else path
+
+
+def _load(loader: Any, what: str, name: str, **options: Any) -> Any:
+    path = model_folder(name)
     require(not path.is_file(), f"{name} is a file. To load {what}, name the folder it is in.")
     require(
         path.is_dir() or (name.count("/") <= 1 and not name.startswith((".", "/", "~"))),

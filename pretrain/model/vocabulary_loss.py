@@ -71,10 +71,12 @@ class _Loss(torch.autograd.Function):
 
             scores, top = logits.to(weight.dtype), torch.stack(tops).amax(dim=0)
             shortfall = top - scores.gather(0, where)[0]
+            # In half precision the best logits often tie, and a tie is only a share of a guess.
+            ties = 1 if dtype == weight.dtype else (scores == top).sum(dim=0).clamp(min=1)
             slices = scores.split(width)
             totals = torch.stack([each.sub_(top).exp2_().sum(dim=0) for each in slices]).sum(dim=0)
             sums[0] += ((shortfall / _LOG2_E + totals.log()) * counted).sum()
-            sums[1] += ((shortfall == 0) & counted).sum()
+            sums[1] += (((shortfall == 0) & counted) / ties).sum()
             if not learning:
                 continue
 

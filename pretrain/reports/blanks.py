@@ -7,7 +7,7 @@ import numpy as np
 
 from pretrain.masking.documents import Ints
 from pretrain.masking.masker import IGNORED
-from pretrain.objectives.mlm import Rows
+from pretrain.objectives.rows import Rows
 
 _CONTEXT_TOKENS = 6
 

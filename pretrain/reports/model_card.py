@@ -5,20 +5,22 @@ from typing import Any
 
 import yaml
 
+from pretrain.model.families import FAMILIES, longest_row
+from pretrain.reports.summary import NEVER_FILLED_BLANKS
 from pretrain.settings import TrainSettings
 
 _TEMPLATE = """\
 ---
 library_name: transformers
 pipeline_tag: fill-mask
-tags: [bert, masked-lm]
+tags: [{config.model_type}, masked-lm]
 ---
 
-# BERT, {config.num_hidden_layers} layers, {config.hidden_size} wide
+# {family}, {config.num_hidden_layers} layers, {config.hidden_size} wide
 
 A masked language model of {parameters:,} parameters, trained with `pretrain` for {steps:,} steps
 ({tokens:,} tokens, {mask_rate:.1%} of the text masked). It reads up to
-{config.max_position_embeddings} tokens at a time, and reflects the text that it was trained on.
+{longest} tokens at a time, and reflects the text that it was trained on.
 
 ```python
 from transformers import pipeline
@@ -31,7 +33,7 @@ pipeline("fill-mask", model="path/to/this/folder")({example!r})
 | {eval_loss:.3f} | {unigram_loss:.3f} | {eval_accuracy:.1%} | {eval_targets:,} |
 
 Losses are in nats, with 15% of the held-out tokens hidden. The unigram loss is that of guessing the
-same tokens by frequency.
+same tokens by frequency.{caution}
 
 ## Settings
 
@@ -47,6 +49,11 @@ def model_card(settings: TrainSettings, model: Any, tokenizer: Any, summary: dic
     lines = yaml.safe_dump(shown, sort_keys=False, allow_unicode=True).splitlines()
     return _TEMPLATE.format(
         config=model.config,
+        family=FAMILIES[model.config.model_type].name,
+        longest=longest_row(model.config),
+        caution=""
+        if summary["fills_blanks"]
+        else f" {NEVER_FILLED_BLANKS} this loss means little.",
         parameters=model.num_parameters(),
         example=f"one of {tokenizer.mask_token} words",
         settings="\n".join(f"    {line}" for line in lines),

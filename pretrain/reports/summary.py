@@ -1,49 +1,37 @@
 """What is printed before and after a run."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pretrain.data.corpus import Corpus, Split
+from pretrain.data.corpus import Corpus
+from pretrain.data.feed import Feed
+from pretrain.model.families import FAMILIES
 from pretrain.reports.blanks import FilledBlank
+from pretrain.reports.corpus import show_corpus
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.settings import TrainSettings
 
-
-def show_corpus(corpus: Corpus) -> None:
-    def size(split: Split) -> str:
-        return (
-            f"{split.name}: {split.counts.sum():,} tokens from {split.documents:,} documents "
-            f"in {len(split.rows):,} rows, {split.unknown_share(corpus.tokenizer):.2%} unknown"
-        )
-
-    origin = corpus.tokenizer.name_or_path or "trained on this text"
-    show_facts(
-        [
-            ("Training", size(corpus.train)),
-            ("Validation", size(corpus.validation)),
-            ("Vocabulary", f"{len(corpus.tokenizer):,} tokens, {origin}"),
-        ]
-    )
+NEVER_FILLED_BLANKS = "This run never taught the model to answer at a [MASK], so"
 
 
 def show_plan(
-    settings: TrainSettings, corpus: Corpus, model: Any, scored_rows: int, hardware: str
+    settings: TrainSettings, corpus: Corpus, feed: Feed, model: Any, scored_rows: int, hardware: str
 ) -> None:
-    loop, config = settings.train, model.config
-    epochs = loop.steps * loop.batch_size / len(corpus.train.rows)
-    show_corpus(corpus)
+    config = model.config
+    show_corpus(corpus, feed, settings)
     show_facts(
         [
             (
                 "Model",
-                f"BERT, {config.num_hidden_layers} layers, {config.hidden_size} wide, "
-                f"{model.num_parameters():,} parameters; {hardware}",
+                f"{FAMILIES[config.model_type].name}, {config.num_hidden_layers} layers, "
+                f"{config.hidden_size} wide, {model.num_parameters():,} parameters; {hardware}",
             ),
             (
-                "Schedule",
-                f"{loop.steps:,} steps of {loop.batch_size} rows of {settings.data.max_length} "
-                f"({epochs:,.2f} epochs), scored on {scored_rows:,} validation rows",
+                "Objective",
+                f"{settings.objective.name}, at a learning rate of {settings.train.learning_rate:g}"
+                f"; scored on {scored_rows:,} validation rows",
             ),
             ("Run folder", settings.run.dir),
         ]
@@ -51,31 +39,55 @@ def show_plan(
 
 
 def show_summary(summary: dict[str, Any], blanks: list[FilledBlank], folder: Path) -> None:
-    gain = summary["unigram_loss"] - summary["eval_loss"]
-    verdict = f"{gain:.2f} better" if gain >= 0 else f"{-gain:.2f} worse"
     model = shlex.quote(f"model.from_pretrained={folder / 'model'}")
     results.print()
-    if blanks:
+    if blanks and summary["fills_blanks"]:
         rows = ([blank.text, blank.answer, blank.guesses] for blank in blanks)
         show_table(["Held-out text", "Answer", "Guesses"], rows)
         results.print()
-    show_facts(
-        [
-            (
-                "Held-out loss",
-                f"{summary['eval_loss']:.3f}, accuracy {summary['eval_accuracy']:.1%}",
-            ),
-            (
-                "Unigram loss",
-                f"{summary['unigram_loss']:.3f} (guessing by frequency); the model is {verdict}",
-            ),
-            ("Mask rate", f"{summary['mask_rate']:.1%} of the text's tokens, as measured"),
-            (
-                "Trained",
-                f"{summary['steps']:,} steps, {summary['tokens']:,} tokens, "
-                f"{summary['tokens_per_second']:,.0f} tokens/s",
-            ),
-            ("Model", folder / "model"),
-            ("Try it", f"pretrain fill {model} 'text=one of [MASK] words'"),
-        ]
+    facts = [
+        *_scores(summary),
+        ("Mask rate", f"{summary['mask_rate']:.1%} of the text's tokens, as measured"),
+        (
+            "Trained",
+            f"{summary['steps']:,} steps, {summary['tokens']:,} tokens, "
+            f"{summary['tokens_per_second']:,.0f} tokens/s",
+        ),
+        ("Model", str(folder / "model")),
+    ]
+    if summary["objective"] == "unilm":
+        facts.append(("Try it", f"pretrain generate {model} 'text=It was late.'"))
+    elif summary["fills_blanks"]:
+        facts.append(("Try it", f"pretrain fill {model} 'text=one of [MASK] words'"))
+    show_facts(facts)
+
+
+def _scores(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    def verdict(loss: float, baseline: float) -> str:
+        return f"{abs(baseline - loss):.2f} {'better' if loss <= baseline else 'worse'}"
+
+    loss, unigram = summary["eval_loss"], summary["unigram_loss"]
+    yield "Held-out loss", f"{loss:.3f}, accuracy {summary['eval_accuracy']:.1%}"
+    if summary["started_from"]:
+        before = summary["initial_eval_loss"]
+        yield "Before", f"{before:.3f}; the model is now {verdict(loss, before)}"
+    yield (
+        "Unigram loss",
+        f"{unigram:.3f} (guessing by frequency); the model is {verdict(loss, unigram)}",
     )
+    if not summary["fills_blanks"]:
+        yield "Note", f"{NEVER_FILLED_BLANKS} the loss above, on filling blanks, means little."
+    if "objective_loss" in summary:
+        loss, unigram = summary["objective_loss"], summary["objective_unigram_loss"]
+        yield (
+            "Own objective",
+            f"{loss:.3f} held out, {verdict(loss, unigram)} than the unigram loss of {unigram:.3f}",
+        )
+    if "pair_loss" in summary:
+        yield (
+            "Pairs",
+            f"loss {summary['pair_loss']:.3f}, accuracy {summary['pair_accuracy']:.1%}; "
+            f"{summary['pair_negative_share']:.1%} are negative",
+        )
+    if "boundary_loss" in summary:
+        yield "Boundaries", f"loss {summary['boundary_loss']:.3f}"

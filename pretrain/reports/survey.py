@@ -49,7 +49,10 @@ class Survey:
         if strategy.plain_words:
             kinds.append("words" if strategy.layers else "tokens")
         what = ", ".join(kinds[:-1]) + " and " * (len(kinds) > 1) + kinds[-1]
-        if (longest := len(strategy.span_weights)) > 1:
+        if strategy.selection == "fragment":
+            what = "one fragment of tokens"
+        elif (longest := len(strategy.span_weights)) > 1:
+            what = f"tokens from the starts of {what}" if strategy.selection == "sweep" else what
             what = f"spans of 1-{longest} {what} (mean {strategy.mean_span:.2f} as drawn)"
         how = "by coin tosses" if strategy.selection == "walk" else "up to a budget"
         when = f"{strategy.copies} masks a row" if strategy.copies else "new masks each epoch"
@@ -89,8 +92,8 @@ class Survey:
 def survey(name: str, rows: MaskedRows, coverage: dict[str, str], shown: Ints) -> list[Survey]:
     """One for each stage of the strategy, measured on the rows from the first shown onwards."""
     strategy = rows.masker.strategy
-    measured, _ = rows.documents(shown[0] + np.arange(_MEASURED_SLOTS // rows.packed.row_length))
-    documents, _ = rows.documents(shown)
+    onwards = shown[0] + np.arange(_MEASURED_SLOTS // rows.packed.row_length)
+    measured, documents = rows.examples(onwards).documents, rows.examples(shown).documents
     return [
         Survey(
             name + label,

@@ -1,6 +1,7 @@
 """Printing. Whatever a user wrote, in a corpus or a file name, is shown and never obeyed."""
 
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterable
@@ -13,8 +14,15 @@ from rich.text import Text
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 NAME_CELLS = 13  # so that lists of facts line up with each other
 
-results = Console(markup=False, emoji=False, highlight=False)
-messages = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Ctrl-C ends a `| tee` at once, and the run has yet to save."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+results = _Console(markup=False, emoji=False, highlight=False)
+messages = _Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 def printable(text: str) -> str:

@@ -1,74 +1,129 @@
 """Checkpoints: a Hugging Face model folder, with the optimiser's state and the run's progress."""
 
+import logging
+import math
 import re
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from pretrain.errors import UserError, require
-from pretrain.files import atomic_folder, read_json, remove_folder, write_json
+from pretrain.errors import require
+from pretrain.files import atomic_folder, digest, file_digest, read_json, remove_folder, write_json
+from pretrain.model.heads import load_heads
 from pretrain.model.saved import load_model, save_model
 from pretrain.training.learner import Learner
 from pretrain.training.tally import Progress, Tally
 
 CHECKPOINT_FORMAT = 1
+_STATE, _MOMENTS = "progress.json", "optimiser.safetensors"
+
+logger = logging.getLogger(__name__)
 
 
-def list_checkpoints(folder: Path) -> dict[int, Path]:
-    """By step, oldest first. One that was cut short lacks the file that is written last."""
-    found = {}
-    for state in folder.glob("step-*/progress.json"):
-        if match := re.fullmatch(r"step-(\d+)", state.parent.name):
-            found[int(match[1])] = state.parent
-    return dict(sorted(found.items()))
+def list_checkpoints(folder: Path) -> list[Path]:
+    """Oldest first."""
+    named = (path for path in folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name))
+    return sorted(named, key=lambda path: int(path.name.removeprefix("step-")))
+
+
+def best_checkpoint(folder: Path) -> Path | None:
+    losses = {}
+    for checkpoint in list_checkpoints(folder):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # damaged, or not scored
+            losses[checkpoint] = float(read_json(checkpoint / _STATE)["held_out_loss"])
+    return min(losses, key=losses.__getitem__, default=None)
+
+
+def newest_sound_checkpoint(folder: Path) -> Path | None:
+    """Newer ones that are damaged are set aside, and not deleted."""
+    for checkpoint in reversed(list_checkpoints(folder)):
+        if (damage := _damage(checkpoint)) is None:
+            return checkpoint
+        aside = checkpoint.with_suffix(".damaged")
+        remove_folder(aside)
+        checkpoint.rename(aside)
+        logger.warning(
+            "%s is damaged (%s). It is set aside as %s, and its steps are taken again.",
+            checkpoint,
+            damage,
+            aside.name,
+        )
+    return None
+
+
+def _damage(checkpoint: Path) -> str | None:
+    try:
+        state = read_json(checkpoint / _STATE)
+        version = int(state["format"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return f"{_STATE} cannot be read"
+    require(
+        version <= CHECKPOINT_FORMAT,
+        f"{checkpoint} was written by a newer pretrain (format {version}). Upgrade it.",
+    )
+    if state.pop("digest", None) != digest(state):
+        return f"{_STATE} has changed"
+    for name, expected in state["files"].items():
+        if not (checkpoint / name).is_file() or file_digest(checkpoint / name) != expected:
+            return f"{name} is missing or has changed"
+    return None
 
 
 def save_checkpoint(
-    folder: Path, learner: Learner, tokenizer: Any, progress: Progress, keep: int
+    folder: Path,
+    learner: Learner,
+    tokenizer: Any,
+    progress: Progress,
+    held_out_loss: float | None,
+    keep: int,
 ) -> None:
+    """The `keep` newest stay, and the best."""
+    require(
+        math.isfinite(held_out_loss or 0)
+        and all(parameter.isfinite().all() for parameter in learner.model.parameters()),
+        f"The weights or the loss are not finite at step {progress.step}. Lower "
+        "train.learning_rate. Earlier checkpoints are untouched.",
+    )
     scaler = learner.accelerator.scaler
     with atomic_folder(folder / f"step-{progress.step}") as partial:
-        save_model(partial, learner.model.stock, tokenizer)
+        save_model(partial, learner.model, tokenizer)
         moments = {
             f"{name}/{kind}": tensor
-            for name, parameter in learner.model.stock.named_parameters()
+            for name, parameter in learner.model.named_parameters()
             for kind, tensor in learner.optimiser.state.get(parameter, {}).items()
         }
-        save_file(moments, partial / "optimiser.safetensors")
-        write_json(
-            partial / "progress.json",
-            {
-                "format": CHECKPOINT_FORMAT,
-                **asdict(progress),
-                "loss_scaler": scaler.state_dict() if scaler else None,
-            },
-        )
-    for old in list(list_checkpoints(folder).values())[:-keep]:
+        save_file(moments, partial / _MOMENTS)
+        state = {
+            "format": CHECKPOINT_FORMAT,
+            **asdict(progress),
+            "held_out_loss": held_out_loss,
+            "loss_scaler": scaler.state_dict() if scaler else None,
+            "files": {path.name: file_digest(path) for path in sorted(partial.iterdir())},
+        }
+        write_json(partial / _STATE, state | {"digest": digest(state)})
+    for old in set(list_checkpoints(folder)[:-keep]) - {best_checkpoint(folder)}:
         remove_folder(old)
 
 
 def load_checkpoint(checkpoint: Path, learner: Learner) -> Progress:
-    try:
-        state = read_json(checkpoint / "progress.json")
-        moments = load_file(checkpoint / "optimiser.safetensors")
-        weights = load_model(str(checkpoint)).state_dict()
-    except (OSError, ValueError, SafetensorError) as error:
-        raise UserError(
-            f"{checkpoint} is damaged. Delete it to resume from the one before. ({error})"
-        ) from error
     require(
-        state["format"] <= CHECKPOINT_FORMAT,
-        f"{checkpoint} was written by a newer pretrain (format {state['format']}). Upgrade it.",
+        checkpoint.is_dir(),
+        f"Rank {learner.accelerator.process_index} cannot see {checkpoint}. To resume on several "
+        "machines, run.dir must be on a file system that they share.",
     )
-    learner.model.stock.load_state_dict(weights)
-    _load_moments(learner.optimiser, moments)
+    state = read_json(checkpoint / _STATE)
+    learner.model.stock.load_state_dict(load_model(str(checkpoint)).state_dict())
+    load_heads(checkpoint, learner.model.heads)
+    _load_moments(learner.optimiser, load_file(checkpoint / _MOMENTS))
     if learner.accelerator.scaler and state["loss_scaler"]:
         learner.accelerator.scaler.load_state_dict(state["loss_scaler"])
-    return Progress(state["step"], Tally(**state["total"]), Tally(**state["unlogged"]))
+    return Progress(
+        state["step"], Tally(**state["total"]), Tally(**state["unlogged"]), state["initial_loss"]
+    )
 
 
 def _load_moments(optimiser: Any, moments: dict[str, torch.Tensor]) -> None:

@@ -3,10 +3,11 @@
 import logging
 import os
 from collections.abc import Callable
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list
 
 from pretrain.errors import UserError, require
@@ -16,7 +17,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
-def start_accelerator(precision: str) -> Accelerator:
+def start_accelerator(precision: str, timeout_seconds: int = 1800) -> Accelerator:
     on_gpu = (
         torch.cuda.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
     )
@@ -26,9 +27,10 @@ def start_accelerator(precision: str) -> Accelerator:
         # Without this, processes on a machine with no GPU each believe that they are alone.
         cpu=not on_gpu,
         mixed_precision=_mixed_precision(precision, on_gpu),
-        # The buffers are constants, and ranks may differ in their number of forward passes.
         kwargs_handlers=[
-            DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True)
+            # The buffers are constants, and ranks may differ in their number of forward passes.
+            DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True),
+            InitProcessGroupKwargs(backend=None, timeout=timedelta(seconds=timeout_seconds)),
         ],
     )
     launched = int(os.environ.get("WORLD_SIZE", "1"))

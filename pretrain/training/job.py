@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from pretrain.data.corpus import Corpus
-from pretrain.data.masking_plan import MaskingPlan
-from pretrain.data.stream import MaskedRows, StepStream
+from pretrain.data.feed import Feed
+from pretrain.data.stream import StepStream
 from pretrain.files import read_json
-from pretrain.model.build import build_model
+from pretrain.model.build import starting_model
 from pretrain.reports.summary import show_plan, show_summary
 from pretrain.reports.survey import survey
 from pretrain.settings import TrainSettings
@@ -21,25 +21,24 @@ from pretrain.training.learner import Learner
 from pretrain.training.loop import run_steps
 from pretrain.training.recorder import Recorder
 from pretrain.training.run_folder import RunFolder
+from pretrain.training.stopping import StopRequest
 from pretrain.training.tally import Progress
 
 logger = logging.getLogger(__name__)
 
 
 def train(
-    settings: TrainSettings, corpus: Corpus, plan: MaskingPlan, masking_name: str, folder: RunFolder
+    settings: TrainSettings, corpus: Corpus, feed: Feed, masking_name: str, folder: RunFolder
 ) -> None:
     loop = settings.train
-    fingerprints = corpus.fingerprints | plan.fingerprints
-    stock = build_model(
-        settings.model, corpus.tokenizer, settings.data.max_length, corpus.log_prior, settings.seed
-    )
-    accelerator = start_accelerator(loop.precision)
+    model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
+    accelerator = start_accelerator(loop.precision, loop.timeout_seconds)
+    learner = Learner(model, loop, settings.seed, accelerator)
     main = accelerator.is_main_process
     with ExitStack() as cleanup:
         checkpoint, finished = from_main_process(
             accelerator,
-            lambda: (folder.claim(settings, fingerprints, cleanup), folder.finished),
+            lambda: (folder.claim(settings, feed.fingerprints, cleanup), folder.finished),
         )
         if finished:
             logger.info(
@@ -49,45 +48,46 @@ def train(
                 show_summary(read_json(folder.summary), [], folder.path)
             return
 
-        learner = Learner(stock, loop, settings.seed, accelerator)
-        evaluator = Evaluator(corpus, loop)
+        stop = cleanup.enter_context(StopRequest())
+        evaluator = Evaluator(corpus, feed.validation, loop)
         progress = load_checkpoint(checkpoint, learner) if checkpoint else Progress()
         if checkpoint:
             logger.info("Resuming from step %d (%s)", progress.step, checkpoint)
-        rows = MaskedRows(corpus.train.rows, plan.masker, settings.seed, plan.layers)
         recorder = None
         if main:
-            show_plan(settings, corpus, stock, evaluator.row_count, _hardware(learner))
+            show_plan(settings, corpus, feed, model.stock, evaluator.row_count, _hardware(learner))
             recorder = Recorder(settings, folder, corpus, progress.step, cleanup)
-            recorder.open_with(
-                survey(masking_name, rows, plan.coverage, np.arange(2)), progress.step
-            )
+            surveys = survey(masking_name, feed.train, feed.coverage, np.arange(2))
+            recorder.open_with(surveys, progress.step)
 
+        final_step = min(loop.steps, loop.stop_after or loop.steps)
         stream = StepStream(
-            rows,
-            steps=range(progress.step + 1, min(loop.steps, loop.stop_after or loop.steps) + 1),
+            feed.train,
+            steps=range(progress.step + 1, final_step + 1),
             batch_size=loop.batch_size,
             micro_batch_size=loop.micro_batch_size,
             rank=accelerator.process_index,
             world_size=accelerator.num_processes,
             last_step=loop.steps,
         )
-        score = run_steps(stream, learner, evaluator, recorder, progress, loop)
+        score = run_steps(stream, learner, evaluator, recorder, progress, stop, loop)
 
         if progress.step < loop.steps:
+            how = "again" if progress.step < final_step else "without train.stop_after"
             logger.info(
-                "Stopped at step %d of %d. To go on, run the command without train.stop_after.",
-                progress.step,
-                loop.steps,
+                "Stopped at step %d of %d, and saved. To go on, run the command %s.",
+                *(progress.step, loop.steps, how),
             )
         else:
-            summary = _summary(progress, score or evaluator.score(learner), learner)
+            summary = _summary(progress, score or evaluator.score(learner), learner, settings)
             if recorder:
                 blanks = evaluator.samples(learner)
                 recorder.conclude(learner, summary, blanks)
-                recorder.bar.close()
-                show_summary(summary, blanks, folder.path)
-    accelerator.wait_for_everyone()
+                show_summary(read_json(folder.summary), blanks, folder.path)
+        # A launcher ends all ranks when one exits, so none may before rank 0 has saved.
+        accelerator.wait_for_everyone()
+    if progress.step < final_step or (stop.pending and progress.step < loop.steps):
+        raise stop.as_exception()
 
 
 def _hardware(learner: Learner) -> str:
@@ -97,15 +97,19 @@ def _hardware(learner: Learner) -> str:
     return f"{processes} on {accelerator.device.type}, {precision}"
 
 
-def _summary(progress: Progress, score: Score, learner: Learner) -> dict[str, Any]:
+def _summary(
+    progress: Progress, score: Score, learner: Learner, settings: TrainSettings
+) -> dict[str, Any]:
+    renamed = {name: f"eval_{name}" for name in ("loss", "accuracy", "targets")}
     return {
         "steps": progress.step,
         "tokens": int(progress.total.tokens),
         "world_size": learner.accelerator.num_processes,
-        "eval_loss": score.loss,
-        "eval_accuracy": score.accuracy,
-        "eval_targets": score.targets,
-        "unigram_loss": score.unigram_loss,
+        "objective": settings.objective.name,
+        "fills_blanks": learner.model.stock.config.pretraining["fills_blanks"],
+        "started_from": settings.model.from_pretrained,
+        "initial_eval_loss": progress.initial_loss,
+        **{renamed.get(name, name): value for name, value in score.items()},
         "mask_rate": progress.total.mask_rate,
         "tokens_per_second": progress.total.tokens_per_second,
         "training_seconds": progress.total.seconds,

@@ -1,5 +1,7 @@
 """The training loop."""
 
+from contextlib import closing
+
 from pretrain.data.stream import StepStream
 from pretrain.settings import LoopSettings
 from pretrain.training.evaluation import Evaluator, Score
@@ -8,6 +10,7 @@ from pretrain.training.meter import Meter
 from pretrain.training.metrics_file import Metrics
 from pretrain.training.optimiser import learning_rate
 from pretrain.training.recorder import Recorder
+from pretrain.training.stopping import StopRequest
 from pretrain.training.tally import Progress, Tally
 
 
@@ -17,59 +20,64 @@ def run_steps(
     evaluator: Evaluator,
     recorder: Recorder | None,
     progress: Progress,
+    stop: StopRequest,
     settings: LoopSettings,
 ) -> Score | None:
-    """Take the stream's steps, and return the last score. Only rank 0 has a recorder."""
+    """Take the stream's steps, and return the last one's score. Only rank 0 has a recorder."""
     score = None
     if progress.step == 0:
         score = evaluator.score(learner)
+        progress.initial_loss = score["loss"]
         if recorder:
             recorder.log({"step": 0, **_eval_metrics(score)})
 
     meter = Meter(learner, stream.rows.packed.row_length)
-    for share in stream.loader(settings.workers, learner.accelerator.device):
-        step, last = share.step, share.step == settings.steps
-        meter.note(learner.step(share))
-        if recorder:
-            recorder.bar.advance(step)
-        logs = last or step % settings.log_every == 0
-        scores = last or step % settings.eval_every == 0
-        saves = step == stream.steps[-1] or step % settings.save_every == 0
-        if not (logs or scores or saves or meter.overdue):
-            continue
+    with closing(stream.loader(settings.workers, learner.accelerator.device)) as shares:
+        for share in shares:
+            step, last = share.step, share.step == settings.steps
+            meter.note(learner.step(share, asks_to_stop=stop.pending))
+            stopping = learner.any_rank_asked_to_stop() or step == stream.steps[-1]
+            if recorder:
+                recorder.bar.advance(step)
+            logs = last or step % settings.log_every == 0
+            saves = step % settings.save_every == 0
+            # A regular checkpoint is scored, so that the best can be kept.
+            scores = last or saves or step % settings.eval_every == 0
+            if not (logs or scores or stopping or meter.overdue):
+                continue
 
-        gradient_norm = meter.update(progress)
-        metrics: Metrics = {}
-        if logs:
-            metrics |= _train_metrics(progress, gradient_norm, learning_rate(step, settings))
-            metrics["train/utilisation"] = meter.utilisation(progress.unlogged)
-            progress.unlogged = Tally()
-        if scores:
-            score = evaluator.score(learner)
-            metrics |= _eval_metrics(score)
-        if recorder and metrics:
-            recorder.log({"step": step, **metrics})
-        if recorder and saves:
-            recorder.save(learner, progress)
-        meter.restart()
+            gradient_norm = meter.update(progress)
+            metrics: Metrics = {}
+            if logs:
+                metrics |= _train_metrics(progress, gradient_norm, learning_rate(step, settings))
+                metrics["train/utilisation"] = meter.utilisation(progress.unlogged)
+                progress.unlogged = Tally()
+            score = evaluator.score(learner) if scores else None
+            metrics |= _eval_metrics(score or {})
+            if recorder and metrics:
+                recorder.log({"step": step, **metrics})
+            if recorder and (saves or stopping):
+                recorder.save(learner, progress, score)
+            if stopping:
+                break
+            meter.restart()
     return score
 
 
 def _train_metrics(progress: Progress, gradient_norm: float, rate: float) -> Metrics:
-    return {
-        "train/loss": progress.unlogged.mean_loss,
-        "train/accuracy": progress.unlogged.accuracy,
-        "train/lr": rate,
-        "train/grad_norm": gradient_norm,
-        "train/mask_rate": progress.unlogged.mask_rate,
-        "train/tokens": int(progress.total.tokens),
-        "train/tokens_per_second": progress.unlogged.tokens_per_second,
+    recent = progress.unlogged
+    values = {
+        "loss": recent.mean_loss,
+        "accuracy": recent.accuracy,
+        **recent.of_heads,
+        "lr": rate,
+        "grad_norm": gradient_norm,
+        "mask_rate": recent.mask_rate,
+        "tokens": int(progress.total.tokens),
+        "tokens_per_second": recent.tokens_per_second,
     }
+    return {f"train/{name}": value for name, value in values.items()}
 
 
 def _eval_metrics(score: Score) -> Metrics:
-    return {
-        "eval/loss": score.loss,
-        "eval/accuracy": score.accuracy,
-        "eval/unigram_loss": score.unigram_loss,
-    }
+    return {f"eval/{name}": value for name, value in score.items() if name != "targets"}

@@ -43,8 +43,9 @@ class Meter:
         for tally, norm in steps:
             progress.step += 1
             # fp16's loss scaler overflows on purpose now and then, and skips that step.
+            losses = tally.loss + tally.pair_loss + tally.boundary_loss
             require(
-                math.isfinite(tally.loss + (0 if self._learner.accelerator.scaler else norm)),
+                math.isfinite(losses + (0 if self._learner.accelerator.scaler else norm)),
                 f"The loss or its gradient is not finite at step {progress.step}. Lower "
                 "train.learning_rate. Earlier checkpoints are untouched.",
             )
@@ -53,7 +54,10 @@ class Meter:
         return steps[-1][1]
 
     def utilisation(self, tally: Tally) -> float:
-        """The share of the devices' measured matrix-product rate that went into the model."""
+        """The share of the devices' measured matrix-product rate that went into the model.
+
+        Added slots and extra heads are not counted, so their objectives read low.
+        """
         config = self._learner.model.stock.config
         flops = training_flops(config, tally.tokens, self._row_length, tally.targets)
-        return flops / tally.seconds / self._peak
+        return float(flops / tally.seconds / self._peak)

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from pretrain.data.corpus import Corpus
-from pretrain.files import atomic_folder, write_json, write_text
+from pretrain.files import atomic_file, atomic_folder, flush, write_json, write_text
 from pretrain.model.saved import save_model
 from pretrain.reports.blanks import FilledBlank
 from pretrain.reports.curves import plot_curves
@@ -14,7 +14,8 @@ from pretrain.reports.model_card import model_card
 from pretrain.reports.progress import ProgressBar
 from pretrain.reports.survey import Survey
 from pretrain.settings import TrainSettings
-from pretrain.training.checkpoints import save_checkpoint
+from pretrain.training.checkpoints import best_checkpoint, save_checkpoint
+from pretrain.training.evaluation import Score
 from pretrain.training.learner import Learner
 from pretrain.training.metrics_file import Metrics, append_metrics, read_metrics, rewind_metrics
 from pretrain.training.run_folder import RunFolder
@@ -36,6 +37,8 @@ class Recorder:
         self._corpus_name = corpus.train.name
         rewind_metrics(folder.metrics, step)
         self._wandb = until.enter_context(WandbRun(settings, folder.path, folder.run_id))
+        for metrics in read_metrics(folder.metrics):
+            self._wandb.log(metrics)
         self.bar = until.enter_context(ProgressBar(step, settings.train.steps))
 
     def open_with(self, surveys: list[Survey], step: int) -> None:
@@ -50,17 +53,25 @@ class Recorder:
         self._wandb.log(metrics)
         self.bar.report(metrics)
 
-    def save(self, learner: Learner, progress: Progress) -> None:
+    def save(self, learner: Learner, progress: Progress, score: Score | None) -> None:
+        loss = score.get("objective_loss", score["loss"]) if score else None
         keep = self._settings.train.keep_checkpoints
-        save_checkpoint(self._folder.checkpoints, learner, self._tokenizer, progress, keep)
-        plot_curves(list(read_metrics(self._folder.metrics)), self._folder.curves)
+        flush(self._folder.metrics)
+        self._plot()  # first, so that a run that is killed here and resumed plots again
+        save_checkpoint(self._folder.checkpoints, learner, self._tokenizer, progress, loss, keep)
+
+    def _plot(self) -> None:
+        with atomic_file(self._folder.curves) as partial:
+            plot_curves(list(read_metrics(self._folder.metrics)), partial)
 
     def conclude(
         self, learner: Learner, summary: dict[str, Any], blanks: list[FilledBlank]
     ) -> None:
         with atomic_folder(self._folder.model) as partial:
-            save_model(partial, learner.model.stock, self._tokenizer)
+            save_model(partial, learner.model, self._tokenizer)
             card = model_card(self._settings, learner.model.stock, self._tokenizer, summary)
             (partial / "README.md").write_text(card, encoding="utf-8")
         self._wandb.conclude(summary["steps"], summary, blanks)
-        write_json(self._folder.summary, summary)
+        best = best_checkpoint(self._folder.checkpoints)
+        write_json(self._folder.summary, summary | {"best_checkpoint": best and best.name})
+        self.bar.close()

@@ -10,15 +10,15 @@ import yaml
 from filelock import FileLock, Timeout
 
 from pretrain.errors import UserError, require
-from pretrain.files import read_json, write_json, write_text
+from pretrain.files import read_json, remove_leftovers, write_json, write_text
 from pretrain.masking.strategy import FILE_SOURCES
 from pretrain.settings import TrainSettings, result_settings
-from pretrain.training.checkpoints import list_checkpoints
+from pretrain.training.checkpoints import list_checkpoints, newest_sound_checkpoint
 
 RUN_FORMAT = 1
 # These are compared by content instead, so that files can move between a stop and a resume.
 _LOCATIONS: tuple[str, ...] = ("data.train", "data.validation", "tokenizer.name")
-_LOCATIONS += tuple(f"masking.{source}" for source in FILE_SOURCES)
+_LOCATIONS += ("tokenizer.new_words", *(f"masking.{source}" for source in FILE_SOURCES))
 
 
 class RunFolder:
@@ -55,21 +55,34 @@ class RunFolder:
                 f"Another job is running in {self.path}. Wait for it, or set another run.dir."
             ) from None
 
+        for folder in (self.path, self.checkpoints):
+            remove_leftovers(folder)
         record = {
             "format": RUN_FORMAT,
             "id": os.urandom(6).hex(),
-            "settings": result_settings(settings),
+            "settings": portable_settings(settings),
             "fingerprints": fingerprints,
         }
-        checkpoints = list(list_checkpoints(self.checkpoints).values())
-        if checkpoints or self.model.exists():
+        if list_checkpoints(self.checkpoints) or self.model.exists():
             self._refuse_another_run(record)
-        elif not self.record.exists() or _differences(read_json(self.record), record):
+        elif not self.record.exists() or _differences(self._stored(), record):
             write_json(self.record, record)
-        if not self.finished:
-            config = yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
-            write_text(self.config, config)
-        return checkpoints[-1] if checkpoints else None
+        if self.finished:
+            return None
+        checkpoint = newest_sound_checkpoint(self.checkpoints)
+        write_text(
+            self.config, yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
+        )
+        return checkpoint
+
+    def _stored(self) -> Any:
+        try:
+            return read_json(self.record)
+        except ValueError:
+            raise UserError(
+                f"{self.record} is damaged, so this run cannot be recognised. To go on from its "
+                "weights, give a checkpoint to model.from_pretrained, with another run.dir."
+            ) from None
 
     def _refuse_foreign_files(self) -> None:
         if not self.record.exists():
@@ -82,7 +95,7 @@ class RunFolder:
                 )
 
     def _refuse_another_run(self, record: dict[str, Any]) -> None:
-        stored = read_json(self.record)
+        stored = self._stored()
         require(
             stored["format"] <= RUN_FORMAT,
             f"{self.path} was written by a newer pretrain (format {stored['format']}). Upgrade it.",
@@ -96,12 +109,17 @@ class RunFolder:
         )
 
 
+def portable_settings(settings: TrainSettings) -> dict[str, Any]:
+    changed = result_settings(settings)
+    return {name: value for name, value in changed.items() if name not in _LOCATIONS}
+
+
 def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
     then, now = stored["settings"], current["settings"]
     return [
         f"{name} was {then.get(name, 'the default')} and is now {now.get(name, 'the default')}"
         for name in sorted(then.keys() | now.keys())
-        if then.get(name) != now.get(name) and name not in _LOCATIONS
+        if then.get(name) != now.get(name)
     ] + [
         f"{name} has changed"
         for name in stored["fingerprints"] | current["fingerprints"]

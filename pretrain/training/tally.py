@@ -6,9 +6,18 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Tally:
+    # In the order in which the model returns them.
     loss: float = 0.0
     correct: float = 0.0
+    pair_loss: float = 0.0
+    pair_correct: float = 0.0
+    boundary_loss: float = 0.0
+    boundary_correct: float = 0.0
+    # In the order of `Counts`.
     targets: float = 0.0
+    pairs: float = 0.0
+    boundary_targets: float = 0.0
+    negative_pairs: float = 0.0
     content_tokens: float = 0.0
     tokens: float = 0.0
     seconds: float = 0.0
@@ -23,6 +32,19 @@ class Tally:
     @property
     def accuracy(self) -> float:
         return self.correct / max(1.0, self.targets)
+
+    @property
+    def of_heads(self) -> dict[str, float]:
+        """The means of the heads that had anything to predict."""
+        means = {}
+        if self.pairs:
+            means["pair_loss"] = self.pair_loss / self.pairs
+            means["pair_accuracy"] = self.pair_correct / self.pairs
+            means["pair_negative_share"] = self.negative_pairs / self.pairs
+        if self.boundary_targets:
+            means["boundary_loss"] = self.boundary_loss / self.boundary_targets
+            means["boundary_accuracy"] = self.boundary_correct / self.boundary_targets
+        return means
 
     @property
     def mask_rate(self) -> float:
@@ -40,3 +62,4 @@ class Progress:
     step: int = 0
     total: Tally = Tally()
     unlogged: Tally = Tally()  # since the last line of metrics.jsonl
+    initial_loss: float | None = None  # held-out, before the first step

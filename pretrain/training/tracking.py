@@ -1,19 +1,26 @@
-"""The run's W&B record. It never asks for a login, and an absent server only sends it offline."""
+"""The run's W&B record. It never asks for a login, and nothing that W&B does can stop training.
+
+Every call is made by a thread of its own, and `metrics.jsonl` makes up for what W&B has missed.
+"""
 
 import logging
 import os
 import shlex
+from collections.abc import Callable
 from dataclasses import asdict, astuple
 from pathlib import Path
-from types import TracebackType
+from queue import SimpleQueue
+from threading import Event, Thread
 from typing import Any, Self
 
 import wandb
 
+from pretrain.files import read_json, write_json
 from pretrain.reports.blanks import FilledBlank
 from pretrain.settings import TrainSettings
 from pretrain.training.metrics_file import Metrics
 
+_START_SECONDS = 5  # training waits no longer than this
 _CONNECT_SECONDS = 20
 _UPLOAD_SECONDS = 60
 
@@ -23,6 +30,12 @@ logger = logging.getLogger(__name__)
 class WandbRun:
     def __init__(self, settings: TrainSettings, folder: Path, run_id: str) -> None:
         self._settings, self._folder, self._id = settings, folder.absolute(), run_id
+        self._receipt = self._folder / "wandb" / f"recorded-{run_id}.json"
+        self._recorded = -1.0  # W&B has every step up to this one
+        self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._started = Event()
+        self._thread = Thread(target=self._work, name="wandb", daemon=True)
+        self._exit_code = 0
 
     def __enter__(self) -> Self:
         # Off unless asked for: an offline run should make no connection at all.
@@ -30,9 +43,64 @@ class WandbRun:
         # Tables are staged with the run, so that its folder can be synced from another machine.
         self._stages_here = "WANDB_DATA_DIR" not in os.environ
         os.environ.setdefault("WANDB_DATA_DIR", str(self._folder / "wandb"))
+        self._thread.start()
+        self._started.wait(_START_SECONDS)
+        return self
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        self._exit_code = int(kind is not None)
+        self._calls.put(None)
+        self._thread.join(_CONNECT_SECONDS + _UPLOAD_SECONDS)
+        if self._stages_here:
+            del os.environ["WANDB_DATA_DIR"]
+
+    def log(self, metrics: Metrics) -> None:
+        """A step that W&B has already is passed over."""
+
+        def call() -> None:
+            if metrics["step"] > self._recorded:
+                self._run.log(dict(metrics))
+                self._recorded = metrics["step"]
+
+        self._calls.put(call)
+
+    def log_page(self, step: int, name: str, page: str) -> None:
+        """W&B escapes nothing, so the page must have. `inject` would add a remote stylesheet."""
+
+        def call() -> None:
+            if step > self._recorded:
+                html = wandb.Html(page, inject=False, data_is_not_path=True)
+                self._run.log({"step": step, name: html})
+
+        self._calls.put(call)
+
+    def conclude(self, step: int, summary: dict[str, Any], blanks: list[FilledBlank]) -> None:
+        def call() -> None:
+            rows = [list(astuple(blank)) for blank in blanks]
+            table = wandb.Table(columns=["text", "answer", "guesses"], data=rows)
+            self._run.log({"step": step, "eval/samples": table})
+            self._run.summary.update(summary)
+
+        self._calls.put(call)
+
+    def _work(self) -> None:
+        try:
+            self._open()
+            self._started.set()
+            while call := self._calls.get():
+                call()
+            self._close()
+        except Exception as error:  # whatever it is, the run is worth more than its record
+            logger.warning(
+                "W&B has stopped recording (%s). Training goes on, and metrics.jsonl is whole.",
+                error or type(error).__name__,
+            )
+            self._started.set()
+
+    def _open(self) -> None:
         asked = self._settings.wandb.mode or os.environ.get("WANDB_MODE", "").lower() or None
         try:
-            self._run = self._start(self._mode(asked))
+            self._run = self._start(_mode(asked))
         except wandb.Error as error:
             logger.warning("W&B did not start (%s). Recording offline instead.", error)
             wandb.teardown()  # the failed attempt still holds the run's id
@@ -41,41 +109,21 @@ class WandbRun:
         self._run.define_metric("*", step_metric="step")
         if not (self._run.offline or self._run.disabled):
             logger.info("W&B: %s", self._run.url)
-        return self
+            self._recorded = self._run.summary.get("step", -1) if self._run.resumed else -1
+        elif self._receipt.exists():
+            self._recorded = read_json(self._receipt)["step"]
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        if self._run.offline and not self._run.disabled:
+    def _close(self) -> None:
+        offline, disabled = self._run.offline, self._run.disabled
+        self._run.finish(exit_code=self._exit_code)
+        if disabled:
+            return
+        # Only now: W&B buffers its file, so a killed run's last points may not be in it.
+        write_json(self._receipt, {"step": self._recorded})
+        if offline:
             parts = sorted((self._folder / "wandb").glob(f"offline-run-*-{self._id}"))
             command = shlex.join(["wandb", "sync", *map(str, parts)])
             logger.info("W&B recorded this run offline. To upload it: %s", command)
-        self._run.finish(exit_code=0 if kind is None else 1)
-        if self._stages_here:
-            del os.environ["WANDB_DATA_DIR"]
-
-    def log(self, metrics: Metrics) -> None:
-        self._run.log(dict(metrics))
-
-    def log_page(self, step: int, name: str, page: str) -> None:
-        """W&B escapes nothing, so the page must have. `inject` would add a remote stylesheet."""
-        self._run.log({"step": step, name: wandb.Html(page, inject=False, data_is_not_path=True)})
-
-    def conclude(self, step: int, summary: dict[str, Any], blanks: list[FilledBlank]) -> None:
-        rows = [list(astuple(blank)) for blank in blanks]
-        table = wandb.Table(columns=["text", "answer", "guesses"], data=rows)
-        self._run.log({"step": step, "eval/samples": table})
-        self._run.summary.update(summary)
-
-    @staticmethod
-    def _mode(asked: str | None) -> str:
-        if asked in ("offline", "dryrun", "disabled"):
-            return "disabled" if asked == "disabled" else "offline"
-        if _logged_in():
-            return "online"
-        if asked:
-            logger.warning("You are not logged in to W&B (`wandb login`). Recording offline.")
-        return "offline"
 
     def _start(self, mode: Any) -> wandb.Run:
         chosen = self._settings.wandb
@@ -96,6 +144,16 @@ class WandbRun:
                 finish_timeout=_UPLOAD_SECONDS,
             ),
         )
+
+
+def _mode(asked: str | None) -> str:
+    if asked in ("offline", "dryrun", "disabled"):
+        return "disabled" if asked == "disabled" else "offline"
+    if _logged_in():
+        return "online"
+    if asked:
+        logger.warning("You are not logged in to W&B (`wandb login`). Recording offline.")
+    return "offline"
 
 
 def _logged_in() -> bool:

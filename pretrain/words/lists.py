@@ -35,14 +35,14 @@ def list_file(setting: str, name: str) -> Path:
     return path
 
 
-def read_lexicon(path: Path) -> list[str]:
+def read_lexicon(path: Path, setting: str = "masking.lexicon") -> list[str]:
     """One phrase a line; further tab-separated columns are ignored."""
-    rows = _rows("masking.lexicon", path)
+    rows = _rows(setting, path)
     for number, cells in rows.items():
-        require(cells[0], f"masking.lexicon: {path}, line {number}: the first column is empty.")
+        require(cells[0], f"{setting}: {path}, line {number}: the first column is empty.")
     require(
         sum(cells[0].isdigit() and len(cells) > 1 for cells in rows.values()) <= len(rows) / 2,
-        f"masking.lexicon: in {path}, the first column holds numbers. Put the phrases first.",
+        f"{setting}: in {path}, the first column holds numbers. Put the phrases first.",
     )
     return [cells[0] for cells in rows.values()]
 

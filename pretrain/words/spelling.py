@@ -52,6 +52,11 @@ class Spelling:
         """By id: whether the token is marked, as with `##`, as the rest of a word."""
         return np.array([self._continues(token) for token in self._tokens])
 
+    @cached_property
+    def blank(self) -> Flags:
+        """By id: whether the token is line ends and nothing more."""
+        return np.array([spelt.isspace() and b"\n" in spelt for spelt in self._bytes])
+
     def label(self, token_id: int) -> str:
         """One token, for people to read. Part of a character shows as its bytes."""
         if self._prefix:

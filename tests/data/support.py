@@ -1,7 +1,8 @@
 import numpy as np
 
 from pretrain.data.corpus import prepare_corpus
-from pretrain.settings import DataSettings
+from pretrain.data.text import Text
+from pretrain.settings import DataSettings, TokenizerSettings
 from tests.support import word_tokenizer
 
 NUMBERED = word_tokenizer(f"w{index}" for index in range(3000))
@@ -18,13 +19,22 @@ def corpus_of(folder, text, tokenizer=NUMBERED, hold_out=False, **settings):
     path.write_text(text, encoding="utf-8")
     validation = None if hold_out else str(path)
     data = DataSettings(train=str(path), validation=validation, **settings)
-    return prepare_corpus(data, tokenizer, vocab_size=200)
+    return prepare_corpus(data, tokenizer, TokenizerSettings(vocab_size=200))
+
+
+def documents_in(path, **settings):
+    """One that was skipped is empty."""
+    documents = []
+    for passage in Text.find("data.train", str(path), DataSettings(**settings)).passages():
+        documents += [""] * passage.starts_document
+        documents[-1] += passage.text
+    return documents
 
 
 def pieces(split):
     """The token ids of each piece of each row."""
     rows = np.arange(len(split.rows))
-    documents, _ = split.rows.read(rows, rows.astype(np.uint64))
+    documents = split.rows.read(rows, rows.astype(np.uint64)).documents
     return [part.tolist() for part in np.split(documents.tokens, np.cumsum(documents.lengths)[:-1])]
 
 

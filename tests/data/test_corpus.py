@@ -51,7 +51,7 @@ def test_held_out_text_is_never_trained_on_and_nothing_is_lost(tmp_path, lengths
 def test_passages_of_a_long_document_give_the_tokens_of_the_whole(tmp_path):
     text = story(2000).replace("\n", " ") + "没有空格的句子。" * 5000
     corpus = corpus_of(tmp_path, text, tokenizer=None)
-    assert corpus.train.documents == 1
+    assert corpus.train.census.documents == 1
     assert token_ids(corpus.train) == corpus.tokenizer(text, add_special_tokens=False).input_ids
 
 
@@ -100,9 +100,10 @@ def test_the_vocabulary_is_the_same_in_every_process(tmp_path):
 def test_the_cache_follows_content_and_settings_and_not_names(tmp_path, monkeypatch):
     monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(cache, "_TIMESTAMP_SECONDS", 0)
+    monkeypatch.setattr(cache, "_SMALLEST_REMEMBERED", 0)
 
     def entries_after(name, **options):
-        corpus = prepare_corpus(DataSettings(train=str(tmp_path / name), **options), NUMBERED, 0)
+        corpus = prepare_corpus(DataSettings(train=str(tmp_path / name), **options), NUMBERED)
         ids = sorted(token_ids(corpus.train) + token_ids(corpus.validation))
         return len(list((tmp_path / "cache/tokens").glob("*/"))), ids
 

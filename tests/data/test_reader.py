@@ -9,18 +9,17 @@ import pytest
 from pretrain.data.passages import PASSAGE_CHARACTERS
 from pretrain.data.reader import read_passages
 from pretrain.data.sources import find_files
+from pretrain.data.text import Text
 from pretrain.errors import UserError
+from pretrain.settings import DataSettings
+from tests.data.support import documents_in
 
 CLEAN = "First line.\nSecond line.\n\n第二篇文章。\n\nThe last, NA, 007.\n"
 DOCUMENTS = ["First line.\nSecond line.", "第二篇文章。", "The last, NA, 007."]
 
 
 def read(path, encoding="utf-8", mode="blocks"):
-    documents = []
-    for text, starts_document, _ in read_passages([path], encoding, mode):
-        documents += [""] * starts_document
-        documents[-1] += text
-    return documents
+    return documents_in(path, encoding=encoding, documents=mode)
 
 
 def saved(folder, content, name="corpus.txt"):
@@ -78,7 +77,7 @@ def test_a_long_line_is_read_whole_in_bounded_memory(tmp_path, unit):
     line = (unit * (3_000_000 // len(unit))).rstrip()
     path = saved(tmp_path, line + "\n\nnext\n")
     tracemalloc.start()
-    longest = max(len(passage.text) for passage in read_passages([path], "utf-8", "blocks"))
+    longest = max(len(passage.text) for passage in read_passages(path, DataSettings()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert longest <= PASSAGE_CHARACTERS
@@ -100,8 +99,10 @@ def test_a_line_that_ends_at_the_buffers_edge_is_not_a_blank_line(tmp_path, leng
         ("wide.txt", "no mark".encode("utf-16-le"), r"line 1.*data.encoding=utf-16"),
         ("cut.txt.gz", gzip.compress(CLEAN.encode())[:-12], "cut.txt.gz cannot be read"),
         ("fake.txt.gz", b"plain text", "fake.txt.gz cannot be read"),
-        ("rows.JSON", b'[{"id": 1, "text": "a"}]', "only plain text"),
-        ("rows.csv.gz", gzip.compress(b"id;text"), "only plain text"),
+        ("rows.txt", b'[{"id": 1, "text": "a"}]', "data.format=json"),
+        ("rows.gz", gzip.compress(b"id;Text\n1;a"), "data.format=csv"),
+        ("sheet.XLSX", b"PK", "only text, JSON, CSV"),
+        ("image", b"\x89PNG\r\n\x1a\n\0\0", "line 1: these bytes are not utf-8"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, name, content, message):
@@ -115,11 +116,12 @@ def test_files_folders_patterns_and_lists(tmp_path):
     odd, plain, inner = (saved(root, "text", name) for name in names)
     saved(root, b"\0", ".DS_Store")
     saved(root, "text", ".git/config")
+    saved(root, "text", "README.md")
 
     assert find_files("data.train", str(odd)) == [odd]
     assert find_files("data.train", str(root)) == [plain, odd, inner]
     assert find_files("data.train", f"{root}/*.txt") == [plain, odd]
     assert find_files("data.train", f"{root}/**/*.TXT") == [inner]
-    assert find_files("data.train", [str(inner), str(root)]) == [inner, plain, odd]
-    with pytest.raises(UserError, match=r"data.train: nothing matches .*\*.md"):
-        find_files("data.train", f"{root}/*.md")
+    assert Text.find("", [str(inner), str(root)], DataSettings()).files == [inner, plain, odd]
+    with pytest.raises(UserError, match=r"data.train: nothing matches .*\*.rst"):
+        find_files("data.train", f"{root}/*.rst")

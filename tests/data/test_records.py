@@ -2,16 +2,17 @@ import json
 
 import pytest
 
-from pretrain.data import records
+from pretrain.data import decoding
 from pretrain.data.passages import PASSAGE_CHARACTERS
 from pretrain.data.reader import read_passages
 from pretrain.errors import UserError
+from pretrain.settings import DataSettings
 
 
 def read(folder, content, field="text"):
     path = folder / "rows.JSONL"
     path.write_text(content, encoding="utf-8")
-    return list(read_passages([path], "utf-8", "blocks", field, "spans"))
+    return list(read_passages(path, DataSettings(text_field=field), "spans"))
 
 
 def marked(passages):
@@ -24,6 +25,7 @@ def test_each_record_is_a_document_and_only_its_named_field_is_read(tmp_path):
     )
     assert [each[:2] for each in read(tmp_path, content, "body")] == [
         ("a\n\nb\u2028c", True),
+        ("", True),
         ("007", True),
     ]
 
@@ -52,7 +54,7 @@ def test_spans_survive_the_cutting_of_a_long_record(tmp_path):
     [
         ('{"text": "a"', "this is not JSON"),
         ('["a"]', "each line must be an object"),
-        ('{"id": 1, "Text": "a"}', "there is no field 'text', only 'id', 'Text'.*data.text_field"),
+        ('{"TEXT": "b", "Text": "a"}', "the field 'text' is there twice"),
         ('{"text": 12}', "the field 'text' is not a string"),
         ('{"text": "abc", "spans": "ab"}', "masking.annotations must name a list"),
         ('{"text": "abc", "spans": [[1, 4]]}', r"\[1, 4\] is not a span of the text's 3"),
@@ -67,6 +69,6 @@ def test_a_broken_record_is_named_by_its_line(tmp_path, line, message):
 
 
 def test_a_record_over_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "LONGEST_RECORD", 1000)
+    monkeypatch.setattr(decoding, "LONGEST_RECORD", 1000)
     with pytest.raises(UserError, match="line 1 is over the limit of 1,000"):
         read(tmp_path, json.dumps({"text": "a" * 1000}))

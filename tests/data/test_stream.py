@@ -32,7 +32,7 @@ def gather(rows, steps, world_size=1, workers=0, batch_size=7, micro_batch_size=
         batch
         for shares in zip(*loaders, strict=True)
         for share in shares
-        if share.tokens
+        if share.counts.tokens
         for batch in share.micro_batches
     ]
     assert max(len(batch["labels"]) for batch in batches) <= micro_batch_size
@@ -46,7 +46,7 @@ def test_two_ranks_with_two_workers_see_each_document_once_an_epoch(tmp_path, fi
         text = numbered_text([6] * count, first=6 * sum(files[:index]))
         (tmp_path / f"{index}.txt").write_text(text)
     data = DataSettings(train=str(tmp_path), validation=str(tmp_path), max_length=8)
-    rows = masked_rows(prepare_corpus(data, NUMBERED, 0))
+    rows = masked_rows(prepare_corpus(data, NUMBERED))
 
     seen = originals(gather(rows, range(1, 30), world_size=2, workers=2))[:202, 1]
     first, second = ((epoch - 5) // 6 for epoch in seen.reshape(2, 101))
@@ -95,12 +95,14 @@ def test_a_scheduled_rate_follows_the_step_alone(tmp_path, first, workers):
     corpus = corpus_of(tmp_path, numbered_text([400] * 5), max_length=402)
     stream = StepStream(masked_rows(corpus, masking="decaying"), range(first, 6), 2, 2, last_step=5)
     shares = DataLoader(stream, batch_size=None, num_workers=workers)
-    rates = [share.targets / share.content_tokens for share in shares]
+    rates = [share.counts.targets / share.counts.content_tokens for share in shares]
     assert rates == pytest.approx([0.3, 0.2625, 0.225, 0.1875, 0.15][first - 1 :])
 
 
 def test_a_share_counts_targets_text_and_slots(tmp_path):
     rows = masked_rows(corpus_of(tmp_path, numbered_text([3, 20, 50]), max_length=16))
     (share,) = StepStream(rows, range(1, 2), batch_size=6, micro_batch_size=4)
-    assert (share.content_tokens, share.tokens) == (73, 73 + 2 * 8)
-    assert share.targets == sum((batch["labels"] != -100).sum() for batch in share.micro_batches)
+    assert (share.counts.content_tokens, share.counts.tokens) == (73, 73 + 2 * 8)
+    assert share.counts.targets == sum(
+        (batch["labels"] != -100).sum() for batch in share.micro_batches
+    )

@@ -102,7 +102,7 @@ def test_jsonl_rows_are_those_that_the_trainer_gets(pretrain, rows, small, monke
     )
     pretrain("train", *asked)
     printed = rows(*asked, "rows=36")
-    for name in ("input_ids", "labels", "position_ids", "document_ids"):
+    for name in ("input_ids", "labels", "position_ids"):
         assert (printed[name] == np.concatenate([batch[name] for batch in seen])).all()
 
 

@@ -1,12 +1,18 @@
-"""Two real ranks, started as the docs say."""
+"""Several real ranks."""
+
+import re
+import subprocess
+import sys
 
 import pytest
+from filelock import FileLock
+from ranks import free_port
 
-from tests.support import launch_two, series, summary
+from tests.support import ROOT, launch_two, on_ranks, run, series, story, summary
 
 
-def assert_same_run(one, two):
-    assert (summary(one)["world_size"], summary(two)["world_size"]) == (1, 2)
+def assert_same_run(one, two, ranks=2):
+    assert (summary(one)["world_size"], summary(two)["world_size"]) == (1, ranks)
     for name in ("train/loss", "train/grad_norm", "eval/loss"):
         assert series(two, name) == pytest.approx(series(one, name), abs=1e-4), name
     for name in ("train/lr", "train/mask_rate", "train/tokens"):
@@ -43,7 +49,7 @@ def test_a_rank_with_no_rows_keeps_up_after_resuming_from_one_process(pretrain, 
     pretrain("train", *settings, "run.dir=one")
     assert 0 in series(tmp_path / "one", "train/mask_rate").values()
     pretrain("train", *settings, "run.dir=two", "train.stop_after=2")
-    launch_two("train", *settings, "run.dir=two", "train.workers=1", cwd=tmp_path)
+    on_ranks(2, "train", *settings, "run.dir=two", "train.workers=1", cwd=tmp_path)
     assert_same_run(tmp_path / "one", tmp_path / "two")
 
 
@@ -51,3 +57,63 @@ def test_a_refusal_by_rank_0_ends_both_ranks(small, tmp_path):
     (tmp_path / "mine/model").mkdir(parents=True)
     outcome = launch_two("train", *small, "run.dir=mine", cwd=tmp_path, fails=True)
     assert "mine is not a run folder" in outcome.err
+
+
+def test_a_run_goes_from_1_process_to_2_to_3_across_an_epochs_end(pretrain, small, tmp_path):
+    settings = ["train", *small, "train.batch_size=20", "train.steps=15"]
+    shown = pretrain(*settings, "run.dir=one").out
+    assert 1.5 < float(re.search(r"\(([\d.]+) epochs", shown)[1]) < 3
+    pretrain(*settings, "run.dir=many", "train.stop_after=4")
+    on_ranks(2, *settings, "run.dir=many", "train.stop_after=9", "train.workers=2", cwd=tmp_path)
+    told = on_ranks(3, *settings, "run.dir=many", "train.micro_batch_size=3", cwd=tmp_path)
+    assert "Resuming from step 9" in told
+    assert_same_run(tmp_path / "one", tmp_path / "many", ranks=3)
+
+
+def two_machines(folder, caches, arguments):
+    """Each machine's launcher, started as docs/scaling.md says."""
+    port = free_port()
+    return [
+        subprocess.Popen(
+            [
+                *("env", f"PRETRAIN_CACHE={folder / cache}", "WANDB_MODE=offline"),
+                *(sys.executable, "-m", "accelerate.commands.launch"),
+                f"--config_file={ROOT}/conf/accelerate/multi_node.yaml",
+                *("--num_machines=2", "--num_processes=2", f"--machine_rank={machine}"),
+                *("--main_process_ip=127.0.0.1", f"--main_process_port={port}"),
+                *("-m", "pretrain", "train", *arguments),
+            ],
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        for machine, cache in enumerate(caches)
+    ]
+
+
+@pytest.mark.parametrize("caches", [["a", "a"], ["a", "b"]])
+def test_two_machines_train_one_run_however_long_one_prepares(
+    pretrain, small, tmp_path, monkeypatch, caches
+):
+    monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "reference"))
+    pretrain("train", *small, "run.dir=one")
+    (lock,) = tmp_path.glob("reference/tokens/*/")
+    with FileLock(tmp_path / caches[1] / "tokens" / f"{lock.name}.lock"):
+        launchers = two_machines(tmp_path, caches, [*small, "train.timeout_seconds=8"])
+        # This is said after 10 seconds, which is more than a step is allowed.
+        waiting = launchers[caches[0] != caches[1] and 1]
+        assert any("Waiting for another process" in line for line in waiting.stdout)
+    for launcher in launchers:
+        output = launcher.communicate(timeout=120)[0]
+        assert launcher.returncode == 0, output
+    (two,) = (tmp_path / "runs").iterdir()
+    assert_same_run(tmp_path / "one", two)
+    assert len(list(two.glob("wandb/offline-run-*"))) == 1
+
+
+def test_a_short_chaos_run_ends_bit_identical(tmp_path):
+    (tmp_path / "text.txt").write_text(story(3000))
+    chaos = [sys.executable, ROOT / "scripts/chaos.py", f"data.train={tmp_path}/text.txt"]
+    printed = run(*chaos, "--kills=4", cwd=tmp_path).out
+    assert len(re.findall(r"4 kills .*: (\d) of \1 runs ended bit-identical", printed)) == 2

@@ -18,7 +18,7 @@ def test_every_preset_trains_with_no_other_file(pretrain, small, tmp_path, name,
     data = [f"data.train={CHINESE}"] if language == "Chinese" else []
     sizes = ["train.batch_size=32", "train.steps=4", "train.eval_rows=2"]
     shown = pretrain("train", *small, *data, *sizes, f"masking={name}", "run.dir=run").out
-    rate = {"mask_only": 0.4, "decaying": 0.225}.get(name, 0.16)
+    rate = {"mask_only": 0.4, "decaying": 0.225, "mass": 0.5, "modernbert": 0.3}.get(name, 0.16)
     assert summary(tmp_path / "run")["mask_rate"] == pytest.approx(rate, abs=0.03)
     assert f"Masking        {name}" in shown and f"\n{REPORTED.get(name, 'Rate')} " in shown
 

@@ -71,8 +71,9 @@ def test_units_are_selected_whole(strategy, documents, progress):
     for layer in strategy.at(progress).layers:
         starts = (documents.tags[layer] & JOINED == 0) | (documents.positions == 0)
         cuts = np.bincount(documents.owners, partly_masked(labels != -100, starts))
-        assert cuts.max() <= (strategy.selection == "cover")
-        if strategy.corruption_per != "token" and not strategy.similar_share:
+        assert cuts.max() <= (strategy.selection == "cover") or strategy.selection == "sweep"
+        per_unit = strategy.corruption_per != "token" and strategy.selection != "sweep"
+        if per_unit and not strategy.similar_share:
             assert not partly_masked(treatments, starts)[labels != -100].any()
 
 

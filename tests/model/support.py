@@ -7,7 +7,7 @@ from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.model.batch import as_batch
-from pretrain.model.build import build_model
+from pretrain.model.build import new_model
 from pretrain.objectives.mlm import mlm_rows
 from pretrain.settings import ModelSettings
 from tests.support import word_tokenizer
@@ -18,7 +18,7 @@ LOG_PRIOR = np.log(np.arange(1, 201) / np.arange(1, 201).sum())
 
 def stock_model(length=32, seed=0, **settings):
     shape = ModelSettings(**{"layers": 2, "width": 32, "heads": 2} | settings)
-    return build_model(shape, TOKENIZER, length, LOG_PRIOR, seed)
+    return new_model(shape, TOKENIZER, length, LOG_PRIOR, seed)
 
 
 def batch_of(rows, length=32):

@@ -35,7 +35,7 @@ def test_loss_and_gradients_are_those_of_stock_bert(
     rows["labels"][0, 2] = 199  # the local initialisation's likeliest token
     plain = unpacked(rows)
 
-    loss, correct = MaskedLM(ours)(as_batch(rows))
+    loss, correct = MaskedLM(ours)(as_batch(rows))[:2]
     loss = loss / (rows["labels"] != -100).sum()
     expected = theirs(**plain)
     loss.backward()
@@ -95,7 +95,8 @@ def test_under_autocast_the_loss_is_float32_and_as_near_as_stock_bert(dtype):
 def test_gradient_checkpointing_keeps_less_and_changes_nothing_with_dropout_on():
     results = []
     for recompute in (False, True):
-        model = MaskedLM(stock_model(layers=4, dropout=0.2), Kernels(recompute=recompute))
+        model = MaskedLM(stock_model(layers=4, dropout=0.2))
+        model.use(Kernels(recompute=recompute))
         kept = []
         torch.manual_seed(0)
         with torch.autograd.graph.saved_tensors_hooks(
@@ -109,7 +110,8 @@ def test_gradient_checkpointing_keeps_less_and_changes_nothing_with_dropout_on()
 
 
 def test_a_compiled_model_agrees_and_is_not_compiled_again_for_other_targets():
-    plain, compiled = MaskedLM(stock_model()), MaskedLM(stock_model(), Kernels(compile=True))
+    plain, compiled = MaskedLM(stock_model()), MaskedLM(stock_model())
+    compiled.use(Kernels(compile=True))
     # The graph is traced as on a GPU, and run without the C++ compiler, which takes a minute.
     with torch.compiler.set_stance(force_backend="aot_eager"):
         compiled(batch_of([[5], [6], [7]]))

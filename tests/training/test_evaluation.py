@@ -1,8 +1,14 @@
 import math
+import tracemalloc
+from dataclasses import replace
 
 import pytest
 
+from pretrain.training.evaluation import Evaluator
+from tests.data.support import corpus_of
+from tests.model.support import TOKENIZER
 from tests.support import series, summary
+from tests.training.test_learner import SETTINGS, learner
 
 
 def test_the_score_ignores_the_training_masking_the_seed_and_the_batch_size(
@@ -27,3 +33,17 @@ def test_the_unigram_loss_comes_from_the_training_counts(pretrain, small, tmp_pa
         -math.log(51 / (200 + vocabulary))
     )
     assert summary(tmp_path / "r")["eval_targets"] == 3
+
+
+def test_scoring_50_times_the_rows_takes_no_more_memory(tmp_path):
+    peaks = []
+    for count in (100, 5000):
+        corpus = corpus_of(tmp_path, "w1 w2 w3 w4 w5 w6\n\n" * count, TOKENIZER, max_length=8)
+        evaluator = Evaluator(corpus, None, replace(SETTINGS, eval_rows=None))
+        scorer = learner()
+        evaluator.score(scorer)
+        tracemalloc.start()
+        assert evaluator.score(scorer)["targets"] == count
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 100_000  # the ids alone of 4,900 more rows would take 300,000

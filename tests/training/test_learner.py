@@ -3,6 +3,8 @@ from torch.testing import assert_close
 
 from pretrain.data.stream import Share
 from pretrain.model.batch import as_batch
+from pretrain.model.masked_lm import MaskedLM
+from pretrain.objectives.rows import Counts
 from pretrain.settings import LoopSettings
 from pretrain.training.devices import start_accelerator
 from pretrain.training.learner import Learner
@@ -15,7 +17,7 @@ SETTINGS = LoopSettings(
 
 
 def learner():
-    return Learner(stock_model(), SETTINGS, 0, start_accelerator("auto"))
+    return Learner(MaskedLM(stock_model()), SETTINGS, 0, start_accelerator("auto"))
 
 
 @pytest.mark.parametrize("launcher_accumulation", ["1", "4"])
@@ -29,7 +31,7 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
     (whole.model(batch)[0] / 10).backward()
     arrays = rows_of([[3], [30]])
     rows = [as_batch({name: array[[row]] for name, array in arrays.items()}) for row in (0, 1)]
-    halves.accumulate_gradients(Share(1, rows, targets=10, content_tokens=33, tokens=37))
+    halves.accumulate_gradients(Share(1, rows, Counts(targets=10)))
 
     for one, other in zip(whole.model.parameters(), halves.model.parameters(), strict=True):
         assert_close(one.grad, other.grad, rtol=1e-4, atol=1e-6)
@@ -38,7 +40,7 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
 def test_a_step_without_targets_is_finite():
     batch = as_batch(without_targets(rows_of([[3]])))
     stepped = learner()
-    ((tally, norm),) = stepped.read([stepped.step(Share(1, [batch], 0, 3, 5))])
+    ((tally, norm),) = stepped.read([stepped.step(Share(1, [batch], Counts()))])
     assert (tally.mean_loss, norm) == (0, 0)
     assert all(parameter.isfinite().all() for parameter in stepped.model.parameters())
 
@@ -46,7 +48,7 @@ def test_a_step_without_targets_is_finite():
 def test_gradients_are_clipped_and_their_norm_is_reported_unclipped():
     batch = batch_of([[30]])
     stepped = learner()
-    ((_, norm),) = stepped.read([stepped.step(Share(1, [batch], 9, 30, 32))])
+    ((_, norm),) = stepped.read([stepped.step(Share(1, [batch], Counts(targets=9)))])
     first_moments = [state["exp_avg"] for state in stepped.optimiser.state.values()]
     assert norm > 1.5
     assert sum(moment.square().sum() for moment in first_moments) ** 0.5 == pytest.approx(0.1, 1e-3)

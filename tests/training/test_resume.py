@@ -4,18 +4,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from tests.support import metrics, series, story
-
-
-def weights(folder):
-    return (folder / "model/model.safetensors").read_bytes()
-
-
-def results(folder):
-    return [
-        row | dict.fromkeys(["train/tokens_per_second", "train/utilisation"])
-        for row in metrics(folder)
-    ]
+from tests.support import ROOT, metrics, results, series, story, summary, weights
 
 
 @pytest.fixture
@@ -82,19 +71,63 @@ def test_a_folder_in_use_or_holding_other_work_is_left_alone(train, tmp_path):
         assert "Another job is running" in train("run.dir=busy", fails=True).err
 
 
-def test_damaged_and_newer_checkpoints_are_named(train, tmp_path):
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[-10] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("model.safetensors", flip_a_bit),
+        ("optimiser.safetensors", lambda path: path.write_bytes(b"short")),
+        ("config.json", lambda path: path.unlink()),
+        ("progress.json", lambda path: path.write_text("")),
+        ("progress.json", lambda path: path.write_text(path.read_text().replace(": 6,", ": 7,"))),
+    ],
+)
+def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(train, tmp_path, name, damage):
+    train("run.dir=whole", "train.save_every=3")
+    train("run.dir=run", "train.save_every=3", "train.stop_after=6")
+    damage(tmp_path / "run/checkpoints/step-6" / name)
+    told = train("run.dir=run", "train.save_every=3").err
+    assert f"step-6 is damaged ({name}" in told and "Resuming from step 3" in told
+    assert (tmp_path / "run/checkpoints/step-6.damaged").is_dir()
+    assert weights(tmp_path / "run") == weights(tmp_path / "whole")
+    assert results(tmp_path / "run") == results(tmp_path / "whole")
+
+
+def test_a_newer_format_is_refused_and_left_alone(train, tmp_path):
     train("run.dir=run", "train.stop_after=2")
-    checkpoint = tmp_path / "run/checkpoints/step-2"
-    state = json.loads((checkpoint / "progress.json").read_text())
-    (checkpoint / "progress.json").write_text(json.dumps(state | {"format": 99}))
+    state = tmp_path / "run/checkpoints/step-2/progress.json"
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"format": 99}))
     assert "newer pretrain (format 99)" in train("run.dir=run", fails=True).err
-    (checkpoint / "progress.json").write_text(json.dumps(state))
-    (checkpoint / "optimiser.safetensors").write_bytes(b"short")
-    assert "step-2 is damaged" in train("run.dir=run", fails=True).err
+    assert {path.suffix for path in state.parent.iterdir()} == {".json", ".safetensors"}
 
 
-def test_a_diverging_run_stops_with_its_last_checkpoint(train, tmp_path):
-    error = train("run.dir=run", "train.learning_rate=1e30", "train.save_every=1", fails=True).err
-    assert "not finite at step 2" in error
+def test_the_best_checkpoint_stays_beside_the_newest_and_can_be_trained_further(train, tmp_path):
+    (tmp_path / "unlike.txt").write_text("near near near near . . . . " * 40)
+    unlike = ["data.validation=unlike.txt", "train.save_every=2"]
+    train("run.dir=run", *unlike, "train.keep_checkpoints=1", "train.learning_rate=0.03")
+    losses = series(tmp_path / "run", "eval/loss")
+    best = min([2, 4, 6, 8, 10], key=losses.get)
+    assert best < 10 and summary(tmp_path / "run")["best_checkpoint"] == f"step-{best}"
+    assert {path.name for path in tmp_path.glob("run/checkpoints/*")} == {f"step-{best}", "step-10"}
+    train("run.dir=more", *unlike, f"model.from_pretrained=run/checkpoints/step-{best}")
+    assert summary(tmp_path / "more")["initial_eval_loss"] == pytest.approx(losses[best], abs=1e-5)
+
+
+def test_a_run_stored_in_format_1_resumes_to_the_losses_that_it_had_then(pretrain, tmp_path):
+    shutil.copytree(ROOT / "tests/stored/format_1", tmp_path, dirs_exist_ok=True)
+    told = pretrain("train", *(tmp_path / "arguments.txt").read_text().split()).err
+    assert "Resuming from step 3" in told
+    for name, expected in json.loads((tmp_path / "uninterrupted.json").read_text()).items():
+        assert list(series(tmp_path / "run", name).values()) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_diverging_run_stops_and_saves_nothing(train, tmp_path):
+    error = train("run.dir=run", "train.learning_rate=1e30", fails=True).err
+    assert "not finite at step" in error
     assert list(series(tmp_path / "run", "train/loss")) == [1]
-    assert (tmp_path / "run/checkpoints/step-1/progress.json").exists()
+    assert not (tmp_path / "run/checkpoints").exists()

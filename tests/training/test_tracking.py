@@ -4,13 +4,16 @@ import json
 import shlex
 import socket
 import struct
+from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
-from tests.support import metrics, run_pretrain
+from tests.end_to_end.test_faults import at_step
+from tests.support import metrics, on_ranks, run_pretrain
 
 BLOCK, HEADER = 32768, 7
 
@@ -107,3 +110,25 @@ def test_a_server_that_never_answers_sends_the_run_offline(small, tmp_path):
 def test_disabled_writes_nothing(pretrain, small, tmp_path):
     assert "wandb sync" not in pretrain("train", *small, "run.dir=run").err
     assert not list(tmp_path.glob("run/wandb/*run-*"))
+
+
+def logged_steps(folder):
+    """For each offline part, the steps that it holds."""
+    parts = (history(read_records(part)) for part in sorted(folder.glob("wandb/offline-run-*")))
+    return [[row["step"] for row in rows if "train/loss" in row] for rows in parts]
+
+
+def kill_wandb(_):
+    for child in psutil.Process().children():
+        if "wandb" in child.name():
+            child.kill()
+
+
+def test_training_outlives_wandb_and_a_resume_sends_what_was_missed(small, tmp_path):
+    asked = ["train", *small, "train.steps=30", "run.dir=run", "wandb.mode=offline"]
+    before = partial(at_step, 3, kill_wandb)
+    told = on_ranks(1, *asked, "train.stop_after=20", cwd=tmp_path, before=before)
+    assert "Stopped at step 20" in told and "W&B has stopped recording" in told
+    assert 20 not in logged_steps(tmp_path / "run")[0]
+    on_ranks(1, *asked, cwd=tmp_path)
+    assert logged_steps(tmp_path / "run")[-1] == list(range(1, 31))

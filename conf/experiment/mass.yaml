@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /masking: mass
+  - override /objective: mass

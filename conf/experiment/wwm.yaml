@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /masking: whole_word
+  - override /objective: mlm_nsp

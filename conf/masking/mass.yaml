@@ -1,0 +1,3 @@
+# MASS: one fragment of half the text.
+selection: fragment
+rate: 0.5

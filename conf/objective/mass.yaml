@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /masking: mass
+
+objective:
+  name: mass

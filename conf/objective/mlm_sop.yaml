@@ -1,0 +1,1 @@
+name: mlm_sop

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /masking: unilm
+
+objective:
+  name: unilm

@@ -1,0 +1,20 @@
+"""`generate`: continue a text with a `unilm` model."""
+
+from pretrain.errors import UserError
+from pretrain.model.generation import continuation
+from pretrain.model.saved import load_model, load_tokenizer
+from pretrain.reports.terminal import plain, results
+from pretrain.settings import GenerateSettings
+from pretrain.words.spelling import Spelling
+
+
+def run(settings: GenerateSettings) -> None:
+    name, text = settings.model.from_pretrained, settings.text
+    if name is None or text is None:
+        raise UserError(
+            "generate needs a model and a text: "
+            "pretrain generate model.from_pretrained=DIR 'text=It was late.'"
+        )
+    tokenizer = load_tokenizer(name)
+    ids = continuation(load_model(name), tokenizer, text, settings)
+    results.print(plain(Spelling(tokenizer).text(ids).strip()), soft_wrap=True)

@@ -1,0 +1,39 @@
+"""The records of a Parquet file, or of an Arrow file as `datasets` saves them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from pretrain.data.records import Record, folded, no_such_field
+from pretrain.errors import UserError, require
+
+_BATCH_ROWS = 256
+
+
+def arrow_records(path: Path, kind: str, fields: list[str | None]) -> Iterator[Record]:
+    """Only these fields are read. The first must be there."""
+    wanted, number = {folded(field) for field in fields if field}, 0
+    try:
+        with pa.OSFile(str(path)) as file:
+            table: Any = (
+                parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+                if kind == "parquet"
+                else pa.ipc.open_stream(file)
+            )
+            names = (table.schema_arrow if kind == "parquet" else table.schema).names
+            require(
+                folded(str(fields[0])) in map(folded, names),
+                f"{path}: {no_such_field(str(fields[0]), names)}",
+            )
+            columns = [name for name in names if folded(name) in wanted]
+            for batch in (
+                table.iter_batches(_BATCH_ROWS, columns=columns) if kind == "parquet" else table
+            ):
+                for record in batch.select(columns).to_pylist():
+                    number += 1
+                    yield number, record
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise UserError(f"{path} cannot be read as {kind} after row {number}: {error}") from None

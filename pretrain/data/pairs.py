@@ -1,0 +1,149 @@
+"""Rows of sentence pairs, drawn as BERT and ALBERT draw them, afresh for each key."""
+
+import logging
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from pretrain.data.corpus import Split
+from pretrain.data.layers import cached_layer
+from pretrain.data.packing import examples_of
+from pretrain.data.sentence_index import SentenceIndex
+from pretrain.data.tables import Column
+from pretrain.errors import require
+from pretrain.masking.documents import Ints
+from pretrain.masking.masker import IGNORED
+from pretrain.objectives.pairs import PAIR_STRUCTURE_TOKENS, Pairing
+from pretrain.objectives.rows import Examples
+from pretrain.seeding import Keys, derive, key, uniform
+from pretrain.words.encoded import Span
+from pretrain.words.sentences import find_sentences
+from pretrain.words.spelling import Spelling
+
+_GENUINE, _FALSE = 0, 1
+# Shares of negative pairs.
+_NOTABLY_UNEVEN, _USELESSLY_UNEVEN = 0.6, 0.9
+
+logger = logging.getLogger(__name__)
+
+
+class _Draws(NamedTuple):
+    cut: float
+    coin: float
+    foreign: float
+
+
+class PairRows:
+    def __init__(self, split: Split, spelling: Spelling, pairings: Callable[[Keys], Ints]) -> None:
+        self.row_length = split.rows.row_length
+        self._room = self.row_length - PAIR_STRUCTURE_TOKENS
+        layer = cached_layer(split.tokens, spelling, "sentences", None, lambda: find_sentences)
+        self._index = SentenceIndex(split, layer, self._room)
+        self._ids, self._pairings, self._name = split.tokens.ids, pairings, split.name
+        self._blank = spelling.blank
+
+    def __len__(self) -> int:
+        return len(self._index.firsts)
+
+    def first_token(self, row: int) -> int:
+        return self._index.starts[self._index.firsts[row]]
+
+    def account(self, objective: str, training: bool) -> str:
+        """How even the labels will be. A pair task that has nothing to teach is refused."""
+        index = self._index
+        negatives = 0.5 + index.single_share / 2
+        trouble, fatal = None, False
+        if negatives > _NOTABLY_UNEVEN:
+            fatal = negatives > _USELESSLY_UNEVEN
+            trouble = (
+                f"{index.single_share:.0%} of the examples in {self._name} are a single sentence, "
+                f"which can only be paired with foreign text, so {negatives:.0%} of the pairs are "
+                "negative. Pairs need documents of several sentences: keep a document's lines "
+                "together (data.documents=blocks), raise data.max_length, or use objective=mlm."
+            )
+        elif index.document_count == 1 and objective != "mlm_sop":
+            fatal = True
+            trouble = (
+                f"{self._name} is one document, and a negative pair takes its second half from "
+                "another. Put blank lines between the documents, or use objective=mlm_sop."
+            )
+        if trouble:
+            # The pair task is a small part of UniLM.
+            require(not (training and fatal and objective != "unilm"), trouble)
+            logger.warning("%s", trouble)
+        return (
+            f"{len(self):,} an epoch, {negatives:.0%} negative; about {index.trimmed_share:.0%} of "
+            "the tokens are trimmed to fit, differently each epoch"
+        )
+
+    def read(
+        self, rows: Ints, row_keys: Keys, layers: Mapping[str, Column] | None = None
+    ) -> Examples:
+        draws = zip(*(uniform(row_keys, name).tolist() for name in _Draws._fields), strict=True)
+        pairings = self._pairings(row_keys).tolist()
+        drawn = [
+            self._pair(chunk, pairing, _Draws(*numbers))
+            for chunk, pairing, numbers in zip(rows.tolist(), pairings, draws, strict=True)
+        ]
+        sides = [
+            _trimmed(list(map(self._without_line_ends, spans)), self._room, row_key)
+            for (spans, _), row_key in zip(drawn, derive(row_keys, key("trim")), strict=True)
+        ]
+        examples = examples_of(sides, row_keys, self._ids, layers)
+        return examples._replace(pair_labels=np.array([label for _, label in drawn]))
+
+    def _without_line_ends(self, side: Span) -> Span:
+        """A document's last sentence has none after it, which would give the label away."""
+        start, stop = side
+        while stop - start > 1 and self._blank[self._ids[stop - 1]]:
+            stop -= 1
+        return start, stop
+
+    def _pair(self, chunk: int, pairing: int, draws: _Draws) -> tuple[list[Span], int]:
+        index = self._index
+        first, end = index.firsts[chunk], index.ends[chunk]
+        start, stop = index.starts[first], index.stops[end - 1]
+        if pairing == Pairing.WHOLE or (pairing == Pairing.CONSECUTIVE and stop - start == 1):
+            return [(start, stop)], IGNORED
+        if end - first > 1:
+            cut = index.starts[first + 1 + int(draws.cut * (end - first - 1))]
+        elif pairing == Pairing.CONSECUTIVE:
+            cut = start + 1 + int(draws.cut * (stop - start - 1))
+        else:
+            cut = stop
+        a, b = (start, cut), (cut, stop)
+        if pairing == Pairing.CONSECUTIVE:
+            return [a, b], IGNORED
+        if cut == stop or (pairing == Pairing.NEXT_SENTENCE and draws.coin < 0.5):
+            return [a, self._foreign(first, index.aims[chunk] - (cut - start), draws)], _FALSE
+        return ([b, a], _FALSE) if draws.coin < 0.5 else ([a, b], _GENUINE)
+
+    def _foreign(self, own_sentence: int, aim: int, draws: _Draws) -> Span:
+        """Whole sentences of another document, if there is one, until they reach the aim."""
+        index, owners = self._index, self._index.documents
+        own = owners[own_sentence]
+        low, high = bisect_left(owners, own), bisect_right(owners, own)
+        others = len(owners) - (high - low)
+        first = int(draws.foreign * (others or len(owners)))
+        if others and first >= low:
+            first += high - low
+        start, end = index.starts[first], min(first + max(1, aim), len(owners))
+        stops = index.stops.read(first, end)[owners.read(first, end) == owners[first]]
+        return start, int(stops[min(int(np.searchsorted(stops, start + aim)), len(stops) - 1)])
+
+
+def _trimmed(sides: list[Span], room: int, row_key: np.uint64) -> list[Span]:
+    """The longer side loses a token, from its front or its back, until both fit."""
+    lengths = [stop - start for start, stop in sides]
+    if sum(lengths) <= room:
+        return sides
+    kept = [min(lengths[0], max((room + 1) // 2, room - sum(lengths[1:])))]
+    kept += [room - kept[0]] * (len(sides) - 1)
+    trimmed = []
+    for side, ((start, stop), length) in enumerate(zip(sides, kept, strict=True)):
+        coins = uniform(derive(derive(row_key, side), np.arange(stop - start - length)), "front")
+        start += int((coins < 0.5).sum())
+        trimmed.append((start, start + length))
+    return trimmed

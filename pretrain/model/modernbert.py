@@ -1,0 +1,41 @@
+"""ModernBERT's encoder, by the stock code, under this project's rule of who sees whom."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pretrain.errors import require
+from pretrain.model.attention import attention_bias
+from pretrain.model.batch import Batch
+from pretrain.model.encoder import Kernels
+
+
+class ModernEncoder:
+    def __init__(self, stock: Any, kernels: Kernels) -> None:
+        require(
+            not (kernels.compile or kernels.by_document),
+            "train.compile and train.attention=varlen are not available for ModernBERT.",
+        )
+        if kernels.recompute:
+            stock.gradient_checkpointing_enable({"use_reentrant": False})
+        self._stock = stock
+
+    def __call__(self, batch: Batch) -> Tensor:
+        """[outputs, width]"""
+        dtype, positions = self._stock.dtype, batch["position_ids"]
+        full = attention_bias(batch, dtype)
+        # A mask of ours replaces the stock sliding window, so it has to hold one too.
+        seer, seen = positions[:, None, :, None], positions[:, None, None, :]
+        window = self._stock.config.sliding_window
+        far = (seen > seer + window) | (seen < seer - window)
+        near = torch.zeros_like(far, dtype=dtype) if full is None else full
+        states: Tensor = self._stock.base_model(
+            input_ids=batch["input_ids"],
+            position_ids=positions,
+            attention_mask={
+                "full_attention": full,
+                "sliding_attention": near.masked_fill(far, torch.finfo(dtype).min),
+            },
+        ).last_hidden_state
+        return states.flatten(0, 1).index_select(0, batch["outputs"])

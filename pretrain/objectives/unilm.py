@@ -1,0 +1,58 @@
+"""UniLM: each row is a cloze under one of four ways of seeing, told apart by segment ids."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from pretrain.masking.documents import Ints
+from pretrain.masking.masker import IGNORED
+from pretrain.masking.vocabulary import Vocabulary
+from pretrain.objectives.pairs import Pairing, with_pair_labels
+from pretrain.objectives.rows import PADDING_DOCUMENT, Examples, Rows
+from pretrain.seeding import Keys, uniform
+
+SEGMENTS = 6
+
+
+class Mode(IntEnum):
+    BIDIRECTIONAL = 0
+    LEFT_TO_RIGHT = 1
+    RIGHT_TO_LEFT = 2
+    SEQ2SEQ = 3
+
+
+# By mode.
+_SHARES = np.array([2, 1, 1, 2]) / 6
+_FIRST_SEGMENTS = np.array([0, 2, 3, 4])
+_PAIRINGS = np.array([Pairing.NEXT_SENTENCE, Pairing.WHOLE, Pairing.WHOLE, Pairing.CONSECUTIVE])
+
+
+def modes_of(row_keys: Keys) -> Ints:
+    return np.searchsorted(np.cumsum(_SHARES)[:-1], uniform(row_keys, "mode"), side="right")
+
+
+def pairings_of(row_keys: Keys) -> Ints:
+    pairings: Ints = _PAIRINGS[modes_of(row_keys)]
+    return pairings
+
+
+def in_modes(rows: Rows, modes: Ints) -> Rows:
+    """Give rows of one or two segments the segment ids and the sight of their modes."""
+    positions, sides = rows["position_ids"], rows["token_type_ids"]
+    by_mode = [0, positions, positions.shape[1] - positions, positions * sides]
+    real = rows["document_ids"] != PADDING_DOCUMENT
+    clock = np.choose(modes[:, None], by_mode) * real  # type: ignore[arg-type]
+    segments = (_FIRST_SEGMENTS[modes, None] + sides) * real
+    return rows | {"token_type_ids": segments, "reveal": clock, "clock": clock}
+
+
+def with_modes(rows: Rows, examples: Examples, vocabulary: Vocabulary) -> Rows:
+    """The [SEP] that closes a sequence is masked as often as its text, to teach when to stop."""
+    modes = modes_of(examples.row_keys)
+    rows = in_modes(with_pair_labels(rows, examples, vocabulary), modes)
+    lengths = (rows["document_ids"] != PADDING_DOCUMENT).sum(axis=1)
+    rates = (rows["labels"] != IGNORED).sum(axis=1) / (lengths - 1 - examples.per_row)
+    chosen = (modes == Mode.SEQ2SEQ) & (uniform(examples.row_keys, "closing") < rates)
+    rows["input_ids"][chosen, lengths[chosen] - 1] = vocabulary.mask_id
+    rows["labels"][chosen, lengths[chosen] - 1] = vocabulary.sep_id
+    return rows

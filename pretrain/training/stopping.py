@@ -1,0 +1,43 @@
+"""Being asked to stop: the request is noted, and the loop acts on it between two steps."""
+
+import os
+import signal
+import time
+from typing import Any, Self
+
+from pretrain.errors import Stopped
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# A launcher passes on a signal that the whole process group has had already.
+_ECHO_SECONDS = 2
+_FIRST_PARENT = os.getppid()  # now, since it may die during preparation
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self._signal: int | None = None
+        self._asked_at = 0.0
+        launched = {"TORCHELASTIC_RUN_ID", "ACCELERATE_MIXED_PRECISION"} & set(os.environ)
+        self._launcher = _FIRST_PARENT if launched else None
+
+    def __enter__(self) -> Self:
+        self._handlers = {number: signal.signal(number, self._note) for number in _SIGNALS}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    @property
+    def pending(self) -> bool:
+        """A rank that has outlived its launcher stops too, or it would keep a restart out."""
+        return self._signal is not None or self._launcher not in (None, os.getppid())
+
+    def as_exception(self) -> Stopped:
+        return Stopped(self._signal or signal.SIGTERM)
+
+    def _note(self, number: int, _: Any) -> None:
+        if self._signal is None:
+            self._signal, self._asked_at = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._asked_at > _ECHO_SECONDS:
+            raise KeyboardInterrupt
