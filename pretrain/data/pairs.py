@@ -143,7 +143,8 @@ def _trimmed(sides: list[Span], room: int, row_key: np.uint64) -> list[Span]:
     kept += [room - kept[0]] * (len(sides) - 1)
     trimmed = []
     for side, ((start, stop), length) in enumerate(zip(sides, kept, strict=True)):
-        coins = uniform(derive(derive(row_key, side), np.arange(stop - start - length)), "front")
-        start += int((coins < 0.5).sum())
+        if excess := stop - start - length:
+            coins = derive(row_key, 2 * np.arange(excess) + side) >> np.uint64(63)
+            start += int(coins.sum())
         trimmed.append((start, start + length))
     return trimmed

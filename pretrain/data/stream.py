@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -84,7 +84,7 @@ class StepStream(IterableDataset[Share]):
 
     def loader(self, workers: int, device: torch.device) -> Generator[Share]:
         """Not for accelerate to prepare: the stream shards itself, and would be sharded twice."""
-        yield from DataLoader(
+        loader = DataLoader(
             self,
             batch_size=None,
             num_workers=workers,
@@ -92,6 +92,14 @@ class StepStream(IterableDataset[Share]):
             pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or it would draw from the one that dropout uses
         )
+        shares: Any = iter(loader)
+        try:
+            yield from shares
+        finally:
+            if workers:  # they ignore the SIGTERM with which Python would end them on exit
+                shares._shutdown_workers()
+                for worker in shares._workers:
+                    worker.kill()
 
     def _share(self, step: int) -> Share:
         numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)

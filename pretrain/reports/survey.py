@@ -13,7 +13,7 @@ from pretrain.masking.masker import Masked
 from pretrain.masking.statistics import Statistics
 from pretrain.masking.strategy import Strategy
 
-_MEASURED_SLOTS = 256_000
+_MEASURED_ROWS, _MEASURED_SLOTS = 2000, 256_000
 _ROUNDED = {
     "nearest": ", rounded in each document",
     "up": ", rounded up in each document",
@@ -92,7 +92,7 @@ class Survey:
 def survey(name: str, rows: MaskedRows, coverage: dict[str, str], shown: Ints) -> list[Survey]:
     """One for each stage of the strategy, measured on the rows from the first shown onwards."""
     strategy = rows.masker.strategy
-    onwards = shown[0] + np.arange(_MEASURED_SLOTS // rows.packed.row_length)
+    onwards = shown[0] + np.arange(min(_MEASURED_ROWS, _MEASURED_SLOTS // rows.packed.row_length))
     measured, documents = rows.examples(onwards).documents, rows.examples(shown).documents
     return [
         Survey(

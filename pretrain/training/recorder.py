@@ -1,5 +1,6 @@
 """Everything that rank 0 writes or shows while a run goes on."""
 
+import time
 from contextlib import ExitStack
 from typing import Any
 
@@ -23,6 +24,8 @@ from pretrain.training.tally import Progress
 from pretrain.training.tracking import WandbRun
 from pretrain.words.spelling import Spelling
 
+_SECONDS_BETWEEN_PLOTS = 30
+
 
 class Recorder:
     def __init__(
@@ -35,6 +38,7 @@ class Recorder:
     ) -> None:
         self._settings, self._folder, self._tokenizer = settings, folder, corpus.tokenizer
         self._corpus_name = corpus.train.name
+        self._plotted = time.monotonic()
         rewind_metrics(folder.metrics, step)
         self._wandb = until.enter_context(WandbRun(settings, folder.path, folder.run_id))
         for metrics in read_metrics(folder.metrics):
@@ -57,12 +61,14 @@ class Recorder:
         loss = score.get("objective_loss", score["loss"]) if score else None
         keep = self._settings.train.keep_checkpoints
         flush(self._folder.metrics)
-        self._plot()  # first, so that a run that is killed here and resumed plots again
         save_checkpoint(self._folder.checkpoints, learner, self._tokenizer, progress, loss, keep)
+        if time.monotonic() - self._plotted > _SECONDS_BETWEEN_PLOTS:
+            self._plot()
 
     def _plot(self) -> None:
         with atomic_file(self._folder.curves) as partial:
             plot_curves(list(read_metrics(self._folder.metrics)), partial)
+        self._plotted = time.monotonic()
 
     def conclude(
         self, learner: Learner, summary: dict[str, Any], blanks: list[FilledBlank]
@@ -72,6 +78,7 @@ class Recorder:
             card = model_card(self._settings, learner.model.stock, self._tokenizer, summary)
             (partial / "README.md").write_text(card, encoding="utf-8")
         self._wandb.conclude(summary["steps"], summary, blanks)
+        self._plot()
         best = best_checkpoint(self._folder.checkpoints)
         write_json(self._folder.summary, summary | {"best_checkpoint": best and best.name})
         self.bar.close()

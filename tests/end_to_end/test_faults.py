@@ -105,12 +105,11 @@ def test_a_rank_that_outlives_its_launcher_saves_and_leaves(small, tmp_path):
         (rank,) = psutil.Process(launcher.pid).children()
         launcher.kill()
         launcher.wait()
-        stopped = any(
-            "Stopped at step" in line for line, _ in zip(launcher.stderr, range(50), strict=False)
-        )
-        if not stopped:
-            rank.kill()
-    assert stopped
+    _, alive = psutil.wait_procs([rank], 20)
+    stayed = alive and rank.status() != psutil.STATUS_ZOMBIE
+    if stayed:
+        rank.kill()
+    assert not stayed and newest_step(tmp_path) == metrics(tmp_path / "run")[-1]["step"]
 
 
 def test_a_dead_rank_ends_the_others(started, pretrain, small, tmp_path):

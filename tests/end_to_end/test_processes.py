@@ -99,11 +99,10 @@ def test_two_machines_train_one_run_however_long_one_prepares(
     monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "reference"))
     pretrain("train", *small, "run.dir=one")
     (lock,) = tmp_path.glob("reference/tokens/*/")
-    with FileLock(tmp_path / caches[1] / "tokens" / f"{lock.name}.lock"):
+    with FileLock(tmp_path / caches[0] / "tokens" / f"{lock.name}.lock"):
         launchers = two_machines(tmp_path, caches, [*small, "train.timeout_seconds=8"])
         # This is said after 10 seconds, which is more than a step is allowed.
-        waiting = launchers[caches[0] != caches[1] and 1]
-        assert any("Waiting for another process" in line for line in waiting.stdout)
+        assert any("Waiting for another process" in line for line in launchers[0].stdout)
     for launcher in launchers:
         output = launcher.communicate(timeout=120)[0]
         assert launcher.returncode == 0, output

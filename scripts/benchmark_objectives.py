@@ -1,0 +1,56 @@
+"""Each objective's tokens a second relative to `mlm`, in whole steps that take turns.
+
+Usage: python scripts/benchmark_objectives.py [train's settings, such as data.train=FILE]
+"""
+
+import sys
+import time
+from statistics import median
+
+from hydra import compose, initialize_config_dir
+
+from pretrain.commands.prepare import prepared
+from pretrain.config import checked_settings
+from pretrain.data.feed import training_feed
+from pretrain.data.stream import StepStream
+from pretrain.model.build import starting_model
+from pretrain.overrides import for_hydra
+from pretrain.presets import CONFIG_FOLDER
+from pretrain.reports.terminal import show_table
+from pretrain.settings import OBJECTIVE_NAMES, TrainSettings
+from pretrain.training.devices import start_accelerator
+from pretrain.training.learner import Learner
+
+ROUNDS, STEPS = 7, 6
+
+
+class Trainee:
+    def __init__(self, objective: str) -> None:
+        with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
+            config = compose("train", for_hydra("train", [f"objective={objective}", *sys.argv[1:]]))
+        settings = checked_settings(config, TrainSettings)
+        corpus, loop = prepared(settings), settings.train
+        model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
+        self._learner = Learner(model, loop, 0, start_accelerator(loop.precision))
+        rows = training_feed(settings, corpus).train
+        stream = StepStream(rows, range(1, loop.steps), loop.batch_size, loop.micro_batch_size)
+        self._shares = stream.loader(loop.workers, self._learner.accelerator.device)
+
+    def rate(self) -> float:
+        started = time.perf_counter()
+        steps = self._learner.read([self._learner.step(next(self._shares)) for _ in range(STEPS)])
+        return sum(tally.tokens for tally, _ in steps) / (time.perf_counter() - started)
+
+
+def main() -> None:
+    trainees = {name: Trainee(name) for name in OBJECTIVE_NAMES}
+    rounds = [{name: each.rate() for name, each in trainees.items()} for _ in range(ROUNDS + 1)]
+    ratios = {name: [rates[name] / rates["mlm"] for rates in rounds[1:]] for name in trainees}
+    show_table(
+        ["Objective", "Times mlm", "Range"],
+        ([name, f"{median(r):.2f}", f"{min(r):.2f}-{max(r):.2f}"] for name, r in ratios.items()),
+    )
+
+
+if __name__ == "__main__":
+    main()
