@@ -30,13 +30,18 @@ ConfigStore.instance().store(name="inspect_schema", node=InspectSettings)
 ConfigStore.instance().store(name="fill_schema", node=FillSettings)
 ConfigStore.instance().store(name="generate_schema", node=GenerateSettings)
 
-# What suits a new model of a preset's size would wreck a trained one.
 _RATE_FOR_A_TRAINED_MODEL = 5e-5
-OmegaConf.register_new_resolver(
-    "if_new_model",
-    lambda rate, _root_: _RATE_FOR_A_TRAINED_MODEL if _root_.model.from_pretrained else rate,
-    replace=True,
-)
+
+
+def _learning_rate(preset: float, _root_: DictConfig) -> float:
+    """A preset's rate is for a new model under token masking. It would wreck a trained one."""
+    if _root_.model.from_pretrained:
+        return _RATE_FOR_A_TRAINED_MODEL
+    # At the full rate, these stay at the unigram loss.
+    return preset / 2 if _root_.objective.name in ("mlm_sbo", "unilm") else preset
+
+
+OmegaConf.register_new_resolver("learning_rate", _learning_rate, replace=True)
 
 
 def checked_settings(config: DictConfig, schema: type) -> Any:

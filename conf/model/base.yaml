@@ -4,4 +4,4 @@ model:
   width: 768
   heads: 12
 train:
-  learning_rate: ${if_new_model:2.0e-4}
+  learning_rate: ${learning_rate:2.0e-4}

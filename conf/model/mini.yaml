@@ -4,4 +4,4 @@ model:
   width: 256
   heads: 4
 train:
-  learning_rate: ${if_new_model:1.0e-3}
+  learning_rate: ${learning_rate:1.0e-3}

@@ -4,4 +4,4 @@ model:
   width: 512
   heads: 8
 train:
-  learning_rate: ${if_new_model:5.0e-4}
+  learning_rate: ${learning_rate:5.0e-4}

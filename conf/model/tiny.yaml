@@ -4,4 +4,4 @@ model:
   width: 128
   heads: 2
 train:
-  learning_rate: ${if_new_model:3.0e-3}
+  learning_rate: ${learning_rate:3.0e-3}

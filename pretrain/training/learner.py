@@ -19,7 +19,7 @@ from pretrain.training.devices import compute_dtype
 from pretrain.training.optimiser import learning_rate, make_optimiser
 from pretrain.training.tally import Tally
 
-_STEPS_BETWEEN_RELEASES = 25
+_STEPS_BETWEEN_RELEASES = 10
 _HEADS = 3  # tokens, pairs and boundaries
 
 
