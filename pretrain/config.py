@@ -37,7 +37,7 @@ def _learning_rate(preset: float, _root_: DictConfig) -> float:
     """A preset's rate is for a new model under token masking. It would wreck a trained one."""
     if _root_.model.from_pretrained:
         return _RATE_FOR_A_TRAINED_MODEL
-    # At the full rate, these stay at the unigram loss.
+    # These are slow to leave the unigram loss, and UniLM far slower at the full rate.
     return preset / 2 if _root_.objective.name in ("mlm_sbo", "unilm") else preset
 
 
