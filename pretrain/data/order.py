@@ -26,8 +26,8 @@ class Mixture:
 
     @cached_property
     def quotas(self) -> Ints:
-        bounds: Ints = np.round(np.cumsum([0, *self.weights]) / sum(self.weights) * ROUND)
-        return np.diff(bounds.astype(np.int64))
+        bounds = np.round(np.cumsum([0, *self.weights]) / sum(self.weights) * ROUND)
+        return np.array(np.diff(bounds), dtype=np.int64)
 
     @cached_property
     def _round(self) -> tuple[Ints, Ints]:
