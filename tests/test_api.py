@@ -177,7 +177,8 @@ def test_every_strategy_trains_in_a_stock_trainer(name, corpus_file, tmp_path):
     losses = [row["loss"] for row in trainer.state.log_history if "loss" in row]
     assert losses[-1] < losses[0] - 1
     assert np.mean(rates) == approx(
-        {"mask_only": 0.4, "decaying": 0.225}.get(name, 0.155), abs=0.03
+        {"mask_only": 0.4, "mass": 0.5, "modernbert": 0.3, "decaying": 0.225}.get(name, 0.155),
+        abs=0.03,
     )
     if name == "decaying":
         assert (rates[0], rates[-1]) == approx((0.3, 0.15), abs=0.025)

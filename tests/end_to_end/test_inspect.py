@@ -98,7 +98,9 @@ def test_jsonl_rows_are_those_that_the_trainer_gets(pretrain, rows, small, monke
 
     asked, seen, step = [*small, "masking=ernie_stages", "masking.final_rate=0.4"], [], Learner.step
     monkeypatch.setattr(
-        Learner, "step", lambda self, share: seen.extend(share.micro_batches) or step(self, share)
+        Learner,
+        "step",
+        lambda self, share, **_: seen.extend(share.micro_batches) or step(self, share),
     )
     pretrain("train", *asked)
     printed = rows(*asked, "rows=36")

@@ -84,6 +84,7 @@ def test_a_model_that_does_not_fit_is_refused_before_the_first_step(pretrain, sm
     error = pretrain(*further, fails=True).err
     assert f"{size + 1} tokens" in error and f"{size} embeddings" in error
 
+    tokenizer = AutoTokenizer.from_pretrained("start/checkpoints/step-6")
     tokenizer.mask_token = None
     tokenizer.save_pretrained("start/model")
     assert "no mask token" in pretrain(*further, fails=True).err

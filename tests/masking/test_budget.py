@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pretrain.masking.budget import _shuffled
+from pretrain.masking.budget import shuffled
 from pretrain.masking.spans import draw_spans
 from pretrain.masking.units import Units
 from tests.masking.support import documents_of, masked
@@ -41,7 +41,7 @@ def test_a_budget_takes_each_span_that_still_fits(documents, rate, spans):
     lengths = draw_spans(units.sequence.token_keys, np.zeros(len(words)), strategy)
     budget = max(1, math.floor(rate * len(documents.tokens) + 0.5))
     taken = set()
-    for start in _shuffled(units.sequence):
+    for start in shuffled(units.sequence):
         span = words[start : start + lengths[start]]
         while len(taken) + sum(map(len, span)) > budget:
             span.pop()
@@ -57,7 +57,7 @@ def test_a_cover_adds_tokens_until_the_budget_is_met(documents, rate, spans):
     _, words = words_of(documents, strategy)
     lengths = draw_spans(documents.token_keys, np.zeros(len(documents.tokens)), strategy)
     taken = set()
-    for anchor in _shuffled(documents):
+    for anchor in shuffled(documents):
         if anchor not in taken:
             start = next(index for index, word in enumerate(words) if anchor in word)
             for token in (t for word in words[start : start + lengths[anchor]] for t in word):
