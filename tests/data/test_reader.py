@@ -104,6 +104,7 @@ def test_a_line_that_ends_at_the_buffers_edge_is_not_a_blank_line(tmp_path, leng
         ("sheet.XLSX", b"PK", "only text, JSON, CSV"),
         ("image", b"\x89PNG\r\n\x1a\n\0\0", "line 1: these bytes are not utf-8"),
     ],
+    ids=lambda value: "" if isinstance(value, bytes) else None,  # gzip's hold the time
 )
 def test_what_cannot_be_read_is_named(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
