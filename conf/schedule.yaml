@@ -1,4 +1,4 @@
-# The length of a run, which train and inspect must agree on.
+# The length of a run, which train, inspect and compare must agree on.
 train:
   steps: 1200
   batch_size: 16

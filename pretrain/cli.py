@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import hydra
 from hydra.errors import HydraException
@@ -13,31 +12,28 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from pretrain.config import checked_settings, explain, name_run
+from pretrain.config import SCHEMAS, explain, name_run
 from pretrain.errors import Stopped, UserError
 from pretrain.faults import explain_fault
 from pretrain.overrides import for_hydra
 from pretrain.presets import CONFIG_FOLDER
 from pretrain.reports.terminal import results, show_log_messages, tell
-from pretrain.settings import FillSettings, GenerateSettings, InspectSettings, TrainSettings
-
-
-class _Command(NamedTuple):
-    schema: type
-    purpose: str
-
+from pretrain.variants import checked_settings
 
 _COMMANDS = {
-    "train": _Command(TrainSettings, "prepare the text if needed, train, evaluate and export"),
-    "prepare": _Command(TrainSettings, "build the vocabulary and the token cache only"),
-    "inspect": _Command(InspectSettings, "show masked examples and measured statistics"),
-    "fill": _Command(FillSettings, "show a model's best guesses for each [MASK] in a text"),
-    "generate": _Command(GenerateSettings, "continue a text with a unilm model"),
+    "train": "prepare the text if needed, train, evaluate and export",
+    "prepare": "build the vocabulary and the token cache only",
+    "inspect": "show masked examples and measured statistics",
+    "evaluate": "score a model under fixed masks",
+    "fill": "show a model's best guesses for each [MASK] in a text",
+    "generate": "continue a text with a unilm model",
+    "finetune": "train and score a classifier of sentences or words",
+    "compare": "train several strategies alike, and report how they differ",
 }
 _USAGE = "\n".join(
     [
         "usage: pretrain COMMAND [setting=value ...]\n",
-        *(f"  {name:10}{command.purpose}" for name, command in _COMMANDS.items()),
+        *(f"  {name:10}{purpose}" for name, purpose in _COMMANDS.items()),
         "\nExample: pretrain train +experiment=ngram data.train=corpus.txt",
         "`pretrain COMMAND --help` lists a command's settings.",
     ]
@@ -67,7 +63,7 @@ def main() -> None:
 
 
 def _run(name: str, arguments: list[str]) -> bool:
-    schema = _COMMANDS[name].schema
+    schema = SCHEMAS[name]
     mistakes: list[str] = []
     debugging = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra hands errors on instead of printing them
@@ -89,8 +85,8 @@ def _run(name: str, arguments: list[str]) -> bool:
     def job(config: DictConfig) -> None:
         with mistakes_shown():  # for each job, so that the rest of a multirun goes on
             settings = checked_settings(config, schema)
-            if schema is TrainSettings:
-                name_run(settings, config)
+            if name in ("train", "prepare", "evaluate", "finetune", "compare"):
+                name_run(name, settings, config)
             # Imported only now, so that --help and a misspelt setting answer without loading torch.
             importlib.import_module(f"pretrain.commands.{name}").run(settings)
 

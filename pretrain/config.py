@@ -7,81 +7,73 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from hydra import compose
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from pretrain.files import digest
-from pretrain.masking.strategy import Strategy, refuse_unused_sources
-from pretrain.presets import CONFIG_FOLDER
-from pretrain.settings import (
+from pretrain.command_settings import (
+    CompareSettings,
+    EvaluateSettings,
     FillSettings,
+    FinetuneSettings,
     GenerateSettings,
     InspectSettings,
-    TrainSettings,
-    result_settings,
 )
+from pretrain.files import digest
+from pretrain.presets import CONFIG_FOLDER
+from pretrain.settings import TrainSettings, result_settings
 
-ConfigStore.instance().store(name="train_schema", node=TrainSettings)
-ConfigStore.instance().store(name="inspect_schema", node=InspectSettings)
-ConfigStore.instance().store(name="fill_schema", node=FillSettings)
-ConfigStore.instance().store(name="generate_schema", node=GenerateSettings)
+SCHEMAS: dict[str, type] = {
+    "train": TrainSettings,
+    "prepare": TrainSettings,
+    "inspect": InspectSettings,
+    "evaluate": EvaluateSettings,
+    "fill": FillSettings,
+    "generate": GenerateSettings,
+    "finetune": FinetuneSettings,
+    "compare": CompareSettings,
+}
+for _command, _schema in SCHEMAS.items():
+    ConfigStore.instance().store(name=f"{_command}_schema", node=_schema)
 
 _RATE_FOR_A_TRAINED_MODEL = 5e-5
+_SHARED = re.compile(r"data\.|tokenizer\.|model\.|train\.steps")
 
 
 def _learning_rate(preset: float, _root_: DictConfig) -> float:
     """A preset's rate is for a new model under token masking. It would wreck a trained one."""
     if _root_.model.from_pretrained:
         return _RATE_FOR_A_TRAINED_MODEL
-    # These are slow to leave the unigram loss, and UniLM far slower at the full rate.
-    return preset / 2 if _root_.objective.name in ("mlm_sbo", "unilm") else preset
+    # Where a target's neighbours are mostly hidden too, the full rate stalls at the unigram loss.
+    sees_neighbours = _root_.masking.unit == "token" and _root_.objective.name != "unilm"
+    return preset if sees_neighbours else float(f"{preset / 3:.2g}")
 
 
 OmegaConf.register_new_resolver("learning_rate", _learning_rate, replace=True)
 
 
-def checked_settings(config: DictConfig, schema: type) -> Any:
+def checked(config: DictConfig, schema: type) -> Any:
     """Merging into the schema again catches the misspelt keys that `+` lets through."""
-    if schema is InspectSettings and config.strategies:
-        # The changes to masking are meant for these presets, and may not suit the default one.
-        config = _with_masking(config.strategies[0])
-    return _checked(config, schema)
-
-
-def _checked(config: DictConfig, schema: type) -> Any:
     plain = OmegaConf.to_container(config)
     return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain))
-
-
-def inspected_strategies(settings: InspectSettings) -> dict[str, Strategy]:
-    """Each preset that was listed, under the rest of the command line; or the one chosen."""
-    strategies = {
-        name: _checked(_with_masking(name), InspectSettings).masking for name in settings.strategies
-    } or {masking_name(): settings.masking}
-    refuse_unused_sources(strategies.values())
-    return strategies
 
 
 def masking_name() -> str:
     return str(HydraConfig.get().runtime.choices.get("masking") or "masking")
 
 
-def _with_masking(name: str) -> DictConfig:
-    typed = HydraConfig.get().overrides.task
-    others = [override for override in typed if not override.startswith("masking=")]
-    return compose("inspect", [*others, f"masking={name}"])
-
-
-def name_run(settings: TrainSettings, config: DictConfig) -> None:
+def name_run(command: str, settings: Any, config: DictConfig) -> None:
     """From the settings and not the clock, so that all ranks and restarts agree on the folder."""
-    hydra, run = HydraConfig.get(), settings.run
-    choices = hydra.runtime.choices
-    run.name = run.name or str(choices.get("experiment") or choices.get("masking") or "run")
-    folder = f"{run.name.replace('/', '-')}-{digest(result_settings(settings))[:8]}"
+    hydra, run, identity = HydraConfig.get(), settings.run, result_settings(settings)
+    choices, name = hydra.runtime.choices, command
+    if type(settings) is TrainSettings:
+        name = choices.get("experiment") or choices.get("masking") or "run"
+    elif command == "compare":  # so that more experiments, seeds or tasks find the finished runs
+        identity = {key: value for key, value in identity.items() if _SHARED.match(key)}
+    run.name = run.name or name
+    folder = f"{run.name.replace('/', '-')}-{digest(identity)[:8]}"
     if not run.dir:
         run.dir = str(Path("runs", folder))
     elif hydra.mode == RunMode.MULTIRUN and not _varies_by_job(config):

@@ -15,7 +15,7 @@ from pretrain.masking.strategy import SOURCES
 from pretrain.presets import DISPLACES
 
 _TEXT = "text"
-_PATH_LISTS = ("data.train", "data.validation")
+_PATH_LISTS = ("data.train", "data.validation", "tasks")
 _NAMES = (
     *(f"masking.{source}" for source in SOURCES),
     "data.encoding",
@@ -24,12 +24,18 @@ _NAMES = (
     "output",
     "run.dir",
     "run.name",
+    *(f"task.{field}_field" for field in ("text", "pair", "label", "tokens", "tags")),
+    "task.encoding",
+    "task.train",
+    "task.validation",
     "tokenizer.name",
     "tokenizer.new_words",
     "wandb.entity",
     "wandb.group",
     "wandb.project",
 )
+_GROUPED = r"""\[[^\]]*\]|'[^']*'|"[^"]*\""""
+_ENTRY, _WORD = (re.compile(f"(?:{_GROUPED}|[^{between}])+") for between in (",", r"\s"))
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 
 
@@ -59,6 +65,10 @@ def _side_by_side(prefix: str, key: str, value: str) -> tuple[str, str, str]:
 def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
     if key in ("experiment", "data"):
         prefix = "+"
+    elif key == "experiments":
+        value = f"[{','.join(_quoted(_unquoted(entry)) for entry in _entries(value))}]"
+    elif key in ("seeds", "tasks") and not (sweeping or value.startswith("[")):
+        return _rewrite(prefix, key, f"[{value}]", sweeping)
     elif key == _TEXT:
         # OmegaConf reads `${` as an interpolation, and halves the backslashes before it.
         literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", _unquoted(value))
@@ -70,6 +80,16 @@ def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
         else:
             value = _each_quoted(value) if sweeping else _name(value)
     return f"{prefix}{key}={value}"
+
+
+def _entries(value: str) -> list[str]:
+    """An entry of `experiments` is overrides, with spaces, lists and quotes of their own."""
+    inside = value.strip()[1:-1] if value.strip().startswith("[") else value
+    return [entry.strip() for entry in _ENTRY.findall(inside) if entry.strip()]
+
+
+def words_of(entry: str) -> list[str]:
+    return _WORD.findall(entry)
 
 
 def _each_quoted(values: str) -> str:

@@ -1,4 +1,4 @@
-"""Every setting, with its type and its checks. `docs/configuration.md` says what each means.
+"""The settings of `train`, with their checks. `docs/configuration.md` says what each means.
 
 Tuned values live in `conf/`. A default here must never change, and a new setting's default must
 keep the behaviour from before it existed: run folders are named and compared by how their
@@ -17,17 +17,16 @@ from pretrain.masking.strategy import Strategy, refuse_unused_sources
 FORMATS = ("auto", "text", "jsonl", "json", "csv", "tsv", "parquet")
 PAIR_OBJECTIVES = ("mlm_nsp", "mlm_sop", "unilm")
 OBJECTIVE_NAMES = ("mlm", *PAIR_OBJECTIVES, "mlm_sbo", "permutation", "mass")
+PRECISIONS = ("auto", "fp32", "tf32", "bf16", "fp16")
 LONGEST_ROW = 8192
-MOST_ROWS_SHOWN = 10_000
-MOST_ROWS_PRINTED = 10**12
 
 
-def _operational(default: Any) -> Any:
+def operational(default: Any) -> Any:
     """A setting that changes where, how fast or how visibly a run goes, and not its result."""
     return field(default=default, metadata={"operational": True})
 
 
-def _require_at_least(lowest: int, group: str, settings: object, *names: str) -> None:
+def require_at_least(lowest: int, group: str, settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
         require(
@@ -36,10 +35,20 @@ def _require_at_least(lowest: int, group: str, settings: object, *names: str) ->
         )
 
 
-def _require_share(group: str, settings: object, *names: str) -> None:
+def require_share(group: str, settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
         require(0 <= value < 1, f"{group}.{name} is {value}; it must be at least 0 and under 1.")
+
+
+def require_encoding(key: str, encoding: str) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=encoding)
+    except LookupError:
+        raise UserError(
+            f"{key} is {encoding!r}, which is not a text encoding. "
+            "Try utf-8, gb18030, big5, utf-16 or cp1252."
+        ) from None
 
 
 @dataclass(kw_only=True)
@@ -55,7 +64,7 @@ class DataSettings:
     encoding: str = "utf-8"
     documents: str = "blocks"
     max_length: int = 128
-    max_unknown_share: float = _operational(0.1)
+    max_unknown_share: float = operational(0.1)
 
     def __post_init__(self) -> None:
         for name in ("train", "validation"):
@@ -72,7 +81,7 @@ class DataSettings:
             f"data.weights is {self.weights}; give a positive number for each of the {sources} "
             "sources in data.train.",
         )
-        _require_at_least(1, "data", self, "max_documents")
+        require_at_least(1, "data", self, "max_documents")
         require_choice("data.format", self.format, FORMATS)
         require_choice("data.documents", self.documents, ("blocks", "lines"))
         require(
@@ -84,14 +93,8 @@ class DataSettings:
             f"data.validation_share is {self.validation_share}; it must be above 0 and at most "
             "0.5. To train on all of data.train, give data.validation.",
         )
-        _require_at_least(0, "data", self, "max_unknown_share")
-        try:
-            io.TextIOWrapper(io.BytesIO(), encoding=self.encoding)
-        except LookupError:
-            raise UserError(
-                f"data.encoding is {self.encoding!r}, which is not a text encoding. "
-                "Try utf-8, gb18030, big5, utf-16 or cp1252."
-            ) from None
+        require_at_least(0, "data", self, "max_unknown_share")
+        require_encoding("data.encoding", self.encoding)
 
 
 @dataclass(kw_only=True)
@@ -121,8 +124,8 @@ class ModelSettings:
     from_pretrained: str | None = None
 
     def __post_init__(self) -> None:
-        _require_at_least(1, "model", self, "layers", "width", "heads")
-        _require_share("model", self, "dropout")
+        require_at_least(1, "model", self, "layers", "width", "heads")
+        require_share("model", self, "dropout")
         require_choice("model.architecture", self.architecture, ("bert", "modernbert"))
         require(
             self.architecture == "bert" or self.width // self.heads % 2 == 0,
@@ -157,27 +160,27 @@ class LoopSettings:
     decay_share: float
     weight_decay: float = 0.01
     max_grad_norm: float = 1.0
-    precision: str = _operational("auto")
-    micro_batch_size: int = _operational(32)
-    gradient_checkpointing: bool = _operational(False)
-    compile: bool = _operational(False)
-    attention: str = _operational("dense")
-    workers: int = _operational(0)
-    log_every: int = _operational(20)
-    eval_every: int = _operational(250)
-    eval_rows: int | None = _operational(1024)
-    save_every: int = _operational(500)
-    keep_checkpoints: int = _operational(2)
-    stop_after: int | None = _operational(None)
-    timeout_seconds: int = _operational(1800)
+    precision: str = operational("auto")
+    micro_batch_size: int = operational(32)
+    gradient_checkpointing: bool = operational(False)
+    compile: bool = operational(False)
+    attention: str = operational("dense")
+    workers: int = operational(0)
+    log_every: int = operational(20)
+    eval_every: int = operational(250)
+    eval_rows: int | None = operational(1024)
+    save_every: int = operational(500)
+    keep_checkpoints: int = operational(2)
+    stop_after: int | None = operational(None)
+    timeout_seconds: int = operational(1800)
 
     def __post_init__(self) -> None:
-        _require_at_least(1, "train", self, "steps", "batch_size", "micro_batch_size", "eval_rows")
-        _require_at_least(1, "train", self, "log_every", "eval_every", "save_every")
-        _require_at_least(1, "train", self, "keep_checkpoints", "stop_after", "timeout_seconds")
-        _require_at_least(0, "train", self, "learning_rate", "weight_decay", "max_grad_norm")
-        _require_at_least(0, "train", self, "workers", "warmup_share", "decay_share")
-        require_choice("train.precision", self.precision, ("auto", "fp32", "tf32", "bf16", "fp16"))
+        require_at_least(1, "train", self, "steps", "batch_size", "micro_batch_size", "eval_rows")
+        require_at_least(1, "train", self, "log_every", "eval_every", "save_every")
+        require_at_least(1, "train", self, "keep_checkpoints", "stop_after", "timeout_seconds")
+        require_at_least(0, "train", self, "learning_rate", "weight_decay", "max_grad_norm")
+        require_at_least(0, "train", self, "workers", "warmup_share", "decay_share")
+        require_choice("train.precision", self.precision, PRECISIONS)
         require_choice("train.attention", self.attention, ("dense", "varlen"))
         require(
             max(self.warmup_share, self.decay_share) <= 1,
@@ -188,16 +191,16 @@ class LoopSettings:
 
 @dataclass(kw_only=True)
 class RunSettings:
-    name: str | None = _operational(None)
-    dir: str | None = _operational(None)
+    name: str | None = operational(None)
+    dir: str | None = operational(None)
 
 
 @dataclass(kw_only=True)
 class WandbSettings:
-    mode: str | None = _operational(None)
-    project: str | None = _operational(None)
-    entity: str | None = _operational(None)
-    group: str | None = _operational(None)
+    mode: str | None = operational(None)
+    project: str | None = operational(None)
+    entity: str | None = operational(None)
+    group: str | None = operational(None)
 
     def __post_init__(self) -> None:
         if self.mode is not None:
@@ -259,71 +262,7 @@ class TrainSettings:
         refuse_unused_sources([self.masking])
 
 
-@dataclass(kw_only=True)
-class InspectSettings(TrainSettings):
-    strategies: list[str] = field(default_factory=list)
-    text: str | None = None
-    rows: int = 3
-    epoch: int = 0
-    format: str = "terminal"
-    output: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_choice("format", self.format, ("terminal", "html", "jsonl"))
-        most = MOST_ROWS_PRINTED if self.format == "jsonl" else MOST_ROWS_SHOWN
-        require(
-            1 <= self.rows <= most,
-            f"rows is {self.rows}; with format={self.format} it must be from 1 to {most:,}.",
-        )
-        require(0 <= self.epoch <= 10**6, f"epoch is {self.epoch}; it must be from 0 to 1,000,000.")
-        require(
-            self.format != "jsonl" or len(self.strategies) <= 1,
-            "format=jsonl prints the rows of one strategy. Choose it with masking=NAME.",
-        )
-        require(
-            self.output is None or self.format == "html",
-            "output names the file for format=html. Redirect the other formats with >.",
-        )
-
-    def _check_sources(self) -> None:
-        """A source may be meant for only some of the strategies, so they are checked together."""
-
-
-@dataclass(kw_only=True)
-class SavedModelSettings:
-    from_pretrained: str | None = None
-
-
-@dataclass(kw_only=True)
-class FillSettings:
-    model: SavedModelSettings = field(default_factory=SavedModelSettings)
-    text: str | None = None
-    top_k: int = 5
-
-    def __post_init__(self) -> None:
-        require(self.top_k >= 1, f"top_k is {self.top_k}; it must be at least 1.")
-
-
-@dataclass(kw_only=True)
-class GenerateSettings:
-    model: SavedModelSettings = field(default_factory=SavedModelSettings)
-    text: str | None = None
-    mode: str = "seq2seq"
-    max_tokens: int = 40
-    temperature: float = 0.0
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        require_choice("mode", self.mode, ("seq2seq", "left_to_right"))
-        require(self.max_tokens >= 1, f"max_tokens is {self.max_tokens}; it must be at least 1.")
-        require(
-            0 <= self.temperature < math.inf,
-            f"temperature is {self.temperature}; it must be at least 0.",
-        )
-
-
-def result_settings(settings: TrainSettings) -> dict[str, Any]:
+def result_settings(settings: object) -> dict[str, Any]:
     """The settings that change a run's result and are not at their defaults, by dotted key."""
     return dict(_changed(settings, prefix=""))
 

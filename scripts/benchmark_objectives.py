@@ -9,9 +9,9 @@ from statistics import median
 
 from hydra import compose, initialize_config_dir
 
-from pretrain.commands.prepare import prepared
-from pretrain.config import checked_settings
+from pretrain.config import checked
 from pretrain.data.feed import training_feed
+from pretrain.data.preparation import prepared
 from pretrain.data.stream import StepStream
 from pretrain.model.build import starting_model
 from pretrain.overrides import for_hydra
@@ -28,7 +28,7 @@ class Trainee:
     def __init__(self, objective: str) -> None:
         with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
             config = compose("train", for_hydra("train", [f"objective={objective}", *sys.argv[1:]]))
-        settings = checked_settings(config, TrainSettings)
+        settings = checked(config, TrainSettings)
         corpus, loop = prepared(settings), settings.train
         model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
         self._learner = Learner(model, loop, 0, start_accelerator(loop.precision))

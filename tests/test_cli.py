@@ -5,9 +5,9 @@ from dataclasses import asdict
 import pytest
 import yaml
 
+from pretrain.command_settings import FillSettings, GenerateSettings, InspectSettings
 from pretrain.config import setting_names
 from pretrain.presets import CONFIG_FOLDER, masking_presets
-from pretrain.settings import FillSettings, GenerateSettings, InspectSettings
 from tests.support import ROOT, preset, run, series, summary
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.commands.prepare import named_tokenizer, prepared
-from pretrain.config import inspected_strategies
+from pretrain.command_settings import InspectSettings
 from pretrain.data.corpus import Split, check_unknown_share, whole_split
 from pretrain.data.feed import feed_of
 from pretrain.data.knowledge import Knowledge
+from pretrain.data.preparation import named_tokenizer, prepared
 from pretrain.data.stream import MaskedRows, progress_at
 from pretrain.data.text import Text
 from pretrain.data.tokenizer import trained_tokenizer
@@ -26,7 +26,7 @@ from pretrain.reports.masks_terminal import show_surveys
 from pretrain.reports.sight import pictures, show_picture
 from pretrain.reports.survey import Survey, survey
 from pretrain.reports.terminal import escaped_json, tell
-from pretrain.settings import InspectSettings
+from pretrain.variants import inspected_strategies
 from pretrain.words.spelling import Spelling
 
 

@@ -1,15 +1,12 @@
 """`train`: prepare if needed, train, evaluate and export."""
 
-import atexit
 from pathlib import Path
 
-import torch
-
-from pretrain.commands.prepare import prepared
 from pretrain.config import masking_name
 from pretrain.data.feed import training_feed
+from pretrain.data.preparation import prepared
 from pretrain.settings import TrainSettings
-from pretrain.training.devices import leave_process_group
+from pretrain.training.devices import leaving_on_exit
 from pretrain.training.job import train
 from pretrain.training.meeting import ranks_meeting
 from pretrain.training.run_folder import RunFolder, portable_settings
@@ -26,12 +23,7 @@ def run(settings: TrainSettings) -> None:
         identity |= feed.fingerprints | portable_settings(settings)
         identity |= {f"train.{name}": getattr(settings.train, name) for name in _IN_STEP}
         identity["the overlap"] = corpus.overlap  # which takes a while, so it is counted here
-    atexit.register(leave_process_group)
-    try:
+    with leaving_on_exit():
         train(
             settings, corpus, feed, masking_name(), RunFolder(Path(settings.run.dir).expanduser())
         )
-    except Exception:
-        if torch.cuda.is_initialized():
-            atexit.unregister(leave_process_group)  # NCCL would wait for ranks still in a step
-        raise

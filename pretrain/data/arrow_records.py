@@ -13,9 +13,8 @@ from pretrain.errors import UserError, require
 _BATCH_ROWS = 256
 
 
-def arrow_records(path: Path, kind: str, fields: list[str | None]) -> Iterator[Record]:
-    """Only these fields are read. The first must be there."""
-    wanted, number = {folded(field) for field in fields if field}, 0
+def arrow_records(path: Path, kind: str, field: str, others: list[str] | None) -> Iterator[Record]:
+    wanted, number = set(map(folded, [field, *(others or [])])), 0
     try:
         with pa.OSFile(str(path)) as file:
             table: Any = (
@@ -24,11 +23,8 @@ def arrow_records(path: Path, kind: str, fields: list[str | None]) -> Iterator[R
                 else pa.ipc.open_stream(file)
             )
             names = (table.schema_arrow if kind == "parquet" else table.schema).names
-            require(
-                folded(str(fields[0])) in map(folded, names),
-                f"{path}: {no_such_field(str(fields[0]), names)}",
-            )
-            columns = [name for name in names if folded(name) in wanted]
+            require(folded(field) in map(folded, names), f"{path}: {no_such_field(field, names)}")
+            columns = [name for name in names if others is None or folded(name) in wanted]
             for batch in (
                 table.iter_batches(_BATCH_ROWS, columns=columns) if kind == "parquet" else table
             ):

@@ -66,3 +66,10 @@ def content_digest(path: Path) -> str:
         memo.parent.mkdir(parents=True, exist_ok=True)
         write_text(memo, content)
     return content
+
+
+def model_identity(name: str) -> object:
+    """A folder by its content, so that a model trained anew is not taken for the old one."""
+    folder = Path(name).expanduser()
+    files = sorted([*folder.glob("*"), *folder.glob("model/*")]) if folder.is_dir() else []
+    return [content_digest(path) for path in files if path.is_file()] or name

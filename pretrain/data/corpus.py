@@ -115,6 +115,16 @@ def prepare_corpus(
     return Corpus(tokenizer, vocabulary, train, validation, fingerprints)
 
 
+def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:
+    """With no training text, the validation text gives the frequencies too."""
+    text = Text.find("data.validation", settings.validation, settings)
+    split = whole_split(tokenise(text, tokenizer), settings)
+    check_unknown_share(split, tokenizer, settings, refuse=True)
+    _warn_of_skipped_rows(split.tokens)
+    fingerprints: dict[str, str | None] = {"the validation text": text.content}
+    return Corpus(tokenizer, Vocabulary.from_tokenizer(tokenizer), split, split, fingerprints)
+
+
 def check_unknown_share(split: Split, tokenizer: Any, settings: DataSettings, refuse: bool) -> None:
     if (share := split.unknown_share(tokenizer)) > settings.max_unknown_share:
         message = (

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.data.cache import cached, content_digest
+from pretrain.data.cache import cached, content_digest, model_identity
 from pretrain.data.layers import Find, Layer, cached_layer
 from pretrain.data.tokens import Tokens
 from pretrain.masking.documents import Tags
@@ -98,7 +98,7 @@ class Knowledge:
         if (field := strategy.annotations) and strategy.layer_from("annotations") == kind:
             sources.append(Source(f"the records' field {field}", [field], lambda: _annotated))
         if (name := strategy.tagger) and strategy.layer_from("tagger") == kind:
-            sources.append(Source(name, _model_identity(name), lambda: _tagger(name)))
+            sources.append(Source(name, model_identity(name), lambda: _tagger(name)))
         if sources:
             return sources
         if kind == "entity":
@@ -125,7 +125,7 @@ class Knowledge:
             made_from: object = [self.digests["synonyms"], self.spelling.encoder.to_str()]
         else:
             name = self.strategy.embeddings
-            made_from = [self._words.key, name and _model_identity(name)]
+            made_from = [self._words.key, name and model_identity(name)]
 
         def build() -> list[NDArray[Any]]:
             logger.info("Finding similar words from %s", self.similarity_origin)
@@ -180,13 +180,6 @@ def _cached_arrays(
     folder = cached(kind, made_from, lambda folder: np.savez(folder / "arrays.npz", *build()))
     with np.load(folder / "arrays.npz") as arrays:
         return list(arrays.values())
-
-
-def _model_identity(name: str) -> object:
-    """A folder by its content, so that a model trained anew is not taken for the old one."""
-    folder = Path(name).expanduser()
-    files = sorted([*folder.glob("*"), *folder.glob("model/*")]) if folder.is_dir() else []
-    return [content_digest(path) for path in files if path.is_file()] or name
 
 
 def _tagger(name: str) -> Find:

@@ -10,7 +10,7 @@ from pretrain.data.csv_records import csv_records, header_separator
 from pretrain.data.decoding import OPENERS, fragments_of
 from pretrain.data.json_records import json_records, jsonl_records
 from pretrain.data.passages import PASSAGE_CHARACTERS, Passage, cut
-from pretrain.data.records import record_passages
+from pretrain.data.records import Record, record_passages
 from pretrain.errors import require
 from pretrain.settings import DataSettings
 
@@ -42,22 +42,35 @@ def read_passages(
     path: Path, settings: DataSettings, annotations: str | None = None
 ) -> Iterator[Passage]:
     """A record without text gives an empty passage, so that it can be counted."""
-    fragments, field = fragments_of(path, settings.encoding), settings.text_field
+    kind, field = format_of(path, settings), settings.text_field
+    if kind == "text":
+        fragments = fragments_of(path, settings.encoding)
+        if settings.format == "auto":
+            fragments = _unless_records(path, fragments, field)
+        return _passages(fragments, line_is_document=settings.documents == "lines")
+    records = read_records(path, settings, field, [annotations] if annotations else [])
+    return record_passages(f"{path}", unit_of(kind), records, field, annotations)
+
+
+def read_records(
+    path: Path, settings: DataSettings, field: str, others: list[str] | None = None
+) -> Iterator[Record]:
+    """A table must have `field`. If `others` are named, any further fields may be left out."""
+    fragments = fragments_of(path, settings.encoding)
     match kind := format_of(path, settings):
-        case "text":
-            if settings.format == "auto":
-                fragments = _unless_records(path, fragments, field)
-            return _passages(fragments, line_is_document=settings.documents == "lines")
         case "jsonl":
-            records = jsonl_records(path, fragments)
+            return jsonl_records(path, fragments)
         case "json":
-            records = json_records(path, fragments, field)
+            return json_records(path, fragments, field)
         case "csv" | "tsv":
-            records = csv_records(path, fragments, field)
+            return csv_records(path, fragments, field)
         case _:
-            records = arrow_records(path, kind, [field, annotations])
-    unit = "row" if kind in ("parquet", "arrow") else "line"
-    return record_passages(f"{path}", unit, records, field, annotations)
+            return arrow_records(path, kind, field, others)
+
+
+def unit_of(kind: str) -> str:
+    """What a record's number counts."""
+    return "row" if kind in ("parquet", "arrow") else "line"
 
 
 def _unless_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[str]:

@@ -48,11 +48,15 @@ def record_texts(
             trouble = "is there twice" if len(keys) > 1 else "is not a string"
             raise UserError(
                 f"{name}, {unit} {number}: the field {field!r} {trouble}. Name one of "
-                f"{_listed(record)} with data.text_field."
+                f"{listed(record)} with data.text_field."
             )
-        # An emoji cut in half, which JSON can spell and no tokenizer can read.
-        yield number, record, _HALF_A_CHARACTER.sub("\ufffd", text or "")
+        yield number, record, whole_characters(text or "")
     require(seen or not first, f"{name}, {unit} {first}: {no_such_field(field, others)}")
+
+
+def whole_characters(text: str) -> str:
+    """JSON can spell an emoji that was cut in half, and no tokenizer can read one."""
+    return _HALF_A_CHARACTER.sub("\ufffd", text)
 
 
 def folded(name: str) -> str:
@@ -61,12 +65,12 @@ def folded(name: str) -> str:
 
 def no_such_field(field: str, found: Iterable[str]) -> str:
     return (
-        f"there is no field {field!r}, only {_listed(found)}. "
+        f"there is no field {field!r}, only {listed(found)}. "
         "Name the right one with data.text_field."
     )
 
 
-def _listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str]) -> str:
     return ", ".join(repr(name[:40]) for name in list(names)[:30])
 
 

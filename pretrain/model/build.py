@@ -86,7 +86,7 @@ def new_model(
 def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> Any:
     torch.manual_seed(key(settings.seed, "weights"))  # for a head that the checkpoint lacks
     dropouts = FAMILIES[load_config(name).model_type].dropouts
-    stock = load_model(name, **dict.fromkeys(dropouts, settings.model.dropout))
+    stock = load_model(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
     if settings.tokenizer.new_words:
         embed_new_words(stock, load_tokenizer(name), tokenizer)
     return stock

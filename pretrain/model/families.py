@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pretrain.errors import require
 from pretrain.objectives.catalogue import OBJECTIVES
-from pretrain.settings import TrainSettings
+from pretrain.settings import LONGEST_ROW, TrainSettings
 
 
 class Family(NamedTuple):
@@ -24,15 +24,36 @@ FAMILIES = {
         "ModernBERT", ("embedding_dropout", "attention_dropout", "mlp_dropout"), False
     ),
 }
+# These can be scored and fine-tuned, and number their positions as RoBERTa does.
+_LIKE_ROBERTA = ("camembert", "data2vec-text", "longformer", "luke", "mpnet", "xlm-roberta-xl")
 
 
 def first_position(config: Any) -> int:
     family = FAMILIES.get(config.model_type)
-    return config.pad_token_id + 1 if family and family.counts_from_padding else 0
+    counts_from_padding = (
+        family.counts_from_padding if family else config.model_type in _LIKE_ROBERTA
+    )
+    return config.pad_token_id + 1 if counts_from_padding else 0
 
 
 def longest_row(config: Any) -> int:
-    return int(config.max_position_embeddings - first_position(config))
+    return int(getattr(config, "max_position_embeddings", LONGEST_ROW) - first_position(config))
+
+
+def check_length(setting: str, length: int, name: str, config: Any) -> None:
+    require(
+        length <= (positions := longest_row(config)),
+        f"{setting} is {length}, but {name} has {positions} positions. "
+        f"Set {setting}={positions} or less.",
+    )
+
+
+def check_vocabulary(vocab_size: int, name: str, config: Any) -> None:
+    require(
+        vocab_size <= config.vocab_size,
+        f"The tokenizer of {name} has {vocab_size} tokens, but the model has "
+        f"{config.vocab_size} embeddings. Save the model with the tokenizer it was trained with.",
+    )
 
 
 def check_objective(model_type: str, objective: str) -> None:
@@ -57,13 +78,5 @@ def check_fit(name: str, config: Any, vocab_size: int, settings: TrainSettings) 
         f"{name} is a decoder, or has relative positions, and cannot be trained further here.",
     )
     check_objective(config.model_type, settings.objective.name)
-    require(
-        settings.data.max_length <= (positions := longest_row(config)),
-        f"data.max_length is {settings.data.max_length}, but {name} has {positions} positions. "
-        f"Set data.max_length={positions} or less.",
-    )
-    require(
-        vocab_size <= config.vocab_size,
-        f"The tokenizer of {name} has {vocab_size} tokens, but the model has "
-        f"{config.vocab_size} embeddings. Save the model with the tokenizer it was trained with.",
-    )
+    check_length("data.max_length", settings.data.max_length, name, config)
+    check_vocabulary(vocab_size, name, config)

@@ -79,7 +79,8 @@ def embed(stock: Any, batch: Batch) -> Tensor:
     tables = stock.base_model.embeddings
     words: nn.Embedding = tables.word_embeddings
     # A sparse gradient is added straight to the decoder's. On a GPU, making it would stall.
-    sparse = words.weight is stock.get_output_embeddings().weight and words.weight.is_cpu
+    decoder = stock.get_output_embeddings()
+    sparse = decoder is not None and words.weight is decoder.weight and words.weight.is_cpu
     summed = embedding(batch["input_ids"], words.weight, words.padding_idx, sparse=sparse)
     if "token_type_ids" in batch:
         summed = summed + tables.token_type_embeddings(batch["token_type_ids"])

@@ -11,6 +11,7 @@ from transformers import (
     AutoModel,
     AutoModelForMaskedLM,
     AutoModelForPreTraining,
+    AutoModelForSequenceClassification,
     AutoModelForTokenClassification,
     AutoTokenizer,
 )
@@ -36,16 +37,36 @@ def load_config(name: str) -> Any:
     return _load(AutoConfig, "a model", name)
 
 
-def load_model(name: str, **config: Any) -> Any:
-    what, options = "a masked language model", {"dtype": torch.float32, "output_loading_info": True}
-    model, report = _load(AutoModelForMaskedLM, what, name, **options, **config)
-    if missing := sorted(report["missing_keys"]):
-        require(
-            not any(weight.startswith(model.base_model_prefix) for weight in missing),
-            f"{name} lacks some of its encoder's weights, such as {missing[-1]}.",
-        )
-        logger.warning("%s has no trained head for filling blanks, so a new one is made.", name)
+def load_model(name: str, to_train: bool = False, **config: Any) -> Any:
+    model, new_head = _load_encoder_of(
+        AutoModelForMaskedLM, "a masked language model", name, config
+    )
+    if new_head:
+        lack = f"{name} has no trained head for filling blanks"
+        require(to_train, f"{lack}, so its answers would be random. Give a masked language model.")
+        logger.warning("%s, so a new one is made.", lack)
     return model
+
+
+def load_classifier(name: str, of_tokens: bool, config: Any) -> Any:
+    """A head that the model has already is kept, if it is of the right size."""
+    loader = AutoModelForTokenClassification if of_tokens else AutoModelForSequenceClassification
+    options = {"config": config, "ignore_mismatched_sizes": True}
+    return _load_encoder_of(loader, "an encoder", name, options)[0]
+
+
+def _load_encoder_of(loader: Any, what: str, name: str, options: Any) -> tuple[Any, bool]:
+    """The model, and whether any of its head is new."""
+    model, report = _load(
+        loader, what, name, dtype=torch.float32, output_loading_info=True, **options
+    )
+    missing = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
+    for weight in missing:
+        require(
+            "pooler" in weight or not weight.startswith(model.base_model_prefix),
+            f"{name} lacks some of its encoder's weights, such as {weight}.",
+        )
+    return model, bool(missing)
 
 
 def load_with_pair_head(name: str) -> Any:
@@ -65,9 +86,13 @@ def load_tagger(name: str) -> Any:
 def save_model(folder: Path, model: MaskedLM, tokenizer: Any) -> None:
     model.stock.save_pretrained(folder)
     save_heads(folder, model.heads)
+    save_tokenizer(folder, tokenizer, longest_row(model.stock.config))
+
+
+def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:
     # So that `truncation=True` cuts text to what the model can read.
     limited = copy.copy(tokenizer)
-    limited.model_max_length = longest_row(model.stock.config)
+    limited.model_max_length = longest
     limited.save_pretrained(folder)
 
 

@@ -1,6 +1,7 @@
 """The same text under several strategies, as columns of tokens that line up."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,14 +31,17 @@ class Column(NamedTuple):
         return max(cell_len(cell.text) for cell in self.cells)
 
 
+def token_label(spelling: Spelling, token_id: int) -> str:
+    return printable(spelling.label(token_id)).replace("\n", "\\n")
+
+
 def examples(surveys: list[Survey], spelling: Spelling) -> Iterator[list[Column]]:
     """The columns of each document that is shown."""
     documents = surveys[0].documents
     layers = [each.documents.tags["word"] for each in surveys if "word" in each.documents.tags]
     joined = layers[0] & JOINED != 0 if layers else np.zeros(len(documents.tokens), dtype=bool)
 
-    def label(token_id: int) -> str:
-        return printable(spelling.label(token_id)).replace("\n", "\\n")
+    label = partial(token_label, spelling)
 
     def cell(survey: Survey, index: int) -> Cell:
         name = TREATMENT_NAMES.get(Treatment(survey.masked.treatments[index]), "")

@@ -1,6 +1,7 @@
 """Who sees whom: a few tokens laid out by the objective's own code, under its rule."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives import unilm
 from pretrain.objectives.catalogue import Objective
 from pretrain.objectives.rows import PADDING_DOCUMENT, Examples, Rows, hidden
-from pretrain.reports.terminal import plain, printable, results
+from pretrain.reports.grid import token_label
+from pretrain.reports.terminal import plain, results
 from pretrain.seeding import derive, key
 from pretrain.words.spelling import Spelling
 
@@ -66,8 +68,7 @@ def _slots(rows: Rows, spelling: Spelling) -> list[Slot]:
     real = np.flatnonzero(row["document_ids"] != PADDING_DOCUMENT)
     sees = ~hidden(rows, rows.__getitem__)[0]
 
-    def label(token_id: int) -> str:
-        return printable(spelling.label(token_id)).replace("\n", "\\n")
+    label = partial(token_label, spelling)
 
     def predicts(slot: int) -> str:
         if "pair_labels" in row and row["pair_labels"][slot] != IGNORED:

@@ -1,8 +1,10 @@
 """Joining the other processes of a run, through accelerate."""
 
+import atexit
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
@@ -17,10 +19,12 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
+def has_gpu() -> bool:
+    return torch.cuda.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
+
+
 def start_accelerator(precision: str, timeout_seconds: int = 1800) -> Accelerator:
-    on_gpu = (
-        torch.cuda.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
-    )
+    on_gpu = has_gpu()
     if on_gpu:
         torch.set_float32_matmul_precision("highest" if precision == "fp32" else "high")
     accelerator = Accelerator(
@@ -74,7 +78,18 @@ def from_main_process(accelerator: Accelerator, action: Callable[[], T]) -> T:
     return shared
 
 
-def leave_process_group() -> None:
-    """Call once, on exit: the jobs of a multirun share one group."""
+@contextmanager
+def leaving_on_exit() -> Iterator[None]:
+    """The group is left only when the process ends, since the jobs of a multirun share it."""
+    atexit.register(_leave_process_group)
+    try:
+        yield
+    except Exception:
+        if torch.cuda.is_initialized():
+            atexit.unregister(_leave_process_group)  # NCCL would wait for ranks still in a step
+        raise
+
+
+def _leave_process_group() -> None:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()

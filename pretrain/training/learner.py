@@ -19,7 +19,7 @@ from pretrain.training.devices import compute_dtype
 from pretrain.training.optimiser import learning_rate, make_optimiser
 from pretrain.training.tally import Tally
 
-_STEPS_BETWEEN_RELEASES = 10
+_STEPS_BETWEEN_RELEASES = 25
 _HEADS = 3  # tokens, pairs and boundaries
 
 
@@ -79,7 +79,7 @@ class Learner:
         weights = (averaged_over / totals[:_HEADS].clamp(min=1)).float()
         sums = counts.new_zeros(2 * _HEADS)
         for index, batch in enumerate(share.micro_batches):
-            self._seed_dropout(share.step, index)
+            seed_dropout(accelerator, self._seed, share.step, index)
             last = index == len(share.micro_batches) - 1
             with nullcontext() if last else accelerator.no_sync(self._synchronised):
                 outcome = self._synchronised(
@@ -96,13 +96,14 @@ class Learner:
     def _on_device(self, values: list[int]) -> Tensor:
         return torch.tensor(values).double().to(self.accelerator.device, non_blocking=True)
 
-    def _seed_dropout(self, step: int, micro_batch: int) -> None:
-        """Keyed, so that a checkpoint needs no generator state."""
-        seed = key(self._seed, "dropout", step, self.accelerator.process_index, micro_batch)
-        if self.accelerator.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-        else:
-            torch.default_generator.manual_seed(seed)
+
+def seed_dropout(accelerator: Accelerator, seed: int, step: int, micro_batch: int) -> None:
+    """Keyed, so that a checkpoint needs no generator state."""
+    keyed = key(seed, "dropout", step, accelerator.process_index, micro_batch)
+    if accelerator.device.type == "cuda":
+        torch.cuda.manual_seed(keyed)
+    else:
+        torch.default_generator.manual_seed(keyed)
 
 
 def _kernels(settings: LoopSettings, config: Any, accelerator: Accelerator) -> Kernels:

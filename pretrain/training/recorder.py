@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import astuple
 from typing import Any
 
 from pretrain.data.corpus import Corpus
@@ -77,7 +78,9 @@ class Recorder:
             save_model(partial, learner.model, self._tokenizer)
             card = model_card(self._settings, learner.model.stock, self._tokenizer, summary)
             (partial / "README.md").write_text(card, encoding="utf-8")
-        self._wandb.conclude(summary["steps"], summary, blanks)
+        rows = [list(astuple(blank)) for blank in blanks]
+        self._wandb.log_table(summary["steps"], "eval/samples", ["text", "answer", "guesses"], rows)
+        self._wandb.conclude(summary)
         self._plot()
         best = best_checkpoint(self._folder.checkpoints)
         write_json(self._folder.summary, summary | {"best_checkpoint": best and best.name})

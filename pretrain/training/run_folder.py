@@ -47,14 +47,7 @@ class RunFolder:
     ) -> Path | None:
         """Lock the folder for this run, and return the checkpoint to resume from, if any."""
         self._refuse_foreign_files()
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            until.enter_context(FileLock(self.path / ".lock", timeout=0))
-        except Timeout:
-            raise UserError(
-                f"Another job is running in {self.path}. Wait for it, or set another run.dir."
-            ) from None
-
+        lock_folder(self.path, until)
         for folder in (self.path, self.checkpoints):
             remove_leftovers(folder)
         record = {
@@ -107,6 +100,16 @@ class RunFolder:
             + "".join(f"  {difference}\n" for difference in differences)
             + "Undo the change to resume that run, or set another run.dir to start a new one.",
         )
+
+
+def lock_folder(path: Path, until: ExitStack) -> None:
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        until.enter_context(FileLock(path / ".lock", timeout=0))
+    except Timeout:
+        raise UserError(
+            f"Another job is running in {path}. Wait for it, or set another run.dir."
+        ) from None
 
 
 def portable_settings(settings: TrainSettings) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import logging
 import os
 import shlex
 from collections.abc import Callable
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
@@ -16,8 +16,6 @@ from typing import Any, Self
 import wandb
 
 from pretrain.files import read_json, write_json
-from pretrain.reports.blanks import FilledBlank
-from pretrain.settings import TrainSettings
 from pretrain.training.metrics_file import Metrics
 
 _START_SECONDS = 5  # training waits no longer than this
@@ -28,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 
 class WandbRun:
-    def __init__(self, settings: TrainSettings, folder: Path, run_id: str) -> None:
+    def __init__(self, settings: Any, folder: Path, run_id: str) -> None:
+        """`settings` are those of any command that has a `wandb` group."""
         self._settings, self._folder, self._id = settings, folder.absolute(), run_id
         self._receipt = self._folder / "wandb" / f"recorded-{run_id}.json"
         self._recorded = -1.0  # W&B has every step up to this one
@@ -74,14 +73,11 @@ class WandbRun:
 
         self._calls.put(call)
 
-    def conclude(self, step: int, summary: dict[str, Any], blanks: list[FilledBlank]) -> None:
-        def call() -> None:
-            rows = [list(astuple(blank)) for blank in blanks]
-            table = wandb.Table(columns=["text", "answer", "guesses"], data=rows)
-            self._run.log({"step": step, "eval/samples": table})
-            self._run.summary.update(summary)
+    def log_table(self, step: int, name: str, columns: list[Any], rows: list[list[Any]]) -> None:
+        self._calls.put(lambda: self._run.log({"step": step, name: wandb.Table(columns, rows)}))
 
-        self._calls.put(call)
+    def conclude(self, summary: dict[str, Any]) -> None:
+        self._calls.put(lambda: self._run.summary.update(summary))
 
     def _work(self) -> None:
         try:

@@ -1,0 +1,12 @@
+defaults:
+  - compare_schema
+  - masking: ngram
+  - objective: mlm
+  - model: tiny
+  - schedule
+  - common
+  - _self_
+
+hydra:
+  help:
+    header: "pretrain compare experiments=[NAME,NAME] [seeds=[0,1,2]] ...: which is best for this text?"

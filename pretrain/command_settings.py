@@ -1,0 +1,217 @@
+"""The settings of the commands beside `train`. As in `settings.py`, no default may change."""
+
+import math
+from dataclasses import dataclass, field
+
+from pretrain.errors import require, require_choice
+from pretrain.settings import (
+    FORMATS,
+    LONGEST_ROW,
+    PRECISIONS,
+    DataSettings,
+    RunSettings,
+    TrainSettings,
+    WandbSettings,
+    operational,
+    require_at_least,
+    require_encoding,
+    require_share,
+)
+
+MOST_ROWS_SHOWN = 10_000
+MOST_ROWS_PRINTED = 10**12
+MOST_COMPARED_RUNS = 1000
+
+
+@dataclass(kw_only=True)
+class InspectSettings(TrainSettings):
+    strategies: list[str] = field(default_factory=list)
+    text: str | None = None
+    rows: int = 3
+    epoch: int = 0
+    format: str = "terminal"
+    output: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("format", self.format, ("terminal", "html", "jsonl"))
+        most = MOST_ROWS_PRINTED if self.format == "jsonl" else MOST_ROWS_SHOWN
+        require(
+            1 <= self.rows <= most,
+            f"rows is {self.rows}; with format={self.format} it must be from 1 to {most:,}.",
+        )
+        require(0 <= self.epoch <= 10**6, f"epoch is {self.epoch}; it must be from 0 to 1,000,000.")
+        require(
+            self.format != "jsonl" or len(self.strategies) <= 1,
+            "format=jsonl prints the rows of one strategy. Choose it with masking=NAME.",
+        )
+        require(
+            self.output is None or self.format == "html",
+            "output names the file for format=html. Redirect the other formats with >.",
+        )
+
+    def _check_sources(self) -> None:
+        """A source may be meant for only some of the strategies, so they are checked together."""
+
+
+@dataclass(kw_only=True)
+class SavedModelSettings:
+    from_pretrained: str | None = None
+
+
+@dataclass(kw_only=True)
+class FillSettings:
+    model: SavedModelSettings = field(default_factory=SavedModelSettings)
+    text: str | None = None
+    top_k: int = 5
+
+    def __post_init__(self) -> None:
+        require(self.top_k >= 1, f"top_k is {self.top_k}; it must be at least 1.")
+
+
+@dataclass(kw_only=True)
+class GenerateSettings:
+    model: SavedModelSettings = field(default_factory=SavedModelSettings)
+    text: str | None = None
+    mode: str = "seq2seq"
+    max_tokens: int = 40
+    temperature: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("mode", self.mode, ("seq2seq", "left_to_right"))
+        require(self.max_tokens >= 1, f"max_tokens is {self.max_tokens}; it must be at least 1.")
+        require(
+            0 <= self.temperature < math.inf,
+            f"temperature is {self.temperature}; it must be at least 0.",
+        )
+
+
+@dataclass(kw_only=True)
+class ScoringSettings:
+    """Named as in `train`, where they mean the same."""
+
+    eval_rows: int | None = 1024
+    batch_size: int | None = operational(None)
+    micro_batch_size: int = operational(32)
+    timeout_seconds: int = operational(1800)
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "train", self, *vars(self))
+
+
+@dataclass(kw_only=True)
+class EvaluateSettings:
+    model: SavedModelSettings = field(default_factory=SavedModelSettings)
+    data: DataSettings = field(default_factory=DataSettings)
+    train: ScoringSettings = field(default_factory=ScoringSettings)
+    seed: int = 0
+    pseudo_perplexity: bool = False
+    pseudo_rows: int = 32
+    write_masks: bool = operational(False)
+    run: RunSettings = field(default_factory=RunSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+
+    def __post_init__(self) -> None:
+        require(self.pseudo_rows >= 1, f"pseudo_rows is {self.pseudo_rows}; it must be at least 1.")
+
+
+@dataclass(kw_only=True)
+class TaskSettings:
+    train: str | None = None
+    validation: str | None = None
+    kind: str = "auto"
+    format: str = "auto"
+    encoding: str = "utf-8"
+    text_field: str = "text"
+    pair_field: str | None = "text_pair"
+    label_field: str = "label"
+    tokens_field: str = "tokens"
+    tags_field: str = "tags"
+    max_length: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("task.kind", self.kind, ("auto", "sentences", "tokens"))
+        require_choice("task.format", self.format, tuple(f for f in FORMATS if f != "text"))
+        require_encoding("task.encoding", self.encoding)
+        require(
+            self.max_length is None or 5 <= self.max_length <= LONGEST_ROW,
+            f"task.max_length is {self.max_length}; it must be from 5 to {LONGEST_ROW}.",
+        )
+        require(self.train or not self.validation, "task.validation needs a task.train.")
+
+
+@dataclass(kw_only=True)
+class TuningSettings:
+    epochs: int = 3
+    steps: int | None = None
+    batch_size: int = 32
+    learning_rate: float | None = None
+    warmup_share: float = 0.1
+    weight_decay: float = 0.01
+
+    def check(self, group: str) -> None:
+        require_at_least(1, group, self, "epochs", "steps", "batch_size")
+        require_at_least(0, group, self, "learning_rate", "weight_decay")
+        require_share(group, self, "warmup_share")
+
+
+@dataclass(kw_only=True)
+class TuningLoopSettings(TuningSettings):
+    precision: str = operational("auto")
+    micro_batch_size: int = operational(32)
+    timeout_seconds: int = operational(1800)
+
+    def __post_init__(self) -> None:
+        self.check("train")
+        require_at_least(1, "train", self, "micro_batch_size", "timeout_seconds")
+        require_choice("train.precision", self.precision, PRECISIONS)
+
+
+@dataclass(kw_only=True)
+class TunedModelSettings(SavedModelSettings):
+    dropout: float = 0.1
+
+    def __post_init__(self) -> None:
+        require_share("model", self, "dropout")
+
+
+@dataclass(kw_only=True)
+class FinetuneSettings:
+    model: TunedModelSettings = field(default_factory=TunedModelSettings)
+    task: TaskSettings = field(default_factory=TaskSettings)
+    train: TuningLoopSettings = field(default_factory=TuningLoopSettings)
+    seed: int = 0
+    run: RunSettings = field(default_factory=RunSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+
+
+@dataclass(kw_only=True)
+class CompareSettings(TrainSettings):
+    experiments: list[str] = field(default_factory=list)
+    seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
+    tasks: list[str] = field(default_factory=list)
+    task: TaskSettings = field(default_factory=TaskSettings)
+    finetune: TuningSettings = field(default_factory=TuningSettings)
+    jobs: int | None = operational(None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.finetune.check("finetune")
+        require(
+            self.experiments,
+            "compare needs something to compare, with the baseline first: "
+            "pretrain compare 'experiments=[ngram,roberta,spanbert]'",
+        )
+        require(
+            self.seeds and len(set(self.seeds)) == len(self.seeds),
+            f"seeds is {self.seeds}; give different seeds, as in 'seeds=[0,1,2]'.",
+        )
+        require(
+            (runs := len(self.experiments) * len(self.seeds)) <= MOST_COMPARED_RUNS,
+            f"These experiments and seeds make {runs:,} runs; the most is {MOST_COMPARED_RUNS:,}.",
+        )
+        require(self.jobs is None or self.jobs >= 1, f"jobs is {self.jobs}; it must be at least 1.")
+
+    def _check_sources(self) -> None:
+        """A source may be meant for only some of the experiments, so they are checked together."""

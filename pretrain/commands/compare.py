@@ -1,0 +1,16 @@
+"""`compare`: train several strategies alike, score them, and report how they differ."""
+
+import os
+
+from pretrain.command_settings import CompareSettings
+from pretrain.comparison.job import compare
+from pretrain.errors import require
+from pretrain.variants import compared_experiments
+
+
+def run(settings: CompareSettings) -> None:
+    require(
+        os.environ.get("WORLD_SIZE", "1") == "1",
+        "compare starts its own processes, with one run on each GPU. Run it without a launcher.",
+    )
+    compare(settings, compared_experiments(settings))

@@ -1,0 +1,25 @@
+"""`evaluate`: score a masked language model under the fixed suite of masks."""
+
+from contextlib import ExitStack
+
+from pretrain.command_settings import EvaluateSettings
+from pretrain.reports.scores import show_suite
+from pretrain.training.assessment import Assessment
+from pretrain.training.devices import leaving_on_exit, start_accelerator
+from pretrain.training.meeting import ranks_meeting
+from pretrain.training.tracking import WandbRun
+
+
+def run(settings: EvaluateSettings) -> None:
+    timeout = settings.train.timeout_seconds
+    with ranks_meeting(timeout) as identity:
+        assessment = Assessment(settings)
+        identity |= assessment.identity
+    with leaving_on_exit(), ExitStack() as cleanup:
+        accelerator, folder = start_accelerator("fp32", timeout), assessment.folder
+        # Always afresh: a Hub id can name other weights than it did last time.
+        summary = assessment.run(accelerator, cleanup, again=True)
+        if accelerator.is_main_process:
+            with WandbRun(settings, folder.path, folder.run_id) as record:
+                record.conclude(summary)
+            show_suite(summary, folder.summary)

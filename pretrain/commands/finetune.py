@@ -1,0 +1,18 @@
+"""`finetune`: train a classifier on a model's encoder, score it and save it."""
+
+from pretrain.command_settings import FinetuneSettings
+from pretrain.reports.scores import show_task_scores
+from pretrain.training.devices import leaving_on_exit, start_accelerator
+from pretrain.training.finetuning import Finetuning
+from pretrain.training.meeting import ranks_meeting
+
+
+def run(settings: FinetuneSettings) -> None:
+    with ranks_meeting(settings.train.timeout_seconds) as identity:
+        job = Finetuning(settings)
+        identity |= job.identity
+    with leaving_on_exit():
+        accelerator = start_accelerator(settings.train.precision, settings.train.timeout_seconds)
+        summary = job.run(accelerator)
+    if accelerator.is_main_process:
+        show_task_scores(summary, job.folder.model)

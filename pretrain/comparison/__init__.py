@@ -1,0 +1,1 @@
+"""Training several strategies alike, and gathering their scores."""

@@ -1,0 +1,96 @@
+"""A `compare` job from start to end: plan, run, report."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+
+from pretrain.command_settings import CompareSettings
+from pretrain.comparison.plan import Plan, plan_comparison
+from pretrain.comparison.pool import default_jobs, run_trials
+from pretrain.errors import require
+from pretrain.files import write_json, write_text
+from pretrain.reports.comparison import Comparison, show_comparison
+from pretrain.reports.comparison_page import History, comparison_page
+from pretrain.reports.terminal import messages, show_facts
+from pretrain.settings import TrainSettings
+from pretrain.training.metrics_file import read_metrics
+from pretrain.training.result_folder import ResultFolder
+from pretrain.training.tracking import WandbRun
+from pretrain.words.spelling import Spelling
+
+
+def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) -> None:
+    folder = ResultFolder(str(settings.run.dir), "compare")
+    settings.wandb.group = settings.wandb.group or folder.path.resolve().name
+    folder.refuse_foreign_files()
+    plan = plan_comparison(settings, experiments, folder.path)
+    jobs = min(settings.jobs or default_jobs(), len(plan.trials))
+    facts = list(_facts(settings, experiments, plan, jobs))
+    with ExitStack() as cleanup:
+        folder.claim({}, cleanup)
+        show_facts([*facts, ("Folder", folder.path)], messages)
+        results = run_trials(plan.trials, jobs)
+        names = list(dict.fromkeys(result["experiment"] for result in results))
+        histories: dict[str, list[History]] = {}
+        for trial, result in zip(plan.trials, results, strict=True):
+            if "tokens" in result:
+                history = list(read_metrics(trial.folder.metrics))
+                histories.setdefault(trial.experiment, []).append(history)
+        results.sort(key=lambda result: names.index(result["experiment"]))
+        write_json(folder.path / "results.json", results)
+
+        comparison = Comparison(results, plan.tasks)
+        in_order = {name: histories[name] for name in names if name in histories}
+        spelling = Spelling(plan.corpus.tokenizer)
+        page = comparison_page(comparison, facts, in_order, plan.surveys, spelling)
+        write_text(folder.path / "report.html", page)
+        write_json(folder.summary, comparison.summary())
+        with WandbRun(settings, folder.path, folder.run_id) as record:
+            rows = [
+                [each.title, *row] for each in comparison.findings for row in comparison.rows(each)
+            ]
+            columns = ["measure", "experiment", "mean", "difference", "verdict"]
+            record.log_page(0, "report", page)
+            record.log_table(0, "scores", columns, rows)
+    show_comparison(comparison)
+    show_facts([("Report", folder.path / "report.html")])
+    failed = sum("error" in result for result in results)
+    require(
+        not failed,
+        f"{failed} of the {len(results)} runs failed, and the report has the rest. The same "
+        "command tries them again.",
+    )
+
+
+def _facts(
+    settings: CompareSettings, experiments: dict[str, TrainSettings], plan: Plan, jobs: int
+) -> Iterator[tuple[str, str]]:
+    (name, baseline), corpus = next(iter(experiments.items())), plan.corpus
+    model, loop = baseline.model, baseline.train
+    yield (
+        "Text",
+        f"{corpus.train.name}: {corpus.train.counts.sum():,} tokens, with a vocabulary of "
+        f"{len(corpus.tokenizer):,}; scored on {corpus.validation.name}",
+    )
+    yield "Model", model.from_pretrained or f"{model.layers} layers, {model.width} wide"
+    yield (
+        "Budget",
+        f"the tokens of {loop.steps:,} steps of {loop.batch_size} rows of "
+        f"{baseline.data.max_length}, at a learning rate of {loop.learning_rate:g}",
+    )
+    yield "Seeds", ", ".join(map(str, settings.seeds))
+    yield "Runs", f"{len(plan.trials)}, {jobs} at a time; the baseline is {name}"
+    for other, own in experiments.items():
+        if differences := _differences(own, baseline):
+            yield "Not alike", f"beyond its masking and objective, {other} has {differences}"
+
+
+def _differences(own: TrainSettings, baseline: TrainSettings) -> str:
+    ours, theirs = asdict(own), asdict(baseline)
+    found = [
+        f"{group}.{key}={value}"
+        for group in ("data", "model", "train")
+        for key, value in ours[group].items()
+        if value != theirs[group][key]
+    ]
+    return ", ".join(found + ["other seeds"] * (own.seed != baseline.seed))

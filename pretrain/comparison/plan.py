@@ -1,0 +1,126 @@
+"""Which runs a comparison needs, each with the same text, first weights and number of tokens."""
+
+import logging
+import re
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from pretrain.command_settings import CompareSettings, TaskSettings
+from pretrain.comparison.trial import Trial
+from pretrain.data.corpus import Corpus
+from pretrain.data.feed import feed_of, training_feed
+from pretrain.data.knowledge import Knowledge
+from pretrain.data.preparation import prepared
+from pretrain.data.stream import MaskedRows
+from pretrain.errors import UserError, require
+from pretrain.files import digest
+from pretrain.model.families import check_length, check_objective
+from pretrain.model.saved import load_config
+from pretrain.objectives.catalogue import MLM
+from pretrain.reports.survey import Survey, survey
+from pretrain.settings import RunSettings, TrainSettings
+from pretrain.tasks.task import Task, in_folder
+from pretrain.training.run_folder import portable_settings
+
+_SAMPLED_SLOTS = 256_000
+_BUDGET_TOLERANCE = 0.01
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Plan:
+    corpus: Corpus
+    tasks: dict[str, Task]
+    trials: list[Trial] = field(default_factory=list)
+    surveys: list[Survey] = field(default_factory=list)
+
+
+def plan_comparison(
+    settings: CompareSettings, experiments: dict[str, TrainSettings], folder: Path
+) -> Plan:
+    tasks = _named_tasks(settings)
+    read = {name: Task.read(task) for name, task in tasks.items()}  # before hours of training
+    baseline = next(iter(experiments.values()))
+    plan = Plan(prepared(baseline), read)
+    shortest = min(each.data.max_length for each in experiments.values())
+    require(
+        not tasks or settings.model.from_pretrained or (settings.task.max_length or 0) <= shortest,
+        f"task.max_length is {settings.task.max_length}, but the models will have {shortest} "
+        "positions. Lower it, or raise data.max_length.",
+    )
+    if (name := settings.model.from_pretrained) and settings.task.max_length:
+        check_length("task.max_length", settings.task.max_length, name, load_config(name))
+    scored = replace(baseline.data, max_length=shortest)
+
+    def add(name: str, own: TrainSettings, fingerprints: object, refusal: str | None) -> None:
+        slug = re.sub(r"[^\w.=]+", "-", name)[:40]
+        for seed in settings.seeds:
+            seeded = replace(own, seed=own.seed + seed)
+            identity = digest([portable_settings(seeded), fingerprints])[:8]
+            seeded.run = RunSettings(name=name, dir=str(folder / f"{slug}-seed{seed}-{identity}"))
+            seeded.wandb = settings.wandb
+            trained = name in experiments
+            plan.trials.append(
+                Trial(name, seed, seeded, trained, scored, tasks, settings.finetune, refusal)
+            )
+
+    for name, own in experiments.items():
+        try:
+            add(name, *_on_budget(name, own, baseline, plan), None)
+        except UserError as error:  # such as a text that gives no pairs; the others can still run
+            add(name, own, None, str(error))
+    if tasks or baseline.model.from_pretrained:
+        control = "no further pretraining" if baseline.model.from_pretrained else "no pretraining"
+        require(control not in experiments, f"The name {control!r} is taken. Set another run.name.")
+        add(control, _untrained(baseline), plan.corpus.fingerprints, None)
+    plan.trials.sort(key=lambda trial: settings.seeds.index(trial.seed))
+    return plan
+
+
+def _on_budget(
+    name: str, own: TrainSettings, baseline: TrainSettings, plan: Plan
+) -> tuple[TrainSettings, object]:
+    """With the steps that give it as many tokens as full rows would: a pair's row has padding."""
+    if not own.model.from_pretrained:
+        check_objective(own.model.architecture, own.objective.name)
+    shared = plan.corpus
+    corpus = shared if asdict(own.data) == asdict(baseline.data) else prepared(own)
+    feed = training_feed(replace(own, seed=0), corpus)
+    # Packed alike whatever the objective, so that every sample is of the same text.
+    knowledge = Knowledge(own.masking, shared.tokenizer, lambda: shared.train.tokens)
+    packed = feed_of(shared.train, knowledge, MLM, shared.vocabulary, 0, training=False).train
+    plan.surveys += survey(name, packed, feed.coverage, np.arange(1))
+    full = baseline.train.batch_size * _tokens_per_row(packed)
+    ratio = full / (own.train.batch_size * _tokens_per_row(feed.train))
+    if abs(ratio - 1) > _BUDGET_TOLERANCE:
+        steps = max(1, round(own.train.steps * ratio))
+        logger.info("%s takes %s steps, to see as many tokens.", name, f"{steps:,}")
+        own = replace(own, train=replace(own.train, steps=steps))
+    return own, feed.fingerprints
+
+
+def _tokens_per_row(rows: MaskedRows) -> float:
+    count = _SAMPLED_SLOTS // rows.packed.row_length
+    return rows.counted(np.arange(count), progress=0.0)[1].tokens / count
+
+
+def _untrained(baseline: TrainSettings) -> TrainSettings:
+    """Without what only training depends on, so that it is not repeated when that changes."""
+    loop = replace(baseline.train, learning_rate=0.0, steps=1)
+    return replace(baseline, train=loop)
+
+
+def _named_tasks(settings: CompareSettings) -> dict[str, TaskSettings]:
+    tasks = {}
+    if settings.task.train:
+        path = Path(settings.task.train).expanduser().absolute()
+        stem = path.name.split(".")[0]
+        tasks[path.parent.name if stem.lower() == "train" else stem] = settings.task
+    for folder in settings.tasks:
+        name = Path(folder).expanduser().resolve().name
+        require(name not in tasks, f"Two tasks are named {name}. Rename a folder.")
+        tasks[name] = in_folder(folder, settings.task)
+    return tasks

@@ -1,0 +1,160 @@
+"""Running trials side by side, each in a process of its own, so that a crash ends only that one."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+import traceback
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection, wait
+from threading import Thread
+from typing import Any
+
+import torch
+
+from pretrain.comparison.trial import Result, Trial
+from pretrain.errors import Stopped, UserError
+from pretrain.faults import explain_fault
+from pretrain.reports.terminal import show_log_messages, tell
+from pretrain.training.devices import has_gpu
+from pretrain.training.metrics_file import read_metrics
+from pretrain.training.stopping import StopRequest
+
+LOG = "log.txt"
+_MOST_JOBS_ON_A_CPU = 4  # by default, since each holds a model and its optimiser
+_SECONDS_BETWEEN_LINES = 30
+
+
+def default_jobs() -> int:
+    return torch.cuda.device_count() if has_gpu() else min(_cores(), _MOST_JOBS_ON_A_CPU)
+
+
+def run_trials(trials: list[Trial], jobs: int) -> list[Result]:
+    """In the order given. That of a failed trial has an `error`, beside any scores it got to."""
+    results = [{"experiment": trial.experiment, "seed": trial.seed} for trial in trials]
+    waiting, running = deque(zip(trials, results, strict=True)), dict[int, _Worker]()
+    jobs, ended, last_line = min(jobs, len(trials)), 0, time.monotonic()
+
+    def announce(trial: Trial, result: Result) -> None:
+        nonlocal ended
+        ended += 1
+        outcome = f"failed. {result['error']}" if "error" in result else "done"
+        tell(f"[{ended}/{len(trials)}] {trial}: {outcome}", "red" if "error" in result else "")
+
+    with StopRequest() as stop, _ended_with_us(running):
+        while (waiting or running) and not stop.pending:
+            if waiting and len(running) < jobs:
+                trial, result = waiting.popleft()
+                if trial.refusal:
+                    result["error"] = trial.refusal
+                    announce(trial, result)
+                else:
+                    slot = min(set(range(jobs)) - running.keys())
+                    running[slot] = _Worker(trial, result, slot, max(1, _cores() // jobs))
+                continue
+            ready = wait([worker.pipe for worker in running.values()], timeout=0.2)
+            for slot, worker in list(running.items()):
+                if worker.pipe in ready and not stop.pending and not worker.hear():
+                    announce(running.pop(slot).trial, worker.result)
+            if running and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+                tell("; ".join(worker.status for worker in running.values()))
+                last_line = time.monotonic()
+    if stop.pending:
+        tell("Stopped, and saved. To go on, run the command again.")
+        raise stop.as_exception()
+    return results
+
+
+class _Worker:
+    def __init__(self, trial: Trial, result: Result, slot: int, threads: int) -> None:
+        self.trial, self.result = trial, result
+        result["folder"] = trial.folder.path.name
+        trial.folder.path.mkdir(parents=True, exist_ok=True)
+        context = _context()
+        self.pipe, theirs = context.Pipe(duplex=False)
+        arguments = (trial, slot, threads, dict(os.environ), theirs)
+        self.process = context.Process(target=_work, args=arguments)
+        self.process.start()
+        theirs.close()
+
+    def hear(self) -> bool:
+        """Take in what it has found. False once it has ended."""
+        try:
+            self.result |= self.pipe.recv()
+            return True
+        except EOFError:
+            self.process.join()
+        if (code := self.process.exitcode) and "error" not in self.result:
+            self.result["error"] = (
+                f"Its process ended with status {code}. If it ran out of memory, lower jobs. See "
+                f"{self.trial.folder.path / LOG}."
+            )
+        return False
+
+    @property
+    def status(self) -> str:
+        if "fills_blanks" in self.result:
+            return f"{self.trial}: scoring"
+        steps = [row["step"] for row in read_metrics(self.trial.folder.metrics)]
+        return f"{self.trial}: step {max(steps, default=0)}/{self.trial.settings.train.steps}"
+
+
+@contextmanager
+def _ended_with_us(running: dict[int, _Worker]) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for worker in running.values():
+            worker.process.terminate()  # on which a run saves
+        for worker in running.values():
+            worker.process.join()
+
+
+def _context() -> Any:
+    """Forking from a server that has done the imports saves seconds a trial. CUDA forbids it."""
+    if has_gpu() or "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        [__name__, "transformers.models.bert.modeling_bert", "torch._dynamo"]
+    )
+    return context
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _work(
+    trial: Trial, slot: int, threads: int, environment: dict[str, str], pipe: Connection
+) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    with (trial.folder.path / LOG).open("ab") as log:
+        for descriptor in (1, 2):
+            os.dup2(log.fileno(), descriptor)
+    show_log_messages(wanted=True)
+    Thread(target=_stop_when_orphaned, daemon=True).start()
+    torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS still caps it
+    if has_gpu():
+        torch.cuda.set_device(slot % torch.cuda.device_count())
+    try:
+        for found in trial.findings():
+            pipe.send(found)
+    except Stopped as stop:
+        sys.exit(stop.exit_status)
+    except Exception as error:
+        traceback.print_exc()
+        unforeseen = f"{type(error).__name__}: {error} (see {trial.folder.path / LOG})"
+        known = str(error) if isinstance(error, UserError) else explain_fault(error)
+        pipe.send({"error": known or unforeseen})
+
+
+def _stop_when_orphaned() -> None:
+    """Or it would keep its folder locked against the next attempt."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,104 @@
+"""One experiment at one seed: trained, then scored on the suite and on each task."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pretrain.command_settings import (
+    EvaluateSettings,
+    FinetuneSettings,
+    SavedModelSettings,
+    ScoringSettings,
+    TaskSettings,
+    TunedModelSettings,
+    TuningLoopSettings,
+    TuningSettings,
+)
+from pretrain.data.corpus import Corpus, prepare_corpus
+from pretrain.data.feed import training_feed
+from pretrain.data.preparation import prepared
+from pretrain.files import atomic_folder, digest, read_json
+from pretrain.model.build import starting_model
+from pretrain.model.saved import save_model
+from pretrain.settings import DataSettings, RunSettings, TrainSettings, WandbSettings
+from pretrain.training.assessment import Assessment
+from pretrain.training.devices import start_accelerator
+from pretrain.training.finetuning import Finetuning
+from pretrain.training.job import train
+from pretrain.training.run_folder import RunFolder
+
+Result = dict[str, Any]  # one object of results.json
+_OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")
+_OF_OBJECTIVE = ("fills_blanks", "objective_loss", "objective_unigram_loss", "pair_accuracy")
+
+
+@dataclass(frozen=True)
+class Trial:
+    experiment: str
+    seed: int  # as the comparison lists it; the experiment may add to it
+    settings: TrainSettings
+    trained: bool  # or else it is the control: the weights that the baseline starts from
+    scored_text: DataSettings
+    tasks: dict[str, TaskSettings]
+    tuning: TuningSettings
+    refusal: str | None  # why it cannot run
+
+    def __str__(self) -> str:
+        return f"{self.experiment}, seed {self.seed}"
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(Path(str(self.settings.run.dir)))
+
+    def findings(self) -> Iterator[Result]:
+        """Stage by stage, so that a failure keeps what came before. Finished stages are read."""
+        settings, corpus = self.settings, prepared(self.settings)
+        if self.trained:
+            train(settings, corpus, training_feed(settings, corpus), self.experiment, self.folder)
+            summary = read_json(self.folder.summary)
+            found = {key: summary[key] for key in (*_OF_TRAINING, *_OF_OBJECTIVE) if key in summary}
+        else:
+            self._save_starting_model(corpus)
+            found = {"fills_blanks": settings.model.from_pretrained is not None}
+        yield found
+        if found["fills_blanks"]:
+            yield self._suite(prepare_corpus(self.scored_text, corpus.tokenizer))
+        scores: dict[str, Any] = {}
+        for name, task in self.tasks.items():
+            scores[name] = self._task(task)
+            yield {"tasks": scores}
+
+    def _save_starting_model(self, corpus: Corpus) -> None:
+        with atomic_folder(self.folder.model) as partial:
+            model = starting_model(self.settings, corpus.tokenizer, corpus.log_prior)
+            save_model(partial, model, corpus.tokenizer)
+
+    def _suite(self, corpus: Corpus) -> Result:
+        loop = self.settings.train
+        settings = EvaluateSettings(
+            model=SavedModelSettings(from_pretrained=str(self.folder.model)),
+            data=self.scored_text,
+            train=ScoringSettings(eval_rows=loop.eval_rows, micro_batch_size=loop.micro_batch_size),
+            run=RunSettings(dir=str(self.folder.path / "evaluation")),
+        )
+        with ExitStack() as cleanup:
+            accelerator = start_accelerator(loop.precision)
+            summary = Assessment(settings, corpus).run(accelerator, cleanup, again=False)
+        return {
+            key: summary[key] for key in ("eval_loss", "eval_accuracy", "unigram_loss", "masks")
+        }
+
+    def _task(self, task: TaskSettings) -> Result:
+        loop, identity = self.settings.train, digest([asdict(task), asdict(self.tuning)])[:8]
+        settings = FinetuneSettings(
+            model=TunedModelSettings(from_pretrained=str(self.folder.model)),
+            task=task,
+            train=TuningLoopSettings(**asdict(self.tuning), micro_batch_size=loop.micro_batch_size),
+            seed=self.settings.seed,
+            run=RunSettings(dir=str(self.folder.path / f"task-{identity}")),
+            wandb=WandbSettings(mode="disabled"),
+        )
+        summary = Finetuning(settings).run(start_accelerator(loop.precision), keep_model=False)
+        return {key: summary[key] for key in ("accuracy", "f1", "majority_accuracy", "majority_f1")}

@@ -1,0 +1,1 @@
+"""Labelled tasks: their files, labels, token ids and scores."""

@@ -1,0 +1,112 @@
+"""Examples as token ids. A long sentence is cut; a long list of words is divided among rows."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import chain, islice
+from typing import Any, NamedTuple
+from unicodedata import east_asian_width
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pretrain.masking.masker import IGNORED
+from pretrain.model.batch import Batch
+from pretrain.tasks.reading import Example
+from pretrain.tasks.tags import continuing
+from pretrain.tasks.task import Task
+from pretrain.words.spelling import text_encoder
+
+_BATCH_EXAMPLES = 1000
+
+
+class Row(NamedTuple):
+    input_ids: NDArray[np.int32]
+    token_type_ids: NDArray[np.int32] | None
+    labels: NDArray[np.int32]  # one, or one for each slot
+    answer_slots: Sequence[int]  # where `labels` has the example's own, in order
+    was_cut: bool = False
+
+
+def encode(examples: list[Example], task: Task, tokenizer: Any, length: int) -> list[Row]:
+    ids = {label: index for index, label in enumerate(task.labels)}
+    if task.of_tokens:
+        return list(_word_rows(examples, ids, task.kind == "entities", tokenizer, length))
+    return list(_sentence_rows(examples, ids, tokenizer, length))
+
+
+def padded(rows: list[Row], pad_id: int) -> Batch:
+    def stacked(arrays: Sequence[Any], padding: int) -> torch.Tensor:
+        block = np.full((len(arrays), max(map(len, arrays))), padding, dtype=np.int64)
+        for line, array in zip(block, arrays, strict=True):
+            line[: len(array)] = array
+        return torch.from_numpy(block)
+
+    input_ids, segments, labels, *_ = zip(*rows, strict=True)
+    batch = {
+        "input_ids": stacked(input_ids, pad_id),
+        "attention_mask": stacked([np.ones_like(ids) for ids in input_ids], 0),
+        "labels": stacked(labels, IGNORED),
+    }
+    return batch if segments[0] is None else batch | {"token_type_ids": stacked(segments, 0)}
+
+
+def _array(values: Sequence[int]) -> NDArray[np.int32]:
+    return np.array(values, dtype=np.int32)
+
+
+def _sentence_rows(
+    examples: list[Example], ids: dict[str, int], tokenizer: Any, length: int
+) -> Iterator[Row]:
+    """Through the tokenizer's own template, as `pipeline` will do."""
+    for first in range(0, len(examples), _BATCH_EXAMPLES):
+        part = examples[first : first + _BATCH_EXAMPLES]
+        texts = map(list, zip(*(example.texts for example in part), strict=True))
+        encoded = tokenizer(*texts, truncation=True, max_length=length)
+        for example, encoding in zip(part, encoded.encodings, strict=True):
+            segments = _array(encoding.type_ids) if "token_type_ids" in encoded else None
+            label = _array([ids.get(example.labels[0], IGNORED)])
+            yield Row(_array(encoding.ids), segments, label, (0,), bool(encoding.overflowing))
+
+
+def _word_rows(
+    examples: list[Example], ids: dict[str, int], of_entities: bool, tokenizer: Any, length: int
+) -> Iterator[Row]:
+    """Each token is taught its word's tag, since `pipeline` may read any. The first is scored."""
+    encoder, room = text_encoder(tokenizer), length - 2
+    stand_in = tokenizer.mask_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
+
+    @cache
+    def tokens_of(word: str) -> list[int]:
+        return encoder.encode(word, add_special_tokens=False).ids[:room] or [stand_in]
+
+    def row(words: list[tuple[list[int], str]]) -> Row:
+        inputs, labels, firsts = [tokenizer.cls_token_id], [IGNORED], []
+        for tokens, tag in words:
+            firsts.append(len(inputs))
+            inputs += tokens
+            later = ids.get(continuing(tag) if of_entities else tag, IGNORED)
+            labels += [ids.get(tag, IGNORED), *[later] * (len(tokens) - 1)]
+        return Row(
+            _array([*inputs, tokenizer.sep_token_id]), None, _array([*labels, IGNORED]), firsts
+        )
+
+    for example in examples:
+        words, used = list[tuple[list[int], str]](), 0
+        for tokens, tag in zip(map(tokens_of, _spaced(example.texts)), example.labels, strict=True):
+            if used + len(tokens) > room:
+                yield row(words)
+                words, used = [], 0
+            words.append((tokens, tag))
+            used += len(tokens)
+        yield row(words)
+
+
+def _spaced(words: list[str]) -> Iterator[str]:
+    """As in running text: a byte-level token holds the space before it, and Chinese has none."""
+    yield words[0]
+    for before, word in zip(words, islice(words, 1, None), strict=False):
+        wide = any(
+            east_asian_width(character) in "WF" for character in chain(before[-1:], word[:1])
+        )
+        yield word if wide else f" {word}"

@@ -1,0 +1,131 @@
+"""The command line composed again, for each strategy that `inspect` or `compare` lists."""
+
+from dataclasses import fields, replace
+from difflib import get_close_matches
+from typing import Any
+
+from hydra import compose
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from pretrain.command_settings import CompareSettings, InspectSettings
+from pretrain.config import checked, masking_name
+from pretrain.errors import UserError, require
+from pretrain.masking.strategy import SOURCES, Strategy, refuse_unused_sources
+from pretrain.overrides import for_hydra, words_of
+from pretrain.settings import TrainSettings, result_settings
+
+_OF_THE_COMPARISON = ("experiments", "seeds", "task", "tasks", "finetune", "jobs", "wandb")
+# With another text or vocabulary, losses could not be compared.
+_ALWAYS_SHARED = ("data", "tokenizer", "model.from_pretrained", "run.dir", *_OF_THE_COMPARISON)
+_MAY_DIFFER = ("data.max_length", "data.weights")
+
+
+def checked_settings(config: DictConfig, schema: type) -> Any:
+    """Changes to masking are meant for the listed presets, and may not suit the default one."""
+    if schema is InspectSettings and config.strategies:
+        config = _with_masking(config.strategies[0])
+    elif schema is CompareSettings and config.experiments:
+        require(
+            config.seed == 0 and not any(each.startswith("seed=") for each in _typed()),
+            "compare takes several seeds, as in 'seeds=[0,1,2]'.",
+        )
+        baseline = _with_entry(config.experiments[0])
+        baseline.run = config.run
+        config = baseline
+    return checked(config, schema)
+
+
+def inspected_strategies(settings: InspectSettings) -> dict[str, Strategy]:
+    """Each preset that was listed, under the rest of the command line; or the one chosen."""
+    strategies = {
+        name: checked(_with_masking(name), InspectSettings).masking for name in settings.strategies
+    } or {masking_name(): settings.masking}
+    refuse_unused_sources(strategies.values())
+    return strategies
+
+
+def compared_experiments(settings: CompareSettings) -> dict[str, TrainSettings]:
+    """By name. The `seed` of each is what it adds to the comparison's seeds."""
+    configs = [_with_entry(entry) for entry in settings.experiments]
+    _share_learning_rates(configs)
+    composed = [checked(config, CompareSettings) for config in configs]
+    refuse_unused_sources([each.masking for each in composed])
+    experiments: dict[str, TrainSettings] = {}
+    for entry, each in zip(settings.experiments, composed, strict=True):
+        unused = {source: None for source in SOURCES if not each.masking.uses(source)}
+        values = {setting.name: getattr(each, setting.name) for setting in fields(TrainSettings)}
+        own = TrainSettings(**values | {"masking": replace(each.masking, **unused)})
+        _refuse_another_text(entry, own, settings)
+        name = each.run.name if "run.name=" in entry else " ".join(words_of(entry))
+        require(name not in experiments, f"experiments lists {name} twice.")
+        for other, theirs in experiments.items():
+            require(
+                result_settings(own) != result_settings(theirs),
+                f"{other} and {name} have the same settings. Settings outside experiments=[...] "
+                f"apply to all of them. For other seeds, write '{entry} seed=100'.",
+            )
+        experiments[name] = own
+    return experiments
+
+
+def _typed() -> list[str]:
+    return list(HydraConfig.get().overrides.task)
+
+
+def _with_masking(name: str) -> DictConfig:
+    others = [override for override in _typed() if not override.startswith("masking=")]
+    return compose("inspect", [*others, f"masking={name}"])
+
+
+def _with_entry(entry: str) -> DictConfig:
+    own = for_hydra("compare", [word if "=" in word else _preset(word) for word in words_of(entry)])
+    keys = {_key(override) for override in own}
+    for key in keys:
+        require(
+            not _is_shared(key),
+            f"{entry!r} sets {key}, which all experiments share. Set it outside experiments=[...].",
+        )
+    return compose("compare", [*(each for each in _typed() if _key(each) not in keys), *own])
+
+
+def _key(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def _is_shared(key: str) -> bool:
+    return key not in _MAY_DIFFER and any(f"{key}.".startswith(f"{s}.") for s in _ALWAYS_SHARED)
+
+
+def _preset(name: str) -> str:
+    """An experiment, or else a masking preset."""
+    known = []
+    for group in ("experiment", "masking"):
+        known += GlobalHydra.instance().config_loader().get_group_options(group)
+        if name in known:
+            return f"{group}={name}"
+    close = get_close_matches(name.lower(), known, n=1) or dict.fromkeys(known)
+    raise UserError(f"There is no experiment or masking {name!r}. Try {', '.join(close)}.")
+
+
+def _share_learning_rates(configs: list[DictConfig]) -> None:
+    """The default rate follows the masking, and its effect would be taken for the masking's."""
+    by_shape: dict[tuple[int, int], list[DictConfig]] = {}
+    for config in configs:
+        if OmegaConf.is_interpolation(config.train, "learning_rate"):
+            by_shape.setdefault((config.model.layers, config.model.width), []).append(config)
+    for alike in by_shape.values():
+        lowest = min(config.train.learning_rate for config in alike)
+        for config in alike:
+            config.train.learning_rate = lowest
+
+
+def _refuse_another_text(entry: str, own: TrainSettings, baseline: TrainSettings) -> None:
+    """An experiment's file can set what an entry may not."""
+    ours, theirs = result_settings(own), result_settings(baseline)
+    for key in filter(_is_shared, ours | theirs):
+        require(
+            key.startswith(_OF_THE_COMPARISON) or ours.get(key) == theirs.get(key),
+            f"{entry!r} has another {key} than the baseline, and all experiments must share it.",
+        )
