@@ -40,6 +40,7 @@ for _command, _schema in SCHEMAS.items():
 
 _RATE_FOR_A_TRAINED_MODEL = 5e-5
 _SHARED = re.compile(r"data\.|tokenizer\.|model\.|train\.steps")
+_LISTED = re.compile("experiments|seeds|task|finetune")
 
 
 def _learning_rate(preset: float, _root_: DictConfig) -> float:
@@ -60,6 +61,14 @@ def checked(config: DictConfig, schema: type) -> Any:
     return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain))
 
 
+def key_of(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def typed_keys() -> set[str]:
+    return set(map(key_of, HydraConfig.get().overrides.task))
+
+
 def masking_name() -> str:
     return str(HydraConfig.get().runtime.choices.get("masking") or "masking")
 
@@ -70,8 +79,14 @@ def name_run(command: str, settings: Any, config: DictConfig) -> None:
     choices, name = hydra.runtime.choices, command
     if type(settings) is TrainSettings:
         name = choices.get("experiment") or choices.get("masking") or "run"
-    elif command == "compare":  # so that more experiments, seeds or tasks find the finished runs
-        identity = {key: value for key, value in identity.items() if _SHARED.match(key)}
+    elif command == "compare" and hydra.mode != RunMode.MULTIRUN:
+        # So that more experiments, seeds or tasks find the finished runs.
+        identity = {
+            key: value
+            for key, value in identity.items()
+            if _SHARED.match(key) or (key in typed_keys() and not _LISTED.match(key))
+        }
+        identity |= {key: choices[key] for key in ("masking", "objective") if key in typed_keys()}
     run.name = run.name or name
     folder = f"{run.name.replace('/', '-')}-{digest(identity)[:8]}"
     if not run.dir:

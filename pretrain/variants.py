@@ -1,5 +1,6 @@
 """The command line composed again, for each strategy that `inspect` or `compare` lists."""
 
+import logging
 from dataclasses import fields, replace
 from difflib import get_close_matches
 from typing import Any
@@ -10,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from pretrain.command_settings import CompareSettings, InspectSettings
-from pretrain.config import checked, masking_name
+from pretrain.config import checked, key_of, masking_name, typed_keys
 from pretrain.errors import UserError, require
 from pretrain.masking.strategy import SOURCES, Strategy, refuse_unused_sources
 from pretrain.overrides import for_hydra, words_of
@@ -18,8 +19,17 @@ from pretrain.settings import TrainSettings, result_settings
 
 _OF_THE_COMPARISON = ("experiments", "seeds", "task", "tasks", "finetune", "jobs", "wandb")
 # With another text or vocabulary, losses could not be compared.
-_ALWAYS_SHARED = ("data", "tokenizer", "model.from_pretrained", "run.dir", *_OF_THE_COMPARISON)
+_ALWAYS_SHARED: tuple[str, ...] = (
+    "data",
+    "tokenizer",
+    "model.from_pretrained",
+    "train.eval_rows",
+    "run.dir",
+)
+_ALWAYS_SHARED += _OF_THE_COMPARISON
 _MAY_DIFFER = ("data.max_length", "data.weights")
+
+logger = logging.getLogger(__name__)
 
 
 def checked_settings(config: DictConfig, schema: type) -> Any:
@@ -28,7 +38,7 @@ def checked_settings(config: DictConfig, schema: type) -> Any:
         config = _with_masking(config.strategies[0])
     elif schema is CompareSettings and config.experiments:
         require(
-            config.seed == 0 and not any(each.startswith("seed=") for each in _typed()),
+            config.seed == 0 and "seed" not in typed_keys(),
             "compare takes several seeds, as in 'seeds=[0,1,2]'.",
         )
         baseline = _with_entry(config.experiments[0])
@@ -81,17 +91,13 @@ def _with_masking(name: str) -> DictConfig:
 
 def _with_entry(entry: str) -> DictConfig:
     own = for_hydra("compare", [word if "=" in word else _preset(word) for word in words_of(entry)])
-    keys = {_key(override) for override in own}
+    keys = set(map(key_of, own))
     for key in keys:
         require(
             not _is_shared(key),
             f"{entry!r} sets {key}, which all experiments share. Set it outside experiments=[...].",
         )
-    return compose("compare", [*(each for each in _typed() if _key(each) not in keys), *own])
-
-
-def _key(override: str) -> str:
-    return override.lstrip("+~").partition("=")[0]
+    return compose("compare", [*(each for each in _typed() if key_of(each) not in keys), *own])
 
 
 def _is_shared(key: str) -> bool:
@@ -116,7 +122,13 @@ def _share_learning_rates(configs: list[DictConfig]) -> None:
         if OmegaConf.is_interpolation(config.train, "learning_rate"):
             by_shape.setdefault((config.model.layers, config.model.width), []).append(config)
     for alike in by_shape.values():
-        lowest = min(config.train.learning_rate for config in alike)
+        lowest, *others = sorted({config.train.learning_rate for config in alike})
+        if others:
+            logger.info(
+                "These experiments share the lowest of their default learning rates, %g. To fix "
+                "the rate whatever is listed, set train.learning_rate.",
+                lowest,
+            )
         for config in alike:
             config.train.learning_rate = lowest
 

@@ -5,8 +5,7 @@ from dataclasses import asdict
 import pytest
 import yaml
 
-from pretrain.command_settings import FillSettings, GenerateSettings, InspectSettings
-from pretrain.config import setting_names
+from pretrain.config import SCHEMAS, setting_names
 from pretrain.presets import CONFIG_FOLDER, masking_presets
 from tests.support import ROOT, preset, run, series, summary
 
@@ -144,8 +143,4 @@ def test_the_reference_lists_exactly_the_settings_that_exist():
     reference = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     first_cells = re.findall(r"^\| (`[^|]*)\|", reference, re.MULTILINE)
     documented = set(re.findall(r"`([\w.]+)`", " ".join(first_cells)))
-    assert documented == {
-        name
-        for schema in (InspectSettings, FillSettings, GenerateSettings)
-        for name in setting_names(schema)
-    }
+    assert documented == {name for schema in SCHEMAS.values() for name in setting_names(schema)}

@@ -5,12 +5,13 @@ import os
 from pretrain.command_settings import CompareSettings
 from pretrain.comparison.job import compare
 from pretrain.errors import require
+from pretrain.training.stopping import has_launcher
 from pretrain.variants import compared_experiments
 
 
 def run(settings: CompareSettings) -> None:
     require(
-        os.environ.get("WORLD_SIZE", "1") == "1",
+        os.environ.get("WORLD_SIZE", "1") == "1" and not has_launcher(),
         "compare starts its own processes, with one run on each GPU. Run it without a launcher.",
     )
     compare(settings, compared_experiments(settings))

@@ -3,17 +3,25 @@
 from contextlib import ExitStack
 
 from pretrain.command_settings import EvaluateSettings
+from pretrain.config import typed_keys
+from pretrain.errors import UserError
 from pretrain.reports.scores import show_suite
 from pretrain.training.assessment import Assessment
 from pretrain.training.devices import leaving_on_exit, start_accelerator
 from pretrain.training.meeting import ranks_meeting
+from pretrain.training.scored_text import corpus_to_score
 from pretrain.training.tracking import WandbRun
 
 
 def run(settings: EvaluateSettings) -> None:
-    timeout = settings.train.timeout_seconds
+    name, timeout = settings.model.from_pretrained, settings.train.timeout_seconds
+    if name is None:
+        raise UserError(
+            "evaluate needs a model: "
+            "pretrain evaluate model.from_pretrained=DIR data.validation=FILE"
+        )
     with ranks_meeting(timeout) as identity:
-        assessment = Assessment(settings)
+        assessment = Assessment(settings, corpus_to_score(name, settings.data, typed_keys()))
         identity |= assessment.identity
     with leaving_on_exit(), ExitStack() as cleanup:
         accelerator, folder = start_accelerator("fp32", timeout), assessment.folder

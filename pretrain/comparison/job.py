@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pretrain.command_settings import CompareSettings
 from pretrain.comparison.plan import Plan, plan_comparison
 from pretrain.comparison.pool import default_jobs, run_trials
+from pretrain.data.records import listed
 from pretrain.errors import require
 from pretrain.files import write_json, write_text
 from pretrain.reports.comparison import Comparison, show_comparison
@@ -78,6 +79,10 @@ def _facts(
         f"the tokens of {loop.steps:,} steps of {loop.batch_size} rows of "
         f"{baseline.data.max_length}, at a learning rate of {loop.learning_rate:g}",
     )
+    for title, task in plan.tasks.items():
+        sizes = f"{len(task.train):,} to train on and {len(task.validation):,} to score"
+        unused = f"; unused fields: {listed(task.unused_fields)}" if task.unused_fields else ""
+        yield "Task", f"{title}: {task.kind}, {sizes}{unused}"
     yield "Seeds", ", ".join(map(str, settings.seeds))
     yield "Runs", f"{len(plan.trials)}, {jobs} at a time; the baseline is {name}"
     for other, own in experiments.items():

@@ -9,6 +9,7 @@ import numpy as np
 
 from pretrain.command_settings import CompareSettings, TaskSettings
 from pretrain.comparison.trial import Trial
+from pretrain.data.cache import model_identity
 from pretrain.data.corpus import Corpus
 from pretrain.data.feed import feed_of, training_feed
 from pretrain.data.knowledge import Knowledge
@@ -53,13 +54,16 @@ def plan_comparison(
     )
     if (name := settings.model.from_pretrained) and settings.task.max_length:
         check_length("task.max_length", settings.task.max_length, name, load_config(name))
+    if not name and any(each.data.max_length > shortest for each in experiments.values()):
+        tasks = {n: replace(t, max_length=t.max_length or shortest) for n, t in tasks.items()}
     scored = replace(baseline.data, max_length=shortest)
+    origin = name and model_identity(name)
 
     def add(name: str, own: TrainSettings, fingerprints: object, refusal: str | None) -> None:
         slug = re.sub(r"[^\w.=]+", "-", name)[:40]
         for seed in settings.seeds:
             seeded = replace(own, seed=own.seed + seed)
-            identity = digest([portable_settings(seeded), fingerprints])[:8]
+            identity = digest([portable_settings(seeded), fingerprints, origin])[:8]
             seeded.run = RunSettings(name=name, dir=str(folder / f"{slug}-seed{seed}-{identity}"))
             seeded.wandb = settings.wandb
             trained = name in experiments

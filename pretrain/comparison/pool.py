@@ -107,10 +107,11 @@ def _ended_with_us(running: dict[int, _Worker]) -> Iterator[None]:
     try:
         yield
     finally:
-        for worker in running.values():
-            worker.process.terminate()  # on which a run saves
-        for worker in running.values():
-            worker.process.join()
+        # On this signal a run saves. One at its last step finishes instead, and is asked again.
+        while alive := [each.process for each in running.values() if each.process.is_alive()]:
+            for process in alive:
+                process.terminate()
+            wait([process.sentinel for process in alive], timeout=1)
 
 
 def _context() -> Any:

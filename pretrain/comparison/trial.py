@@ -21,7 +21,7 @@ from pretrain.data.feed import training_feed
 from pretrain.data.preparation import prepared
 from pretrain.files import atomic_folder, digest, read_json
 from pretrain.model.build import starting_model
-from pretrain.model.saved import save_model
+from pretrain.model.saved import fills_blanks, save_model
 from pretrain.settings import DataSettings, RunSettings, TrainSettings, WandbSettings
 from pretrain.training.assessment import Assessment
 from pretrain.training.devices import start_accelerator
@@ -32,6 +32,7 @@ from pretrain.training.run_folder import RunFolder
 Result = dict[str, Any]  # one object of results.json
 _OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")
 _OF_OBJECTIVE = ("fills_blanks", "objective_loss", "objective_unigram_loss", "pair_accuracy")
+_OF_A_TASK = ("accuracy", "f1", "majority_accuracy", "majority_f1", "cut_share", "unknown_share")
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Trial:
             found = {key: summary[key] for key in (*_OF_TRAINING, *_OF_OBJECTIVE) if key in summary}
         else:
             self._save_starting_model(corpus)
-            found = {"fills_blanks": settings.model.from_pretrained is not None}
+            name = settings.model.from_pretrained
+            found = {"control": True, "fills_blanks": name is not None and fills_blanks(name)}
         yield found
         if found["fills_blanks"]:
             yield self._suite(prepare_corpus(self.scored_text, corpus.tokenizer))
@@ -101,4 +103,4 @@ class Trial:
             wandb=WandbSettings(mode="disabled"),
         )
         summary = Finetuning(settings).run(start_accelerator(loop.precision), keep_model=False)
-        return {key: summary[key] for key in ("accuracy", "f1", "majority_accuracy", "majority_f1")}
+        return {key: summary[key] for key in _OF_A_TASK}

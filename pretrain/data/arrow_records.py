@@ -7,14 +7,14 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from pretrain.data.records import Record, folded, no_such_field
+from pretrain.data.records import Record, folded, no_such_field, refuse_repeated_columns
 from pretrain.errors import UserError, require
 
 _BATCH_ROWS = 256
 
 
-def arrow_records(path: Path, kind: str, field: str, others: list[str] | None) -> Iterator[Record]:
-    wanted, number = set(map(folded, [field, *(others or [])])), 0
+def arrow_records(path: Path, kind: str, fields: list[str], whole: bool) -> Iterator[Record]:
+    field, wanted, number = fields[0], set(map(folded, fields)), 0
     try:
         with pa.OSFile(str(path)) as file:
             table: Any = (
@@ -24,7 +24,8 @@ def arrow_records(path: Path, kind: str, field: str, others: list[str] | None) -
             )
             names = (table.schema_arrow if kind == "parquet" else table.schema).names
             require(folded(field) in map(folded, names), f"{path}: {no_such_field(field, names)}")
-            columns = [name for name in names if others is None or folded(name) in wanted]
+            refuse_repeated_columns(str(path), names, fields)
+            columns = [n for n in names if names.count(n) == 1 and (whole or folded(n) in wanted)]
             for batch in (
                 table.iter_batches(_BATCH_ROWS, columns=columns) if kind == "parquet" else table
             ):

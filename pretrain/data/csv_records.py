@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from pretrain.data import decoding
-from pretrain.data.records import Record, folded, no_such_field
+from pretrain.data.records import Record, folded, no_such_field, refuse_repeated_columns
 from pretrain.errors import UserError, require
 
 _SEPARATORS = "\t,;|"
@@ -20,7 +20,8 @@ _LINES_ABOVE_THE_HEADER = 30
 Lines = Iterator[tuple[int, str]]
 
 
-def csv_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[Record]:
+def csv_records(path: Path, fragments: Iterator[str], fields: list[str]) -> Iterator[Record]:
+    field = fields[0]
     csv.field_size_limit(2 * decoding.LONGEST_RECORD)
     lines = decoding.numbered_lines(path, fragments)
     head = list(islice((line for line in lines if line[1].strip()), 1))
@@ -30,10 +31,7 @@ def csv_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[Re
     place, separator = _find_header(path, head, field)
     header = _cells(head[place][1], separator)
     names = list(map(folded, header))
-    require(
-        names.count(folded(field)) == 1 or header.count(field) == 1,
-        f"{path}, line {head[place][0]}: several columns are named {field!r}. Rename the others.",
-    )
+    refuse_repeated_columns(f"{path}, line {head[place][0]}", header, fields)
     # With nothing named after the text, what lies beyond it can only be a part of it.
     named = max(place for place, name in enumerate(names, start=1) if name)
     usable = named if names[named - 1] == folded(field) else len(header)

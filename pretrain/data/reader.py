@@ -48,24 +48,24 @@ def read_passages(
         if settings.format == "auto":
             fragments = _unless_records(path, fragments, field)
         return _passages(fragments, line_is_document=settings.documents == "lines")
-    records = read_records(path, settings, field, [annotations] if annotations else [])
+    records = read_records(path, settings, [field, annotations] if annotations else [field])
     return record_passages(f"{path}", unit_of(kind), records, field, annotations)
 
 
 def read_records(
-    path: Path, settings: DataSettings, field: str, others: list[str] | None = None
+    path: Path, settings: DataSettings, fields: list[str], whole: bool = False
 ) -> Iterator[Record]:
-    """A table must have `field`. If `others` are named, any further fields may be left out."""
+    """A table must have the first of the fields. Unless `whole`, unlisted ones may be left out."""
     fragments = fragments_of(path, settings.encoding)
     match kind := format_of(path, settings):
         case "jsonl":
             return jsonl_records(path, fragments)
         case "json":
-            return json_records(path, fragments, field)
+            return json_records(path, fragments, fields[0])
         case "csv" | "tsv":
-            return csv_records(path, fragments, field)
+            return csv_records(path, fragments, fields)
         case _:
-            return arrow_records(path, kind, field, others)
+            return arrow_records(path, kind, fields, whole)
 
 
 def unit_of(kind: str) -> str:

@@ -63,6 +63,14 @@ def folded(name: str) -> str:
     return name.strip().casefold()
 
 
+def refuse_repeated_columns(place: str, header: list[str], fields: list[str]) -> None:
+    for field in fields:
+        require(
+            header.count(field) == 1 or list(map(folded, header)).count(folded(field)) <= 1,
+            f"{place}: several columns are named {field!r}. Rename the others.",
+        )
+
+
 def no_such_field(field: str, found: Iterable[str]) -> str:
     return (
         f"there is no field {field!r}, only {listed(found)}. "

@@ -48,6 +48,12 @@ def load_model(name: str, to_train: bool = False, **config: Any) -> Any:
     return model
 
 
+def fills_blanks(name: str) -> bool:
+    """Whether it has a head for `[MASK]`, and was taught to use it."""
+    model, new_head = _load_encoder_of(AutoModelForMaskedLM, "a masked language model", name, {})
+    return not new_head and getattr(model.config, "pretraining", {}).get("fills_blanks", True)
+
+
 def load_classifier(name: str, of_tokens: bool, config: Any) -> Any:
     """A head that the model has already is kept, if it is of the right size."""
     loader = AutoModelForTokenClassification if of_tokens else AutoModelForSequenceClassification

@@ -7,10 +7,15 @@ from typing import Any
 
 from pretrain.reports.terminal import plain, results, show_table
 from pretrain.reports.verdicts import Estimate, Findings, Measure, judge
+from pretrain.tasks.encoding import NOTABLE_SHARE
 from pretrain.tasks.scores import majority_scores
 from pretrain.tasks.task import Task
 
 _LOSS_RESOLUTION = 1e-4  # rounding can move a loss by this much
+_TROUBLES = {
+    "cut_share": "examples are cut short to fit the model's rows",
+    "unknown_share": "tokens are unknown to the vocabulary",
+}
 _STYLES = {"better": "bold green", "worse": "bold red"}
 
 
@@ -94,6 +99,11 @@ class Comparison:
                 f"Hardly better than guessing by frequency, on a seed or more: {names}. Raise "
                 "train.steps, or lower train.learning_rate, before you judge them."
             )
+        for name in self.tasks:
+            for key, trouble in _TROUBLES.items():
+                share = max(r.get("tasks", {}).get(name, {}).get(key, 0) for r in self.results)
+                if share > NOTABLE_SHARE:
+                    notes.append(f"In {name}, {share:.0%} of the {trouble}.")
         if not self.tasks:
             notes.append(
                 "A loss favours the strategies that train on masks like its own. To see which "

@@ -65,7 +65,7 @@ def show_task_scores(summary: dict[str, Any], model: Path) -> None:
         ),
     )
     results.print()
-    kind = "token" if summary["task"] in ("words", "entities") else "text"
-    show_facts(
-        [("Model", model), ("Open it", f'pipeline("{kind}-classification", {str(model)!r})')]
-    )
+    call = f'"text-classification", {str(model)!r}, truncation=True'
+    if summary["task"] in ("words", "entities"):
+        call = f'"token-classification", {str(model)!r}'
+    show_facts([("Model", model), ("Open it", f"pipeline({call})")])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -63,7 +64,10 @@ def judge(results: list[dict[str, Any]], measures: list[Measure]) -> Findings:
         for measure, found in findings.items()
     }
     shares = sum(map(bool, tested.values()))
-    for measure, p_values in tested.items():
+    # Apart, or a control's sure difference would lower the bar for the others.
+    controls = {result["experiment"] for result in results if result.get("control")}
+    for (measure, every_p), of_controls in product(tested.items(), (False, True)):
+        p_values = {name: p for name, p in every_p.items() if (name in controls) == of_controls}
         adjusted = stats.false_discovery_control(list(p_values.values())) if p_values else []
         for name, p in zip(p_values, np.minimum(1.0, np.multiply(shares, adjusted)), strict=True):
             finding = findings[measure][name]

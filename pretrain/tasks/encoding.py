@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import chain, islice
+from itertools import pairwise
 from typing import Any, NamedTuple
-from unicodedata import east_asian_width
 
 import numpy as np
+import regex
 import torch
 from numpy.typing import NDArray
 
@@ -17,7 +17,9 @@ from pretrain.tasks.tags import continuing
 from pretrain.tasks.task import Task
 from pretrain.words.spelling import text_encoder
 
+NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
 _BATCH_EXAMPLES = 1000
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")
 
 
 class Row(NamedTuple):
@@ -73,12 +75,16 @@ def _word_rows(
     examples: list[Example], ids: dict[str, int], of_entities: bool, tokenizer: Any, length: int
 ) -> Iterator[Row]:
     """Each token is taught its word's tag, since `pipeline` may read any. The first is scored."""
-    encoder, room = text_encoder(tokenizer), length - 2
+    opening, going_on = (text_encoder(tokenizer, opening_space=each) for each in (True, False))
+    room = length - 2
     stand_in = tokenizer.mask_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
 
     @cache
-    def tokens_of(word: str) -> list[int]:
-        return encoder.encode(word, add_special_tokens=False).ids[:room] or [stand_in]
+    def tokens_of(before: str | None, word: str) -> list[int]:
+        """As in running text: a token can hold the space before it, and Chinese has none."""
+        encoder = going_on if before == "" else opening
+        text = (before or "") + word
+        return encoder.encode(text, add_special_tokens=False).ids[:room] or [stand_in]
 
     def row(words: list[tuple[list[int], str]]) -> Row:
         inputs, labels, firsts = [tokenizer.cls_token_id], [IGNORED], []
@@ -93,7 +99,8 @@ def _word_rows(
 
     for example in examples:
         words, used = list[tuple[list[int], str]](), 0
-        for tokens, tag in zip(map(tokens_of, _spaced(example.texts)), example.labels, strict=True):
+        each_word = map(tokens_of, _spaces_before(example.texts), example.texts)
+        for tokens, tag in zip(each_word, example.labels, strict=True):
             if used + len(tokens) > room:
                 yield row(words)
                 words, used = [], 0
@@ -102,11 +109,7 @@ def _word_rows(
         yield row(words)
 
 
-def _spaced(words: list[str]) -> Iterator[str]:
-    """As in running text: a byte-level token holds the space before it, and Chinese has none."""
-    yield words[0]
-    for before, word in zip(words, islice(words, 1, None), strict=False):
-        wide = any(
-            east_asian_width(character) in "WF" for character in chain(before[-1:], word[:1])
-        )
-        yield word if wide else f" {word}"
+def _spaces_before(words: list[str]) -> Iterator[str | None]:
+    yield None
+    for before, word in pairwise(words):
+        yield "" if _UNSPACED.search(before[-1:] + word[:1]) else " "

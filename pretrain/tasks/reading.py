@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,7 +57,7 @@ def _read(path: Path, task: TaskSettings) -> TaskFile:
     if not of_tokens and task.pair_field:
         fields.append(task.pair_field)
     examples, seen = [], dict[str, None]()
-    for number, record in _filled_records(path, reading, fields[0]):
+    for number, record in _filled_records(path, reading, fields):
         place = f"{path}, {unit_of(kind)} {number}"
         seen |= dict.fromkeys(record)
         values = [_value(record, field, place) for field in fields]
@@ -81,8 +82,8 @@ def _read(path: Path, task: TaskSettings) -> TaskFile:
     return TaskFile(path, of_tokens, examples, unused)
 
 
-def _filled_records(path: Path, reading: DataSettings, field: str) -> Iterator[Record]:
-    for number, record in read_records(path, reading, field):
+def _filled_records(path: Path, reading: DataSettings, fields: list[str]) -> Iterator[Record]:
+    for number, record in read_records(path, reading, fields, whole=True):
         if any(not _is_empty(value) for value in record.values()):
             yield number, record
 
@@ -97,7 +98,7 @@ def _fields(path: Path, reading: DataSettings, task: TaskSettings) -> list[str]:
     names, refusals = list[str](), []
     for content, _ in wanted:
         try:
-            names += next(_filled_records(path, reading, content), (0, {}))[1]
+            names += next(_filled_records(path, reading, [content]), (0, {}))[1]
         except UserError as error:  # a table's header is found by this field
             refusals.append(error)
     if refusals and not names:
@@ -124,7 +125,9 @@ def _value(record: Mapping[str, Any], field: str, place: str) -> Any:
 
 
 def _is_empty(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else value is None or value == []
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or value == [] or value != value  # NaN is pandas' missing value
 
 
 def _labelled(values: list[Any], fields: list[str], place: str) -> Example:
@@ -135,7 +138,12 @@ def _labelled(values: list[Any], fields: list[str], place: str) -> Example:
 
 
 def _tagged(values: list[Any], fields: list[str], place: str) -> Example:
-    words, tags = (_items(value, field, place) for value, field in zip(values, fields, strict=True))
+    (cell, tag_cell), tags = values, _items(values[1], fields[1], place)
+    # A sentence can begin with a bracket, so its tags say whether it is a written list.
+    spaced = isinstance(cell, str) and str(tag_cell).split() == tags
+    if spaced and not re.match(r"""\s*\[['"]""", cell):
+        cell = cell.split()
+    words = _items(cell, fields[0], place)
     require(
         words and len(words) == len(tags),
         f"{place} has {len(words)} {fields[0]} and {len(tags)} {fields[1]}. Give a tag for each.",
@@ -149,15 +157,17 @@ def _items(value: Any, field: str, place: str) -> list[Any]:
     if not isinstance(value, str):
         require(isinstance(value, list | None), f"{place}: {field!r} is not a list.")
         return value or []
-    if not _WRITTEN_LIST.fullmatch(value.strip()):
+    if not value.strip().startswith("["):
         return value.split()
-    try:
-        return [
-            json.loads(item) if item.startswith('"') else ast.literal_eval(item)
-            for item in re.findall(_ITEM, value)
-        ]
-    except (ValueError, SyntaxError):
-        raise UserError(f"{place}: {field!r} is not a list as JSON or Python writes one.") from None
+    with suppress(ValueError, SyntaxError):
+        if _WRITTEN_LIST.fullmatch(value.strip()):
+            return [
+                json.loads(item) if item.startswith('"') else ast.literal_eval(item)
+                for item in re.findall(_ITEM, value)
+            ]
+    raise UserError(
+        f"{place}: {field!r} is not a whole list as JSON or Python writes one: {value[:80]}"
+    )
 
 
 def _text(value: Any, place: str) -> str:
@@ -168,7 +178,7 @@ def _text(value: Any, place: str) -> str:
 def _label(value: Any, field: str, place: str) -> str:
     """1, 1.0 and "1" are one label, since a spreadsheet turns each into the others."""
     require(
-        not _is_empty(value) and value == value,  # NaN is how pandas writes a missing one
+        not _is_empty(value),
         f"{place}: {field!r} is missing or empty. Label the row, or remove it.",
     )
     require(

@@ -19,6 +19,7 @@ from pretrain.tasks.tags import as_iob2, continuing, is_outside, marks_an_entity
 
 MOST_LABELS = 10_000
 _HELD_OUT_SHARE = 0.1
+_OFTEN_NO_LABEL = ("-1", "-", "?", "na", "n/a", "#n/a", "nan", "null")
 _SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
 
 logger = logging.getLogger(__name__)
@@ -154,6 +155,12 @@ def _labels(train: list[Example], validation: list[Example], kind: str, path: Pa
         f"{path} has labels such as {listed(fractions[:3])}, which are scores. Sort them into "
         "classes: there is no regression.",
     )
+    blanks = [label for label in known | asked if label.casefold() in _OFTEN_NO_LABEL]
+    if blanks and kind in ("sentences", "pairs") and len(known | asked) > 2:
+        logger.warning(
+            "%s is trained on and scored as a class. If it means no label, remove those rows.",
+            listed(blanks),
+        )
     if unseen := {label: count for label, count in asked.items() if label not in known}:
         require(
             sum(unseen.values()) <= asked.total() / 2,

@@ -23,7 +23,7 @@ from pretrain.reports.progress import ProgressBar
 from pretrain.reports.scores import show_task
 from pretrain.seeding import key
 from pretrain.settings import result_settings
-from pretrain.tasks.encoding import encode
+from pretrain.tasks.encoding import NOTABLE_SHARE, encode
 from pretrain.tasks.scores import majority_scores, task_scores
 from pretrain.tasks.task import Task
 from pretrain.training.devices import from_main_process
@@ -35,7 +35,6 @@ from pretrain.training.tuner import Tuner
 
 _USUAL_LENGTH = 512
 _LOG_EVERY = 20
-_NOTABLY_MANY_UNKNOWN = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -66,11 +65,14 @@ class Finetuning:
         """Every rank must call this."""
         with ExitStack() as cleanup:
             folder, settings = self.folder, self._settings
-            if summary := from_main_process(
-                accelerator, lambda: folder.claim(self.identity, cleanup)
-            ):
+            summary, has_model = from_main_process(
+                accelerator, lambda: (folder.claim(self.identity, cleanup), folder.model.exists())
+            )
+            if summary and (has_model or not keep_model):
                 logger.info("This run has already finished. For a new one, set another seed.")
-                return summary
+                return dict(summary)
+            if accelerator.is_main_process:
+                folder.clear()
             torch.manual_seed(key(settings.seed, "classifier"))
             task = self._task
             model = Classifier(self._name, task.labels, task.of_tokens, settings.model.dropout)
@@ -98,7 +100,7 @@ class Finetuning:
         )
         lengths = [len(row.input_ids) for row in train]
         unknown = sum(int((row.input_ids == tokenizer.unk_token_id).sum()) for row in train)
-        if (share := unknown / sum(lengths)) > _NOTABLY_MANY_UNKNOWN:
+        if (share := unknown / sum(lengths)) > NOTABLE_SHARE:
             logger.warning(
                 "%.0f%% of the task's tokens are %s: the vocabulary of %s does not fit this text.",
                 *(100 * share, tokenizer.unk_token, self._name),
@@ -114,6 +116,7 @@ class Finetuning:
             "validation_examples": len(task.validation),
             "max_length": self._length,
             "cut_share": fmean(row.was_cut for row in (*train, *validation)),
+            "unknown_share": share,
             "steps": tuner.schedule.steps,
             "learning_rate": tuner.schedule.learning_rate,
             "world_size": accelerator.num_processes,

@@ -39,11 +39,14 @@ class ResultFolder:
             f"{self.path} holds a model that was made with another {', '.join(changed)}. "
             "Set another run.dir.",
         )
-        for stale in (self.summary, self.metrics, self.masks):
-            stale.unlink(missing_ok=True)
+        self.clear()
         record = {"format": JOB_FORMAT, "command": self._command, "identity": identity}
         write_json(self._record, record)
         return None
+
+    def clear(self) -> None:
+        for stale in (self.summary, self.metrics, self.masks):
+            stale.unlink(missing_ok=True)
 
     def refuse_foreign_files(self) -> None:
         stored = self._stored()

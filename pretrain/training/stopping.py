@@ -13,12 +13,15 @@ _ECHO_SECONDS = 2
 _FIRST_PARENT = os.getppid()  # now, since it may die during preparation
 
 
+def has_launcher() -> bool:
+    return bool({"TORCHELASTIC_RUN_ID", "ACCELERATE_MIXED_PRECISION"} & set(os.environ))
+
+
 class StopRequest:
     def __init__(self) -> None:
         self._signal: int | None = None
         self._asked_at = 0.0
-        launched = {"TORCHELASTIC_RUN_ID", "ACCELERATE_MIXED_PRECISION"} & set(os.environ)
-        self._launcher = _FIRST_PARENT if launched else None
+        self._launcher = _FIRST_PARENT if has_launcher() else None
 
     def __enter__(self) -> Self:
         self._handlers = {number: signal.signal(number, self._note) for number in _SIGNALS}

@@ -114,4 +114,5 @@ class Suite:
             real = rows["document_ids"] != PADDING_DOCUMENT
             starts = runs(rows["position_ids"][real] == 0)[0][1:]
             pieces = (np.split(rows[array][real], starts) for array in Blanked._fields)
-            yield from map(Blanked, *pieces)
+            # Copies, or a document that waits for its batch would keep its whole block alive.
+            yield from (Blanked(a.copy(), b.copy()) for a, b in zip(*pieces, strict=True))

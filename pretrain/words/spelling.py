@@ -20,9 +20,13 @@ _BYTES = {chr(byte): byte for byte in _PRINTING} | {
 }
 
 
-def text_encoder(tokenizer: Any) -> Tokenizer:
+def text_encoder(tokenizer: Any, opening_space: bool = True) -> Tokenizer:
     """A copy of the tokenizer that never truncates or pads, and reads `[MASK]` as plain text."""
-    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    written = tokenizer.backend_tokenizer.to_str()
+    if not opening_space:  # which some put before every text
+        written = re.sub('"prepend_scheme":"(always|first)"', '"prepend_scheme":"never"', written)
+        written = written.replace('"add_prefix_space":true', '"add_prefix_space":false')
+    state = json.loads(written)
     state.update(truncation=None, padding=None, post_processor=None)
     if state["model"]["type"] == "Unigram":
         # SentencePiece models would still match `</s>` and the like as ordinary pieces.

@@ -1,0 +1,66 @@
+"""The text that `evaluate` scores a model on: the one named, or else that of the model's run."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from pretrain.data.corpus import Corpus, prepare_corpus, scored_alone
+from pretrain.errors import UserError
+from pretrain.files import read_json
+from pretrain.model.families import check_length, check_vocabulary, longest_row
+from pretrain.model.saved import load_config, load_tokenizer, model_folder
+from pretrain.settings import DataSettings, result_settings
+from pretrain.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+def corpus_to_score(name: str, data: DataSettings, typed: Collection[str]) -> Corpus:
+    """`typed` has the keys on the command line, since a default can be asked for too."""
+    tokenizer, config = load_tokenizer(name), load_config(name)
+    check_vocabulary(len(tokenizer), name, config)
+    chosen = result_settings(data) | {k: v for k, v in vars(data).items() if f"data.{k}" in typed}
+    run = _run_of(name) if data.train is None and data.validation is None else None
+    if run:
+        stored = yaml.safe_load(run.config.read_text("utf-8"))["data"]
+        data = DataSettings(**stored | chosen)
+    elif "max_length" not in chosen:
+        data = replace(data, max_length=min(data.max_length, longest_row(config)))
+    check_length("data.max_length", data.max_length, name, config)
+    if run:
+        return _corpus_of_run(run, data, tokenizer)
+    if data.train is None and data.validation is not None:
+        return scored_alone(data, tokenizer)
+    return prepare_corpus(data, tokenizer)
+
+
+def _corpus_of_run(run: RunFolder, data: DataSettings, tokenizer: Any) -> Corpus:
+    try:
+        corpus = prepare_corpus(data, tokenizer)
+    except UserError as error:
+        raise UserError(
+            f"The text of the run in {run.path} cannot be read. Name one with data.validation.\n"
+            f"{error}"
+        ) from None
+    then = read_json(run.record)["fingerprints"]
+    for text in ("the training text", "the validation text"):
+        if then[text] != corpus.fingerprints[text]:
+            logger.warning(
+                "Since this run, %s has changed, so what is scored may have been trained on. "
+                "Name a held-out text with data.validation.",
+                text,
+            )
+    return corpus
+
+
+def _run_of(name: str) -> RunFolder | None:
+    """The run that this is the folder, the model or a checkpoint of."""
+    path = model_folder(name).absolute()
+    for folder in map(RunFolder, (path.parent, path.parent.parent) if path.is_dir() else ()):
+        ours = path == folder.model or path.parent == folder.checkpoints
+        if ours and folder.record.exists() and folder.config.exists():
+            return folder
+    return None

@@ -1,0 +1,124 @@
+import json
+import re
+import signal
+
+import pytest
+from ranks import Job
+
+from tests.support import summary, weights
+from tests.tasks.support import task_folder
+from tests.training.test_tracking import read_records
+
+
+def compared(folder):
+    results = json.loads((folder / "results.json").read_text())
+    return {(result["experiment"], result["seed"]): result for result in results}
+
+
+def test_a_strategy_equals_itself_on_other_seeds_and_a_crippled_one_is_found(
+    pretrain, small, tmp_path
+):
+    again = "dynamic seed=100 run.name=again"
+    crippled = "dynamic masking.rate=1 run.name=<i>crippled"  # it sees no context
+    arguments = [*small, "train.steps=100", "train.log_every=50", "run.dir=out"]
+    shown = pretrain("compare", f"experiments=[dynamic,{again},{crippled}]", *arguments).out
+
+    found = summary(tmp_path / "out")
+    assert len(found) == 3
+    for by_name in found.values():
+        assert by_name["again"]["verdict"] == "no clear difference"
+        assert by_name["again"]["difference"] != 0
+    assert found["Loss under token masks"]["<i>crippled"]["verdict"] == "worse"
+    assert "no clear difference" in shown
+    page = (tmp_path / "out/report.html").read_text()
+    assert "worse than dynamic: &lt;i&gt;crippled" in page and "<i>crippled" not in page
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+
+
+def test_runs_are_alike_in_weights_and_tokens_and_only_blank_fillers_are_ranked_by_blanks(
+    pretrain, small, tmp_path
+):
+    task_folder(tmp_path / "places")
+    arguments = [*small, "seeds=[3]", "tasks=[places]", "finetune.steps=2", "run.dir=out"]
+    frozen = ["train.learning_rate=0", "train.steps=20", "wandb.mode=offline"]
+    shown = pretrain("compare", "experiments=[roberta,xlnet,bert]", *arguments, *frozen).out
+
+    results = {name: result for (name, _), result in compared(tmp_path / "out").items()}
+    assert list(results) == ["roberta", "xlnet", "bert", "no pretraining"]
+    encoders = {weights(tmp_path / "out" / each["folder"])[-1] for each in results.values()}
+    assert len(encoders) == 1
+    assert results["bert"]["steps"] > 20
+    assert results["bert"]["tokens"] == pytest.approx(results["roberta"]["tokens"], rel=0.05)
+    found = summary(tmp_path / "out")
+    assert list(found["places accuracy"]) == list(results)
+    assert list(found["Loss under span masks"]) == ["roberta", "bert"]
+    assert "Not ranked by filling blanks" in shown
+    records = list(tmp_path.glob("out/**/run-*.wandb"))
+    assert len(records) == 4  # three runs and the report
+    assert {group_of(record) for record in records} == {"out"}
+
+
+def group_of(path):
+    return next(r.run.run_group for r in read_records(path.parent) if r.HasField("run"))
+
+
+def test_finished_runs_are_kept_and_a_failed_one_loses_nothing(pretrain, small, tmp_path):
+    arguments = ["compare", *small, "seeds=[0]"]
+    pretrain(*arguments, "experiments=[ngram]")
+    (folder,) = tmp_path.glob("runs/*")
+    before = {path: path.stat().st_mtime_ns for path in folder.glob("*/**/summary.json")}
+    assert len(before) == 2  # of its training and its evaluation
+
+    diverging = "dynamic train.learning_rate=1e30"
+    outcome = pretrain(*arguments, f"experiments=[ngram,{diverging},mask_only]", fails=True)
+    assert "1 of the 3 runs failed" in outcome.err
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    results = compared(folder)
+    assert "not finite" in results[diverging, 0]["error"]
+    assert results["ngram", 0]["eval_loss"] != results["mask_only", 0]["eval_loss"]
+
+
+def test_a_starting_model_that_has_changed_is_not_taken_for_the_old_one(pretrain, small, tmp_path):
+    losses = []
+    for seed in (0, 1):
+        pretrain("train", *small, f"seed={seed}", f"run.dir=start{seed}")
+        (tmp_path / "start").unlink(missing_ok=True)
+        (tmp_path / "start").symlink_to(f"start{seed}")
+        arguments = [*small, "model.from_pretrained=start", "seeds=[0]", "run.dir=out"]
+        pretrain("compare", "experiments=[ngram]", *arguments)
+        results = compared(tmp_path / "out")
+        assert results["no further pretraining", 0]["eval_loss"] == pytest.approx(
+            summary(tmp_path / f"start{seed}")["eval_loss"], abs=1e-5
+        )
+        losses.append(results["ngram", 0]["eval_loss"])
+    assert losses[0] != losses[1]
+
+
+def test_a_stopped_comparison_saves_its_runs_and_leaves_no_process(small, tmp_path):
+    arguments = ["compare", "experiments=[ngram]", *small, "train.steps=100000", "run.dir=out"]
+    with Job([*arguments, "jobs=1"], tmp_path) as job:
+        assert job.wait_until(lambda: list(tmp_path.glob("out/*/metrics.jsonl"))), job.output
+        job.processes[0].terminate()
+        assert job.wait() == [128 + signal.SIGTERM], job.output
+    assert len(list(tmp_path.glob("out/*/checkpoints/step-*/progress.json"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "needs something to compare"),
+        (["experiments=[ngram,spanbret]"], "Try spanbert"),
+        (["experiments=[roberta,dynamic]"], "have the same settings"),
+        (["experiments=[ngram,bert]", "objective=mlm", "masking=span"], "have the same settings"),
+        (["experiments=[ngram,dynamic tokenizer.vocab_size=99]"], "all experiments share"),
+        (["experiments=[ngram,dynamic train.eval_rows=9]"], "all experiments share"),
+        (["experiments=[ngram]", "seed=1"], "takes several seeds"),
+        (["experiments=[ngram]", "seeds=[1,1]"], "give different seeds"),
+        (["experiments=[ngram]", "tasks=[missing]"], "no folder missing"),
+    ],
+)
+def test_an_unfair_or_mistyped_comparison_is_refused_at_once(
+    pretrain, tmp_path, arguments, message
+):
+    assert message in pretrain("compare", *arguments, fails=True).err
+    assert not list(tmp_path.iterdir())

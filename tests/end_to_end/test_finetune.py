@@ -1,0 +1,66 @@
+import shutil
+
+import pytest
+from transformers import pipeline
+
+from tests.support import on_ranks, series, summary
+from tests.tasks.support import examples, task_folder
+
+TUNED = [
+    "finetune",
+    "model.from_pretrained=run",
+    "task.train=task/train.jsonl",
+    "task.validation=task/dev.jsonl",
+    "train.batch_size=8",
+    "train.learning_rate=5e-3",
+]
+
+
+@pytest.fixture(autouse=True)
+def trained(pretrain, small):
+    pretrain("train", *small, "run.dir=run")
+
+
+@pytest.mark.parametrize("kind", ["sentences", "pairs"])
+def test_it_beats_the_majority_and_pipeline_gives_the_same_labels(pretrain, tmp_path, kind):
+    task_folder(tmp_path / "task", kind)
+    assert "Majority baseline" in pretrain(*TUNED, "train.epochs=6", "run.dir=out").out
+    scores, held_out = summary(tmp_path / "out"), list(examples(kind, 30, seed=1))
+    labels = [example.pop("label") for example in held_out]
+    assert (scores["task"], scores["accuracy"], scores["f1"]) == (kind, 1, 1)
+    assert scores["majority_accuracy"] == labels.count("far") / 30 < 0.8
+    classify = pipeline("text-classification", str(tmp_path / "out/model"))
+    assert [classify(example)["label"] for example in held_out] == labels
+
+
+def test_pipeline_finds_the_entities_that_were_taught(pretrain, tmp_path):
+    task_folder(tmp_path / "task", "entities")
+    assert "Entity F1" in pretrain(*TUNED, "run.dir=out").out
+    assert (summary(tmp_path / "out")["f1"], summary(tmp_path / "out")["majority_f1"]) == (1, 0)
+    tag = pipeline("token-classification", "out/model", aggregation_strategy="first")
+    assert [(e["entity_group"], e["word"]) for e in tag("The miner digs coal near the tower")] == [
+        ("WORK", "digs coal"),
+        ("PLACE", "tower"),
+    ]
+
+
+def test_the_result_ignores_micro_batches_and_the_process_count(pretrain, tmp_path):
+    task_folder(tmp_path / "task", "entities")
+    arguments = [*TUNED, "train.epochs=1", "train.batch_size=17", "model.dropout=0"]
+    pretrain(*arguments, "run.dir=a")
+    on_ranks(2, *arguments, "train.micro_batch_size=4", "run.dir=b", cwd=tmp_path)
+    for name in ("train/loss", "eval/f1"):
+        assert series(tmp_path / "b", name) == pytest.approx(series(tmp_path / "a", name), abs=1e-4)
+
+
+def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, tmp_path):
+    task_folder(tmp_path / "task")
+    arguments = [*TUNED, "train.steps=2", "run.dir=out"]
+    pretrain(*arguments)
+    assert "already finished" in pretrain(*arguments).err
+    assert "made with another seed" in pretrain(*arguments, "seed=1", fails=True).err
+    shutil.rmtree(tmp_path / "out/model")
+    pretrain(*arguments)
+    assert (tmp_path / "out/model/model.safetensors").exists()
+    refusal = pretrain("evaluate", "model.from_pretrained=out", fails=True).err
+    assert "no trained head for filling blanks" in refusal
