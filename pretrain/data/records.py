@@ -60,7 +60,8 @@ def whole_characters(text: str) -> str:
 
 
 def folded(name: str) -> str:
-    return name.strip().casefold()
+    """`Text Pair` is `text_pair`."""
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def refuse_repeated_columns(place: str, header: list[str], fields: list[str]) -> None:

@@ -3,8 +3,10 @@
 import ast
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +20,7 @@ MOST_EXAMPLES = 2_000_000
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
 # As JSON or Python writes a list, or as NumPy does, without the commas.
 _WRITTEN_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})\s*+,?\s*+)*+\]")
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_FORMATTED_NUMBER = re.compile(r"-?\d{1,20}\.0+|-?\d(\.\d+)?E\+0\d", re.IGNORECASE)
 
 
 class Example(NamedTuple):
@@ -101,7 +103,7 @@ def _fields(path: Path, reading: DataSettings, task: TaskSettings) -> list[str]:
             names += next(_filled_records(path, reading, [content]), (0, {}))[1]
         except UserError as error:  # a table's header is found by this field
             refusals.append(error)
-    if refusals and not names:
+    if len(refusals) == len(wanted):
         raise refusals[0]
     require(names, f"{path} holds no examples.")
     found = [fields for fields in wanted if set(map(folded, fields)) <= set(map(folded, names))]
@@ -185,7 +187,8 @@ def _label(value: Any, field: str, place: str) -> str:
         not isinstance(value, list | dict),
         f"{place}: {field!r} is {str(value)[:80]}, and must be one name or number.",
     )
-    label = _text(value, place)
+    label = unicodedata.normalize("NFKC", _text(value, place))
     if label.lower() in ("true", "false"):
         return label.lower()
-    return match[1] if (match := _WHOLE_NUMBER.fullmatch(label)) else label
+    is_whole = _FORMATTED_NUMBER.fullmatch(label) and Decimal(label) == int(Decimal(label))
+    return str(int(Decimal(label))) if is_whole else label

@@ -130,6 +130,19 @@ def _warn_of_overlap(train: list[Example], validation: list[Example]) -> None:
         )
 
 
+def _warn_of_odd_classes(counts: Counter[str]) -> None:
+    blanks = [label for label in counts if label.casefold() in _OFTEN_NO_LABEL]
+    if blanks and len(counts) > 2:
+        logger.warning(
+            "%s is trained on and scored as a class. If it means no label, remove those rows.",
+            listed(blanks),
+        )
+    if once := [label for label, count in counts.items() if count == 1]:
+        logger.warning(
+            "Classes with one example, as a misspelling or a row of totals gives: %s.", listed(once)
+        )
+
+
 def _labels(train: list[Example], validation: list[Example], kind: str, path: Path) -> list[str]:
     known, asked = (
         Counter(label for e in split for label in e.labels) for split in (train, validation)
@@ -155,12 +168,8 @@ def _labels(train: list[Example], validation: list[Example], kind: str, path: Pa
         f"{path} has labels such as {listed(fractions[:3])}, which are scores. Sort them into "
         "classes: there is no regression.",
     )
-    blanks = [label for label in known | asked if label.casefold() in _OFTEN_NO_LABEL]
-    if blanks and kind in ("sentences", "pairs") and len(known | asked) > 2:
-        logger.warning(
-            "%s is trained on and scored as a class. If it means no label, remove those rows.",
-            listed(blanks),
-        )
+    if kind in ("sentences", "pairs"):
+        _warn_of_odd_classes(known + asked)
     if unseen := {label: count for label, count in asked.items() if label not in known}:
         require(
             sum(unseen.values()) <= asked.total() / 2,

@@ -38,6 +38,7 @@ def labelled(*labels):
         ("a.jsonl", '{"text": "good, very", "label": 1}\n\n{"label": "0", "text": "很差"}', {}),
         ("a.json", '[{"Text": "good, very", "LABEL": 1.0}, {"Text": "很差", "LABEL": 0}]', {}),
         ("a.csv", 'text,label\n"good, very",1\n很差,0\n', {}),
+        ("a.csv", 'text,label\n"good, very",1.00E+00\n很差,０\n', {}),
         ("a.CSV", "\ufeffReviews\r\n\r\nLabel; Text\r\n1.0; good, very\r\n;\r\n0;很差\r\n", {}),
         ("a.tsv", "id\ttext\ttext_pair\tlabel\n1\tgood, very\t\t1 \n2\t很差\t\t0\n", {}),
         (
@@ -58,6 +59,10 @@ def test_sentences_are_the_same_however_they_were_saved(tmp_path, name, content,
 )
 def test_a_cell_holds_a_list_however_it_was_written(tmp_path, write):
     assert read(tmp_path, "a.tsv", "tokens\ttags\n" + "\t".join(map(write, TAGGED[0]))) == TAGGED
+
+
+def test_a_second_text_is_found_under_a_heading_in_words(tmp_path):
+    assert read(tmp_path, "a.csv", "Text,Text Pair,Label\na,b,1\n") == [(["a", "b"], ["1"])]
 
 
 def test_parquet_gives_the_same_and_names_the_fields_left_unused(tmp_path):
@@ -84,6 +89,7 @@ def test_parquet_gives_the_same_and_names_the_fields_left_unused(tmp_path):
         ("a.jsonl", '{"text": "a", "label": [1, 2]}', "must be one name or number"),
         ("a.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}', "2 tokens and 1 tags"),
         ("a.jsonl", '{"text": "a", "label": 1, "tokens": ["a"], "tags": ["O"]}', "task.kind"),
+        ("a.csv", "text,label\n", "holds no examples"),
         ("a.jsonl", "\n", "holds no examples"),
         ("a.txt", "good\t1\n", "task.format"),
     ],
@@ -110,12 +116,14 @@ def test_labels_that_do_not_agree_are_refused(tmp_path, train, validation, messa
         task_of(tmp_path, train, validation)
 
 
-def test_numbers_keep_their_order_and_a_stand_in_for_no_label_is_pointed_out(tmp_path, caplog):
+def test_numbers_keep_their_order_and_odd_labels_are_pointed_out(tmp_path, caplog):
     assert task_of(tmp_path, labelled(10, 2, 1), labelled(1)).labels == ["1", "2", "10"]
     task_of(tmp_path, labelled(-1, 1), labelled(1))
     assert "means no label" not in caplog.text
     task_of(tmp_path, labelled(0, 1), labelled(1, 0, -1))
     assert "'-1' is trained on and scored as a class" in caplog.text
+    task_of(tmp_path, labelled("good", "bad", "good."), labelled("good", "bad"))
+    assert "a row of totals gives: 'good.'" in caplog.text
 
 
 def test_a_tenth_is_held_out_evenly_from_a_file_that_is_sorted_by_label(tmp_path):
