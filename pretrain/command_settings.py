@@ -211,6 +211,10 @@ class CompareSettings(TrainSettings):
             (runs := len(self.experiments) * len(self.seeds)) <= MOST_COMPARED_RUNS,
             f"These experiments and seeds make {runs:,} runs; the most is {MOST_COMPARED_RUNS:,}.",
         )
+        require(
+            self.train.stop_after is None,
+            "compare scores finished runs only. Use train.steps instead of train.stop_after.",
+        )
         require(self.jobs is None or self.jobs >= 1, f"jobs is {self.jobs}; it must be at least 1.")
 
     def _check_sources(self) -> None:

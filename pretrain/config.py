@@ -40,7 +40,7 @@ for _command, _schema in SCHEMAS.items():
 
 _RATE_FOR_A_TRAINED_MODEL = 5e-5
 _SHARED = re.compile(r"data\.|tokenizer\.|model\.|train\.steps")
-_LISTED = re.compile("experiments|seeds|task|finetune")
+_LISTED = re.compile(r"experiments|seeds|task|finetune|train\.learning_rate")
 
 
 def _learning_rate(preset: float, _root_: DictConfig) -> float:

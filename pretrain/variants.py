@@ -3,7 +3,7 @@
 import logging
 from dataclasses import fields, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, cast
 
 from hydra import compose
 from hydra.core.global_hydra import GlobalHydra
@@ -91,8 +91,13 @@ def _with_masking(name: str) -> DictConfig:
 
 def _with_entry(entry: str) -> DictConfig:
     own = for_hydra("compare", [word if "=" in word else _preset(word) for word in words_of(entry)])
-    keys = set(map(key_of, own))
+    keys = list(map(key_of, own))
     for key in keys:
+        require(
+            keys.count(key) == 1,
+            f"{entry!r} chooses its {key} twice. Put a comma between entries, and change an "
+            "experiment's masking as in 'bert masking=ngram'.",
+        )
         require(
             not _is_shared(key),
             f"{entry!r} sets {key}, which all experiments share. Set it outside experiments=[...].",
@@ -117,11 +122,12 @@ def _preset(name: str) -> str:
 
 def _share_learning_rates(configs: list[DictConfig]) -> None:
     """The default rate follows the masking, and its effect would be taken for the masking's."""
-    by_shape: dict[tuple[int, int], list[DictConfig]] = {}
+    by_preset: dict[str, list[DictConfig]] = {}
     for config in configs:
         if OmegaConf.is_interpolation(config.train, "learning_rate"):
-            by_shape.setdefault((config.model.layers, config.model.width), []).append(config)
-    for alike in by_shape.values():
+            unresolved = cast(dict[str, str], OmegaConf.to_container(config.train))
+            by_preset.setdefault(unresolved["learning_rate"], []).append(config)
+    for alike in by_preset.values():
         lowest, *others = sorted({config.train.learning_rate for config in alike})
         if others:
             logger.info(

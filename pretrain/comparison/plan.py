@@ -63,8 +63,10 @@ def plan_comparison(
         slug = re.sub(r"[^\w.=]+", "-", name)[:40]
         for seed in settings.seeds:
             seeded = replace(own, seed=own.seed + seed)
-            identity = digest([portable_settings(seeded), fingerprints, origin])[:8]
-            seeded.run = RunSettings(name=name, dir=str(folder / f"{slug}-seed{seed}-{identity}"))
+            ending = f"-seed{seed}-{digest([portable_settings(seeded), fingerprints, origin])[:8]}"
+            # A finished run is found under whatever label it had then.
+            place = min(folder.glob(f"*{ending}"), default=folder / f"{slug}{ending}")
+            seeded.run = RunSettings(name=name, dir=str(place))
             seeded.wandb = settings.wandb
             trained = name in experiments
             plan.trials.append(

@@ -16,6 +16,7 @@ CACHE_FORMAT = 1
 # Two writes closer together than this can leave a file with the same timestamps.
 _TIMESTAMP_SECONDS = 3
 _SMALLEST_REMEMBERED = 100_000  # bytes; a smaller file is as quickly read as its memo
+_MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")  # and not its README
 
 logger = logging.getLogger(__name__)
 
@@ -71,5 +72,7 @@ def content_digest(path: Path) -> str:
 def model_identity(name: str) -> object:
     """A folder by its content, so that a model trained anew is not taken for the old one."""
     folder = Path(name).expanduser()
-    files = sorted([*folder.glob("*"), *folder.glob("model/*")]) if folder.is_dir() else []
-    return [content_digest(path) for path in files if path.is_file()] or name
+    is_run = not (folder / "config.json").exists()
+    files = sorted(folder.glob("model/*" if is_run else "*"))
+    parts = [path for path in files if path.is_file() and path.suffix in _MODEL_SUFFIXES]
+    return list(map(content_digest, parts)) or name

@@ -151,6 +151,11 @@ def _tagged(values: list[Any], fields: list[str], place: str) -> Example:
         f"{place} has {len(words)} {fields[0]} and {len(tags)} {fields[1]}. Give a tag for each.",
     )
     labels = [_label(tag, fields[1], place) for tag in tags]
+    require(
+        not (spaced and any(len(tag) > 1 and tag.endswith((",", ";")) for tag in labels)),
+        f"{place}: put only spaces between the {fields[1]} and between the {fields[0]}, or write "
+        "both as JSON lists.",
+    )
     return Example([_text(word, place) for word in words], labels, place)
 
 
@@ -184,7 +189,7 @@ def _label(value: Any, field: str, place: str) -> str:
         f"{place}: {field!r} is missing or empty. Label the row, or remove it.",
     )
     require(
-        not isinstance(value, list | dict),
+        not isinstance(value, list | dict) and not _WRITTEN_LIST.fullmatch(str(value).strip()),
         f"{place}: {field!r} is {str(value)[:80]}, and must be one name or number.",
     )
     label = unicodedata.normalize("NFKC", _text(value, place))

@@ -15,6 +15,18 @@ from pretrain.model.saved import load_config, load_tokenizer, model_folder
 from pretrain.settings import DataSettings, result_settings
 from pretrain.training.run_folder import RunFolder
 
+_CHOOSING_THE_HELD_OUT = (
+    "validation",
+    "validation_share",
+    "max_documents",
+    "deduplicate",
+    "documents",
+    "text_field",
+)
+_MAYBE_SEEN = (
+    "so what is scored may have been trained on. Name a held-out text with data.validation."
+)
+
 logger = logging.getLogger(__name__)
 
 
@@ -23,18 +35,26 @@ def corpus_to_score(name: str, data: DataSettings, typed: Collection[str]) -> Co
     tokenizer, config = load_tokenizer(name), load_config(name)
     check_vocabulary(len(tokenizer), name, config)
     chosen = result_settings(data) | {k: v for k, v in vars(data).items() if f"data.{k}" in typed}
-    run = _run_of(name) if data.train is None and data.validation is None else None
-    if run:
-        stored = yaml.safe_load(run.config.read_text("utf-8"))["data"]
+    run = _run_of(name) if data.validation is None else None
+    stored = yaml.safe_load(run.config.read_text("utf-8"))["data"] if run else {}
+    on_own_text = data.train is None
+    if run and on_own_text:
         data = DataSettings(**stored | chosen)
     elif "max_length" not in chosen:
         data = replace(data, max_length=min(data.max_length, longest_row(config)))
     check_length("data.max_length", data.max_length, name, config)
-    if run:
-        return _corpus_of_run(run, data, tokenizer)
-    if data.train is None and data.validation is not None:
-        return scored_alone(data, tokenizer)
-    return prepare_corpus(data, tokenizer)
+    if run is None:
+        is_alone = data.train is None and data.validation is not None
+        return (scored_alone if is_alone else prepare_corpus)(data, tokenizer)
+    corpus = (
+        _corpus_of_run(run, data, tokenizer) if on_own_text else prepare_corpus(data, tokenizer)
+    )
+    then = read_json(run.record)["fingerprints"]
+    if on_own_text or then["the training text"] == corpus.fingerprints["the training text"]:
+        for key in _CHOOSING_THE_HELD_OUT:
+            if stored[key] != getattr(data, key):
+                logger.warning("This run had data.%s=%s, %s", key, stored[key], _MAYBE_SEEN)
+    return corpus
 
 
 def _corpus_of_run(run: RunFolder, data: DataSettings, tokenizer: Any) -> Corpus:
@@ -48,11 +68,7 @@ def _corpus_of_run(run: RunFolder, data: DataSettings, tokenizer: Any) -> Corpus
     then = read_json(run.record)["fingerprints"]
     for text in ("the training text", "the validation text"):
         if then[text] != corpus.fingerprints[text]:
-            logger.warning(
-                "Since this run, %s has changed, so what is scored may have been trained on. "
-                "Name a held-out text with data.validation.",
-                text,
-            )
+            logger.warning("Since this run, %s has changed, %s", text, _MAYBE_SEEN)
     return corpus
 
 

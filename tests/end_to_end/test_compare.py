@@ -69,13 +69,14 @@ def test_finished_runs_are_kept_and_a_failed_one_loses_nothing(pretrain, small, 
     before = {path: path.stat().st_mtime_ns for path in folder.glob("*/**/summary.json")}
     assert len(before) == 2  # of its training and its evaluation
 
-    diverging = "dynamic train.learning_rate=1e30"
-    outcome = pretrain(*arguments, f"experiments=[ngram,{diverging},mask_only]", fails=True)
+    relabelled, diverging = "ngram run.name=first", "dynamic train.learning_rate=1e30"
+    outcome = pretrain(*arguments, f"experiments=[{relabelled},{diverging},mask_only]", fails=True)
     assert "1 of the 3 runs failed" in outcome.err
     assert before == {path: path.stat().st_mtime_ns for path in before}
     results = compared(folder)
     assert "not finite" in results[diverging, 0]["error"]
-    assert results["ngram", 0]["eval_loss"] != results["mask_only", 0]["eval_loss"]
+    assert results["first", 0]["eval_loss"] != results["mask_only", 0]["eval_loss"]
+    assert len(list(folder.glob("*-seed0-*"))) == 3
 
 
 def test_a_starting_model_that_has_changed_is_not_taken_for_the_old_one(pretrain, small, tmp_path):
@@ -112,6 +113,8 @@ def test_a_stopped_comparison_saves_its_runs_and_leaves_no_process(small, tmp_pa
         (["experiments=[ngram,bert]", "objective=mlm", "masking=span"], "have the same settings"),
         (["experiments=[ngram,dynamic tokenizer.vocab_size=99]"], "all experiments share"),
         (["experiments=[ngram,dynamic train.eval_rows=9]"], "all experiments share"),
+        (["experiments=[bert ngram]"], "chooses its experiment twice"),
+        (["experiments=[ngram]", "train.stop_after=5"], "finished runs only"),
         (["experiments=[ngram]", "seed=1"], "takes several seeds"),
         (["experiments=[ngram]", "seeds=[1,1]"], "give different seeds"),
         (["experiments=[ngram]", "tasks=[missing]"], "no folder missing"),

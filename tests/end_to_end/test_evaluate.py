@@ -85,6 +85,10 @@ def test_a_runs_own_text_is_checked_and_a_typed_default_is_obeyed(pretrain, smal
     assert "has changed" not in pretrain(*SCORED, "run.dir=a").err
     pretrain(*SCORED, "data.max_length=128", "run.dir=b")
     assert [summary(tmp_path / name)["row_length"] for name in "ab"] == [160, 128]
+    assert "may have been" not in pretrain(*SCORED, "data.train=mine.txt").err
+    for own_text in ([], ["data.train=mine.txt"]):
+        warned = pretrain(*SCORED, *own_text, "data.validation_share=0.5").err
+        assert "This run had data.validation_share=0.05" in warned
     text.write_text(story(documents=90))
     assert "may have been trained on" in pretrain(*SCORED).err
     text.unlink()

@@ -91,6 +91,8 @@ def test_parquet_gives_the_same_and_names_the_fields_left_unused(tmp_path):
         ("a.jsonl", '{"text": "a", "label": 1, "tokens": ["a"], "tags": ["O"]}', "task.kind"),
         ("a.csv", "text,label\n", "holds no examples"),
         ("a.jsonl", "\n", "holds no examples"),
+        ("a.tsv", "tokens\ttags\nin, Rome\tO, B-LOC\n", "put only spaces between"),
+        ("a.tsv", "text\tlabel\ngood\t['joy', 'hope']\n", "must be one name or number"),
         ("a.txt", "good\t1\n", "task.format"),
     ],
 )
