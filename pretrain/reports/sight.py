@@ -96,6 +96,7 @@ def show_picture(picture: Picture) -> None:
     width = max(len("shown"), *(cell_len(slot.token) for slot in picture.slots))
     results.print()
     results.print(plain(f"Who sees whom: {picture.title}", "bold"))
+    results.print(plain("These targets are fixed for the picture, whatever the masking.", "dim"))
     heading = f"{'shown':{width}}  pos seg  {'sees':{2 * len(picture.slots)}} predicts"
     results.print(plain(heading, "dim"), soft_wrap=True)
     for slot in picture.slots:
