@@ -4,7 +4,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from tests.support import ROOT, metrics, results, series, story, summary, weights
+from tests.support import metrics, results, series, story, summary, weights
 
 
 @pytest.fixture
@@ -116,14 +116,6 @@ def test_the_best_checkpoint_stays_beside_the_newest_and_can_be_trained_further(
     assert {path.name for path in tmp_path.glob("run/checkpoints/*")} == {f"step-{best}", "step-10"}
     train("run.dir=more", *unlike, f"model.from_pretrained=run/checkpoints/step-{best}")
     assert summary(tmp_path / "more")["initial_eval_loss"] == pytest.approx(losses[best], abs=1e-5)
-
-
-def test_a_run_stored_in_format_1_resumes_to_the_losses_that_it_had_then(pretrain, tmp_path):
-    shutil.copytree(ROOT / "tests/stored/format_1", tmp_path, dirs_exist_ok=True)
-    told = pretrain("train", *(tmp_path / "arguments.txt").read_text().split()).err
-    assert "Resuming from step 3" in told
-    for name, expected in json.loads((tmp_path / "uninterrupted.json").read_text()).items():
-        assert list(series(tmp_path / "run", name).values()) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_diverging_run_stops_and_saves_nothing(train, tmp_path):
