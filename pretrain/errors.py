@@ -1,4 +1,25 @@
-"""The exceptions that are shown without a traceback."""
+"""The errors that are shown without a traceback: the user's mistakes and the machine's faults."""
+
+import re
+
+_RESUME = "Checkpoints and the cache are intact, and the same command goes on from them."
+_FAULTS = {
+    "No space left on device|Disk quota exceeded|File too large": (
+        "The disk is full, or a quota is used up. Make room in the run folder, or in the cache "
+        "(which PRETRAIN_CACHE moves)."
+    ),
+    "^OutOfMemoryError|CUDA.* out of memory|can't allocate memory": (
+        "The device ran out of memory. Lower train.micro_batch_size, which does not change the "
+        "result, or set train.gradient_checkpointing=true."
+    ),
+    r"DataLoader worker \(pid": (
+        "A loader worker died, most often for want of memory. Try train.workers=0."
+    ),
+    r"^Dist\w*Error|gloo/transport|Connection closed by peer|NCCL": (
+        "Another rank has died, or has not answered within train.timeout_seconds. Its own output "
+        "may say why."
+    ),
+}
 
 
 class UserError(ValueError):
@@ -19,3 +40,12 @@ class Stopped(BaseException):
 
     def __init__(self, signal_number: int) -> None:
         self.exit_status = 128 + signal_number
+
+
+def explain_fault(error: BaseException) -> str | None:
+    reason = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+    for pattern, message in _FAULTS.items():
+        if re.search(pattern, reason):
+            return f"{message} {_RESUME}\n({reason[:300]})"
+    # Cleaning up after a fault can fail in turn.
+    return explain_fault(error.__context__) if error.__context__ else None

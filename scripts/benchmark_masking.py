@@ -22,9 +22,9 @@ from pretrain.data.masking_plan import plan_masking
 from pretrain.data.stream import MaskedRows
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import DocumentMasker
-from pretrain.presets import load_strategy, masking_presets
 from pretrain.reports.terminal import show_table
-from pretrain.settings import DataSettings
+from pretrain.settings.presets import load_strategy, masking_presets
+from pretrain.settings.train import DataSettings
 
 ROWS, LENGTH, BATCHES, ROUNDS = 32, 512, 20, 7
 THEIRS = "DataCollatorForLanguageModeling"

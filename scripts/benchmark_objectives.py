@@ -9,15 +9,15 @@ from statistics import median
 
 from hydra import compose, initialize_config_dir
 
-from pretrain.config import checked
+from pretrain.cli.config import checked
+from pretrain.cli.overrides import for_hydra
 from pretrain.data.feed import training_feed
 from pretrain.data.preparation import prepared
 from pretrain.data.stream import StepStream
 from pretrain.model.build import starting_model
-from pretrain.overrides import for_hydra
-from pretrain.presets import CONFIG_FOLDER
 from pretrain.reports.terminal import show_table
-from pretrain.settings import OBJECTIVE_NAMES, TrainSettings
+from pretrain.settings.presets import CONFIG_FOLDER
+from pretrain.settings.train import OBJECTIVE_NAMES, TrainSettings
 from pretrain.training.devices import start_accelerator
 from pretrain.training.learner import Learner
 

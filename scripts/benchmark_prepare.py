@@ -16,7 +16,7 @@ from pretrain.data.passages import in_batches
 from pretrain.data.text import Text
 from pretrain.data.tokenizer import trained_tokenizer
 from pretrain.reports.terminal import show_table
-from pretrain.settings import DataSettings, TokenizerSettings
+from pretrain.settings.train import DataSettings, TokenizerSettings
 from pretrain.words.spelling import text_encoder
 
 

@@ -20,16 +20,17 @@ from transformers import (
     DataCollatorForLanguageModeling,
 )
 
+from pretrain.arrays import IGNORED
 from pretrain.data.cache import cached
 from pretrain.data.corpus import Corpus, prepare_corpus
 from pretrain.data.stream import MaskedRows, StepStream
 from pretrain.data.text import Text
 from pretrain.data.tokenizer import trained_tokenizer
-from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.masking.masker import DocumentMasker
 from pretrain.model.build import new_model
 from pretrain.model.masked_lm import MaskedLM
-from pretrain.presets import CONFIG_FOLDER, load_strategy
-from pretrain.settings import DataSettings, LoopSettings, ModelSettings, TokenizerSettings
+from pretrain.settings.presets import CONFIG_FOLDER, load_strategy
+from pretrain.settings.train import DataSettings, LoopSettings, ModelSettings, TokenizerSettings
 from pretrain.training.devices import start_accelerator
 from pretrain.training.learner import Learner
 from pretrain.training.optimiser import make_optimiser

@@ -18,10 +18,11 @@ from contenders import NAMES, Contender, Setup, contender
 from matplotlib.figure import Figure
 from torch.nn.functional import cross_entropy
 
+from pretrain.arrays import IGNORED
 from pretrain.data.corpus import Corpus
 from pretrain.data.stream import MaskedRows
 from pretrain.files import digest, read_json, write_json
-from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.masking.masker import DocumentMasker
 from pretrain.model.attention import attention_bias
 from pretrain.model.batch import as_batch
 from pretrain.reports.terminal import show_table

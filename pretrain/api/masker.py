@@ -8,14 +8,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pretrain.arrays import IGNORED, Ints, places, runs
 from pretrain.errors import require
-from pretrain.masking.documents import INSIDE, JOINED, Documents, Ints, Tags, places, runs
-from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.masking.documents import INSIDE, JOINED, Documents, Tags
+from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
 from pretrain.masking.strategy import SOURCES, Strategy, refuse_unused_sources
 from pretrain.masking.vocabulary import Vocabulary, special_ids_of
-from pretrain.presets import load_strategy
 from pretrain.seeding import Keys, derive, key
+from pretrain.settings.presets import load_strategy
 
 
 class MaskedIds(NamedTuple):

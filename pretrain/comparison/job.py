@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 
-from pretrain.command_settings import CompareSettings
 from pretrain.comparison.plan import Plan, plan_comparison
 from pretrain.comparison.pool import default_jobs, run_trials
 from pretrain.data.records import listed
@@ -13,7 +12,8 @@ from pretrain.files import write_json, write_text
 from pretrain.reports.comparison import Comparison, show_comparison
 from pretrain.reports.comparison_page import History, comparison_page
 from pretrain.reports.terminal import messages, show_facts
-from pretrain.settings import TrainSettings
+from pretrain.settings.commands import CompareSettings
+from pretrain.settings.train import TrainSettings
 from pretrain.training.metrics_file import read_metrics
 from pretrain.training.result_folder import ResultFolder
 from pretrain.training.tracking import WandbRun

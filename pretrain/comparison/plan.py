@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from pretrain.command_settings import CompareSettings, TaskSettings
 from pretrain.comparison.trial import Trial
 from pretrain.data.cache import model_identity
 from pretrain.data.corpus import Corpus
@@ -21,7 +20,8 @@ from pretrain.model.families import check_length, check_objective
 from pretrain.model.saved import load_config
 from pretrain.objectives.catalogue import MLM
 from pretrain.reports.survey import Survey, survey
-from pretrain.settings import RunSettings, TrainSettings
+from pretrain.settings.commands import CompareSettings, TaskSettings
+from pretrain.settings.train import RunSettings, TrainSettings
 from pretrain.tasks.task import Task, in_folder
 from pretrain.training.run_folder import portable_settings
 

@@ -16,8 +16,7 @@ from typing import Any
 import torch
 
 from pretrain.comparison.trial import Result, Trial
-from pretrain.errors import Stopped, UserError
-from pretrain.faults import explain_fault
+from pretrain.errors import Stopped, UserError, explain_fault
 from pretrain.reports.terminal import show_log_messages, tell
 from pretrain.training.devices import has_gpu
 from pretrain.training.metrics_file import read_metrics

@@ -6,7 +6,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from pretrain.command_settings import (
+from pretrain.data.corpus import Corpus, prepare_corpus
+from pretrain.data.feed import training_feed
+from pretrain.data.preparation import prepared
+from pretrain.files import atomic_folder, digest, read_json
+from pretrain.model.build import starting_model
+from pretrain.model.saved import fills_blanks, save_model
+from pretrain.settings.commands import (
     EvaluateSettings,
     FinetuneSettings,
     SavedModelSettings,
@@ -16,13 +22,7 @@ from pretrain.command_settings import (
     TuningLoopSettings,
     TuningSettings,
 )
-from pretrain.data.corpus import Corpus, prepare_corpus
-from pretrain.data.feed import training_feed
-from pretrain.data.preparation import prepared
-from pretrain.files import atomic_folder, digest, read_json
-from pretrain.model.build import starting_model
-from pretrain.model.saved import fills_blanks, save_model
-from pretrain.settings import DataSettings, RunSettings, TrainSettings, WandbSettings
+from pretrain.settings.train import DataSettings, RunSettings, TrainSettings, WandbSettings
 from pretrain.training.assessment import Assessment
 from pretrain.training.devices import start_accelerator
 from pretrain.training.finetuning import Finetuning

@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
+from pretrain.arrays import Span
 from pretrain.data.cache import cached
 from pretrain.data.tokens import Tokens
 from pretrain.files import read_json, write_json
 from pretrain.seeding import Keys
-from pretrain.words.encoded import Span
 
 
 class Census:

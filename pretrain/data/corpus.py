@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pretrain.arrays import Ints, Span
 from pretrain.data.census import Census, Distinct
 from pretrain.data.holdout import held_out_spans, remaining_spans
 from pretrain.data.packing import PackedRows
@@ -17,10 +18,8 @@ from pretrain.data.tokenizer import trained_tokenizer
 from pretrain.data.tokens import Tokens, tokenise
 from pretrain.errors import require
 from pretrain.files import digest
-from pretrain.masking.documents import Ints
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.settings import DataSettings, TokenizerSettings
-from pretrain.words.encoded import Span
+from pretrain.settings.train import DataSettings, TokenizerSettings
 
 _SUSPICIOUSLY_LONG_DOCUMENT = 100_000
 _NOTABLY_MANY_SKIPPED = 0.1

@@ -16,7 +16,7 @@ from pretrain.errors import require
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.catalogue import MLM, OBJECTIVES, Objective
 from pretrain.seeding import key
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 
 
 @dataclass(frozen=True)

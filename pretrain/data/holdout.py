@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pretrain.arrays import Span
 from pretrain.data.tokens import Tokens
 from pretrain.seeding import key, permute
-from pretrain.words.encoded import Span
 
 MOST_HELD_OUT_TOKENS = 100_000
 _FEWEST_DOCUMENTS = 16

@@ -11,9 +11,8 @@ from datasets import load_dataset
 from pretrain.data.cache import cached, content_digest
 from pretrain.data.records import record_texts
 from pretrain.data.sources import split_for
-from pretrain.errors import UserError, require
-from pretrain.faults import explain_fault
-from pretrain.settings import DataSettings
+from pretrain.errors import UserError, explain_fault, require
+from pretrain.settings.train import DataSettings
 
 PREFIX = "hf:"
 _FILE = "documents.jsonl.zst"

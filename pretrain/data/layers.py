@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from pretrain.arrays import runs
 from pretrain.data.cache import cached
 from pretrain.data.passages import in_batches
 from pretrain.data.shards import Batches, State, write_shards
@@ -16,7 +17,7 @@ from pretrain.data.tables import Column, join_tables, write_table
 from pretrain.data.tokens import Tokens
 from pretrain.errors import require
 from pretrain.files import read_json, write_json
-from pretrain.masking.documents import INSIDE, JOINED, Tags, runs
+from pretrain.masking.documents import INSIDE, JOINED, Tags
 from pretrain.words.characters import UNSPACED
 from pretrain.words.counting import Stretch
 from pretrain.words.encoded import Encoded

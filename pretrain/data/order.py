@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pretrain.masking.documents import Ints, offsets, places
+from pretrain.arrays import Ints, offsets, places
 from pretrain.seeding import derive, key, permute
 
 ROUND = 10_000  # rows, of which each source has exactly its share

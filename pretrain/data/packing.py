@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from pretrain.arrays import Ints, Span, places
 from pretrain.data.cache import cached
 from pretrain.data.tables import Column, write_table
 from pretrain.data.tokens import Tokens
-from pretrain.masking.documents import Documents, Ints, places
+from pretrain.masking.documents import Documents
 from pretrain.objectives.mlm import STRUCTURE_TOKENS
 from pretrain.objectives.rows import Examples
 from pretrain.seeding import Keys, derive
-from pretrain.words.encoded import Span
 
 _ROWS_PER_WRITE = 10_000
 

@@ -7,18 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pretrain.arrays import IGNORED, Ints, Span
 from pretrain.data.corpus import Split
 from pretrain.data.layers import cached_layer
 from pretrain.data.packing import examples_of
 from pretrain.data.sentence_index import SentenceIndex
 from pretrain.data.tables import Column
 from pretrain.errors import require
-from pretrain.masking.documents import Ints
-from pretrain.masking.masker import IGNORED
 from pretrain.objectives.pairs import PAIR_STRUCTURE_TOKENS, Pairing
 from pretrain.objectives.rows import Examples
 from pretrain.seeding import Keys, derive, key, uniform
-from pretrain.words.encoded import Span
 from pretrain.words.sentences import find_sentences
 from pretrain.words.spelling import Spelling
 

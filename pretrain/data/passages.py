@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pretrain.words.encoded import Span
+from pretrain.arrays import Span
 
 PASSAGE_CHARACTERS = 16_384
 

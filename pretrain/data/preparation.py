@@ -7,7 +7,7 @@ from pretrain.data.knowledge import check_files
 from pretrain.model.families import check_fit
 from pretrain.model.new_words import with_new_words
 from pretrain.model.saved import load_config, load_tokenizer
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 
 
 def named_tokenizer(settings: TrainSettings) -> Any | None:

@@ -12,7 +12,7 @@ from pretrain.data.json_records import json_records, jsonl_records
 from pretrain.data.passages import PASSAGE_CHARACTERS, Passage, cut
 from pretrain.data.records import Record, record_passages
 from pretrain.errors import require
-from pretrain.settings import DataSettings
+from pretrain.settings.train import DataSettings
 
 _FORMATS = {
     ".jsonl": "jsonl",

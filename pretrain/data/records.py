@@ -5,9 +5,9 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from pretrain.arrays import Span
 from pretrain.data.passages import PASSAGE_CHARACTERS, Passage, cut
 from pretrain.errors import UserError, require
-from pretrain.words.encoded import Span
 
 # So many at a file's start without the field, and it is taken for the wrong one.
 _MOST_WITHOUT_THE_FIELD = 1000

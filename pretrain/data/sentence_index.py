@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pretrain.arrays import Span
 from pretrain.data.cache import cached
 from pretrain.data.corpus import Split
 from pretrain.data.layers import Layer
@@ -13,7 +14,6 @@ from pretrain.data.tables import Column, write_table
 from pretrain.files import read_json, write_json
 from pretrain.masking.documents import JOINED
 from pretrain.seeding import derive, key, uniform
-from pretrain.words.encoded import Span
 
 _SHORT_AIM_SHARE = 0.1
 _BLOCK = 1 << 16

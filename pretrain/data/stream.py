@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from pretrain.arrays import Ints
 from pretrain.data.order import Mixture, shuffled_rows
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.tables import Column
-from pretrain.masking.documents import Ints
 from pretrain.masking.masker import DocumentMasker
 from pretrain.model.batch import Batch, as_batch
 from pretrain.objectives.catalogue import MLM, Objective

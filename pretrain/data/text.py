@@ -13,7 +13,7 @@ from pretrain.data.reader import format_of, read_passages
 from pretrain.data.sources import find_files
 from pretrain.errors import require
 from pretrain.files import digest
-from pretrain.settings import DataSettings
+from pretrain.settings.train import DataSettings
 
 
 class Source(NamedTuple):

@@ -16,7 +16,7 @@ from transformers import BertTokenizer, PreTrainedTokenizerFast
 from pretrain.data.cache import cached
 from pretrain.data.text import Text
 from pretrain.files import read_json, write_json
-from pretrain.settings import TokenizerSettings
+from pretrain.settings.train import TokenizerSettings
 
 # Merges are learnt from an even sample of about this size; the alphabet from all of the text.
 SAMPLE_CHARACTERS = 100_000_000

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from pretrain.arrays import Ints, Span
 from pretrain.data.cache import cached
 from pretrain.data.passages import Passage, in_batches
 from pretrain.data.shards import Batches, State, write_shards
@@ -21,8 +22,6 @@ from pretrain.data.tables import Column, join_tables, write_table
 from pretrain.data.text import Text
 from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
-from pretrain.masking.documents import Ints
-from pretrain.words.encoded import Span
 from pretrain.words.spelling import text_encoder
 
 BATCH_CHARACTERS = 1_000_000

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pretrain.masking.documents import Documents, Flags, Ints, offsets, runs
+from pretrain.arrays import Flags, Ints, offsets, runs
+from pretrain.masking.documents import Documents
 from pretrain.masking.spans import draw_spans
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.units import Units

@@ -4,7 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from pretrain.masking.documents import Documents, Flags, Ints, Tags, ranges, runs
+from pretrain.arrays import Flags, Ints, ranges, runs
+from pretrain.masking.documents import Documents, Tags
 from pretrain.masking.replacements import NONE, Replacements, Words, word_hashes
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.vocabulary import Vocabulary

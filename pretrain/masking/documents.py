@@ -7,37 +7,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from pretrain.arrays import Flags, Ints, places
 from pretrain.seeding import Keys, derive
 
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 Tags = NDArray[np.uint8]
 
 # A layer of tags marks one kind of unit (word, phrase, ...) with these bits for each token.
 JOINED = 1  # it is in the same unit as the token before
 INSIDE = 2  # it is in a unit of this kind; in the word layer, punctuation and [UNK] are not
 OPENING = 4  # it is the first of a passage, so nothing before it is its neighbour
-
-
-def offsets(lengths: Ints) -> Ints:
-    """Where each run begins, given their lengths: [2, 3] gives 0 2."""
-    return np.cumsum(lengths) - lengths
-
-
-def places(lengths: Ints) -> Ints:
-    """Count from 0 within each of the runs whose lengths are given: [2, 3] gives 0 1 0 1 2."""
-    return np.arange(lengths.sum()) - np.repeat(offsets(lengths), lengths)
-
-
-def ranges(starts: Ints, lengths: Ints) -> Ints:
-    """The indices that runs cover: starts [5, 9] and lengths [2, 1] give 5 6 9."""
-    return np.arange(lengths.sum()) + np.repeat(starts - offsets(lengths), lengths)
-
-
-def runs(opens: Flags) -> tuple[Ints, Ints]:
-    """The starts and lengths of the runs that begin at each flag and reach to the next."""
-    starts = np.flatnonzero(opens)
-    return starts, np.diff(starts, append=len(opens))
 
 
 @dataclass(frozen=True)

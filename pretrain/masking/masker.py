@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pretrain.arrays import IGNORED, Flags, Ints, ranges
 from pretrain.masking.budget import select_by_budget, select_by_cover
 from pretrain.masking.corruption import corrupt, draw_treatments
-from pretrain.masking.documents import Documents, Flags, Ints, Tags, ranges
+from pretrain.masking.documents import Documents, Tags
 from pretrain.masking.replacements import Replacements
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.stretches import select_by_sweep, select_fragment
 from pretrain.masking.units import Units
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.masking.walk import select_by_walk
-
-IGNORED = -100
 
 
 class Masked(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.masking.documents import Ints, offsets, places, ranges
+from pretrain.arrays import Ints, offsets, places, ranges
 from pretrain.seeding import Keys, derive, key
 
 Draws = NDArray[np.float64]

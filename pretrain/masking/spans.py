@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pretrain.masking.documents import Ints
+from pretrain.arrays import Ints
 from pretrain.masking.strategy import Strategy
 from pretrain.seeding import Keys, uniform
 

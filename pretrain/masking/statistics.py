@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from pretrain.arrays import IGNORED, runs
 from pretrain.masking.corruption import Treatment
-from pretrain.masking.documents import Documents, runs
-from pretrain.masking.masker import IGNORED, Masked
+from pretrain.masking.documents import Documents
+from pretrain.masking.masker import Masked
 
 LONGEST_RUN_SHOWN = 10
 

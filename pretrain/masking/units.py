@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from pretrain.masking.documents import INSIDE, Documents, Ints, runs
+from pretrain.arrays import Ints, runs
+from pretrain.masking.documents import INSIDE, Documents
 from pretrain.masking.strategy import Strategy
 
 

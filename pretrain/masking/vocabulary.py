@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pretrain.arrays import Ints
 from pretrain.errors import require
-from pretrain.masking.documents import Ints
 
 _RESERVED = re.compile(r"\[unused\d+\]")
 

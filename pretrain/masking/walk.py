@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.masking.documents import Documents, Flags, Ints, ranges
+from pretrain.arrays import Flags, Ints, ranges
+from pretrain.masking.documents import Documents
 from pretrain.masking.spans import SHORT_TEXT_RULES, draw_spans
 from pretrain.masking.strategy import Strategy
 from pretrain.seeding import uniform

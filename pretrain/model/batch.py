@@ -6,8 +6,7 @@ Finding the targets on a GPU makes the host wait for it. So they are found here,
 import numpy as np
 import torch
 
-from pretrain.masking.documents import places
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED, places
 from pretrain.objectives.rows import Rows
 
 Batch = dict[str, torch.Tensor]

@@ -23,7 +23,7 @@ from pretrain.model.saved import (
 )
 from pretrain.objectives.catalogue import OBJECTIVES
 from pretrain.seeding import key
-from pretrain.settings import ModelSettings, TrainSettings
+from pretrain.settings.train import ModelSettings, TrainSettings
 
 
 def starting_model(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pretrain.errors import require
 from pretrain.objectives.catalogue import OBJECTIVES
-from pretrain.settings import LONGEST_ROW, TrainSettings
+from pretrain.settings.train import LONGEST_ROW, TrainSettings
 
 
 class Family(NamedTuple):

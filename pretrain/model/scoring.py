@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from pretrain.masking.documents import Ints
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED, Ints
 
 TOP = 5
 

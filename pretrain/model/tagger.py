@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 
+from pretrain.arrays import Span
 from pretrain.errors import require
 from pretrain.masking.documents import Tags
 from pretrain.model.saved import load_tagger, load_tokenizer
 from pretrain.words.characters import LETTER
-from pretrain.words.encoded import BETWEEN_PASSAGES, Encoded, Span
+from pretrain.words.encoded import BETWEEN_PASSAGES, Encoded
 from pretrain.words.spans import tags_of_characters
 
 _WINDOW = 256

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED
 
 _CHUNK_LOGITS = {"cpu": 1 << 24, "cuda": 1 << 28}
 # A CPU makes its several passes over one slice of the vocabulary while that is in its cache.

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pretrain.masking.documents import runs
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED, runs
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.rows import Examples, Rows
 

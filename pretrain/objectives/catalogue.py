@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pretrain.masking.documents import Ints
+from pretrain.arrays import Ints
 from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives import unilm

@@ -7,8 +7,7 @@ that do not show [MASK].
 
 import numpy as np
 
-from pretrain.masking.documents import places
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED, places
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.rows import NEVER, Examples, Rows, blank, with_added_slots
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pretrain.masking.documents import Documents, Ints, places
-from pretrain.masking.masker import IGNORED, Masked
+from pretrain.arrays import IGNORED, Ints, places
+from pretrain.masking.documents import Documents
+from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.rows import PADDING_DOCUMENT, Rows
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pretrain.masking.documents import Documents, Ints, places
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED, Ints, places
+from pretrain.masking.documents import Documents
 from pretrain.seeding import Keys
 
 PADDING_DOCUMENT = -1

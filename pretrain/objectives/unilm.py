@@ -4,8 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from pretrain.masking.documents import Ints
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED, Ints
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.pairs import Pairing, with_pair_labels
 from pretrain.objectives.rows import PADDING_DOCUMENT, Examples, Rows

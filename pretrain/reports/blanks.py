@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.masking.documents import Ints
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED, Ints
 from pretrain.objectives.rows import Rows
 
 _CONTEXT_TOKENS = 6

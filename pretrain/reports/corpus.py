@@ -5,7 +5,7 @@ from pretrain.data.corpus import Corpus, Split
 from pretrain.data.feed import Feed
 from pretrain.data.order import ROUND
 from pretrain.reports.terminal import show_facts
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 
 
 def show_corpus(corpus: Corpus, feed: Feed, settings: TrainSettings) -> None:

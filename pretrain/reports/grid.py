@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
+from pretrain.arrays import offsets
 from pretrain.masking.corruption import Treatment
-from pretrain.masking.documents import JOINED, offsets
+from pretrain.masking.documents import JOINED
 from pretrain.reports.survey import TREATMENT_NAMES, Survey
 from pretrain.reports.terminal import printable
 from pretrain.words.spelling import Spelling

@@ -7,7 +7,7 @@ import yaml
 
 from pretrain.model.families import FAMILIES, longest_row
 from pretrain.reports.summary import NEVER_FILLED_BLANKS
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 
 _TEMPLATE = """\
 ---

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
-from pretrain.masking.documents import Documents, Ints
-from pretrain.masking.masker import IGNORED, Masked
+from pretrain.arrays import IGNORED, Ints
+from pretrain.masking.documents import Documents
+from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives import unilm
 from pretrain.objectives.catalogue import Objective

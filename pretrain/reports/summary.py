@@ -11,7 +11,7 @@ from pretrain.model.families import FAMILIES
 from pretrain.reports.blanks import FilledBlank
 from pretrain.reports.corpus import show_corpus
 from pretrain.reports.terminal import results, show_facts, show_table
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 
 NEVER_FILLED_BLANKS = "This run never taught the model to answer at a [MASK], so"
 

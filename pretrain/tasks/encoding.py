@@ -10,7 +10,7 @@ import regex
 import torch
 from numpy.typing import NDArray
 
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED
 from pretrain.model.batch import Batch
 from pretrain.tasks.reading import Example
 from pretrain.tasks.tags import continuing

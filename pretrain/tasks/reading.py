@@ -10,11 +10,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pretrain.command_settings import TaskSettings
 from pretrain.data.reader import format_of, read_records, unit_of
 from pretrain.data.records import Record, folded, listed, whole_characters
 from pretrain.errors import UserError, require
-from pretrain.settings import DataSettings
+from pretrain.settings.commands import TaskSettings
+from pretrain.settings.train import DataSettings
 
 MOST_EXAMPLES = 2_000_000
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""

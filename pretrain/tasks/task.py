@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
-from pretrain.command_settings import TaskSettings
 from pretrain.data.cache import content_digest
 from pretrain.data.records import listed
 from pretrain.errors import UserError, require
 from pretrain.seeding import key, permute
+from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.reading import Example, read_task_file
 from pretrain.tasks.tags import as_iob2, continuing, is_outside, marks_an_entity
 

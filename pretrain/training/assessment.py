@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from pretrain.command_settings import EvaluateSettings
 from pretrain.data.cache import model_identity
 from pretrain.data.corpus import Corpus
 from pretrain.files import write_json
 from pretrain.model.saved import load_model
-from pretrain.settings import result_settings
+from pretrain.settings.commands import EvaluateSettings
+from pretrain.settings.train import result_settings
 from pretrain.training.devices import from_main_process
 from pretrain.training.result_folder import ResultFolder
 from pretrain.training.suite import SUITE, Suite

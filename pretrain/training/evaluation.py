@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from accelerate.utils import send_to_device
 
+from pretrain.arrays import Ints
 from pretrain.data.corpus import Corpus
 from pretrain.data.stream import MaskedRows
-from pretrain.masking.documents import Ints
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.model.batch import as_batch
 from pretrain.reports.blanks import FilledBlank, filled_blank
 from pretrain.seeding import key
-from pretrain.settings import LoopSettings
+from pretrain.settings.train import LoopSettings
 from pretrain.training.learner import Learner
 from pretrain.training.tally import Tally
 

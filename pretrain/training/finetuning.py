@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from pretrain.command_settings import FinetuneSettings
 from pretrain.data.cache import model_identity
 from pretrain.errors import UserError, require
 from pretrain.files import atomic_folder, write_json
@@ -22,7 +21,8 @@ from pretrain.model.saved import load_config, load_tokenizer, save_tokenizer
 from pretrain.reports.progress import ProgressBar
 from pretrain.reports.scores import show_task
 from pretrain.seeding import key
-from pretrain.settings import result_settings
+from pretrain.settings.commands import FinetuneSettings
+from pretrain.settings.train import result_settings
 from pretrain.tasks.encoding import NOTABLE_SHARE, encode
 from pretrain.tasks.scores import majority_scores, task_scores
 from pretrain.tasks.task import Task

@@ -13,7 +13,7 @@ from pretrain.files import read_json
 from pretrain.model.build import starting_model
 from pretrain.reports.summary import show_plan, show_summary
 from pretrain.reports.survey import survey
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 from pretrain.training.checkpoints import load_checkpoint
 from pretrain.training.devices import from_main_process, start_accelerator
 from pretrain.training.evaluation import Evaluator, Score

@@ -13,7 +13,7 @@ from pretrain.errors import require
 from pretrain.model.encoder import Kernels
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.seeding import key
-from pretrain.settings import LoopSettings
+from pretrain.settings.train import LoopSettings
 from pretrain.training.allocator import keep_freed_memory, release_freed_memory
 from pretrain.training.devices import compute_dtype
 from pretrain.training.optimiser import learning_rate, make_optimiser

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from pretrain.data.stream import StepStream
-from pretrain.settings import LoopSettings
+from pretrain.settings.train import LoopSettings
 from pretrain.training.evaluation import Evaluator, Score
 from pretrain.training.learner import Learner
 from pretrain.training.meter import Meter

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 from torch.optim import AdamW
 
-from pretrain.settings import LoopSettings
+from pretrain.settings.train import LoopSettings
 
 
 def make_optimiser(model: nn.Module, settings: LoopSettings) -> AdamW:

@@ -15,7 +15,7 @@ from pretrain.reports.masks_terminal import show_surveys_briefly
 from pretrain.reports.model_card import model_card
 from pretrain.reports.progress import ProgressBar
 from pretrain.reports.survey import Survey
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 from pretrain.training.checkpoints import best_checkpoint, save_checkpoint
 from pretrain.training.evaluation import Score
 from pretrain.training.learner import Learner

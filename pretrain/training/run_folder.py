@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from pretrain.errors import UserError, require
 from pretrain.files import read_json, remove_leftovers, write_json, write_text
 from pretrain.masking.strategy import FILE_SOURCES
-from pretrain.settings import TrainSettings, result_settings
+from pretrain.settings.train import TrainSettings, result_settings
 from pretrain.training.checkpoints import list_checkpoints, newest_sound_checkpoint
 
 RUN_FORMAT = 1

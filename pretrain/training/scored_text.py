@@ -12,7 +12,7 @@ from pretrain.errors import UserError
 from pretrain.files import read_json
 from pretrain.model.families import check_length, check_vocabulary, longest_row
 from pretrain.model.saved import load_config, load_tokenizer, model_folder
-from pretrain.settings import DataSettings, result_settings
+from pretrain.settings.train import DataSettings, result_settings
 from pretrain.training.run_folder import RunFolder
 
 _CHOOSING_THE_HELD_OUT = (

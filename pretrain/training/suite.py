@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
+from pretrain.arrays import IGNORED, runs
 from pretrain.data.corpus import Corpus
 from pretrain.data.knowledge import Knowledge
 from pretrain.data.stream import MaskedRows
 from pretrain.files import atomic_file
-from pretrain.masking.documents import runs
-from pretrain.masking.masker import IGNORED, DocumentMasker
+from pretrain.masking.masker import DocumentMasker
 from pretrain.model.scoring import TOP, Blanked, summed_scores
 from pretrain.objectives.rows import PADDING_DOCUMENT
 from pretrain.seeding import key

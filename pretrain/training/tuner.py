@@ -9,13 +9,12 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object, send_to_device
 
-from pretrain.command_settings import TuningLoopSettings
-from pretrain.masking.documents import Ints
-from pretrain.masking.masker import IGNORED
+from pretrain.arrays import IGNORED, Ints
 from pretrain.model.batch import Batch
 from pretrain.model.classifier import Classifier
 from pretrain.seeding import derive, key, permute
-from pretrain.settings import LoopSettings
+from pretrain.settings.commands import TuningLoopSettings
+from pretrain.settings.train import LoopSettings
 from pretrain.tasks.encoding import Row, padded
 from pretrain.training.allocator import keep_freed_memory, release_freed_memory
 from pretrain.training.learner import seed_dropout

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.masking.documents import INSIDE, Ints, Tags
+from pretrain.arrays import Ints
+from pretrain.masking.documents import INSIDE, Tags
 from pretrain.masking.replacements import NONE, look_up
 from pretrain.seeding import Keys
 from pretrain.words.counting import Counts, Reader, Stretch, count_frequent, ngram_hashes

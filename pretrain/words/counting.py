@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pretrain.masking.documents import INSIDE, JOINED, OPENING, Flags, Ints, Tags, runs
+from pretrain.arrays import Flags, Ints, runs
+from pretrain.masking.documents import INSIDE, JOINED, OPENING, Tags
 from pretrain.masking.replacements import NONE, Words, look_up
 from pretrain.seeding import Keys, derive
 

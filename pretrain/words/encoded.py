@@ -9,10 +9,8 @@ from typing import Self
 import numpy as np
 from tokenizers import Tokenizer
 
-from pretrain.masking.documents import Ints, offsets
+from pretrain.arrays import Ints, Span, offsets
 from pretrain.words.characters import Codes, Kinds, codes_of, kind_table
-
-Span = tuple[int, int]  # the start and the stop of a stretch of characters or tokens
 
 BETWEEN_PASSAGES = "\0"  # so that no word or phrase runs from one into the next
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from ahocorasick_rs import AhoCorasick
 
-from pretrain.masking.documents import Ints, Tags
+from pretrain.arrays import Ints
+from pretrain.masking.documents import Tags
 from pretrain.words.characters import (
     LETTER,
     SPACE,

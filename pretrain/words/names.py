@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import regex
 
+from pretrain.arrays import Span
 from pretrain.masking.documents import Tags
 from pretrain.words.characters import HAN
-from pretrain.words.encoded import Encoded, Span
+from pretrain.words.encoded import Encoded
 from pretrain.words.segmentation import Segmenter
 from pretrain.words.spans import tags_of_characters
 

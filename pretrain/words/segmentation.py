@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.masking.documents import INSIDE, JOINED, OPENING, Flags, Tags, offsets
+from pretrain.arrays import Flags, offsets
+from pretrain.masking.documents import INSIDE, JOINED, OPENING, Tags
 from pretrain.words.characters import HAN, PUNCTUATION, SPACE
 from pretrain.words.encoded import Encoded
 from pretrain.words.lists import DictionaryEntry

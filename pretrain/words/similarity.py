@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.masking.documents import Ints
+from pretrain.arrays import Ints
 from pretrain.masking.replacements import NONE, Thesaurus, Words
 from pretrain.words.counting import Reader, count_frequent
 from pretrain.words.spelling import Spelling

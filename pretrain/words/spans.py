@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pretrain.masking.documents import INSIDE, JOINED, Flags, Ints, Tags, offsets, ranges
+from pretrain.arrays import Flags, Ints, offsets, ranges
+from pretrain.masking.documents import INSIDE, JOINED, Tags
 from pretrain.seeding import derive, key
 from pretrain.words.encoded import Encoded
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from pretrain.masking.documents import Flags, Ints, offsets
+from pretrain.arrays import Flags, Ints, offsets
 from pretrain.words.characters import HAN, codes_of, kind_table
 from pretrain.words.encoded import BETWEEN_PASSAGES, Encoded
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from pretrain.data.corpus import prepare_corpus
 from pretrain.data.text import Text
-from pretrain.settings import DataSettings, TokenizerSettings
+from pretrain.settings.train import DataSettings, TokenizerSettings
 from tests.support import word_tokenizer
 
 NUMBERED = word_tokenizer(f"w{index}" for index in range(3000))

@@ -12,7 +12,7 @@ from pretrain.data import cache, tables
 from pretrain.data.corpus import prepare_corpus
 from pretrain.data.packing import pack
 from pretrain.errors import UserError
-from pretrain.settings import DataSettings
+from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
 from tests.support import run, story
 

@@ -16,7 +16,7 @@ from pretrain.data import decoding
 from pretrain.data.corpus import prepare_corpus
 from pretrain.data.reader import read_passages
 from pretrain.errors import UserError
-from pretrain.settings import DataSettings
+from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in, pieces
 from tests.support import family_tokenizer
 

@@ -9,7 +9,7 @@ import pytest
 from pretrain.data import layers, shards, tokens
 from pretrain.data.corpus import prepare_corpus
 from pretrain.data.knowledge import Knowledge
-from pretrain.settings import DataSettings, TokenizerSettings
+from pretrain.settings.train import DataSettings, TokenizerSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
 from tests.support import CHINESE, preset, story
 

@@ -11,7 +11,7 @@ from pretrain.data.reader import read_passages
 from pretrain.data.sources import find_files
 from pretrain.data.text import Text
 from pretrain.errors import UserError
-from pretrain.settings import DataSettings
+from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in
 
 CLEAN = "First line.\nSecond line.\n\n第二篇文章。\n\nThe last, NA, 007.\n"

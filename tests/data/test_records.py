@@ -6,7 +6,7 @@ from pretrain.data import decoding
 from pretrain.data.passages import PASSAGE_CHARACTERS
 from pretrain.data.reader import read_passages
 from pretrain.errors import UserError
-from pretrain.settings import DataSettings
+from pretrain.settings.train import DataSettings
 
 
 def read(folder, content, field="text"):

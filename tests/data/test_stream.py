@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader
 from pretrain.data.corpus import prepare_corpus
 from pretrain.data.stream import MaskedRows, StepStream
 from pretrain.masking.masker import DocumentMasker
-from pretrain.settings import DataSettings
+from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text
 from tests.support import preset
 

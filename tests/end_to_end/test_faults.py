@@ -13,7 +13,7 @@ import pytest
 import torch
 from ranks import Job
 
-from pretrain.commands import train
+from pretrain.cli.commands import train
 from pretrain.training.learner import Learner
 from tests.support import metrics, on_ranks, results, story, weights
 

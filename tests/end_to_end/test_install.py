@@ -29,7 +29,7 @@ def test_an_installed_copy_trains_outside_the_checkout(small, tmp_path, source):
     shutil.rmtree(project)
 
     env = {"PYTHONPATH": str(site), "WANDB_MODE": "disabled"}
-    where = "from pretrain.presets import CONFIG_FOLDER; print(CONFIG_FOLDER)"
+    where = "from pretrain.settings.presets import CONFIG_FOLDER; print(CONFIG_FOLDER)"
     assert run(sys.executable, "-c", where, cwd=work, env=env).out.strip() == str(
         site / "pretrain/conf"
     )

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
 from pretrain.objectives.catalogue import OBJECTIVES
-from pretrain.settings import OBJECTIVE_NAMES
+from pretrain.settings.train import OBJECTIVE_NAMES
 from tests.support import on_ranks, results, series, summary, weights
 
 WORDS = [f"w{letter}" for letter in "abcdefghij"]

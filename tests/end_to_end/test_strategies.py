@@ -1,6 +1,6 @@
 import pytest
 
-from pretrain.presets import masking_presets
+from pretrain.settings.presets import masking_presets
 from tests.support import CHINESE, series, summary
 
 REPORTED = {

@@ -10,7 +10,7 @@ from pretrain.model.batch import as_batch
 from pretrain.model.encoder import Kernels
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.objectives.rows import Counts
-from pretrain.settings import LoopSettings
+from pretrain.settings.train import LoopSettings
 from pretrain.training.devices import start_accelerator
 from pretrain.training.learner import Learner
 from tests.model.support import rows_of, stock_model, unpacked

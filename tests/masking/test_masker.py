@@ -15,7 +15,7 @@ from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import UNIT_LAYERS, Strategy
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.mlm import mlm_rows
-from pretrain.presets import masking_presets
+from pretrain.settings.presets import masking_presets
 from tests.masking.support import MASK, VOCABULARY, documents_of, mask_many, masked, partly_masked
 from tests.support import preset
 

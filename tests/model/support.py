@@ -9,7 +9,7 @@ from pretrain.masking.vocabulary import Vocabulary
 from pretrain.model.batch import as_batch
 from pretrain.model.build import new_model
 from pretrain.objectives.mlm import mlm_rows
-from pretrain.settings import ModelSettings
+from pretrain.settings.train import ModelSettings
 from tests.support import word_tokenizer
 
 TOKENIZER = word_tokenizer(f"w{index}" for index in range(195))

@@ -10,7 +10,7 @@ from pretrain.model.build import _add_segments, new_model
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.objectives.catalogue import OBJECTIVES
 from pretrain.objectives.rows import hidden
-from pretrain.settings import ModelSettings
+from pretrain.settings.train import ModelSettings
 from tests.objectives.support import one_row, rows_for
 from tests.support import word_tokenizer
 

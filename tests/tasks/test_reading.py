@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from pretrain.command_settings import TaskSettings
 from pretrain.errors import UserError
+from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.reading import read_task_file
 from pretrain.tasks.task import Task, in_folder
 from tests.tasks.support import examples, task_folder, write_jsonl

@@ -5,7 +5,7 @@ from pretrain.data.stream import Share
 from pretrain.model.batch import as_batch
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.objectives.rows import Counts
-from pretrain.settings import LoopSettings
+from pretrain.settings.train import LoopSettings
 from pretrain.training.devices import start_accelerator
 from pretrain.training.learner import Learner
 from pretrain.training.optimiser import learning_rate

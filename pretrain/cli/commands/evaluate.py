@@ -2,10 +2,10 @@
 
 from contextlib import ExitStack
 
-from pretrain.command_settings import EvaluateSettings
-from pretrain.config import typed_keys
+from pretrain.cli.config import typed_keys
 from pretrain.errors import UserError
 from pretrain.reports.scores import show_suite
+from pretrain.settings.commands import EvaluateSettings
 from pretrain.training.assessment import Assessment
 from pretrain.training.devices import leaving_on_exit, start_accelerator
 from pretrain.training.meeting import ranks_meeting

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.command_settings import InspectSettings
+from pretrain.cli.variants import inspected_strategies
 from pretrain.data.corpus import Split, check_unknown_share, whole_split
 from pretrain.data.feed import feed_of
 from pretrain.data.knowledge import Knowledge
@@ -26,7 +26,7 @@ from pretrain.reports.masks_terminal import show_surveys
 from pretrain.reports.sight import pictures, show_picture
 from pretrain.reports.survey import Survey, survey
 from pretrain.reports.terminal import escaped_json, tell
-from pretrain.variants import inspected_strategies
+from pretrain.settings.commands import InspectSettings
 from pretrain.words.spelling import Spelling
 
 

@@ -10,12 +10,12 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from pretrain.command_settings import CompareSettings, InspectSettings
-from pretrain.config import checked, key_of, masking_name, typed_keys
+from pretrain.cli.config import checked, key_of, masking_name, typed_keys
+from pretrain.cli.overrides import for_hydra, words_of
 from pretrain.errors import UserError, require
 from pretrain.masking.strategy import SOURCES, Strategy, refuse_unused_sources
-from pretrain.overrides import for_hydra, words_of
-from pretrain.settings import TrainSettings, result_settings
+from pretrain.settings.commands import CompareSettings, InspectSettings
+from pretrain.settings.train import TrainSettings, result_settings
 
 _OF_THE_COMPARISON = ("experiments", "seeds", "task", "tasks", "finetune", "jobs", "wandb")
 # With another text or vocabulary, losses could not be compared.

@@ -13,7 +13,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from pretrain.command_settings import (
+from pretrain.files import digest
+from pretrain.settings.commands import (
     CompareSettings,
     EvaluateSettings,
     FillSettings,
@@ -21,9 +22,8 @@ from pretrain.command_settings import (
     GenerateSettings,
     InspectSettings,
 )
-from pretrain.files import digest
-from pretrain.presets import CONFIG_FOLDER
-from pretrain.settings import TrainSettings, result_settings
+from pretrain.settings.presets import CONFIG_FOLDER
+from pretrain.settings.train import TrainSettings, result_settings
 
 SCHEMAS: dict[str, type] = {
     "train": TrainSettings,

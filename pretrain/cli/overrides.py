@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from pretrain.masking.strategy import SOURCES
-from pretrain.presets import DISPLACES
+from pretrain.settings.presets import DISPLACES
 
 _TEXT = "text"
 _PATH_LISTS = ("data.train", "data.validation", "tasks")

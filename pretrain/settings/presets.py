@@ -10,7 +10,7 @@ import yaml
 from pretrain.errors import require, require_choice
 from pretrain.masking.strategy import Strategy
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries conf/ inside the package; a checkout has it alongside.
 CONFIG_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 

@@ -2,11 +2,11 @@
 
 import os
 
-from pretrain.command_settings import CompareSettings
+from pretrain.cli.variants import compared_experiments
 from pretrain.comparison.job import compare
 from pretrain.errors import require
+from pretrain.settings.commands import CompareSettings
 from pretrain.training.stopping import has_launcher
-from pretrain.variants import compared_experiments
 
 
 def run(settings: CompareSettings) -> None:

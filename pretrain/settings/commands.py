@@ -1,10 +1,10 @@
-"""The settings of the commands beside `train`. As in `settings.py`, no default may change."""
+"""The settings of the commands beside `train`. As in `train.py`, no default may change."""
 
 import math
 from dataclasses import dataclass, field
 
 from pretrain.errors import require, require_choice
-from pretrain.settings import (
+from pretrain.settings.train import (
     FORMATS,
     LONGEST_ROW,
     PRECISIONS,

@@ -12,13 +12,12 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from pretrain.config import SCHEMAS, explain, name_run
-from pretrain.errors import Stopped, UserError
-from pretrain.faults import explain_fault
-from pretrain.overrides import for_hydra
-from pretrain.presets import CONFIG_FOLDER
+from pretrain.cli.config import SCHEMAS, explain, name_run
+from pretrain.cli.overrides import for_hydra
+from pretrain.cli.variants import checked_settings
+from pretrain.errors import Stopped, UserError, explain_fault
 from pretrain.reports.terminal import results, show_log_messages, tell
-from pretrain.variants import checked_settings
+from pretrain.settings.presets import CONFIG_FOLDER
 
 _COMMANDS = {
     "train": "prepare the text if needed, train, evaluate and export",
@@ -88,7 +87,7 @@ def _run(name: str, arguments: list[str]) -> bool:
             if name in ("train", "prepare", "evaluate", "finetune", "compare"):
                 name_run(name, settings, config)
             # Imported only now, so that --help and a misspelt setting answer without loading torch.
-            importlib.import_module(f"pretrain.commands.{name}").run(settings)
+            importlib.import_module(f"pretrain.cli.commands.{name}").run(settings)
 
     sys.argv = [f"pretrain {name}", *for_hydra(name, arguments)]
     with mistakes_shown():

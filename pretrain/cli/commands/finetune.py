@@ -1,7 +1,7 @@
 """`finetune`: train a classifier on a model's encoder, score it and save it."""
 
-from pretrain.command_settings import FinetuneSettings
 from pretrain.reports.scores import show_task_scores
+from pretrain.settings.commands import FinetuneSettings
 from pretrain.training.devices import leaving_on_exit, start_accelerator
 from pretrain.training.finetuning import Finetuning
 from pretrain.training.meeting import ranks_meeting

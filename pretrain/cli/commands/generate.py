@@ -1,10 +1,10 @@
 """`generate`: continue a text with a `unilm` model."""
 
-from pretrain.command_settings import GenerateSettings
 from pretrain.errors import UserError
 from pretrain.model.generation import continuation
 from pretrain.model.saved import load_model, load_tokenizer
 from pretrain.reports.terminal import plain, results
+from pretrain.settings.commands import GenerateSettings
 from pretrain.words.spelling import Spelling
 
 

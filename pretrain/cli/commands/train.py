@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from pretrain.config import masking_name
+from pretrain.cli.config import masking_name
 from pretrain.data.feed import training_feed
 from pretrain.data.preparation import prepared
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 from pretrain.training.devices import leaving_on_exit
 from pretrain.training.job import train
 from pretrain.training.meeting import ranks_meeting

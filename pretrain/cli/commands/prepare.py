@@ -4,7 +4,7 @@ from pretrain.data.feed import training_feed
 from pretrain.data.preparation import prepared
 from pretrain.reports.corpus import show_corpus
 from pretrain.reports.terminal import show_facts
-from pretrain.settings import TrainSettings
+from pretrain.settings.train import TrainSettings
 
 
 def run(settings: TrainSettings) -> None:
