@@ -16,15 +16,15 @@ import torch
 from transformers import DataCollatorForLanguageModeling
 
 from pretrain import MaskingCollator
-from pretrain.data.corpus import Corpus, prepare_corpus
-from pretrain.data.knowledge import Knowledge
-from pretrain.data.masking_plan import plan_masking
-from pretrain.data.stream import MaskedRows
+from pretrain.corpus.splits import Corpus, prepare_corpus
+from pretrain.data.dataset import MaskedRows
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import DocumentMasker
 from pretrain.reports.terminal import show_table
 from pretrain.settings.presets import load_strategy, masking_presets
 from pretrain.settings.train import DataSettings
+from pretrain.units.coverage import plan_masking
+from pretrain.units.sources import Knowledge
 
 ROWS, LENGTH, BATCHES, ROUNDS = 32, 512, 20, 7
 THEIRS = "DataCollatorForLanguageModeling"

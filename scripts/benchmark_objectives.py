@@ -11,14 +11,13 @@ from hydra import compose, initialize_config_dir
 
 from pretrain.cli.config import checked
 from pretrain.cli.overrides import for_hydra
-from pretrain.data.feed import training_feed
-from pretrain.data.preparation import prepared
-from pretrain.data.stream import StepStream
+from pretrain.data.dataset import StepStream
 from pretrain.model.build import starting_model
 from pretrain.reports.terminal import show_table
 from pretrain.settings.presets import CONFIG_FOLDER
 from pretrain.settings.train import OBJECTIVE_NAMES, TrainSettings
 from pretrain.training.devices import start_accelerator
+from pretrain.training.inputs import prepared, training_feed
 from pretrain.training.learner import Learner
 
 ROUNDS, STEPS = 7, 6

@@ -12,12 +12,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from pretrain.data.passages import in_batches
-from pretrain.data.text import Text
-from pretrain.data.tokenizer import trained_tokenizer
+from pretrain.corpus.chunks import in_batches
+from pretrain.corpus.text import Text
+from pretrain.corpus.tokenizer import trained_tokenizer
+from pretrain.corpus.tokens import text_encoder
 from pretrain.reports.terminal import show_table
 from pretrain.settings.train import DataSettings, TokenizerSettings
-from pretrain.words.spelling import text_encoder
 
 
 def run(folder: Path, *arguments: str) -> tuple[float, float]:

@@ -41,7 +41,7 @@ PHASES = {
 
 def small_shards() -> None:
     """So that even a small text is prepared in many shards."""
-    from pretrain.data import shards, tokens
+    from pretrain.corpus import shards, tokens
 
     shards.SHARD_SECONDS, tokens.BATCH_CHARACTERS = 0, 50_000
 

@@ -21,11 +21,11 @@ from transformers import (
 )
 
 from pretrain.arrays import IGNORED
-from pretrain.data.cache import cached
-from pretrain.data.corpus import Corpus, prepare_corpus
-from pretrain.data.stream import MaskedRows, StepStream
-from pretrain.data.text import Text
-from pretrain.data.tokenizer import trained_tokenizer
+from pretrain.corpus.cache import cached
+from pretrain.corpus.splits import Corpus, prepare_corpus
+from pretrain.corpus.text import Text
+from pretrain.corpus.tokenizer import trained_tokenizer
+from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.masking.masker import DocumentMasker
 from pretrain.model.build import new_model
 from pretrain.model.masked_lm import MaskedLM

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pretrain.masking.documents import JOINED
 from pretrain.model.saved import load_tokenizer
-from pretrain.words.encoded import Encoded
-from pretrain.words.segmentation import Segmenter
-from pretrain.words.spelling import Spelling
+from pretrain.units.encoded import Encoded
+from pretrain.units.segmentation import Segmenter
+from pretrain.units.spelling import Spelling
 
 
 def main() -> None:

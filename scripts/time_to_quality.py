@@ -19,12 +19,12 @@ from matplotlib.figure import Figure
 from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import IGNORED
-from pretrain.data.corpus import Corpus
-from pretrain.data.stream import MaskedRows
+from pretrain.corpus.splits import Corpus
+from pretrain.data.collate import as_batch
+from pretrain.data.dataset import MaskedRows
 from pretrain.files import digest, read_json, write_json
 from pretrain.masking.masker import DocumentMasker
 from pretrain.model.attention import attention_bias
-from pretrain.model.batch import as_batch
 from pretrain.reports.terminal import show_table
 from pretrain.training.evaluation import EVALUATION_MASKING
 

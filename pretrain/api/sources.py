@@ -8,18 +8,18 @@ from functools import cache
 from typing import Any
 
 from pretrain.arrays import Ints
-from pretrain.data.knowledge import PLURALS, Knowledge
-from pretrain.data.layers import Coverage, Find
-from pretrain.data.masking_plan import account_of_spans, account_of_words
-from pretrain.data.text import Text
-from pretrain.data.tokens import Tokens, tokenise
+from pretrain.corpus.text import Text
+from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.errors import require
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements
 from pretrain.masking.strategy import Strategy
 from pretrain.settings.train import DataSettings
-from pretrain.words.segmentation import Segmenter
-from pretrain.words.spelling import Spelling
+from pretrain.units.coverage import account_of_spans, account_of_words
+from pretrain.units.layers import Coverage, Find
+from pretrain.units.segmentation import Segmenter
+from pretrain.units.sources import PLURALS, Knowledge
+from pretrain.units.spelling import Spelling
 
 _TOKENS_BEFORE_A_VERDICT = 20_000
 

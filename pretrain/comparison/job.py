@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from pretrain.comparison.plan import Plan, plan_comparison
 from pretrain.comparison.pool import default_jobs, run_trials
-from pretrain.data.records import listed
+from pretrain.corpus.readers.records import listed
 from pretrain.errors import require
 from pretrain.files import write_json, write_text
 from pretrain.reports.comparison import Comparison, show_comparison
@@ -17,7 +17,7 @@ from pretrain.settings.train import TrainSettings
 from pretrain.training.metrics_file import read_metrics
 from pretrain.training.result_folder import ResultFolder
 from pretrain.training.tracking import WandbRun
-from pretrain.words.spelling import Spelling
+from pretrain.units.spelling import Spelling
 
 
 def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) -> None:

@@ -8,12 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from pretrain.comparison.trial import Trial
-from pretrain.data.cache import model_identity
-from pretrain.data.corpus import Corpus
-from pretrain.data.feed import feed_of, training_feed
-from pretrain.data.knowledge import Knowledge
-from pretrain.data.preparation import prepared
-from pretrain.data.stream import MaskedRows
+from pretrain.corpus.cache import model_identity
+from pretrain.corpus.splits import Corpus
+from pretrain.data.dataset import MaskedRows
 from pretrain.errors import UserError, require
 from pretrain.files import digest
 from pretrain.model.families import check_length, check_objective
@@ -23,7 +20,9 @@ from pretrain.reports.survey import Survey, survey
 from pretrain.settings.commands import CompareSettings, TaskSettings
 from pretrain.settings.train import RunSettings, TrainSettings
 from pretrain.tasks.task import Task, in_folder
+from pretrain.training.inputs import feed_of, prepared, training_feed
 from pretrain.training.run_folder import portable_settings
+from pretrain.units.sources import Knowledge
 
 _SAMPLED_SLOTS = 256_000
 _BUDGET_TOLERANCE = 0.01

@@ -6,9 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from pretrain.data.corpus import Corpus, prepare_corpus
-from pretrain.data.feed import training_feed
-from pretrain.data.preparation import prepared
+from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.files import atomic_folder, digest, read_json
 from pretrain.model.build import starting_model
 from pretrain.model.saved import fills_blanks, save_model
@@ -26,6 +24,7 @@ from pretrain.settings.train import DataSettings, RunSettings, TrainSettings, Wa
 from pretrain.training.assessment import Assessment
 from pretrain.training.devices import start_accelerator
 from pretrain.training.finetuning import Finetuning
+from pretrain.training.inputs import prepared, training_feed
 from pretrain.training.job import train
 from pretrain.training.run_folder import RunFolder
 

@@ -1,1 +1,1 @@
-"""From text files to batches: reading, tokenising, caching, packing and streaming."""
+"""From the token cache to batches."""

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from pretrain.arrays import Ints, Span, places
-from pretrain.data.cache import cached
-from pretrain.data.tables import Column, write_table
-from pretrain.data.tokens import Tokens
+from pretrain.corpus.cache import cached
+from pretrain.corpus.tables import Column, write_table
+from pretrain.corpus.tokens import Tokens
 from pretrain.masking.documents import Documents
 from pretrain.objectives.mlm import STRUCTURE_TOKENS
 from pretrain.objectives.rows import Examples

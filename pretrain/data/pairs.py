@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints, Span
-from pretrain.data.corpus import Split
-from pretrain.data.layers import cached_layer
+from pretrain.corpus.splits import Split
+from pretrain.corpus.tables import Column
 from pretrain.data.packing import examples_of
-from pretrain.data.sentence_index import SentenceIndex
-from pretrain.data.tables import Column
+from pretrain.data.sentences import SentenceIndex
 from pretrain.errors import require
 from pretrain.objectives.pairs import PAIR_STRUCTURE_TOKENS, Pairing
 from pretrain.objectives.rows import Examples
 from pretrain.seeding import Keys, derive, key, uniform
-from pretrain.words.sentences import find_sentences
-from pretrain.words.spelling import Spelling
+from pretrain.units.layers import cached_layer
+from pretrain.units.segmentation import find_sentences
+from pretrain.units.spelling import Spelling
 
 _GENUINE, _FALSE = 0, 1
 # Shares of negative pairs.

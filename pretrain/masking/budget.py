@@ -4,9 +4,8 @@ import numpy as np
 
 from pretrain.arrays import Flags, Ints, offsets, runs
 from pretrain.masking.documents import Documents
-from pretrain.masking.spans import draw_spans
 from pretrain.masking.strategy import Strategy
-from pretrain.masking.units import Units
+from pretrain.masking.units import Units, draw_spans
 from pretrain.seeding import derive, key, uniform
 
 # 0.15 * 120 is a little over 18 in floating point, and must not be rounded up to 19.

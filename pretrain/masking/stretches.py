@@ -5,8 +5,8 @@ import numpy as np
 from pretrain.arrays import Flags, Ints, offsets, ranges
 from pretrain.masking.budget import budgets_of, shuffled
 from pretrain.masking.documents import Documents
-from pretrain.masking.spans import draw_spans
 from pretrain.masking.strategy import Strategy
+from pretrain.masking.units import draw_spans
 from pretrain.seeding import uniform
 
 _AT_EACH_END = 0.2

@@ -1,4 +1,4 @@
-"""Dividing documents into the units that a strategy selects."""
+"""The units that a strategy selects, and the lengths of spans of them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,6 +8,10 @@ import numpy as np
 from pretrain.arrays import Ints, runs
 from pretrain.masking.documents import INSIDE, Documents
 from pretrain.masking.strategy import Strategy
+from pretrain.seeding import Keys, uniform
+
+# (document length, longest span) under the short-text rules: up to 3 units, and up to 6.
+SHORT_TEXT_RULES = ((3, 1), (6, 2))
 
 
 @dataclass(frozen=True)
@@ -34,3 +38,13 @@ class Units:
             sizes,
             np.bincount(owners, sizes, minlength=count).astype(np.int64),
         )
+
+
+def draw_spans(keys: Keys, document_lengths: Ints, strategy: Strategy) -> Ints:
+    """The length, in units, of the span that would open at each key."""
+    thresholds = np.cumsum(strategy.span_odds)[:-1]
+    spans: Ints = 1 + np.searchsorted(thresholds, uniform(keys, "span length"), side="right")
+    if strategy.short_text_rules:
+        for length, longest in SHORT_TEXT_RULES:
+            spans[(document_lengths <= length) & (spans > longest)] = longest
+    return spans

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from pretrain.arrays import Flags, Ints, ranges
 from pretrain.masking.documents import Documents
-from pretrain.masking.spans import SHORT_TEXT_RULES, draw_spans
 from pretrain.masking.strategy import Strategy
+from pretrain.masking.units import SHORT_TEXT_RULES, draw_spans
 from pretrain.seeding import uniform
 
 _PROBABILITY_GRID = np.linspace(0.0, 1.0, 513)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from pretrain.model.batch import Batch
+from pretrain.data.collate import Batch
 from pretrain.model.dropout import dropout
 from pretrain.objectives.rows import hidden
 

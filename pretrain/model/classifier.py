@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from pretrain.model.batch import Batch
+from pretrain.data.collate import Batch
 from pretrain.model.encoder import Encoder, Kernels
 from pretrain.model.families import FAMILIES
 from pretrain.model.saved import load_classifier, load_config

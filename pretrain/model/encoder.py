@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from pretrain.data.collate import Batch
 from pretrain.errors import require
 from pretrain.model.attention import attend, attend_by_document, attention_bias
-from pretrain.model.batch import Batch
 from pretrain.model.dropout import dropout
 from pretrain.model.families import FAMILIES
 from pretrain.model.parts import Layer, embed, layers_of

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 
 from pretrain.arrays import Ints
+from pretrain.corpus.tokens import text_encoder
+from pretrain.data.collate import as_batch
 from pretrain.errors import require
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.model.batch import as_batch
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.objectives.rows import blank
 from pretrain.objectives.unilm import Mode, in_modes
 from pretrain.seeding import key
 from pretrain.settings.commands import GenerateSettings
-from pretrain.words.spelling import text_encoder
 
 
 @torch.no_grad()

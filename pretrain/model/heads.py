@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from pretrain.model.batch import Batch
+from pretrain.data.collate import Batch
 from pretrain.model.vocabulary_loss import vocabulary_loss
 from pretrain.objectives.boundaries import LONGEST_SPAN
 

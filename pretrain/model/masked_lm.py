@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pretrain.model.batch import Batch
+from pretrain.data.collate import Batch
 from pretrain.model.encoder import Encoder, Kernels
 from pretrain.model.heads import HEADS
 from pretrain.model.modernbert import ModernEncoder

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from tokenizers import AddedToken
 
-from pretrain.words.characters import HAN, kind_table
-from pretrain.words.lists import list_file, read_lexicon
-from pretrain.words.spelling import text_encoder
+from pretrain.corpus.tokens import text_encoder
+from pretrain.units.characters import HAN, kind_table
+from pretrain.units.lists import list_file, read_lexicon
 
 _SETTING = "tokenizer.new_words"
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 from torch.nn.functional import embedding, gelu
 
-from pretrain.model.batch import Batch
+from pretrain.data.collate import Batch
 from pretrain.model.families import first_position
 
 Step = Callable[[Tensor], Tensor]

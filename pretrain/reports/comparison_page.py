@@ -14,7 +14,7 @@ from pretrain.reports.masks_page import LINE_CELLS
 from pretrain.reports.pages import render
 from pretrain.reports.survey import Survey
 from pretrain.reports.verdicts import Finding
-from pretrain.words.spelling import Spelling
+from pretrain.units.spelling import Spelling
 
 _SAMPLE_LINES = 2
 

@@ -1,9 +1,9 @@
 """The corpus report, from `prepare` and at the start of `train`."""
 
-from pretrain.data.census import Distinct
-from pretrain.data.corpus import Corpus, Split
-from pretrain.data.feed import Feed
-from pretrain.data.order import ROUND
+from pretrain.corpus.splits import Corpus, Split
+from pretrain.corpus.statistics import Distinct
+from pretrain.data.dataset import Feed
+from pretrain.data.sampler import ROUND
 from pretrain.reports.terminal import show_facts
 from pretrain.settings.train import TrainSettings
 

@@ -12,7 +12,7 @@ from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import JOINED
 from pretrain.reports.survey import TREATMENT_NAMES, Survey
 from pretrain.reports.terminal import printable
-from pretrain.words.spelling import Spelling
+from pretrain.units.spelling import Spelling
 
 # So that the treatments can be told apart without colour.
 MARKS = {"mask": "", "similar": "~", "random": "?", "kept": "="}

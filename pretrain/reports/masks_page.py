@@ -6,7 +6,7 @@ from pretrain.reports.grid import MARKS, examples, wrapped
 from pretrain.reports.pages import render
 from pretrain.reports.sight import Picture
 from pretrain.reports.survey import Survey
-from pretrain.words.spelling import Spelling
+from pretrain.units.spelling import Spelling
 
 LINE_CELLS = 104
 

@@ -9,7 +9,7 @@ from pretrain.masking.statistics import LONGEST_RUN_SHOWN
 from pretrain.reports.grid import MARKS, Column, examples, wrapped
 from pretrain.reports.survey import Survey
 from pretrain.reports.terminal import NAME_CELLS, plain, printable, results, show_facts
-from pretrain.words.spelling import Spelling
+from pretrain.units.spelling import Spelling
 
 _STYLES = {
     "": "dim",

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pretrain.data.records import listed
+from pretrain.corpus.readers.records import listed
 from pretrain.reports.summary import NEVER_FILLED_BLANKS
 from pretrain.reports.terminal import results, show_facts, show_table
 

@@ -17,7 +17,7 @@ from pretrain.objectives.rows import PADDING_DOCUMENT, Examples, Rows, hidden
 from pretrain.reports.grid import token_label
 from pretrain.reports.terminal import plain, results
 from pretrain.seeding import derive, key
-from pretrain.words.spelling import Spelling
+from pretrain.units.spelling import Spelling
 
 _TOKENS = 6
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pretrain.data.corpus import Corpus
-from pretrain.data.feed import Feed
+from pretrain.corpus.splits import Corpus
+from pretrain.data.dataset import Feed
 from pretrain.model.families import FAMILIES
 from pretrain.reports.blanks import FilledBlank
 from pretrain.reports.corpus import show_corpus

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pretrain.arrays import Ints
-from pretrain.data.knowledge import PLURALS
-from pretrain.data.stream import MaskedRows
+from pretrain.data.dataset import MaskedRows
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import Masked
 from pretrain.masking.statistics import Statistics
 from pretrain.masking.strategy import Strategy
+from pretrain.units.sources import PLURALS
 
 _MEASURED_ROWS, _MEASURED_SLOTS = 2000, 256_000
 _ROUNDED = {

@@ -11,11 +11,11 @@ import torch
 from numpy.typing import NDArray
 
 from pretrain.arrays import IGNORED
-from pretrain.model.batch import Batch
+from pretrain.corpus.tokens import text_encoder
+from pretrain.data.collate import Batch
 from pretrain.tasks.reading import Example
-from pretrain.tasks.tags import continuing
 from pretrain.tasks.task import Task
-from pretrain.words.spelling import text_encoder
+from pretrain.units.entity_tags import continuing
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
 _BATCH_EXAMPLES = 1000

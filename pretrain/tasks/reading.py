@@ -10,8 +10,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pretrain.data.reader import format_of, read_records, unit_of
-from pretrain.data.records import Record, folded, listed, whole_characters
+from pretrain.corpus.readers.formats import format_of, read_records, unit_of
+from pretrain.corpus.readers.records import Record, folded, listed, whole_characters
 from pretrain.errors import UserError, require
 from pretrain.settings.commands import TaskSettings
 from pretrain.settings.train import DataSettings

@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import chain
 
-from pretrain.tasks.tags import entities
 from pretrain.tasks.task import Task
+from pretrain.units.entity_tags import entities
 
 Labels = list[list[str]]  # for each example
 

@@ -9,13 +9,13 @@ from typing import Self
 
 import numpy as np
 
-from pretrain.data.cache import content_digest
-from pretrain.data.records import listed
+from pretrain.corpus.cache import content_digest
+from pretrain.corpus.readers.records import listed
 from pretrain.errors import UserError, require
 from pretrain.seeding import key, permute
 from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.reading import Example, read_task_file
-from pretrain.tasks.tags import as_iob2, continuing, is_outside, marks_an_entity
+from pretrain.units.entity_tags import as_iob2, continuing, is_outside, marks_an_entity
 
 MOST_LABELS = 10_000
 _HELD_OUT_SHARE = 0.1

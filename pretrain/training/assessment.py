@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from pretrain.data.cache import model_identity
-from pretrain.data.corpus import Corpus
+from pretrain.corpus.cache import model_identity
+from pretrain.corpus.splits import Corpus
 from pretrain.files import write_json
 from pretrain.model.saved import load_model
 from pretrain.settings.commands import EvaluateSettings

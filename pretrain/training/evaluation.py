@@ -7,11 +7,11 @@ import torch
 from accelerate.utils import send_to_device
 
 from pretrain.arrays import Ints
-from pretrain.data.corpus import Corpus
-from pretrain.data.stream import MaskedRows
+from pretrain.corpus.splits import Corpus
+from pretrain.data.collate import as_batch
+from pretrain.data.dataset import MaskedRows
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
-from pretrain.model.batch import as_batch
 from pretrain.reports.blanks import FilledBlank, filled_blank
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from pretrain.data.cache import model_identity
+from pretrain.corpus.cache import model_identity
 from pretrain.errors import UserError, require
 from pretrain.files import atomic_folder, write_json
 from pretrain.model.classifier import Classifier

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.data.corpus import Corpus
-from pretrain.data.feed import Feed
-from pretrain.data.stream import StepStream
+from pretrain.corpus.splits import Corpus
+from pretrain.data.dataset import Feed, StepStream
 from pretrain.files import read_json
 from pretrain.model.build import starting_model
 from pretrain.reports.summary import show_plan, show_summary

@@ -8,7 +8,7 @@ from accelerate import Accelerator
 from accelerate.utils import send_to_device
 from torch import Tensor
 
-from pretrain.data.stream import Share
+from pretrain.data.dataset import Share
 from pretrain.errors import require
 from pretrain.model.encoder import Kernels
 from pretrain.model.masked_lm import MaskedLM

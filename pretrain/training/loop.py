@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from pretrain.data.stream import StepStream
+from pretrain.data.dataset import StepStream
 from pretrain.settings.train import LoopSettings
 from pretrain.training.evaluation import Evaluator, Score
 from pretrain.training.learner import Learner

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import astuple
 from typing import Any
 
-from pretrain.data.corpus import Corpus
+from pretrain.corpus.splits import Corpus
 from pretrain.files import atomic_file, atomic_folder, flush, write_json, write_text
 from pretrain.model.saved import save_model
 from pretrain.reports.blanks import FilledBlank
@@ -23,7 +23,7 @@ from pretrain.training.metrics_file import Metrics, append_metrics, read_metrics
 from pretrain.training.run_folder import RunFolder
 from pretrain.training.tally import Progress
 from pretrain.training.tracking import WandbRun
-from pretrain.words.spelling import Spelling
+from pretrain.units.spelling import Spelling
 
 _SECONDS_BETWEEN_PLOTS = 30
 

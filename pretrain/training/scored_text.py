@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from pretrain.data.corpus import Corpus, prepare_corpus, scored_alone
+from pretrain.corpus.splits import Corpus, prepare_corpus, scored_alone
 from pretrain.errors import UserError
 from pretrain.files import read_json
 from pretrain.model.families import check_length, check_vocabulary, longest_row

@@ -12,15 +12,15 @@ import torch
 from accelerate import Accelerator
 
 from pretrain.arrays import IGNORED, runs
-from pretrain.data.corpus import Corpus
-from pretrain.data.knowledge import Knowledge
-from pretrain.data.stream import MaskedRows
+from pretrain.corpus.splits import Corpus
+from pretrain.data.dataset import MaskedRows
 from pretrain.files import atomic_file
 from pretrain.masking.masker import DocumentMasker
 from pretrain.model.scoring import TOP, Blanked, summed_scores
 from pretrain.objectives.rows import PADDING_DOCUMENT
 from pretrain.seeding import key
 from pretrain.training.evaluation import EVALUATION_MASKING
+from pretrain.units.sources import Knowledge
 
 # Written out and not taken from the presets, so that scores stay comparable if those are tuned.
 _WORDS = replace(EVALUATION_MASKING, unit="word")

@@ -10,7 +10,7 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object, send_to_device
 
 from pretrain.arrays import IGNORED, Ints
-from pretrain.model.batch import Batch
+from pretrain.data.collate import Batch
 from pretrain.model.classifier import Classifier
 from pretrain.seeding import derive, key, permute
 from pretrain.settings.commands import TuningLoopSettings

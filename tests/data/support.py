@@ -1,7 +1,7 @@
 import numpy as np
 
-from pretrain.data.corpus import prepare_corpus
-from pretrain.data.text import Text
+from pretrain.corpus.splits import prepare_corpus
+from pretrain.corpus.text import Text
 from pretrain.settings.train import DataSettings, TokenizerSettings
 from tests.support import word_tokenizer
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pretrain.data import cache, tables
-from pretrain.data.corpus import prepare_corpus
+from pretrain.corpus import cache, tables
+from pretrain.corpus.splits import prepare_corpus
 from pretrain.data.packing import pack
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings

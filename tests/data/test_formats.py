@@ -12,9 +12,9 @@ import pytest
 from datasets import Dataset, DatasetDict
 from pyarrow import parquet
 
-from pretrain.data import decoding
-from pretrain.data.corpus import prepare_corpus
-from pretrain.data.reader import read_passages
+from pretrain.corpus.readers import decoding
+from pretrain.corpus.readers.formats import read_passages
+from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in, pieces

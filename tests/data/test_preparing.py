@@ -6,10 +6,11 @@ import re
 import numpy as np
 import pytest
 
-from pretrain.data import layers, shards, tokens
-from pretrain.data.corpus import prepare_corpus
-from pretrain.data.knowledge import Knowledge
+from pretrain.corpus import shards, tokens
+from pretrain.corpus.splits import prepare_corpus
 from pretrain.settings.train import DataSettings, TokenizerSettings
+from pretrain.units import layers
+from pretrain.units.sources import Knowledge
 from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
 from tests.support import CHINESE, preset, story
 

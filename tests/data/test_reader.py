@@ -6,10 +6,10 @@ import tracemalloc
 import pyarrow as pa
 import pytest
 
-from pretrain.data.passages import PASSAGE_CHARACTERS
-from pretrain.data.reader import read_passages
-from pretrain.data.sources import find_files
-from pretrain.data.text import Text
+from pretrain.corpus.chunks import PASSAGE_CHARACTERS
+from pretrain.corpus.readers.formats import read_passages
+from pretrain.corpus.sources import find_files
+from pretrain.corpus.text import Text
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in

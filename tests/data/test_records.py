@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from pretrain.data import decoding
-from pretrain.data.passages import PASSAGE_CHARACTERS
-from pretrain.data.reader import read_passages
+from pretrain.corpus.chunks import PASSAGE_CHARACTERS
+from pretrain.corpus.readers import decoding
+from pretrain.corpus.readers.formats import read_passages
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings
 

@@ -3,8 +3,8 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from pretrain.data.corpus import prepare_corpus
-from pretrain.data.stream import MaskedRows, StepStream
+from pretrain.corpus.splits import prepare_corpus
+from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.masking.masker import DocumentMasker
 from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text

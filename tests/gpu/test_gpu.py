@@ -5,8 +5,8 @@ import pytest
 import torch
 from accelerate.utils import send_to_device
 
-from pretrain.data.stream import Share
-from pretrain.model.batch import as_batch
+from pretrain.data.collate import as_batch
+from pretrain.data.dataset import Share
 from pretrain.model.encoder import Kernels
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.objectives.rows import Counts

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pretrain.masking.budget import shuffled
-from pretrain.masking.spans import draw_spans
-from pretrain.masking.units import Units
+from pretrain.masking.units import Units, draw_spans
 from tests.masking.support import documents_of, masked
 from tests.support import preset
 

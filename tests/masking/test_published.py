@@ -9,7 +9,7 @@ from pytest import approx
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import INSIDE, JOINED
 from pretrain.masking.replacements import Thesaurus, Words
-from pretrain.masking.spans import draw_spans
+from pretrain.masking.units import draw_spans
 from pretrain.seeding import derive
 from tests.masking.support import (
     MASK,

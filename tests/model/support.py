@@ -2,11 +2,11 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from pretrain.data.collate import as_batch
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.model.batch import as_batch
 from pretrain.model.build import new_model
 from pretrain.objectives.mlm import mlm_rows
 from pretrain.settings.train import ModelSettings

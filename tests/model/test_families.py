@@ -6,9 +6,9 @@ import torch
 from torch.testing import assert_close
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer, pipeline
 
-from pretrain.data.stream import MaskedRows
+from pretrain.data.collate import as_batch
+from pretrain.data.dataset import MaskedRows
 from pretrain.masking.masker import DocumentMasker
-from pretrain.model.batch import as_batch
 from pretrain.model.families import FAMILIES
 from pretrain.model.masked_lm import MaskedLM
 from tests.data.support import corpus_of

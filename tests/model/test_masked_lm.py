@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from pretrain.data.collate import as_batch
 from pretrain.model import vocabulary_loss
-from pretrain.model.batch import as_batch
 from pretrain.model.dropout import dropout
 from pretrain.model.encoder import Kernels
 from pretrain.model.masked_lm import MaskedLM

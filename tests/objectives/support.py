@@ -1,8 +1,8 @@
 import numpy as np
 
-from pretrain.data.feed import feed_of
-from pretrain.data.knowledge import Knowledge
 from pretrain.objectives.catalogue import OBJECTIVES
+from pretrain.training.inputs import feed_of
+from pretrain.units.sources import Knowledge
 from tests.data.support import corpus_of
 from tests.support import preset
 

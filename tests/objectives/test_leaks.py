@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from pretrain.data.collate import as_batch
 from pretrain.model.attention import attention_bias
-from pretrain.model.batch import as_batch
 from pretrain.model.build import _add_segments, new_model
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.objectives.catalogue import OBJECTIVES

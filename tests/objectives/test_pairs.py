@@ -5,10 +5,10 @@ import pytest
 from pytest import approx
 
 from pretrain.errors import UserError
-from pretrain.words.sentences import find_sentences
+from pretrain.units.segmentation import find_sentences
 from tests.objectives.support import FIRST_WORD, feed_for, rows_for
 from tests.support import FAMILIES, family_tokenizer
-from tests.words.support import found
+from tests.units.support import found
 
 CLS, SEP = 2, 3
 DOCUMENTS = [[3, 4, 2], [5], [2, 2, 6, 3], [4, 4]] * 30

@@ -5,9 +5,9 @@ import pytest
 import torch
 from pytest import approx
 
+from pretrain.data.collate import as_batch
 from pretrain.masking.documents import JOINED
 from pretrain.masking.stretches import sweep
-from pretrain.model.batch import as_batch
 from pretrain.model.heads import new_heads
 from tests.masking.support import documents_of, mask_many, run_lengths, shares, treatments
 from tests.model.support import stock_model

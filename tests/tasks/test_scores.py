@@ -1,7 +1,7 @@
 import pytest
 
 from pretrain.tasks.scores import task_scores
-from pretrain.tasks.tags import as_iob2
+from pretrain.units.entity_tags import as_iob2
 
 
 @pytest.mark.parametrize(

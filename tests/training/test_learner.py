@@ -1,8 +1,8 @@
 import pytest
 from torch.testing import assert_close
 
-from pretrain.data.stream import Share
-from pretrain.model.batch import as_batch
+from pretrain.data.collate import as_batch
+from pretrain.data.dataset import Share
 from pretrain.model.masked_lm import MaskedLM
 from pretrain.objectives.rows import Counts
 from pretrain.settings.train import LoopSettings

@@ -5,7 +5,7 @@ from pretrain.model.generation import continuation
 from pretrain.model.saved import load_model, load_tokenizer
 from pretrain.reports.terminal import plain, results
 from pretrain.settings.commands import GenerateSettings
-from pretrain.words.spelling import Spelling
+from pretrain.units.spelling import Spelling
 
 
 def run(settings: GenerateSettings) -> None:

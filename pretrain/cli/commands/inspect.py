@@ -10,14 +10,11 @@ from typing import Any
 import numpy as np
 
 from pretrain.cli.variants import inspected_strategies
-from pretrain.data.corpus import Split, check_unknown_share, whole_split
-from pretrain.data.feed import feed_of
-from pretrain.data.knowledge import Knowledge
-from pretrain.data.preparation import named_tokenizer, prepared
-from pretrain.data.stream import MaskedRows, progress_at
-from pretrain.data.text import Text
-from pretrain.data.tokenizer import trained_tokenizer
-from pretrain.data.tokens import Tokens, tokenise
+from pretrain.corpus.splits import Split, check_unknown_share, whole_split
+from pretrain.corpus.text import Text
+from pretrain.corpus.tokenizer import trained_tokenizer
+from pretrain.corpus.tokens import Tokens, tokenise
+from pretrain.data.dataset import MaskedRows, progress_at
 from pretrain.files import write_text
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.catalogue import MLM, OBJECTIVES
@@ -27,7 +24,9 @@ from pretrain.reports.sight import pictures, show_picture
 from pretrain.reports.survey import Survey, survey
 from pretrain.reports.terminal import escaped_json, tell
 from pretrain.settings.commands import InspectSettings
-from pretrain.words.spelling import Spelling
+from pretrain.training.inputs import feed_of, named_tokenizer, prepared
+from pretrain.units.sources import Knowledge
+from pretrain.units.spelling import Spelling
 
 
 def run(settings: InspectSettings) -> None:

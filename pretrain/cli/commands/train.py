@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from pretrain.cli.config import masking_name
-from pretrain.data.feed import training_feed
-from pretrain.data.preparation import prepared
 from pretrain.settings.train import TrainSettings
 from pretrain.training.devices import leaving_on_exit
+from pretrain.training.inputs import prepared, training_feed
 from pretrain.training.job import train
 from pretrain.training.meeting import ranks_meeting
 from pretrain.training.run_folder import RunFolder, portable_settings

@@ -1,0 +1,1 @@
+"""Reading text and records from files of each format."""

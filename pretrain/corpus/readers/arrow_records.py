@@ -1,0 +1,36 @@
+"""The records of a Parquet file, or of an Arrow file as `datasets` saves them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from pretrain.corpus.readers.records import Record, folded, no_such_field, refuse_repeated_columns
+from pretrain.errors import UserError, require
+
+_BATCH_ROWS = 256
+
+
+def arrow_records(path: Path, kind: str, fields: list[str], whole: bool) -> Iterator[Record]:
+    field, wanted, number = fields[0], set(map(folded, fields)), 0
+    try:
+        with pa.OSFile(str(path)) as file:
+            table: Any = (
+                parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+                if kind == "parquet"
+                else pa.ipc.open_stream(file)
+            )
+            names = (table.schema_arrow if kind == "parquet" else table.schema).names
+            require(folded(field) in map(folded, names), f"{path}: {no_such_field(field, names)}")
+            refuse_repeated_columns(str(path), names, fields)
+            columns = [n for n in names if names.count(n) == 1 and (whole or folded(n) in wanted)]
+            for batch in (
+                table.iter_batches(_BATCH_ROWS, columns=columns) if kind == "parquet" else table
+            ):
+                for record in batch.select(columns).to_pylist():
+                    number += 1
+                    yield number, record
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise UserError(f"{path} cannot be read as {kind} after row {number}: {error}") from None

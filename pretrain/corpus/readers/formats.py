@@ -1,0 +1,115 @@
+"""Reading a file of any format as a stream of bounded passages."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from pretrain.corpus.chunks import PASSAGE_CHARACTERS, Passage, cut
+from pretrain.corpus.readers.arrow_records import arrow_records
+from pretrain.corpus.readers.csv_records import csv_records, header_separator
+from pretrain.corpus.readers.decoding import OPENERS, fragments_of
+from pretrain.corpus.readers.json_records import json_records, jsonl_records
+from pretrain.corpus.readers.records import Record, record_passages
+from pretrain.errors import require
+from pretrain.settings.train import DataSettings
+
+_FORMATS = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".arrow": "arrow",
+}
+_UNREAD = re.compile(r"\.(xlsx?|docx?|pptx?|od[ts]|rtf|pdf|epub|zip|tar|tgz|rar|7z)")
+_JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+
+
+def format_of(path: Path, settings: DataSettings) -> str:
+    suffix = (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
+    require(
+        not _UNREAD.fullmatch(suffix),
+        f"{path} is a {suffix} file, and only text, JSON, CSV, TSV and Parquet are read. Unpack or "
+        "export it, or leave it out with a pattern such as 'folder/*.txt'.",
+    )
+    return _FORMATS.get(suffix, "text") if settings.format == "auto" else settings.format
+
+
+def read_passages(
+    path: Path, settings: DataSettings, annotations: str | None = None
+) -> Iterator[Passage]:
+    """A record without text gives an empty passage, so that it can be counted."""
+    kind, field = format_of(path, settings), settings.text_field
+    if kind == "text":
+        fragments = fragments_of(path, settings.encoding)
+        if settings.format == "auto":
+            fragments = _unless_records(path, fragments, field)
+        return _passages(fragments, line_is_document=settings.documents == "lines")
+    records = read_records(path, settings, [field, annotations] if annotations else [field])
+    return record_passages(f"{path}", unit_of(kind), records, field, annotations)
+
+
+def read_records(
+    path: Path, settings: DataSettings, fields: list[str], whole: bool = False
+) -> Iterator[Record]:
+    """A table must have the first of the fields. Unless `whole`, unlisted ones may be left out."""
+    fragments = fragments_of(path, settings.encoding)
+    match kind := format_of(path, settings):
+        case "jsonl":
+            return jsonl_records(path, fragments)
+        case "json":
+            return json_records(path, fragments, fields[0])
+        case "csv" | "tsv":
+            return csv_records(path, fragments, fields)
+        case _:
+            return arrow_records(path, kind, fields, whole)
+
+
+def unit_of(kind: str) -> str:
+    """What a record's number counts."""
+    return "row" if kind in ("parquet", "arrow") else "line"
+
+
+def _unless_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[str]:
+    """Read as prose, records would be trained on with their keys, ids and separators."""
+    head: list[str] = []
+    for fragment in islice(fragments, 20):
+        head.append(fragment)
+        if any(map(str.isalnum, fragment)):
+            break
+    first = next((line for line in head if line.strip()), "")
+    looks = {"json": _JSON_OPENING.match("".join(head)), "csv": header_separator(first, field)}
+    for kind, alike in looks.items():
+        require(
+            not alike,
+            f"{path} begins like a {kind.upper()} file, and its name does not say so. Set "
+            f"data.format={kind}, or data.format=text if it is plain text.",
+        )
+    return chain(head, fragments)
+
+
+def _passages(fragments: Iterable[str], line_is_document: bool) -> Iterator[Passage]:
+    pending = ""
+    starts_document = True
+    line_is_blank = True
+    for fragment in fragments:
+        line_is_blank = line_is_blank and not fragment.strip()
+        ends_line = fragment.endswith("\n")
+        pending += fragment.rstrip() + "\n" if ends_line else fragment
+        while len(pending) > PASSAGE_CHARACTERS:
+            end = cut(pending[:PASSAGE_CHARACTERS])
+            text, pending = pending[:end], pending[end:]
+            if text.strip():
+                yield Passage(text, starts_document)
+                starts_document = False
+        if ends_line:
+            if line_is_blank or line_is_document:
+                if pending.strip():
+                    yield Passage(pending.rstrip(), starts_document)
+                pending, starts_document = "", True
+            line_is_blank = True
+    if pending.strip():
+        yield Passage(pending.rstrip(), starts_document)

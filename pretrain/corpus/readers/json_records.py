@@ -1,0 +1,102 @@
+"""The records of a JSONL file, and of a JSON file, which is read a record at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pretrain.corpus.readers.decoding import check_length, numbered_lines
+from pretrain.corpus.readers.records import Record
+from pretrain.errors import UserError, require
+
+_BLOCK = 1 << 16
+_SPACE = re.compile(r"\s*")
+
+
+def jsonl_records(path: Path, fragments: Iterator[str]) -> Iterator[Record]:
+    for number, line in numbered_lines(path, fragments):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise UserError(
+                f"{path}, line {number}: this is not JSON ({getattr(error, 'msg', error)}). Each "
+                "line must be one object. For an array, or indented JSON, set data.format=json."
+            ) from None
+        if not isinstance(record, dict):
+            raise UserError(
+                f'{path}, line {number}: each line must be an object, such as {{"text": "..."}}. '
+                "For an array, set data.format=json."
+            )
+        yield number, record
+
+
+def json_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[Record]:
+    """Arrays of objects or of strings, or objects one after another, as in JSONL."""
+    source = _Source(path, fragments)
+    while source.peek():
+        if not source.take("["):
+            yield source.record(field)
+            continue
+        while not source.take("]"):
+            yield source.record(field)
+            require(
+                source.take(",") or source.peek() == "]",
+                f"{path}, line {source.line}: this is not JSON (a comma or ] is missing).",
+            )
+
+
+class _Source:
+    def __init__(self, path: Path, fragments: Iterator[str]) -> None:
+        self._path, self._fragments, self._decoder = path, fragments, json.JSONDecoder()
+        self._text, self._place, self.line = "", 0, 1
+
+    def peek(self) -> str:
+        """The next character that is not a space; none at the end."""
+        while True:
+            self._advance(_SPACE.match(self._text, self._place).end())  # type: ignore[union-attr]
+            if self._place < len(self._text) or not self._read_more():
+                return self._text[self._place : self._place + 1]
+
+    def take(self, character: str) -> bool:
+        found = self.peek() == character
+        self._place += found
+        return found
+
+    def record(self, field: str) -> Record:
+        self.peek()
+        line = self.line
+        while True:
+            try:
+                value, end = self._decoder.raw_decode(self._text, self._place)
+                break
+            except (ValueError, RecursionError) as error:
+                reason, where = getattr(error, "msg", str(error)), getattr(error, "pos", 0)
+                cut_short = "Unterminated" in reason or where >= len(self._text) - len("-Infinity")
+                bad_line = line + self._text.count("\n", self._place, where)
+                check_length(self._path, line, len(self._text) - self._place)
+                require(
+                    cut_short and self._read_more(),
+                    f"{self._path}, line {bad_line}: this is not JSON ({reason}).",
+                )
+        self._advance(end)
+        if value is None or isinstance(value, str):
+            return line, {field: value}
+        if not isinstance(value, dict):
+            raise UserError(f"{self._path}, line {line}: expected an object or a string.")
+        return line, value
+
+    def _advance(self, place: int) -> None:
+        self.line += self._text.count("\n", self._place, place)
+        self._place = place
+
+    def _read_more(self) -> bool:
+        """As much again as is waiting, so that a long record is parsed only a few times."""
+        parts, added = [self._text[self._place :]], 0
+        for fragment in self._fragments:
+            parts.append(fragment)
+            if (added := added + len(fragment)) >= max(_BLOCK, len(parts[0])):
+                break
+        self._text, self._place = "".join(parts), 0
+        return added > 0

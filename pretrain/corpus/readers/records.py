@@ -1,0 +1,138 @@
+"""Records: one document each, in a named field, with optional span annotations."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pretrain.arrays import Span
+from pretrain.corpus.chunks import PASSAGE_CHARACTERS, Passage, cut
+from pretrain.errors import UserError, require
+
+# So many at a file's start without the field, and it is taken for the wrong one.
+_MOST_WITHOUT_THE_FIELD = 1000
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+
+Record = tuple[int, Mapping[str, Any]]  # with its line or row
+
+
+def record_passages(
+    name: str, unit: str, records: Iterable[Record], field: str, annotations: str | None
+) -> Iterator[Passage]:
+    for number, record, text in record_texts(name, unit, records, field):
+        try:
+            spans = _spans(record.get(annotations), text) if annotations else []
+        except UserError as error:
+            raise UserError(f"{name}, {unit} {number}: {error}") from None
+        yield from (
+            _divided(*_with_plain_line_ends(text, spans)) if text.strip() else [Passage("", True)]
+        )
+
+
+def record_texts(
+    name: str, unit: str, records: Iterable[Record], field: str
+) -> Iterator[tuple[int, Mapping[str, Any], str]]:
+    """A text that is null or missing is empty."""
+    seen, first, others = False, 0, dict[str, None]()
+    for count, (number, record) in enumerate(records):
+        keys = (
+            [field] if field in record else [key for key in record if folded(key) == folded(field)]
+        )
+        seen = seen or bool(keys)
+        if not seen:
+            first, others = first or number, others | dict.fromkeys(record)
+            if count >= _MOST_WITHOUT_THE_FIELD:
+                break
+        text = record[keys[0]] if keys else None
+        if len(keys) > 1 or not isinstance(text, str | None):
+            trouble = "is there twice" if len(keys) > 1 else "is not a string"
+            raise UserError(
+                f"{name}, {unit} {number}: the field {field!r} {trouble}. Name one of "
+                f"{listed(record)} with data.text_field."
+            )
+        yield number, record, whole_characters(text or "")
+    require(seen or not first, f"{name}, {unit} {first}: {no_such_field(field, others)}")
+
+
+def whole_characters(text: str) -> str:
+    """JSON can spell an emoji that was cut in half, and no tokenizer can read one."""
+    return _HALF_A_CHARACTER.sub("\ufffd", text)
+
+
+def folded(name: str) -> str:
+    """`Text Pair` is `text_pair`."""
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def refuse_repeated_columns(place: str, header: list[str], fields: list[str]) -> None:
+    for field in fields:
+        require(
+            header.count(field) == 1 or list(map(folded, header)).count(folded(field)) <= 1,
+            f"{place}: several columns are named {field!r}. Rename the others.",
+        )
+
+
+def no_such_field(field: str, found: Iterable[str]) -> str:
+    return (
+        f"there is no field {field!r}, only {listed(found)}. "
+        "Name the right one with data.text_field."
+    )
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in list(names)[:30])
+
+
+def _spans(annotations: Any, text: str) -> list[Span]:
+    if annotations is None:
+        return []
+    require(isinstance(annotations, list), "masking.annotations must name a list of spans.")
+    return sorted(_span(annotation, text) for annotation in annotations)
+
+
+def _span(annotation: Any, text: str) -> Span:
+    match annotation:
+        case (
+            [int(start), int(stop)]
+            | [int(start), int(stop), str()]
+            | {"start": int(start), "end": int(stop)}
+        ) if 0 <= start < stop <= len(text):
+            marked = text[start:stop]
+        case _:
+            raise UserError(
+                f"{str(annotation)[:80]} is not a span of the text's {len(text)} characters. Write "
+                '[start, end] or {"start": ..., "end": ...}, from 0 and with the end excluded.'
+            )
+    if isinstance(annotation, dict) and annotation.get("text", marked) != marked:
+        raise UserError(
+            f"characters {start} to {stop} are {marked[:80]!r}, not {annotation['text']!r}. Spans "
+            "count characters, not bytes or tokens, from 0 and with the end excluded."
+        )
+    return stop - len(marked.lstrip()), start + len(marked.rstrip())
+
+
+def _with_plain_line_ends(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
+    """As a text file's are read, so that a document is the same in either."""
+    dropped = [match.start() for match in re.finditer("\r\n", text)]
+    moved = [
+        (start - bisect_left(dropped, start), stop - bisect_left(dropped, stop))
+        for start, stop in spans
+    ]
+    return text.replace("\r\n", "\n").rstrip(), moved
+
+
+def _divided(text: str, spans: list[Span]) -> Iterator[Passage]:
+    start, opening = 0, True
+    spans.reverse()
+    while start < len(text):
+        stop = start + PASSAGE_CHARACTERS
+        stop = start + cut(text[start:stop]) if stop < len(text) else len(text)
+        inside = []
+        while spans and spans[-1][0] < stop:
+            inside.append(spans.pop())
+            stop = max(stop, min(inside[-1][1], start + 2 * PASSAGE_CHARACTERS))
+        if text[start:stop].strip():
+            shifted = tuple((first - start, min(end, stop) - start) for first, end in inside)
+            yield Passage(text[start:stop], opening, shifted)
+            opening = False
+        start = stop

@@ -1,0 +1,204 @@
+"""A corpus: its tokenizer, and its training and validation splits, read from the cache."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pretrain.arrays import Ints, Span
+from pretrain.corpus.statistics import Census, Distinct
+from pretrain.corpus.text import Text
+from pretrain.corpus.tokenizer import trained_tokenizer
+from pretrain.corpus.tokens import Tokens, tokenise
+from pretrain.data.packing import PackedRows
+from pretrain.errors import require
+from pretrain.files import digest
+from pretrain.masking.vocabulary import Vocabulary
+from pretrain.seeding import key, permute
+from pretrain.settings.train import DataSettings, TokenizerSettings
+
+_SUSPICIOUSLY_LONG_DOCUMENT = 100_000
+_NOTABLY_MANY_SKIPPED = 0.1
+
+MOST_HELD_OUT_TOKENS = 100_000
+_FEWEST_DOCUMENTS = 16
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    tokens: Tokens  # the whole text that it is a part of
+    part: object  # which one, for the cache
+    spans: Callable[[], Iterable[Span]]  # its documents
+    counts: Ints  # of each token id
+    row_length: int
+
+    @cached_property
+    def rows(self) -> PackedRows:
+        return PackedRows(self.tokens, self.part, self.spans, self.row_length)
+
+    @cached_property
+    def census(self) -> Census:
+        return Census(self.tokens, self.part, self.spans)
+
+    def unknown_share(self, tokenizer: Any) -> float:
+        unknown = tokenizer.unk_token_id
+        return 0.0 if unknown is None else float(self.counts[unknown] / self.counts.sum())
+
+
+@dataclass(frozen=True)
+class Corpus:
+    tokenizer: Any
+    vocabulary: Vocabulary
+    train: Split
+    validation: Split
+    fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
+
+    @cached_property
+    def overlap(self) -> int:
+        """The number of validation documents that are trained on."""
+        return self.validation.census.shared_with(self.train.census)
+
+    @property
+    def log_prior(self) -> NDArray[np.float64]:
+        """The log of each token's frequency in the training text, with one added to each count."""
+        smoothed = self.train.counts + 1.0
+        log_shares: NDArray[np.float64] = np.log(smoothed / smoothed.sum())
+        return log_shares
+
+
+def prepare_corpus(
+    settings: DataSettings, tokenizer: Any | None, to_train: TokenizerSettings | None = None
+) -> Corpus:
+    """Without a tokenizer, one is trained on the training text."""
+    train_text = Text.find("data.train", settings.train, settings)
+    validation_text = None
+    if settings.validation is not None:
+        validation_text = Text.find("data.validation", settings.validation, settings)
+        _warn_of_shared_files(train_text, validation_text)
+    if tokenizer is None:
+        tokenizer = trained_tokenizer(train_text, to_train or TokenizerSettings())
+    vocabulary = Vocabulary.from_tokenizer(tokenizer)
+
+    tokens = tokenise(train_text, tokenizer)
+    if settings.deduplicate:
+        tokens = Distinct(tokens)
+    if validation_text is None:
+        train, validation = _hold_out(tokens, settings)
+    else:
+        train = whole_split(tokens, settings)
+        validation = whole_split(tokenise(validation_text, tokenizer), settings)
+    if (
+        settings.documents == "blocks"
+        and all(kind == "text" for kinds in train_text.formats for kind in kinds)
+        and tokens.document_count <= len(train_text.files)
+        and len(tokens.ids) > _SUSPICIOUSLY_LONG_DOCUMENT
+    ):
+        logger.warning(
+            "No blank line divides %s, so each file is one document. If each line is one, "
+            "set data.documents=lines.",
+            train_text.name,
+        )
+
+    for split in (train, validation) if validation_text else (train,):
+        check_unknown_share(split, tokenizer, settings, refuse=True)
+        _warn_of_skipped_rows(split.tokens)
+    fingerprints = {
+        "the training text": train_text.content,
+        "the validation text": validation_text.content if validation_text else None,
+        "the tokenizer": digest([tokenizer.get_vocab(), tokens.counts.tolist()]),
+    }
+    return Corpus(tokenizer, vocabulary, train, validation, fingerprints)
+
+
+def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:
+    """With no training text, the validation text gives the frequencies too."""
+    text = Text.find("data.validation", settings.validation, settings)
+    split = whole_split(tokenise(text, tokenizer), settings)
+    check_unknown_share(split, tokenizer, settings, refuse=True)
+    _warn_of_skipped_rows(split.tokens)
+    fingerprints: dict[str, str | None] = {"the validation text": text.content}
+    return Corpus(tokenizer, Vocabulary.from_tokenizer(tokenizer), split, split, fingerprints)
+
+
+def check_unknown_share(split: Split, tokenizer: Any, settings: DataSettings, refuse: bool) -> None:
+    if (share := split.unknown_share(tokenizer)) > settings.max_unknown_share:
+        message = (
+            f"{share:.1%} of the tokens in {split.name} are {tokenizer.unk_token}: the vocabulary "
+            "does not fit this text. Use a tokenizer made for its language, check data.encoding, "
+            "or allow it with data.max_unknown_share=1."
+        )
+        require(not refuse, message)
+        logger.warning("%s", message)
+
+
+def _warn_of_skipped_rows(tokens: Tokens) -> None:
+    if tokens.skipped > _NOTABLY_MANY_SKIPPED * tokens.document_count:
+        logger.warning(
+            "%s rows of %s have no text, and are skipped. Check data.text_field.",
+            f"{tokens.skipped:,}",
+            tokens.text.name,
+        )
+
+
+def _warn_of_shared_files(train: Text, validation: Text) -> None:
+    trained_on = {path.resolve() for path in train.files}
+    for path in validation.files:
+        if path.resolve() in trained_on:
+            logger.warning("%s is in both data.train and data.validation: not held out.", path)
+
+
+def whole_split(tokens: Tokens, settings: DataSettings) -> Split:
+    name, length = tokens.text.name, settings.max_length
+    return Split(name, tokens, tokens.selection, tokens.documents, tokens.counts, length)
+
+
+def _hold_out(tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
+    name, share, length = tokens.text.name, settings.validation_share, settings.max_length
+    spans = held_out_spans(tokens, share)
+    held_out_ids = np.concatenate([tokens.ids.read(*span) for span in spans])
+    require(
+        len(held_out_ids) < tokens.counts.sum(),
+        f"{name} is too short to hold a part out. Add text, or give data.validation.",
+    )
+    counts = np.bincount(held_out_ids, minlength=len(tokens.counts))
+    kept, held_out = ([tokens.selection, part, share] for part in ("kept", "held out"))
+    rest = partial(remaining_spans, tokens, spans)
+    return (
+        Split(name, tokens, kept, rest, tokens.counts - counts, length),
+        Split("a held-out part of it", tokens, held_out, lambda: spans, counts, length),
+    )
+
+
+def held_out_spans(tokens: Tokens, share: float) -> list[Span]:
+    """Whole documents chosen at random, or the ends of those that would outweigh the rest.
+
+    The choice depends on neither the seed nor the row length, so runs are scored on the same text.
+    """
+    budget = min(math.ceil(share * tokens.counts.sum()), MOST_HELD_OUT_TOKENS)
+    count = tokens.document_count
+    # A small budget would otherwise be shredded into ends too short to have any context.
+    longest = max(math.ceil(budget / min(count, _FEWEST_DOCUMENTS)), min(budget, 512))
+    spans = []
+    for index in permute(np.arange(min(count, budget)), count, key("held out")).tolist():
+        start, stop = tokens.document(index)
+        start = max(start, stop - longest)
+        spans.append((start, stop))
+        budget -= stop - start
+        if budget <= 0:
+            break
+    return sorted(spans)
+
+
+def remaining_spans(tokens: Tokens, held_out: list[Span]) -> Iterator[Span]:
+    cuts = {stop: start for start, stop in held_out}
+    for start, stop in tokens.documents():
+        if (end := cuts.get(stop, stop)) > start:
+            yield start, end

@@ -1,0 +1,93 @@
+"""From a run's settings to its corpus and its dataset."""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from pretrain.corpus.splits import Corpus, Split, prepare_corpus
+from pretrain.data.dataset import Feed, MaskedRows
+from pretrain.data.packing import PackedRows
+from pretrain.data.pairs import PairRows
+from pretrain.data.sampler import ROUND, Mixture
+from pretrain.errors import require
+from pretrain.masking.vocabulary import Vocabulary
+from pretrain.model.families import check_fit
+from pretrain.model.new_words import with_new_words
+from pretrain.model.saved import load_config, load_tokenizer
+from pretrain.objectives.catalogue import MLM, OBJECTIVES, Objective
+from pretrain.seeding import key
+from pretrain.settings.train import TrainSettings
+from pretrain.units.coverage import plan_masking
+from pretrain.units.sources import Knowledge, check_files
+
+
+def training_feed(settings: TrainSettings, corpus: Corpus) -> Feed:
+    objective = OBJECTIVES[settings.objective.name]
+    knowledge = Knowledge(settings.masking, corpus.tokenizer, lambda: corpus.train.tokens)
+    feed = feed_of(corpus.train, knowledge, objective, corpus.vocabulary, settings.seed, True)
+    validation = None
+    if objective is not MLM or not settings.masking.mask_share:
+        split = corpus.validation
+        layers = {kind: knowledge.layer(kind, split.tokens).tags for kind in feed.train.layers}
+        rows = _rows(split, knowledge, objective)
+        if isinstance(rows, PairRows):
+            rows.account(objective.name, training=False)
+        validation = MaskedRows(rows, feed.train.masker, key("evaluation"), layers, objective)
+    return Feed(feed.train, feed.coverage, corpus.fingerprints | feed.fingerprints, validation)
+
+
+def feed_of(
+    split: Split,
+    knowledge: Knowledge,
+    objective: Objective,
+    vocabulary: Vocabulary,
+    seed: int,
+    training: bool,
+) -> Feed:
+    """For training, what would be of no use is refused; otherwise it is warned of."""
+    rows, coverage = _rows(split, knowledge, objective), {}
+    if isinstance(rows, PairRows):
+        coverage["Pairs"] = rows.account(objective.name, training)
+    plan = plan_masking(knowledge, vocabulary, split.tokens, training)
+    masked = MaskedRows(rows, plan.masker, seed, plan.layers, objective, _mixture(split, rows))
+    return Feed(masked, plan.coverage | coverage, plan.fingerprints)
+
+
+def _rows(split: Split, knowledge: Knowledge, objective: Objective) -> PackedRows | PairRows:
+    if objective.pairings is None:
+        return split.rows
+    return PairRows(split, knowledge.spelling, objective.pairings)
+
+
+def _mixture(split: Split, rows: PackedRows | PairRows) -> Mixture | None:
+    """A row belongs to the source in which it begins."""
+    text = split.tokens.text
+    if text.settings.weights is None:
+        return None
+    firsts = [
+        bisect_left(range(len(rows)), start, key=rows.first_token)
+        for start in split.tokens.source_starts
+    ]
+    mixture = Mixture(np.diff(firsts, append=len(rows)), text.settings.weights)
+    for source, size, quota in zip(text.sources, mixture.sizes, mixture.quotas, strict=True):
+        require(size, f"{source.name} has too little text to fill a row, so it cannot be weighted.")
+        require(quota, f"data.weights gives {source.name} under one row in {ROUND:,}. Raise it.")
+    return mixture
+
+
+def named_tokenizer(settings: TrainSettings) -> Any | None:
+    name = settings.model.from_pretrained or settings.tokenizer.name
+    if name is None:
+        return None
+    tokenizer = load_tokenizer(name)
+    if settings.model.from_pretrained:
+        check_fit(name, load_config(name), len(tokenizer), settings)
+    if settings.tokenizer.new_words:
+        return with_new_words(tokenizer, settings.tokenizer.new_words)
+    return tokenizer
+
+
+def prepared(settings: TrainSettings) -> Corpus:
+    check_files(settings.masking)  # before a long tokenisation
+    return prepare_corpus(settings.data, named_tokenizer(settings), settings.tokenizer)

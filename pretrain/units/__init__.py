@@ -1,0 +1,1 @@
+"""Word, phrase and entity boundaries and similar words, and where they come from."""

@@ -1,0 +1,24 @@
+"""Word vectors from the input embeddings of a Hugging Face model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pretrain.corpus.tokens import text_encoder
+from pretrain.model.saved import load_encoder, load_tokenizer
+from pretrain.units.similarity import Vectors
+
+
+def word_vectors(name: str, words: Sequence[str]) -> Vectors:
+    """The mean of each word's pieces, less what all words share. Zero for an unknown word."""
+    tokenizer = load_tokenizer(name)
+    table = load_encoder(name).get_input_embeddings().weight.detach().numpy()
+    vectors = np.zeros((len(words), table.shape[1]), dtype=np.float32)
+    known = np.zeros(len(words), dtype=bool)
+    encodings = text_encoder(tokenizer).encode_batch_fast(words, add_special_tokens=False)
+    for index, word in enumerate(encodings):
+        if word.ids and tokenizer.unk_token_id not in word.ids:
+            vectors[index], known[index] = table[word.ids].mean(axis=0), True
+    if known.any():
+        vectors[known] -= vectors[known].mean(axis=0)
+    return vectors

@@ -1,0 +1,106 @@
+"""Text in which every token knows its characters, and the tags of spans in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from pretrain.arrays import Flags, Ints, Span, offsets, ranges
+from pretrain.masking.documents import INSIDE, JOINED, Tags
+from pretrain.seeding import derive, key
+from pretrain.units.characters import Codes, Kinds, codes_of, kind_table
+
+BETWEEN_PASSAGES = "\0"  # so that no word or phrase runs from one into the next
+
+
+@dataclass(frozen=True)
+class Encoded:
+    text: str  # the passages, joined
+    ids: Ints  # [tokens]
+    starts: Ints  # [tokens]: characters of `text`
+    stops: Ints  # [tokens]
+    lengths: Ints  # [passages]: in tokens
+    annotations: Sequence[Span] = ()  # characters of `text`
+
+    @classmethod
+    def from_texts(
+        cls, texts: Sequence[str], encoder: Tokenizer, annotations: Sequence[Sequence[Span]] = ()
+    ) -> Self:
+        encodings = encoder.encode_batch(texts, add_special_tokens=False)
+        lengths = np.fromiter(map(len, encodings), np.int64)
+        shifts = offsets(np.fromiter(map(len, texts), np.int64) + len(BETWEEN_PASSAGES))
+        pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
+        bounds = np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2).T
+        starts, stops = bounds + np.repeat(shifts, lengths)
+        return cls(
+            BETWEEN_PASSAGES.join(texts) + BETWEEN_PASSAGES,
+            np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int64),
+            starts,
+            np.maximum(stops, starts + 1),
+            lengths,
+            [
+                (start + shift, stop + shift)
+                for spans, shift in zip(annotations, shifts.tolist(), strict=False)
+                for start, stop in spans
+            ],
+        )
+
+    @cached_property
+    def codes(self) -> Codes:
+        return codes_of(self.text)
+
+    @cached_property
+    def kinds(self) -> Kinds:
+        return kind_table()[self.codes]
+
+    @cached_property
+    def firsts(self) -> Ints:
+        """The first token of each passage that has one."""
+        return offsets(self.lengths)[self.lengths > 0]
+
+
+def tags_of_tokens(starts: Ints, stops: Ints, count: int) -> Tags:
+    """Spans that overlap become one; spans that only touch stay apart."""
+
+    def covered(firsts: Ints) -> Flags:
+        edges = np.bincount(firsts, minlength=count + 1) - np.bincount(stops, minlength=count + 1)
+        return np.cumsum(edges[:count]) > 0
+
+    starts, stops = starts[starts < stops], stops[starts < stops]
+    tags: Tags = (covered(starts) * INSIDE | covered(starts + 1) * JOINED).astype(np.uint8)
+    return tags
+
+
+def tags_of_characters(encoded: Encoded, spans: object) -> Tags:
+    """A span, given as a start and a stop, takes every token that it touches."""
+    starts, stops = np.array(spans, dtype=np.int64).reshape(-1, 2).T
+    firsts = np.searchsorted(np.maximum.accumulate(encoded.stops), starts, side="right")
+    ends = np.searchsorted(np.maximum.accumulate(encoded.starts), stops)
+    return tags_of_tokens(firsts, ends, len(encoded.ids))
+
+
+def without_overlaps(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """A span beats any that it contains, and other overlaps are settled by a keyed draw."""
+    order = np.lexsort((-stops, starts))
+    starts, stops = starts[order], stops[order]
+    outermost = np.diff(np.maximum.accumulate(stops), prepend=-1) > 0
+    starts, sizes = starts[outermost], (stops - starts)[outermost]
+
+    draws = derive(key("overlap"), starts)
+    used = np.zeros(stops.max(initial=0), dtype=bool)
+    won = np.zeros(len(starts), dtype=bool)
+    open_ = np.arange(len(starts))
+    while len(open_):
+        # A span wins when no rival that is still open has a higher draw.
+        slots, firsts = ranges(starts[open_], sizes[open_]), offsets(sizes[open_])
+        best = np.zeros(len(used), dtype=np.uint64)
+        np.maximum.at(best, slots, np.repeat(draws[open_], sizes[open_]))
+        winners = open_[np.maximum.reduceat(best[slots], firsts) == draws[open_]]
+        won[winners] = True
+        used[ranges(starts[winners], sizes[winners])] = True
+        open_ = open_[~np.logical_or.reduceat(used[slots], firsts)]
+    return starts[won], starts[won] + sizes[won]

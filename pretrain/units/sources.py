@@ -1,0 +1,196 @@
+"""Where a strategy's units and similar words come from: what the user named, or a default."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pretrain.corpus.cache import cached, content_digest, model_identity
+from pretrain.corpus.tokens import Tokens
+from pretrain.masking.documents import Tags
+from pretrain.masking.replacements import Replacements, Thesaurus, Words
+from pretrain.masking.strategy import FILE_SOURCES, Strategy
+from pretrain.units import similarity
+from pretrain.units.collocations import Collocations, mine_collocations, mine_phrases
+from pretrain.units.encoded import Encoded, tags_of_characters
+from pretrain.units.layers import Find, Layer, cached_layer
+from pretrain.units.lexicon import Lexicon
+from pretrain.units.lists import list_file, read_dictionary, read_lexicon, read_synonyms
+from pretrain.units.names import NameFinder
+from pretrain.units.segmentation import Segmenter
+from pretrain.units.spelling import Spelling
+
+PLURALS = {
+    "word": "words",
+    "phrase": "phrases",
+    "entity": "entities",
+    "collocation": "collocations",
+}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Source:
+    origin: str  # for people to read
+    made_from: object  # for the cache
+    load: Callable[[], Find]
+    named: bool = True  # by the user
+
+
+def check_files(strategy: Strategy) -> dict[str, Path]:
+    """The files that the strategy reads, which must exist."""
+    return {
+        source: list_file(f"masking.{source}", name)
+        for source in FILE_SOURCES
+        if (name := getattr(strategy, source)) is not None and strategy.uses(source)
+    }
+
+
+class Knowledge:
+    def __init__(self, strategy: Strategy, tokenizer: Any, corpus: Callable[[], Tokens]) -> None:
+        """`corpus` is called only when something has to be mined from it."""
+        self.strategy, self.spelling, self._corpus = strategy, Spelling(tokenizer), corpus
+        self._files = check_files(strategy)
+        self.digests = {source: content_digest(path) for source, path in self._files.items()}
+
+    @cached_property
+    def segmenter(self) -> Segmenter:
+        path = self._files.get("dictionary")
+        return Segmenter(self.spelling, read_dictionary(path) if path else ())
+
+    def layer(self, kind: str, tokens: Tokens) -> Layer:
+        if kind == "word":
+            made_from = [version("rjieba"), self.digests.get("dictionary")]
+            return cached_layer(tokens, self.spelling, "words", made_from, self._word_finder)
+        annotated = self.strategy.layer_from("annotations") == kind
+        return cached_layer(
+            tokens,
+            self.spelling,
+            PLURALS[kind],
+            [source.made_from for source in self.sources(kind)],
+            lambda: self.finder(kind),
+            self.layer("word", tokens),
+            self.strategy.annotations if annotated else None,
+        )
+
+    def finder(self, kind: str) -> Find:
+        return partial(_united, [source.load() for source in self.sources(kind)])
+
+    def origin(self, kind: str) -> str:
+        return " and ".join(source.origin for source in self.sources(kind))
+
+    def sources(self, kind: str) -> list[Source]:
+        """Those that the user named for this kind of unit, or else its default."""
+        strategy, sources = self.strategy, []
+        if "lexicon" in self._files and strategy.layer_from("lexicon") == kind:
+            path = self._files["lexicon"]
+            sources.append(
+                Source(str(path), self.digests["lexicon"], lambda: Lexicon(read_lexicon(path)))
+            )
+        if (field := strategy.annotations) and strategy.layer_from("annotations") == kind:
+            sources.append(Source(f"the records' field {field}", [field], lambda: _annotated))
+        if (name := strategy.tagger) and strategy.layer_from("tagger") == kind:
+            sources.append(Source(name, model_identity(name), lambda: _tagger(name)))
+        if sources:
+            return sources
+        if kind == "entity":
+            origin = "capitalised runs and the Chinese segmenter's name tags"
+            return [Source(origin, "names", lambda: NameFinder(self.segmenter), named=False)]
+        origin = f"n-grams mined from {self._corpus().text.name}"
+        return [Source(origin, self._words.key, lambda: self._mined(kind), named=False)]
+
+    @property
+    def similarity_origin(self) -> str:
+        named = self.strategy.synonyms or self.strategy.embeddings
+        return named or f"shared contexts in {self._corpus().text.name}"
+
+    def replacements(self) -> Replacements:
+        strategy = self.strategy
+        return Replacements(
+            token_counts=self._corpus().counts if strategy.random_from == "frequency" else None,
+            words=self._frequent_words if strategy.random_from == "words" else None,
+            thesaurus=self.thesaurus() if strategy.similar_share else None,
+        )
+
+    def thesaurus(self) -> Thesaurus:
+        if "synonyms" in self._files:
+            made_from: object = [self.digests["synonyms"], self.spelling.encoder.to_str()]
+        else:
+            name = self.strategy.embeddings
+            made_from = [self._words.key, name and model_identity(name)]
+
+        def build() -> list[NDArray[Any]]:
+            logger.info("Finding similar words from %s", self.similarity_origin)
+            made = self._build_thesaurus()
+            return [made.words.tokens, made.words.sizes, made.counts, made.neighbours]
+
+        tokens, sizes, counts, neighbours = _cached_arrays("thesauri", made_from, build)
+        return Thesaurus(Words(tokens, sizes), counts, neighbours)
+
+    def _build_thesaurus(self) -> Thesaurus:
+        if "synonyms" in self._files:
+            return similarity.from_synonyms(read_synonyms(self._files["synonyms"]), self.spelling)
+        words = self._frequent_words
+        texts = [self.spelling.text(ids) for ids in np.split(words.tokens, words.starts)[1:]]
+        if self.strategy.embeddings:
+            from pretrain.units.embeddings import word_vectors
+
+            vectors = word_vectors(self.strategy.embeddings, texts)
+        else:
+            vectors = similarity.context_vectors(self._words.stretches, words)
+        return similarity.nearest_neighbours(words, vectors, texts)
+
+    def _word_finder(self) -> Find:
+        segmenter = self.segmenter
+        return lambda encoded, _: segmenter(encoded)
+
+    @cached_property
+    def _words(self) -> Layer:
+        return self.layer("word", self._corpus())
+
+    @cached_property
+    def _frequent_words(self) -> Words:
+        def build() -> list[NDArray[Any]]:
+            words = similarity.frequent_words(self._words.stretches, self.spelling.unknown_id)
+            return [words.tokens, words.sizes]
+
+        return Words(*_cached_arrays("frequent-words", self._words.key, build))
+
+    def _mined(self, kind: str) -> Collocations:
+        def build() -> list[NDArray[Any]]:
+            logger.info("Mining %s from %s", PLURALS[kind], self._corpus().text.name)
+            if kind == "phrase":
+                return [mine_phrases(self._words.stretches).hashes]
+            return [mine_collocations(self._words.stretches, self._words.sample()).hashes]
+
+        return Collocations(*_cached_arrays("mined", [self._words.key, kind], build))
+
+
+def _cached_arrays(
+    kind: str, made_from: object, build: Callable[[], list[NDArray[Any]]]
+) -> list[NDArray[Any]]:
+    folder = cached(kind, made_from, lambda folder: np.savez(folder / "arrays.npz", *build()))
+    with np.load(folder / "arrays.npz") as arrays:
+        return list(arrays.values())
+
+
+def _tagger(name: str) -> Find:
+    from pretrain.units.tagger import Tagger  # only now: it imports torch
+
+    return Tagger(name)
+
+
+def _annotated(encoded: Encoded, words: Tags) -> Tags:
+    return tags_of_characters(encoded, encoded.annotations)
+
+
+def _united(finders: list[Find], encoded: Encoded, words: Tags) -> Tags:
+    tags: Tags = np.bitwise_or.reduce([find(encoded, words) for find in finders])
+    return tags

@@ -1,0 +1,97 @@
+"""Entities or phrases from a Hugging Face token-classification model."""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import torch
+
+from pretrain.arrays import Span
+from pretrain.errors import require
+from pretrain.masking.documents import Tags
+from pretrain.model.saved import load_tagger, load_tokenizer
+from pretrain.units.characters import LETTER
+from pretrain.units.encoded import BETWEEN_PASSAGES, Encoded, tags_of_characters
+
+_WINDOW = 256
+_MARGIN = 16  # a token is labelled with at least this much context on either side
+_BATCH = 16
+# B begins, I and M continue, E and L end, and S and U stand alone.
+_LABEL = re.compile(r"(?:([BIMELSU])[-_])?(.*)", re.DOTALL)
+
+Labelled = tuple[int, int, str]  # characters, and their label
+
+
+class Tagger:
+    def __init__(self, name: str) -> None:
+        self._tokenizer, self._model = load_tokenizer(name), load_tagger(name).eval()
+        self._labels = self._model.config.id2label
+        require(
+            "O" in self._labels.values(),
+            f"masking.tagger: {name} does not mark spans: it has no label O for the text outside "
+            "them. Name a model trained for entities or chunks, such as dslim/bert-base-NER.",
+        )
+        # RoBERTa's first two positions are reserved.
+        positions = getattr(self._model.config, "max_position_embeddings", _WINDOW + 2) - 2
+        self._window = min(_WINDOW, self._tokenizer.model_max_length, positions)
+        self._margin = min(_MARGIN, self._window // 8)
+        if torch.cuda.is_available():
+            self._model.cuda()
+
+    def __call__(self, encoded: Encoded, words: Tags) -> Tags:
+        spans: list[Span] = []
+        open_kind, reached = None, -1
+        for start, stop, label in sorted(self._label(encoded.text.split(BETWEEN_PASSAGES))):
+            # Such models are trained on a word's first piece; what they say of the rest is noise.
+            is_piece = start < reached or (
+                start == reached and (encoded.kinds[start - 1 : start + 1] == LETTER).all()
+            )
+            if is_piece:
+                if spans and spans[-1][1] == reached:
+                    spans[-1] = (spans[-1][0], stop)
+            elif label == "O":
+                open_kind = None
+            else:
+                prefix, kind = _LABEL.findall(label)[0]
+                same_passage = BETWEEN_PASSAGES not in encoded.text[reached:start]
+                if kind == open_kind and prefix not in ("B", "S", "U") and same_passage:
+                    start = spans.pop()[0]
+                spans.append((start, stop))
+                open_kind = None if prefix in ("E", "L", "S", "U") else kind
+            reached = stop
+        return tags_of_characters(encoded, spans)
+
+    def _label(self, passages: list[str]) -> Iterator[Labelled]:
+        windows = self._tokenizer(
+            passages,
+            truncation=True,
+            max_length=self._window,
+            stride=2 * self._margin,
+            return_overflowing_tokens=True,
+            return_offsets_mapping=True,
+            split_special_tokens=True,
+        )
+        owners = [-1, *windows["overflow_to_sample_mapping"], -1]
+        shifts = [0, *accumulate(len(passage) + len(BETWEEN_PASSAGES) for passage in passages)]
+        for number, labels in self._predict(windows["input_ids"]):
+            before, owner, after = owners[number : number + 3]
+            slots = [i for i, part in enumerate(windows.sequence_ids(number)) if part is not None]
+            first = self._margin if before == owner else 0
+            for slot in slots[first : len(slots) - (self._margin if after == owner else 0)]:
+                start, stop = windows["offset_mapping"][number][slot]
+                if passages[owner][start:stop].strip():
+                    yield start + shifts[owner], stop + shifts[owner], self._labels[labels[slot]]
+
+    @torch.inference_mode()
+    def _predict(self, windows: list[list[int]]) -> Iterator[tuple[int, Any]]:
+        by_length = sorted(range(len(windows)), key=lambda number: len(windows[number]))
+        for first in range(0, len(windows), _BATCH):
+            numbers = by_length[first : first + _BATCH]
+            batch = self._tokenizer.pad(
+                {"input_ids": [windows[number] for number in numbers]},
+                padding_side="right",
+                return_tensors="pt",
+            )
+            logits = self._model(**batch.to(self._model.device)).logits
+            yield from zip(numbers, logits.argmax(dim=-1).tolist(), strict=True)

@@ -1,1 +1,0 @@
-"""Finding the words, phrases, entities and similar words of a text. Nothing here needs torch."""
