@@ -18,8 +18,8 @@ from contenders import NAMES, Contender, Setup, contender
 
 from pretrain.model.cost import product_rate, training_flops
 from pretrain.reports.terminal import show_table
-from pretrain.training.allocator import keep_freed_memory
-from pretrain.training.devices import compute_dtype
+from pretrain.runtime.allocator import keep_freed_memory
+from pretrain.runtime.distributed import compute_dtype
 
 _MASK_RATE = 0.15
 _resident: list[Contender] = []  # in a contender's process, that contender

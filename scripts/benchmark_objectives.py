@@ -12,13 +12,13 @@ from hydra import compose, initialize_config_dir
 from pretrain.cli.config import checked
 from pretrain.cli.overrides import for_hydra
 from pretrain.data.dataset import StepStream
-from pretrain.model.build import starting_model
 from pretrain.reports.terminal import show_table
+from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.presets import CONFIG_FOLDER
 from pretrain.settings.train import OBJECTIVE_NAMES, TrainSettings
-from pretrain.training.devices import start_accelerator
+from pretrain.training.build import starting_model
 from pretrain.training.inputs import prepared, training_feed
-from pretrain.training.learner import Learner
+from pretrain.training.trainer import Learner
 
 ROUNDS, STEPS = 7, 6
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from ranks import Job
 
 from pretrain.files import file_digest
-from pretrain.training.metrics_file import read_metrics
+from pretrain.metrics import read_metrics
 
 SETTINGS = [
     "masking=whole_word",

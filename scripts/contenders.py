@@ -27,13 +27,13 @@ from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.masking.masker import DocumentMasker
-from pretrain.model.build import new_model
-from pretrain.model.masked_lm import MaskedLM
+from pretrain.objectives.model import MaskedLM
+from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.presets import CONFIG_FOLDER, load_strategy
 from pretrain.settings.train import DataSettings, LoopSettings, ModelSettings, TokenizerSettings
-from pretrain.training.devices import start_accelerator
-from pretrain.training.learner import Learner
+from pretrain.training.build import new_model
 from pretrain.training.optimiser import make_optimiser
+from pretrain.training.trainer import Learner
 
 NAMES = {
     "stock": "(a) stock BertForMaskedLM",

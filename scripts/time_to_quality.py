@@ -22,11 +22,11 @@ from pretrain.arrays import IGNORED
 from pretrain.corpus.splits import Corpus
 from pretrain.data.collate import as_batch
 from pretrain.data.dataset import MaskedRows
+from pretrain.evaluation.validation import EVALUATION_MASKING
 from pretrain.files import digest, read_json, write_json
 from pretrain.masking.masker import DocumentMasker
 from pretrain.model.attention import attention_bias
 from pretrain.reports.terminal import show_table
-from pretrain.training.evaluation import EVALUATION_MASKING
 
 RATES = {
     "ours": (1e-3, 2e-3, 4e-3),

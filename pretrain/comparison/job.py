@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 
+from pretrain.comparison.page import History, comparison_page
 from pretrain.comparison.plan import Plan, plan_comparison
 from pretrain.comparison.pool import default_jobs, run_trials
+from pretrain.comparison.report import Comparison, show_comparison
 from pretrain.corpus.readers.records import listed
 from pretrain.errors import require
 from pretrain.files import write_json, write_text
-from pretrain.reports.comparison import Comparison, show_comparison
-from pretrain.reports.comparison_page import History, comparison_page
+from pretrain.metrics import read_metrics
 from pretrain.reports.terminal import messages, show_facts
+from pretrain.runtime.folders import ResultFolder
+from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.commands import CompareSettings
 from pretrain.settings.train import TrainSettings
-from pretrain.training.metrics_file import read_metrics
-from pretrain.training.result_folder import ResultFolder
-from pretrain.training.tracking import WandbRun
 from pretrain.units.spelling import Spelling
 
 

@@ -13,15 +13,15 @@ from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.errors import UserError, require
 from pretrain.files import digest
-from pretrain.model.families import check_length, check_objective
-from pretrain.model.saved import load_config
-from pretrain.objectives.catalogue import MLM
-from pretrain.reports.survey import Survey, survey
+from pretrain.finetune.kinds.base import Task, in_folder
+from pretrain.model.architectures import check_length, check_objective
+from pretrain.model.hf_io import load_config
+from pretrain.objectives.base import MLM
+from pretrain.reports.masking import Survey, survey
+from pretrain.runtime.folders import portable_settings
 from pretrain.settings.commands import CompareSettings, TaskSettings
 from pretrain.settings.train import RunSettings, TrainSettings
-from pretrain.tasks.task import Task, in_folder
 from pretrain.training.inputs import feed_of, prepared, training_feed
-from pretrain.training.run_folder import portable_settings
 from pretrain.units.sources import Knowledge
 
 _SAMPLED_SLOTS = 256_000

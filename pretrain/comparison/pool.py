@@ -17,10 +17,10 @@ import torch
 
 from pretrain.comparison.trial import Result, Trial
 from pretrain.errors import Stopped, UserError, explain_fault
+from pretrain.metrics import read_metrics
 from pretrain.reports.terminal import show_log_messages, tell
-from pretrain.training.devices import has_gpu
-from pretrain.training.metrics_file import read_metrics
-from pretrain.training.stopping import StopRequest
+from pretrain.runtime.distributed import has_gpu
+from pretrain.runtime.signals import StopRequest
 
 LOG = "log.txt"
 _MOST_JOBS_ON_A_CPU = 4  # by default, since each holds a model and its optimiser

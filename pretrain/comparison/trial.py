@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pretrain.corpus.splits import Corpus, prepare_corpus
+from pretrain.evaluation.job import Assessment
 from pretrain.files import atomic_folder, digest, read_json
-from pretrain.model.build import starting_model
-from pretrain.model.saved import fills_blanks, save_model
+from pretrain.finetune.job import Finetuning
+from pretrain.model.hf_io import fills_blanks, save_model
+from pretrain.runtime.distributed import start_accelerator
+from pretrain.runtime.folders import RunFolder
 from pretrain.settings.commands import (
     EvaluateSettings,
     FinetuneSettings,
@@ -21,12 +24,9 @@ from pretrain.settings.commands import (
     TuningSettings,
 )
 from pretrain.settings.train import DataSettings, RunSettings, TrainSettings, WandbSettings
-from pretrain.training.assessment import Assessment
-from pretrain.training.devices import start_accelerator
-from pretrain.training.finetuning import Finetuning
+from pretrain.training.build import starting_model
 from pretrain.training.inputs import prepared, training_feed
 from pretrain.training.job import train
-from pretrain.training.run_folder import RunFolder
 
 Result = dict[str, Any]  # one object of results.json
 _OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")

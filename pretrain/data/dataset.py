@@ -16,7 +16,7 @@ from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.sampler import Mixture, shuffled_rows
 from pretrain.masking.masker import DocumentMasker
-from pretrain.objectives.catalogue import MLM, Objective
+from pretrain.objectives.base import MLM, Objective
 from pretrain.objectives.rows import Counts, Examples, Rows, without_labels
 from pretrain.seeding import derive, key
 

@@ -13,8 +13,8 @@ from pretrain.corpus.tables import Column
 from pretrain.data.packing import examples_of
 from pretrain.data.sentences import SentenceIndex
 from pretrain.errors import require
-from pretrain.objectives.pairs import PAIR_STRUCTURE_TOKENS, Pairing
 from pretrain.objectives.rows import Examples
+from pretrain.objectives.sentence_pairs import PAIR_STRUCTURE_TOKENS, Pairing
 from pretrain.seeding import Keys, derive, key, uniform
 from pretrain.units.layers import cached_layer
 from pretrain.units.segmentation import find_sentences

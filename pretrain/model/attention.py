@@ -1,12 +1,13 @@
-"""The kernels that carry out the rule of who sees whom."""
+"""The attention mask, and the kernels of attention and dropout."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from pretrain.data.collate import Batch
-from pretrain.model.dropout import dropout
 from pretrain.objectives.rows import hidden
+
+_LEVELS = 1 << 16
 
 
 def attention_bias(batch: Batch, dtype: torch.dtype, slots: Tensor | None = None) -> Tensor | None:
@@ -45,3 +46,15 @@ def attend_by_document(query: Tensor, key: Tensor, value: Tensor, starts: Tensor
     flat = (tensor.flatten(0, 1) for tensor in (query, key, value))
     mixed: Tensor = varlen_attn(*flat, starts, starts, longest, longest)  # type: ignore[assignment, arg-type, call-arg]
     return mixed.view(query.shape)
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    """On a CPU the rate is rounded down to a multiple of 1/65,536."""
+    if not rate:
+        return values
+    if values.device.type != "cpu" or torch.compiler.is_compiling():
+        return torch.nn.functional.dropout(values, rate)
+    dropped, count = int(rate * _LEVELS), values.numel()
+    bits = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(2**63), None)
+    kept = bits.view(torch.int16)[:count].view(values.shape) >= dropped - _LEVELS // 2
+    return values * kept.view(torch.uint8).to(values.dtype).mul_(_LEVELS / (_LEVELS - dropped))

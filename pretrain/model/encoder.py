@@ -14,9 +14,8 @@ from torch.utils.checkpoint import checkpoint
 
 from pretrain.data.collate import Batch
 from pretrain.errors import require
-from pretrain.model.attention import attend, attend_by_document, attention_bias
-from pretrain.model.dropout import dropout
-from pretrain.model.families import FAMILIES
+from pretrain.model.architectures import FAMILIES
+from pretrain.model.attention import attend, attend_by_document, attention_bias, dropout
 from pretrain.model.parts import Layer, embed, layers_of
 
 

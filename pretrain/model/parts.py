@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, gelu
 
 from pretrain.data.collate import Batch
-from pretrain.model.families import first_position
+from pretrain.model.architectures import first_position
 
 Step = Callable[[Tensor], Tensor]
 

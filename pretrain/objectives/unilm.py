@@ -6,8 +6,8 @@ import numpy as np
 
 from pretrain.arrays import IGNORED, Ints
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.pairs import Pairing, with_pair_labels
 from pretrain.objectives.rows import PADDING_DOCUMENT, Examples, Rows
+from pretrain.objectives.sentence_pairs import Pairing, with_pair_labels
 from pretrain.seeding import Keys, uniform
 
 SEGMENTS = 6

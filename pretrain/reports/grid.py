@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from pretrain.arrays import offsets
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import JOINED
-from pretrain.reports.survey import TREATMENT_NAMES, Survey
+from pretrain.reports.masking import TREATMENT_NAMES, Survey
 from pretrain.reports.terminal import printable
 from pretrain.units.spelling import Spelling
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from pretrain.model.families import FAMILIES, longest_row
+from pretrain.model.architectures import FAMILIES, longest_row
 from pretrain.reports.summary import NEVER_FILLED_BLANKS
 from pretrain.settings.train import TrainSettings
 

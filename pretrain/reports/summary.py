@@ -7,9 +7,9 @@ from typing import Any
 
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import Feed
-from pretrain.model.families import FAMILIES
-from pretrain.reports.blanks import FilledBlank
+from pretrain.model.architectures import FAMILIES
 from pretrain.reports.corpus import show_corpus
+from pretrain.reports.predictions import FilledBlank
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.settings.train import TrainSettings
 

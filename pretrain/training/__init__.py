@@ -1,1 +1,1 @@
-"""The training loop, and what surrounds it: devices, evaluation, checkpoints and tracking."""
+"""The trainer, and the pretraining job around it."""

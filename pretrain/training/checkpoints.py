@@ -13,10 +13,10 @@ from safetensors.torch import load_file, save_file
 
 from pretrain.errors import require
 from pretrain.files import atomic_folder, digest, file_digest, read_json, remove_folder, write_json
-from pretrain.model.heads import load_heads
-from pretrain.model.saved import load_model, save_model
-from pretrain.training.learner import Learner
-from pretrain.training.tally import Progress, Tally
+from pretrain.metrics import Progress, Tally
+from pretrain.model.hf_io import load_model, save_model
+from pretrain.objectives.heads import load_heads
+from pretrain.training.trainer import Learner
 
 CHECKPOINT_FORMAT = 1
 _STATE, _MOMENTS = "progress.json", "optimiser.safetensors"

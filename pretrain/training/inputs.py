@@ -12,12 +12,12 @@ from pretrain.data.pairs import PairRows
 from pretrain.data.sampler import ROUND, Mixture
 from pretrain.errors import require
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.model.families import check_fit
-from pretrain.model.new_words import with_new_words
-from pretrain.model.saved import load_config, load_tokenizer
-from pretrain.objectives.catalogue import MLM, OBJECTIVES, Objective
+from pretrain.model.architectures import check_fit
+from pretrain.model.hf_io import load_config, load_tokenizer
+from pretrain.objectives.base import MLM, OBJECTIVES, Objective
 from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings
+from pretrain.training.new_words import with_new_words
 from pretrain.units.coverage import plan_masking
 from pretrain.units.sources import Knowledge, check_files
 

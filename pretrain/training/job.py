@@ -8,20 +8,20 @@ import numpy as np
 
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import Feed, StepStream
+from pretrain.evaluation.validation import Evaluator, Score
 from pretrain.files import read_json
-from pretrain.model.build import starting_model
+from pretrain.metrics import Progress
+from pretrain.reports.masking import survey
 from pretrain.reports.summary import show_plan, show_summary
-from pretrain.reports.survey import survey
+from pretrain.runtime.distributed import from_main_process, start_accelerator
+from pretrain.runtime.folders import RunFolder
+from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import TrainSettings
+from pretrain.training.build import starting_model
 from pretrain.training.checkpoints import load_checkpoint
-from pretrain.training.devices import from_main_process, start_accelerator
-from pretrain.training.evaluation import Evaluator, Score
-from pretrain.training.learner import Learner
+from pretrain.training.logger import Recorder
 from pretrain.training.loop import run_steps
-from pretrain.training.recorder import Recorder
-from pretrain.training.run_folder import RunFolder
-from pretrain.training.stopping import StopRequest
-from pretrain.training.tally import Progress
+from pretrain.training.trainer import Learner
 
 logger = logging.getLogger(__name__)
 

@@ -3,15 +3,14 @@
 from contextlib import closing
 
 from pretrain.data.dataset import StepStream
+from pretrain.evaluation.validation import Evaluator, Score
+from pretrain.metrics import Metrics, Progress, Tally
+from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import LoopSettings
-from pretrain.training.evaluation import Evaluator, Score
-from pretrain.training.learner import Learner
-from pretrain.training.meter import Meter
-from pretrain.training.metrics_file import Metrics
+from pretrain.training.logger import Recorder
+from pretrain.training.metrics import Meter
 from pretrain.training.optimiser import learning_rate
-from pretrain.training.recorder import Recorder
-from pretrain.training.stopping import StopRequest
-from pretrain.training.tally import Progress, Tally
+from pretrain.training.trainer import Learner
 
 
 def run_steps(

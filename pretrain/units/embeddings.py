@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pretrain.corpus.tokens import text_encoder
-from pretrain.model.saved import load_encoder, load_tokenizer
+from pretrain.model.hf_io import load_encoder, load_tokenizer
 from pretrain.units.similarity import Vectors
 
 

@@ -10,7 +10,7 @@ import torch
 from pretrain.arrays import Span
 from pretrain.errors import require
 from pretrain.masking.documents import Tags
-from pretrain.model.saved import load_tagger, load_tokenizer
+from pretrain.model.hf_io import load_tagger, load_tokenizer
 from pretrain.units.characters import LETTER
 from pretrain.units.encoded import BETWEEN_PASSAGES, Encoded, tags_of_characters
 

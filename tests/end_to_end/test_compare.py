@@ -5,8 +5,8 @@ import signal
 import pytest
 from ranks import Job
 
+from tests.finetune.support import task_folder
 from tests.support import summary, weights
-from tests.tasks.support import task_folder
 from tests.training.test_tracking import read_records
 
 

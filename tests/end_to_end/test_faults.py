@@ -14,7 +14,7 @@ import torch
 from ranks import Job
 
 from pretrain.cli.commands import train
-from pretrain.training.learner import Learner
+from pretrain.training.trainer import Learner
 from tests.support import metrics, on_ranks, results, story, weights
 
 ENDLESS = ["train.steps=100000", "train.save_every=5", "run.dir=run"]

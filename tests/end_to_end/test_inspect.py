@@ -94,7 +94,7 @@ def test_a_synonym_file_gives_the_replacements(rows, tokenizer, tmp_path, corpus
 
 
 def test_jsonl_rows_are_those_that_the_trainer_gets(pretrain, rows, small, monkeypatch):
-    from pretrain.training.learner import Learner
+    from pretrain.training.trainer import Learner
 
     asked, seen, step = [*small, "masking=ernie_stages", "masking.final_rate=0.4"], [], Learner.step
     monkeypatch.setattr(

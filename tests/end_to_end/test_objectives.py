@@ -9,7 +9,7 @@ from pytest import approx
 from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
-from pretrain.objectives.catalogue import OBJECTIVES
+from pretrain.objectives.base import OBJECTIVES
 from pretrain.settings.train import OBJECTIVE_NAMES
 from tests.support import on_ranks, results, series, summary, weights
 

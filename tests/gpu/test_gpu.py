@@ -8,11 +8,11 @@ from accelerate.utils import send_to_device
 from pretrain.data.collate import as_batch
 from pretrain.data.dataset import Share
 from pretrain.model.encoder import Kernels
-from pretrain.model.masked_lm import MaskedLM
+from pretrain.objectives.model import MaskedLM
 from pretrain.objectives.rows import Counts
+from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.train import LoopSettings
-from pretrain.training.devices import start_accelerator
-from pretrain.training.learner import Learner
+from pretrain.training.trainer import Learner
 from tests.model.support import rows_of, stock_model, unpacked
 from tests.support import run_pretrain, summary
 

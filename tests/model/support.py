@@ -7,9 +7,9 @@ from pretrain.masking.documents import Documents
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.model.build import new_model
 from pretrain.objectives.mlm import mlm_rows
 from pretrain.settings.train import ModelSettings
+from pretrain.training.build import new_model
 from tests.support import word_tokenizer
 
 TOKENIZER = word_tokenizer(f"w{index}" for index in range(195))

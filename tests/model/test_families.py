@@ -9,8 +9,8 @@ from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer, pipeli
 from pretrain.data.collate import as_batch
 from pretrain.data.dataset import MaskedRows
 from pretrain.masking.masker import DocumentMasker
-from pretrain.model.families import FAMILIES
-from pretrain.model.masked_lm import MaskedLM
+from pretrain.model.architectures import FAMILIES
+from pretrain.objectives.model import MaskedLM
 from tests.data.support import corpus_of
 from tests.model.support import unpacked
 from tests.support import family_tokenizer, preset, series, story, summary

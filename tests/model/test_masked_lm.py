@@ -6,10 +6,10 @@ import torch
 from torch.testing import assert_close
 
 from pretrain.data.collate import as_batch
-from pretrain.model import vocabulary_loss
-from pretrain.model.dropout import dropout
+from pretrain.model import fused_loss
+from pretrain.model.attention import dropout
 from pretrain.model.encoder import Kernels
-from pretrain.model.masked_lm import MaskedLM
+from pretrain.objectives.model import MaskedLM
 from tests.model.support import batch_of, rows_of, stock_model, unpacked, without_targets
 
 PACKED = [[3, 9, 12], [30], [1, 4]]
@@ -27,8 +27,8 @@ def test_loss_and_gradients_are_those_of_stock_bert(
     monkeypatch, in_pieces, layers, initialisation, lengths
 ):
     if in_pieces:
-        monkeypatch.setitem(vocabulary_loss._CHUNK_LOGITS, "cpu", 1000)
-        monkeypatch.setattr(vocabulary_loss, "_CPU_SLICE", 64)
+        monkeypatch.setitem(fused_loss._CHUNK_LOGITS, "cpu", 1000)
+        monkeypatch.setattr(fused_loss, "_CPU_SLICE", 64)
     ours = stock_model(initialisation=initialisation, layers=layers).double()
     theirs = copy.deepcopy(ours)
     rows = rows_of(lengths)
@@ -49,7 +49,7 @@ def test_loss_and_gradients_are_those_of_stock_bert(
 
 def test_right_guesses_are_counted_and_a_hopeless_target_has_its_exact_loss():
     states = torch.tensor([[1.0, 0], [0, 1], [0, 500]])
-    sums = vocabulary_loss.vocabulary_loss(states, torch.eye(2), None, torch.tensor([0, 1, 0]))
+    sums = fused_loss.vocabulary_loss(states, torch.eye(2), None, torch.tensor([0, 1, 0]))
     assert sums.tolist() == pytest.approx([2 * math.log(1 + 1 / math.e) + 500, 2])
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from pretrain.objectives.catalogue import OBJECTIVES
+from pretrain.objectives.base import OBJECTIVES
 from pretrain.training.inputs import feed_of
 from pretrain.units.sources import Knowledge
 from tests.data.support import corpus_of

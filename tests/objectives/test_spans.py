@@ -8,7 +8,7 @@ from pytest import approx
 from pretrain.data.collate import as_batch
 from pretrain.masking.documents import JOINED
 from pretrain.masking.stretches import sweep
-from pretrain.model.heads import new_heads
+from pretrain.objectives.heads import new_heads
 from tests.masking.support import documents_of, mask_many, run_lengths, shares, treatments
 from tests.model.support import stock_model
 from tests.objectives.support import rows_for

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from pretrain.training.evaluation import Evaluator
+from pretrain.evaluation.validation import Evaluator
 from tests.data.support import corpus_of
 from tests.model.support import TOKENIZER
 from tests.support import series, summary
-from tests.training.test_learner import SETTINGS, learner
+from tests.training.test_trainer import SETTINGS, learner
 
 
 def test_the_score_ignores_the_training_masking_the_seed_and_the_batch_size(

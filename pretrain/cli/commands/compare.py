@@ -5,8 +5,8 @@ import os
 from pretrain.cli.variants import compared_experiments
 from pretrain.comparison.job import compare
 from pretrain.errors import require
+from pretrain.runtime.signals import has_launcher
 from pretrain.settings.commands import CompareSettings
-from pretrain.training.stopping import has_launcher
 
 
 def run(settings: CompareSettings) -> None:

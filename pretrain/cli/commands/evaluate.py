@@ -4,13 +4,13 @@ from contextlib import ExitStack
 
 from pretrain.cli.config import typed_keys
 from pretrain.errors import UserError
+from pretrain.evaluation.job import Assessment
+from pretrain.evaluation.scored_text import corpus_to_score
 from pretrain.reports.scores import show_suite
+from pretrain.runtime.distributed import leaving_on_exit, start_accelerator
+from pretrain.runtime.rendezvous import ranks_meeting
+from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.commands import EvaluateSettings
-from pretrain.training.assessment import Assessment
-from pretrain.training.devices import leaving_on_exit, start_accelerator
-from pretrain.training.meeting import ranks_meeting
-from pretrain.training.scored_text import corpus_to_score
-from pretrain.training.tracking import WandbRun
 
 
 def run(settings: EvaluateSettings) -> None:

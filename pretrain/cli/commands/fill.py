@@ -1,8 +1,8 @@
 """`fill`: a model's best guesses for each `[MASK]` in a text."""
 
 from pretrain.errors import UserError
-from pretrain.model.filling import fill_blanks
-from pretrain.model.saved import load_model, load_tokenizer
+from pretrain.evaluation.fill import fill_blanks
+from pretrain.model.hf_io import load_model, load_tokenizer
 from pretrain.reports.terminal import plain, results, show_table
 from pretrain.settings.commands import FillSettings
 

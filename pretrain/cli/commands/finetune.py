@@ -1,10 +1,10 @@
 """`finetune`: train a classifier on a model's encoder, score it and save it."""
 
+from pretrain.finetune.job import Finetuning
 from pretrain.reports.scores import show_task_scores
+from pretrain.runtime.distributed import leaving_on_exit, start_accelerator
+from pretrain.runtime.rendezvous import ranks_meeting
 from pretrain.settings.commands import FinetuneSettings
-from pretrain.training.devices import leaving_on_exit, start_accelerator
-from pretrain.training.finetuning import Finetuning
-from pretrain.training.meeting import ranks_meeting
 
 
 def run(settings: FinetuneSettings) -> None:

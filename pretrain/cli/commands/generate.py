@@ -1,8 +1,8 @@
 """`generate`: continue a text with a `unilm` model."""
 
 from pretrain.errors import UserError
-from pretrain.model.generation import continuation
-from pretrain.model.saved import load_model, load_tokenizer
+from pretrain.evaluation.generate import continuation
+from pretrain.model.hf_io import load_model, load_tokenizer
 from pretrain.reports.terminal import plain, results
 from pretrain.settings.commands import GenerateSettings
 from pretrain.units.spelling import Spelling

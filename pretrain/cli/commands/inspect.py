@@ -17,11 +17,11 @@ from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.data.dataset import MaskedRows, progress_at
 from pretrain.files import write_text
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.catalogue import MLM, OBJECTIVES
-from pretrain.reports.masks_page import masks_page
-from pretrain.reports.masks_terminal import show_surveys
-from pretrain.reports.sight import pictures, show_picture
-from pretrain.reports.survey import Survey, survey
+from pretrain.objectives.base import MLM, OBJECTIVES
+from pretrain.reports.attention_mask import pictures, show_picture
+from pretrain.reports.html import masks_page
+from pretrain.reports.masking import Survey, survey
+from pretrain.reports.masking_terminal import show_surveys
 from pretrain.reports.terminal import escaped_json, tell
 from pretrain.settings.commands import InspectSettings
 from pretrain.training.inputs import feed_of, named_tokenizer, prepared

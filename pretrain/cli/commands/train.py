@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from pretrain.cli.config import masking_name
+from pretrain.runtime.distributed import leaving_on_exit
+from pretrain.runtime.folders import RunFolder, portable_settings
+from pretrain.runtime.rendezvous import ranks_meeting
 from pretrain.settings.train import TrainSettings
-from pretrain.training.devices import leaving_on_exit
 from pretrain.training.inputs import prepared, training_feed
 from pretrain.training.job import train
-from pretrain.training.meeting import ranks_meeting
-from pretrain.training.run_folder import RunFolder, portable_settings
 
 # These leave the result alone, but ranks that differed in them would wait for each other for ever.
 _IN_STEP = ("log_every", "eval_every", "eval_rows", "save_every", "stop_after")

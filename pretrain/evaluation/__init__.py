@@ -1,0 +1,1 @@
+"""Scoring a masked language model, and trying it on a text."""

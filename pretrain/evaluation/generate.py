@@ -1,0 +1,57 @@
+"""Continuing a text with a UniLM model: append a blank, fill it, and go on."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from pretrain.arrays import Ints
+from pretrain.corpus.tokens import text_encoder
+from pretrain.data.collate import as_batch
+from pretrain.errors import require
+from pretrain.masking.vocabulary import Vocabulary
+from pretrain.objectives.model import MaskedLM
+from pretrain.objectives.rows import blank
+from pretrain.objectives.unilm import Mode, in_modes
+from pretrain.seeding import key
+from pretrain.settings.commands import GenerateSettings
+
+
+@torch.no_grad()
+def continuation(stock: Any, tokenizer: Any, text: str, settings: GenerateSettings) -> Ints:
+    """Until the closing [SEP], `max_tokens`, or the end of the rows that the model learnt on."""
+    training = getattr(stock.config, "pretraining", {})
+    require(
+        training.get("objective") == "unilm",
+        f"{settings.model.from_pretrained} was not trained with objective=unilm, so it cannot "
+        "write text. Train with +experiment=unilm, or use fill.",
+    )
+    vocabulary, mode = Vocabulary.from_tokenizer(tokenizer), Mode[settings.mode.upper()]
+    given = text_encoder(tokenizer).encode(text, add_special_tokens=False).ids
+    require(given, "text is empty. Give the words to continue.")
+    stops = [vocabulary.sep_id] if mode == Mode.SEQ2SEQ else []
+    source, limit = [vocabulary.cls_id, *given, *stops], training["row_length"]
+    require(
+        len(source) < limit,
+        f"The text has {len(source)} tokens and the model reads at most {limit}. Shorten it.",
+    )
+    allowed = torch.tensor([*vocabulary.ordinary_ids, *stops])
+    model = MaskedLM(stock).eval()
+    generator = torch.Generator().manual_seed(key(settings.seed, "generate"))
+    written: list[int] = []
+    while len(written) < min(settings.max_tokens, limit - len(source)):
+        rows = {"input_ids": np.array([[*source, *written, vocabulary.mask_id]])}
+        rows["position_ids"] = np.arange(rows["input_ids"].size)[None]
+        rows["token_type_ids"] = (rows["position_ids"] >= len(source)) * len(stops)
+        rows["document_ids"], rows["labels"] = 0 * rows["input_ids"], blank(rows, "labels")
+        rows["labels"][0, -1] = 0  # marks the slot to read
+        logits = model.target_logits(as_batch(in_modes(rows, np.array([mode]))))[0, allowed]
+        if settings.temperature:
+            chances = ((logits.double() - logits.max()) / settings.temperature).softmax(dim=0)
+            token = int(allowed[torch.multinomial(chances, 1, generator=generator)])
+        else:
+            token = int(allowed[logits.argmax()])
+        if token in stops:
+            break
+        written.append(token)
+    return np.array(written, dtype=np.int64)

@@ -1,0 +1,127 @@
+"""Models and tokenizers in Hugging Face's format, in a folder or on the Hub."""
+
+import copy
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+    AutoModelForPreTraining,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+)
+
+from pretrain.errors import UserError, require
+from pretrain.model.architectures import longest_row
+from pretrain.objectives.heads import save_heads
+from pretrain.objectives.model import MaskedLM
+
+logger = logging.getLogger(__name__)
+
+
+def load_tokenizer(name: str) -> Any:
+    tokenizer = _load(AutoTokenizer, "a tokenizer", name)
+    require(
+        hasattr(tokenizer, "backend_tokenizer"),
+        f"The tokenizer {name} has no fast version (tokenizer.json). Choose one that has.",
+    )
+    return tokenizer
+
+
+def load_config(name: str) -> Any:
+    return _load(AutoConfig, "a model", name)
+
+
+def load_model(name: str, to_train: bool = False, **config: Any) -> Any:
+    model, new_head = _load_encoder_of(
+        AutoModelForMaskedLM, "a masked language model", name, config
+    )
+    if new_head:
+        lack = f"{name} has no trained head for filling blanks"
+        require(to_train, f"{lack}, so its answers would be random. Give a masked language model.")
+        logger.warning("%s, so a new one is made.", lack)
+    return model
+
+
+def fills_blanks(name: str) -> bool:
+    """Whether it has a head for `[MASK]`, and was taught to use it."""
+    model, new_head = _load_encoder_of(AutoModelForMaskedLM, "a masked language model", name, {})
+    return not new_head and getattr(model.config, "pretraining", {}).get("fills_blanks", True)
+
+
+def load_classifier(name: str, of_tokens: bool, config: Any) -> Any:
+    """A head that the model has already is kept, if it is of the right size."""
+    loader = AutoModelForTokenClassification if of_tokens else AutoModelForSequenceClassification
+    options = {"config": config, "ignore_mismatched_sizes": True}
+    return _load_encoder_of(loader, "an encoder", name, options)[0]
+
+
+def _load_encoder_of(loader: Any, what: str, name: str, options: Any) -> tuple[Any, bool]:
+    """The model, and whether any of its head is new."""
+    model, report = _load(
+        loader, what, name, dtype=torch.float32, output_loading_info=True, **options
+    )
+    missing = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
+    for weight in missing:
+        require(
+            "pooler" in weight or not weight.startswith(model.base_model_prefix),
+            f"{name} lacks some of its encoder's weights, such as {weight}.",
+        )
+    return model, bool(missing)
+
+
+def load_with_pair_head(name: str) -> Any:
+    return _load(
+        AutoModelForPreTraining, "a model", name, dtype=torch.float32, output_loading_info=True
+    )
+
+
+def load_encoder(name: str) -> Any:
+    return _load(AutoModel, "a model", name, dtype=torch.float32)
+
+
+def load_tagger(name: str) -> Any:
+    return _load(AutoModelForTokenClassification, "a tagger", name, dtype=torch.float32)
+
+
+def save_model(folder: Path, model: MaskedLM, tokenizer: Any) -> None:
+    model.stock.save_pretrained(folder)
+    save_heads(folder, model.heads)
+    save_tokenizer(folder, tokenizer, longest_row(model.stock.config))
+
+
+def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:
+    # So that `truncation=True` cuts text to what the model can read.
+    limited = copy.copy(tokenizer)
+    limited.model_max_length = longest
+    limited.save_pretrained(folder)
+
+
+def model_folder(name: str) -> Path:
+    """A run folder stands for its model."""
+    path = Path(name).expanduser()
+    is_run = (path / "model").is_dir() and not (path / "config.json").exists()
+    return path / "model" if is_run else path
+
+
+def _load(loader: Any, what: str, name: str, **options: Any) -> Any:
+    path = model_folder(name)
+    require(not path.is_file(), f"{name} is a file. To load {what}, name the folder it is in.")
+    require(
+        path.is_dir() or (name.count("/") <= 1 and not name.startswith((".", "/", "~"))),
+        f"Cannot load {what} from {name}: there is no such folder.",
+    )
+    try:
+        source = str(path) if path.is_dir() else name
+        return loader.from_pretrained(source, trust_remote_code=False, **options)
+    except Exception as error:  # each file format fails with an exception class of its own
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"Cannot load {what} from {name}: {reason}\n"
+            "Give a folder written by save_pretrained, or a Hub id (which needs a network)."
+        ) from error

@@ -1,0 +1,37 @@
+"""HTML pages that need no other file and run no script."""
+
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pretrain.reports.attention_mask import Picture
+from pretrain.reports.grid import MARKS, examples, wrapped
+from pretrain.reports.masking import Survey
+from pretrain.reports.terminal import printable
+from pretrain.units.spelling import Spelling
+
+LINE_CELLS = 104
+
+
+def masks_page(
+    surveys: list[Survey], spelling: Spelling, subject: str, pictures: Sequence[Picture] = ()
+) -> str:
+    return render(
+        "masks.html",
+        subject=subject,
+        surveys=surveys,
+        marks=MARKS,
+        pictures=pictures,
+        examples=[list(wrapped(columns, LINE_CELLS)) for columns in examples(surveys, spelling)],
+    )
+
+
+def render(template: str, **values: object) -> str:
+    environment = Environment(
+        loader=PackageLoader("pretrain.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return printable(environment.get_template(template).render(**values))

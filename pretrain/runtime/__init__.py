@@ -1,0 +1,1 @@
+"""What surrounds any job: processes, signals, its folder and W&B."""

@@ -1,0 +1,190 @@
+"""A job's folder: who may write to it, and whether it holds this job or another."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from pretrain.errors import UserError, require
+from pretrain.files import read_json, remove_leftovers, write_json, write_text
+from pretrain.masking.strategy import FILE_SOURCES
+from pretrain.settings.train import TrainSettings, result_settings
+from pretrain.training.checkpoints import list_checkpoints, newest_sound_checkpoint
+
+RUN_FORMAT = 1
+# These are compared by content instead, so that files can move between a stop and a resume.
+_LOCATIONS: tuple[str, ...] = ("data.train", "data.validation", "tokenizer.name")
+_LOCATIONS += ("tokenizer.new_words", *(f"masking.{source}" for source in FILE_SOURCES))
+
+JOB_FORMAT = 1
+_OUTPUTS = ("summary.json", "metrics.jsonl", "masks.jsonl", "results.json", "report.html", "model")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = path / "run.json"
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.summary = path / "summary.json"
+        self.curves = path / "curves.png"
+        self.masks = path / "masking.html"
+        self.checkpoints = path / "checkpoints"
+        self.model = path / "model"
+
+    @property
+    def run_id(self) -> str:
+        return str(read_json(self.record)["id"])
+
+    @property
+    def finished(self) -> bool:
+        """The summary is written last."""
+        return self.summary.exists() and self.model.exists()
+
+    def claim(
+        self, settings: TrainSettings, fingerprints: dict[str, str | None], until: ExitStack
+    ) -> Path | None:
+        """Lock the folder for this run, and return the checkpoint to resume from, if any."""
+        self._refuse_foreign_files()
+        lock_folder(self.path, until)
+        for folder in (self.path, self.checkpoints):
+            remove_leftovers(folder)
+        record = {
+            "format": RUN_FORMAT,
+            "id": os.urandom(6).hex(),
+            "settings": portable_settings(settings),
+            "fingerprints": fingerprints,
+        }
+        if list_checkpoints(self.checkpoints) or self.model.exists():
+            self._refuse_another_run(record)
+        elif not self.record.exists() or _differences(self._stored(), record):
+            write_json(self.record, record)
+        if self.finished:
+            return None
+        checkpoint = newest_sound_checkpoint(self.checkpoints)
+        write_text(
+            self.config, yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
+        )
+        return checkpoint
+
+    def _stored(self) -> Any:
+        try:
+            return read_json(self.record)
+        except ValueError:
+            raise UserError(
+                f"{self.record} is damaged, so this run cannot be recognised. To go on from its "
+                "weights, give a checkpoint to model.from_pretrained, with another run.dir."
+            ) from None
+
+    def _refuse_foreign_files(self) -> None:
+        if not self.record.exists():
+            outputs = (self.config, self.metrics, self.summary, self.curves, self.masks)
+            for output in (*outputs, self.checkpoints, self.model):
+                require(
+                    not output.exists(),
+                    f"{self.path} is not a run folder, and a run would overwrite its "
+                    f"{output.name}. Set another run.dir.",
+                )
+
+    def _refuse_another_run(self, record: dict[str, Any]) -> None:
+        stored = self._stored()
+        require(
+            stored["format"] <= RUN_FORMAT,
+            f"{self.path} was written by a newer pretrain (format {stored['format']}). Upgrade it.",
+        )
+        differences = _differences(stored, record)
+        require(
+            not differences,
+            f"{self.path} holds a different run:\n"
+            + "".join(f"  {difference}\n" for difference in differences)
+            + "Undo the change to resume that run, or set another run.dir to start a new one.",
+        )
+
+
+def lock_folder(path: Path, until: ExitStack) -> None:
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        until.enter_context(FileLock(path / ".lock", timeout=0))
+    except Timeout:
+        raise UserError(
+            f"Another job is running in {path}. Wait for it, or set another run.dir."
+        ) from None
+
+
+def portable_settings(settings: TrainSettings) -> dict[str, Any]:
+    changed = result_settings(settings)
+    return {name: value for name, value in changed.items() if name not in _LOCATIONS}
+
+
+def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
+    then, now = stored["settings"], current["settings"]
+    return [
+        f"{name} was {then.get(name, 'the default')} and is now {now.get(name, 'the default')}"
+        for name in sorted(then.keys() | now.keys())
+        if then.get(name) != now.get(name)
+    ] + [
+        f"{name} has changed"
+        for name in stored["fingerprints"] | current["fingerprints"]
+        if current["fingerprints"].get(name) != stored["fingerprints"].get(name)
+    ]
+
+
+class ResultFolder:
+    def __init__(self, path: str | Path, command: str) -> None:
+        self.path, self._command = Path(path).expanduser(), command
+        self.summary = self.path / "summary.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.masks = self.path / "masks.jsonl"
+        self.model = self.path / "model"
+        self._record = self.path / "job.json"
+        self.run_id = os.urandom(6).hex()
+
+    def claim(self, identity: dict[str, Any], until: ExitStack) -> dict[str, Any] | None:
+        """Lock the folder. Returns the summary, if the job with this identity has finished."""
+        self.refuse_foreign_files()
+        lock_folder(self.path, until)
+        remove_leftovers(self.path)
+        stored = self._stored()
+        if stored.get("identity") == identity and self.summary.exists():
+            summary: dict[str, Any] = read_json(self.summary)
+            return summary
+        before = stored.get("identity", {})
+        changed = [name for name in before | identity if before.get(name) != identity.get(name)]
+        require(
+            not (changed and self.model.exists()),
+            f"{self.path} holds a model that was made with another {', '.join(changed)}. "
+            "Set another run.dir.",
+        )
+        self.clear()
+        record = {"format": JOB_FORMAT, "command": self._command, "identity": identity}
+        write_json(self._record, record)
+        return None
+
+    def clear(self) -> None:
+        for stale in (self.summary, self.metrics, self.masks):
+            stale.unlink(missing_ok=True)
+
+    def refuse_foreign_files(self) -> None:
+        stored = self._stored()
+        for name in () if stored else (*_OUTPUTS, "run.json", self._record.name):
+            require(
+                not (self.path / name).exists(),
+                f"{self.path} has a {name} that {self._command} did not write. "
+                "Set another run.dir.",
+            )
+        require(
+            stored.get("format", 0) <= JOB_FORMAT,
+            f"{self.path} was written by a newer pretrain. Upgrade it.",
+        )
+
+    def _stored(self) -> dict[str, Any]:
+        """Empty unless this command wrote it."""
+        try:
+            stored: dict[str, Any] = read_json(self._record)
+            return stored if stored["command"] == self._command else {}
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return {}

@@ -1,1 +1,0 @@
-"""Labelled tasks: their files, labels, token ids and scores."""

@@ -1,0 +1,86 @@
+"""Everything that rank 0 writes or shows while a run goes on."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import astuple
+from typing import Any
+
+from pretrain.corpus.splits import Corpus
+from pretrain.evaluation.validation import Score
+from pretrain.files import atomic_file, atomic_folder, flush, write_json, write_text
+from pretrain.metrics import Metrics, Progress, append_metrics, read_metrics, rewind_metrics
+from pretrain.model.hf_io import save_model
+from pretrain.reports.curves import plot_curves
+from pretrain.reports.html import masks_page
+from pretrain.reports.masking import Survey
+from pretrain.reports.masking_terminal import show_surveys_briefly
+from pretrain.reports.model_card import model_card
+from pretrain.reports.predictions import FilledBlank
+from pretrain.reports.progress import ProgressBar
+from pretrain.runtime.folders import RunFolder
+from pretrain.runtime.tracking import WandbRun
+from pretrain.settings.train import TrainSettings
+from pretrain.training.checkpoints import best_checkpoint, save_checkpoint
+from pretrain.training.trainer import Learner
+from pretrain.units.spelling import Spelling
+
+_SECONDS_BETWEEN_PLOTS = 30
+
+
+class Recorder:
+    def __init__(
+        self,
+        settings: TrainSettings,
+        folder: RunFolder,
+        corpus: Corpus,
+        step: int,
+        until: ExitStack,
+    ) -> None:
+        self._settings, self._folder, self._tokenizer = settings, folder, corpus.tokenizer
+        self._corpus_name = corpus.train.name
+        self._plotted = time.monotonic()
+        rewind_metrics(folder.metrics, step)
+        self._wandb = until.enter_context(WandbRun(settings, folder.path, folder.run_id))
+        for metrics in read_metrics(folder.metrics):
+            self._wandb.log(metrics)
+        self.bar = until.enter_context(ProgressBar(step, settings.train.steps))
+
+    def open_with(self, surveys: list[Survey], step: int) -> None:
+        spelling = Spelling(self._tokenizer)
+        show_surveys_briefly(surveys, spelling)
+        page = masks_page(surveys, spelling, self._corpus_name)
+        write_text(self._folder.masks, page)
+        self._wandb.log_page(step, "masking", page)
+
+    def log(self, metrics: Metrics) -> None:
+        append_metrics(self._folder.metrics, metrics)
+        self._wandb.log(metrics)
+        self.bar.report(metrics)
+
+    def save(self, learner: Learner, progress: Progress, score: Score | None) -> None:
+        loss = score.get("objective_loss", score["loss"]) if score else None
+        keep = self._settings.train.keep_checkpoints
+        flush(self._folder.metrics)
+        save_checkpoint(self._folder.checkpoints, learner, self._tokenizer, progress, loss, keep)
+        if time.monotonic() - self._plotted > _SECONDS_BETWEEN_PLOTS:
+            self._plot()
+
+    def _plot(self) -> None:
+        with atomic_file(self._folder.curves) as partial:
+            plot_curves(list(read_metrics(self._folder.metrics)), partial)
+        self._plotted = time.monotonic()
+
+    def conclude(
+        self, learner: Learner, summary: dict[str, Any], blanks: list[FilledBlank]
+    ) -> None:
+        with atomic_folder(self._folder.model) as partial:
+            save_model(partial, learner.model, self._tokenizer)
+            card = model_card(self._settings, learner.model.stock, self._tokenizer, summary)
+            (partial / "README.md").write_text(card, encoding="utf-8")
+        rows = [list(astuple(blank)) for blank in blanks]
+        self._wandb.log_table(summary["steps"], "eval/samples", ["text", "answer", "guesses"], rows)
+        self._wandb.conclude(summary)
+        self._plot()
+        best = best_checkpoint(self._folder.checkpoints)
+        write_json(self._folder.summary, summary | {"best_checkpoint": best and best.name})
+        self.bar.close()
