@@ -6,6 +6,6 @@ defaults:
 hydra:
   help:
     template: |
-      pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words': guess each blank.
+      pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words': predict each mask.
 
       $CONFIG

@@ -23,7 +23,7 @@ _FAULTS = {
 
 
 class UserError(ValueError):
-    """Something the user can mend. The message names the cause and the mend."""
+    """Something the user can fix. The message names the cause and the fix."""
 
 
 def require(condition: object, message: str) -> None:

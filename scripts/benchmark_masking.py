@@ -24,7 +24,7 @@ from pretrain.reports.terminal import show_table
 from pretrain.settings.presets import load_strategy, masking_presets
 from pretrain.settings.train import DataSettings
 from pretrain.units.coverage import plan_masking
-from pretrain.units.sources import Knowledge
+from pretrain.units.sources import BoundarySources
 
 ROWS, LENGTH, BATCHES, ROUNDS = 32, 512, 20, 7
 THEIRS = "DataCollatorForLanguageModeling"
@@ -34,8 +34,8 @@ Work = list[Callable[[], object]]  # one call for each batch
 
 def preset_work(name: str, corpus: Corpus) -> tuple[Work, Work]:
     """Masking alone, and with reading the rows from the cache and laying them out."""
-    knowledge = Knowledge(load_strategy(name), corpus.tokenizer, lambda: corpus.train.tokens)
-    plan = plan_masking(knowledge, corpus.vocabulary, corpus.train.tokens, training=True)
+    boundaries = BoundarySources(load_strategy(name), corpus.tokenizer, lambda: corpus.train.tokens)
+    plan = plan_masking(boundaries, corpus.vocabulary, corpus.train.tokens, training=True)
     rows = MaskedRows(corpus.train.rows, plan.masker, 0, plan.layers)
     batches = list(enumerate(np.arange(ROWS * BATCHES).reshape(BATCHES, ROWS)))
     return (

@@ -17,8 +17,8 @@ from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.presets import CONFIG_FOLDER
 from pretrain.settings.train import OBJECTIVE_NAMES, TrainSettings
 from pretrain.training.build import starting_model
-from pretrain.training.inputs import prepared, training_feed
-from pretrain.training.trainer import Learner
+from pretrain.training.inputs import prepared, training_dataset
+from pretrain.training.trainer import Trainer
 
 ROUNDS, STEPS = 7, 6
 
@@ -30,14 +30,14 @@ class Trainee:
         settings = checked(config, TrainSettings)
         corpus, loop = prepared(settings), settings.train
         model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
-        self._learner = Learner(model, loop, 0, start_accelerator(loop.precision))
-        rows = training_feed(settings, corpus).train
+        self._trainer = Trainer(model, loop, 0, start_accelerator(loop.precision))
+        rows = training_dataset(settings, corpus).train
         stream = StepStream(rows, range(1, loop.steps), loop.batch_size, loop.micro_batch_size)
-        self._shares = stream.loader(loop.workers, self._learner.accelerator.device)
+        self._shares = stream.loader(loop.workers, self._trainer.accelerator.device)
 
     def rate(self) -> float:
         started = time.perf_counter()
-        steps = self._learner.read([self._learner.step(next(self._shares)) for _ in range(STEPS)])
+        steps = self._trainer.read([self._trainer.step(next(self._shares)) for _ in range(STEPS)])
         return sum(tally.tokens for tally, _ in steps) / (time.perf_counter() - started)
 
 

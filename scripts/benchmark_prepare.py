@@ -46,8 +46,8 @@ def main() -> None:
     options = parser.parse_args()
     text = Text.find("the corpus", options.corpus, DataSettings())
     tokenizer = trained_tokenizer(text, TokenizerSettings(vocab_size=30_522))
-    batches = [[each.text for each in batch] for batch in in_batches(text.passages(), 4_000_000)]
-    content = "".join(f"{passage}\n\n" for batch in batches for passage in batch).encode()
+    batches = [[each.text for each in batch] for batch in in_batches(text.chunks(), 4_000_000)]
+    content = "".join(f"{chunk}\n\n" for batch in batches for chunk in batch).encode()
     encoder = text_encoder(tokenizer)
 
     def bare_rate() -> float:

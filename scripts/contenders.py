@@ -33,7 +33,7 @@ from pretrain.settings.presets import CONFIG_FOLDER, load_strategy
 from pretrain.settings.train import DataSettings, LoopSettings, ModelSettings, TokenizerSettings
 from pretrain.training.build import new_model
 from pretrain.training.optimiser import make_optimiser
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 
 NAMES = {
     "stock": "(a) stock BertForMaskedLM",
@@ -105,14 +105,14 @@ class Ours(Contender):
         self.loop.compile = name == "compiled"
         self.loop.attention = "varlen" if name == "varlen" else "dense"
         self.model = new_model(setup.shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
-        self._learner = Learner(MaskedLM(self.model), self.loop, 0, self.accelerator)
+        self._trainer = Trainer(MaskedLM(self.model), self.loop, 0, self.accelerator)
         masker = DocumentMasker(load_strategy(setup.masking), corpus.vocabulary)
         rows = MaskedRows(corpus.train.rows, masker, 0)
         stream = StepStream(rows, range(1, self.loop.steps), setup.rows, setup.rows)
         self.batches = stream.loader(self.loop.workers, self.accelerator.device)
 
     def learn(self, batch: Any) -> int:
-        self._learner.step(batch)
+        self._trainer.step(batch)
         return int(batch.counts.tokens)
 
 

@@ -1,4 +1,4 @@
-# ERNIE: a coin for each entity, and for each word outside one.
+# ERNIE: a Bernoulli draw for each entity, and for each word outside one.
 unit: entity
 selection: walk
 rate: 0.15

@@ -1,3 +1,3 @@
-# ModernBERT: a coin of 30% for each token.
+# ModernBERT: a Bernoulli draw at 30% for each token.
 selection: walk
 rate: 0.3

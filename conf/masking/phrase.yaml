@@ -1,4 +1,4 @@
-# ERNIE: a coin for each phrase, and for each word outside one.
+# ERNIE: a Bernoulli draw for each phrase, and for each word outside one.
 unit: phrase
 selection: walk
 rate: 0.15

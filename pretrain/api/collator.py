@@ -76,7 +76,7 @@ class MaskingCollator:
         lengths = [len(example["input_ids"]) for example in examples]
         width = -(-max(lengths) // self._multiple) * self._multiple
         left = self.tokenizer.padding_side == "left"
-        slots = [slice(width - length, None) if left else slice(length) for length in lengths]
+        positions = [slice(width - length, None) if left else slice(length) for length in lengths]
         batch = {}
         for name, first in examples[0].items():
             if name == "labels":
@@ -95,7 +95,7 @@ class MaskingCollator:
                     len(example[name]) == lengths[row],
                     f"Remove the column {name}: it does not have one value for each token.",
                 )
-                batch[name][row, slots[row]] = example[name]
+                batch[name][row, positions[row]] = example[name]
         if "attention_mask" not in batch:
             batch["attention_mask"] = (batch["input_ids"] != self._padding["input_ids"]).astype(
                 np.int64

@@ -18,7 +18,7 @@ from pretrain.settings.train import DataSettings
 from pretrain.units.coverage import account_of_spans, account_of_words
 from pretrain.units.layers import Coverage, Find
 from pretrain.units.segmentation import Segmenter
-from pretrain.units.sources import PLURALS, Knowledge
+from pretrain.units.sources import PLURALS, BoundarySources
 from pretrain.units.spelling import Spelling
 
 _TOKENS_BEFORE_A_VERDICT = 20_000
@@ -75,21 +75,21 @@ def sources_for(
         paths = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus or ())
         return tokenise(Text.find("corpus", list(map(str, paths)), DataSettings()), tokenizer)
 
-    knowledge = Knowledge(strategy, tokenizer, tokens)
+    boundaries = BoundarySources(strategy, tokenizer, tokens)
     if corpus is None:
         replacements = Replacements(
-            thesaurus=knowledge.thesaurus() if strategy.similar_share else None
+            thesaurus=boundaries.thesaurus() if strategy.similar_share else None
         )
     else:
-        replacements = knowledge.replacements()
+        replacements = boundaries.replacements()
     if not strategy.layers:
         return None, replacements
     kinds = strategy.layers[1:]
     finder = UnitFinder(
         strategy,
-        knowledge.spelling,
-        knowledge.segmenter,
-        {kind: knowledge.finder(kind) for kind in kinds},
-        {kind: knowledge.origin(kind) for kind in kinds},
+        boundaries.spelling,
+        boundaries.segmenter,
+        {kind: boundaries.finder(kind) for kind in kinds},
+        {kind: boundaries.origin(kind) for kind in kinds},
     )
     return finder, replacements

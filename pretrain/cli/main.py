@@ -24,7 +24,7 @@ _COMMANDS = {
     "prepare": "build the vocabulary and the token cache only",
     "inspect": "show masked examples and measured statistics",
     "evaluate": "score a model under fixed masks",
-    "fill": "show a model's best guesses for each [MASK] in a text",
+    "fill": "show a model's top predictions for each [MASK] in a text",
     "generate": "continue a text with a unilm model",
     "finetune": "train and score a classifier of sentences or words",
     "compare": "train several strategies alike, and report how they differ",

@@ -43,7 +43,7 @@ def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) ->
         comparison = Comparison(results, plan.tasks)
         in_order = {name: histories[name] for name in names if name in histories}
         spelling = Spelling(plan.corpus.tokenizer)
-        page = comparison_page(comparison, facts, in_order, plan.surveys, spelling)
+        page = comparison_page(comparison, facts, in_order, plan.reports, spelling)
         write_text(folder.path / "report.html", page)
         write_json(folder.summary, comparison.summary())
         with WandbRun(settings, folder.path, folder.run_id) as record:

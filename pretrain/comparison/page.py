@@ -12,7 +12,7 @@ from pretrain.comparison.report import Comparison
 from pretrain.comparison.significance import Finding
 from pretrain.reports.grid import MARKS, examples, wrapped
 from pretrain.reports.html import LINE_CELLS, render
-from pretrain.reports.masking import Survey
+from pretrain.reports.masking import MaskingReport
 from pretrain.units.spelling import Spelling
 
 _SAMPLE_LINES = 2
@@ -30,7 +30,7 @@ class Bar(NamedTuple):
 
 class Panel(NamedTuple):
     name: str
-    fills_blanks: bool
+    predicts_masks: bool
     image: str  # in base 64
 
 
@@ -38,19 +38,19 @@ def comparison_page(
     comparison: Comparison,
     facts: list[tuple[str, str]],
     histories: dict[str, list[History]],
-    surveys: list[Survey],
+    reports: list[MaskingReport],
     spelling: Spelling,
 ) -> str:
-    longest = max(examples(surveys, spelling), key=len) if surveys else []
+    longest = max(examples(reports, spelling), key=len) if reports else []
     return render(
         "comparison.html",
         comparison=comparison,
         facts=facts,
         bars={measure: _bars(found) for measure, found in comparison.findings.items()},
         panels=_panels(comparison, histories),
-        surveys=surveys,
+        reports=reports,
         marks=MARKS,
-        examples=[list(islice(wrapped(longest, LINE_CELLS), _SAMPLE_LINES))] if surveys else [],
+        examples=[list(islice(wrapped(longest, LINE_CELLS), _SAMPLE_LINES))] if reports else [],
     )
 
 

@@ -17,14 +17,14 @@ from pretrain.finetune.kinds.base import Task, in_folder
 from pretrain.model.architectures import check_length, check_objective
 from pretrain.model.hf_io import load_config
 from pretrain.objectives.base import MLM
-from pretrain.reports.masking import Survey, survey
+from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.runtime.folders import portable_settings
 from pretrain.settings.commands import CompareSettings, TaskSettings
 from pretrain.settings.train import RunSettings, TrainSettings
-from pretrain.training.inputs import feed_of, prepared, training_feed
-from pretrain.units.sources import Knowledge
+from pretrain.training.inputs import dataset_of, prepared, training_dataset
+from pretrain.units.sources import BoundarySources
 
-_SAMPLED_SLOTS = 256_000
+_SAMPLED_POSITIONS = 256_000
 _BUDGET_TOLERANCE = 0.01
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Plan:
     corpus: Corpus
     tasks: dict[str, Task]
     trials: list[Trial] = field(default_factory=list)
-    surveys: list[Survey] = field(default_factory=list)
+    reports: list[MaskingReport] = field(default_factory=list)
 
 
 def plan_comparison(
@@ -93,22 +93,22 @@ def _on_budget(
         check_objective(own.model.architecture, own.objective.name)
     shared = plan.corpus
     corpus = shared if asdict(own.data) == asdict(baseline.data) else prepared(own)
-    feed = training_feed(replace(own, seed=0), corpus)
+    dataset = training_dataset(replace(own, seed=0), corpus)
     # Packed alike whatever the objective, so that every sample is of the same text.
-    knowledge = Knowledge(own.masking, shared.tokenizer, lambda: shared.train.tokens)
-    packed = feed_of(shared.train, knowledge, MLM, shared.vocabulary, 0, training=False).train
-    plan.surveys += survey(name, packed, feed.coverage, np.arange(1))
+    boundaries = BoundarySources(own.masking, shared.tokenizer, lambda: shared.train.tokens)
+    packed = dataset_of(shared.train, boundaries, MLM, shared.vocabulary, 0, training=False).train
+    plan.reports += masking_reports(name, packed, dataset.coverage, np.arange(1))
     full = baseline.train.batch_size * _tokens_per_row(packed)
-    ratio = full / (own.train.batch_size * _tokens_per_row(feed.train))
+    ratio = full / (own.train.batch_size * _tokens_per_row(dataset.train))
     if abs(ratio - 1) > _BUDGET_TOLERANCE:
         steps = max(1, round(own.train.steps * ratio))
         logger.info("%s takes %s steps, to see as many tokens.", name, f"{steps:,}")
         own = replace(own, train=replace(own.train, steps=steps))
-    return own, feed.fingerprints
+    return own, dataset.fingerprints
 
 
 def _tokens_per_row(rows: MaskedRows) -> float:
-    count = _SAMPLED_SLOTS // rows.packed.row_length
+    count = _SAMPLED_POSITIONS // rows.packed.row_length
     return rows.counted(np.arange(count), progress=0.0)[1].tokens / count
 
 

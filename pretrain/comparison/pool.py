@@ -51,13 +51,15 @@ def run_trials(trials: list[Trial], jobs: int) -> list[Result]:
                     result["error"] = trial.refusal
                     announce(trial, result)
                 else:
-                    slot = min(set(range(jobs)) - running.keys())
-                    running[slot] = _Worker(trial, result, slot, max(1, _cores() // jobs))
+                    local_rank = min(set(range(jobs)) - running.keys())
+                    running[local_rank] = _Worker(
+                        trial, result, local_rank, max(1, _cores() // jobs)
+                    )
                 continue
             ready = wait([worker.pipe for worker in running.values()], timeout=0.2)
-            for slot, worker in list(running.items()):
+            for local_rank, worker in list(running.items()):
                 if worker.pipe in ready and not stop.pending and not worker.hear():
-                    announce(running.pop(slot).trial, worker.result)
+                    announce(running.pop(local_rank).trial, worker.result)
             if running and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 tell("; ".join(worker.status for worker in running.values()))
                 last_line = time.monotonic()
@@ -68,13 +70,13 @@ def run_trials(trials: list[Trial], jobs: int) -> list[Result]:
 
 
 class _Worker:
-    def __init__(self, trial: Trial, result: Result, slot: int, threads: int) -> None:
+    def __init__(self, trial: Trial, result: Result, local_rank: int, threads: int) -> None:
         self.trial, self.result = trial, result
         result["folder"] = trial.folder.path.name
         trial.folder.path.mkdir(parents=True, exist_ok=True)
         context = _context()
         self.pipe, theirs = context.Pipe(duplex=False)
-        arguments = (trial, slot, threads, dict(os.environ), theirs)
+        arguments = (trial, local_rank, threads, dict(os.environ), theirs)
         self.process = context.Process(target=_work, args=arguments)
         self.process.start()
         theirs.close()
@@ -129,7 +131,7 @@ def _cores() -> int:
 
 
 def _work(
-    trial: Trial, slot: int, threads: int, environment: dict[str, str], pipe: Connection
+    trial: Trial, local_rank: int, threads: int, environment: dict[str, str], pipe: Connection
 ) -> None:
     os.environ.clear()
     os.environ.update(environment)
@@ -140,7 +142,7 @@ def _work(
     Thread(target=_stop_when_orphaned, daemon=True).start()
     torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS still caps it
     if has_gpu():
-        torch.cuda.set_device(slot % torch.cuda.device_count())
+        torch.cuda.set_device(local_rank % torch.cuda.device_count())
     try:
         for found in trial.findings():
             pipe.send(found)

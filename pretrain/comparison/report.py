@@ -45,14 +45,14 @@ class Comparison:
         ]
         return judge(self.results, measures)
 
-    def guessing(self, measure: Measure) -> str:
-        """What needs no model."""
+    def baseline(self, measure: Measure) -> str:
+        """The unigram and majority-label baselines."""
         group, name, score = measure.path
         if not measure.is_loss:
             majority = majority_scores(self.tasks[name])[f"majority_{score}"]
             return f"the majority label scores {majority:.1%}"
         loss = next(r[group][name]["unigram_loss"] for r in self.results if group in r)
-        return f"guessing by frequency scores {loss:.3f}"
+        return f"the unigram baseline scores {loss:.3f}"
 
     def headline(self, measure: Measure) -> str:
         found = self.findings[measure]
@@ -89,14 +89,14 @@ class Comparison:
         blind = (r for r in self.results if "tokens" in r and not r["fills_blanks"])
         if names := ", ".join(dict.fromkeys(result["experiment"] for result in blind)):
             notes.append(
-                f"Not ranked by filling blanks, having never learnt to answer at a [MASK]: {names}."
+                f"Not ranked by masked-LM loss, having never learnt to predict a [MASK]: {names}."
             )
         stalled = (
             r for r in self.results if r.get("eval_loss", 0) > r.get("unigram_loss", 1) - 0.2
         )
         if names := ", ".join(dict.fromkeys(result["experiment"] for result in stalled)):
             notes.append(
-                f"Hardly better than guessing by frequency, on a seed or more: {names}. Raise "
+                f"Hardly better than the unigram baseline, on a seed or more: {names}. Raise "
                 "train.steps, or lower train.learning_rate, before you judge them."
             )
         for name in self.tasks:
@@ -141,7 +141,7 @@ def show_comparison(comparison: Comparison) -> None:
     for measure in comparison.findings:
         results.print()
         unit = "nats" if measure.is_loss else "%"
-        results.print(plain(f"{measure.title}, in {unit}; {comparison.guessing(measure)}", "bold"))
+        results.print(plain(f"{measure.title}, in {unit}; {comparison.baseline(measure)}", "bold"))
         show_table(
             ["Experiment", "Mean ± 95%", "Difference", "Verdict"],
             ([*row, plain(last, _STYLES.get(last, ""))] for *row, last in comparison.rows(measure)),

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pretrain.corpus.splits import Corpus, prepare_corpus
-from pretrain.evaluation.job import Assessment
+from pretrain.evaluation.job import EvaluationJob
 from pretrain.files import atomic_folder, digest, read_json
-from pretrain.finetune.job import Finetuning
-from pretrain.model.hf_io import fills_blanks, save_model
+from pretrain.finetune.job import FinetuneJob
+from pretrain.model.hf_io import predicts_masks, save_model
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.runtime.folders import RunFolder
 from pretrain.settings.commands import (
@@ -25,7 +25,7 @@ from pretrain.settings.commands import (
 )
 from pretrain.settings.train import DataSettings, RunSettings, TrainSettings, WandbSettings
 from pretrain.training.build import starting_model
-from pretrain.training.inputs import prepared, training_feed
+from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.job import train
 
 Result = dict[str, Any]  # one object of results.json
@@ -56,13 +56,15 @@ class Trial:
         """Stage by stage, so that a failure keeps what came before. Finished stages are read."""
         settings, corpus = self.settings, prepared(self.settings)
         if self.trained:
-            train(settings, corpus, training_feed(settings, corpus), self.experiment, self.folder)
+            train(
+                settings, corpus, training_dataset(settings, corpus), self.experiment, self.folder
+            )
             summary = read_json(self.folder.summary)
             found = {key: summary[key] for key in (*_OF_TRAINING, *_OF_OBJECTIVE) if key in summary}
         else:
             self._save_starting_model(corpus)
             name = settings.model.from_pretrained
-            found = {"control": True, "fills_blanks": name is not None and fills_blanks(name)}
+            found = {"control": True, "fills_blanks": name is not None and predicts_masks(name)}
         yield found
         if found["fills_blanks"]:
             yield self._suite(prepare_corpus(self.scored_text, corpus.tokenizer))
@@ -86,7 +88,7 @@ class Trial:
         )
         with ExitStack() as cleanup:
             accelerator = start_accelerator(loop.precision)
-            summary = Assessment(settings, corpus).run(accelerator, cleanup, again=False)
+            summary = EvaluationJob(settings, corpus).run(accelerator, cleanup, again=False)
         return {
             key: summary[key] for key in ("eval_loss", "eval_accuracy", "unigram_loss", "masks")
         }
@@ -101,5 +103,5 @@ class Trial:
             run=RunSettings(dir=str(self.folder.path / f"task-{identity}")),
             wandb=WandbSettings(mode="disabled"),
         )
-        summary = Finetuning(settings).run(start_accelerator(loop.precision), keep_model=False)
+        summary = FinetuneJob(settings).run(start_accelerator(loop.precision), keep_model=False)
         return {key: summary[key] for key in _OF_A_TASK}

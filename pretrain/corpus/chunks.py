@@ -1,4 +1,4 @@
-"""Passages: documents, with the long ones cut into parts of a bounded size."""
+"""Chunks: documents, with the long ones cut into parts of a bounded size."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from pretrain.arrays import Span
 
-PASSAGE_CHARACTERS = 16_384
+CHUNK_CHARACTERS = 16_384
 
-_BATCH_PASSAGES = 10_000
+_BATCH_CHUNKS = 10_000
 # In order of preference. A line end seldom lies inside a phrase.
 _CUTS = [re.compile(cut, re.DOTALL) for cut in (r".*\S(?=\n)", r".*\S(?=\s)", r".*[^\w\s]")]
 
 
-class Passage(NamedTuple):
+class Chunk(NamedTuple):
     """A document, or a part of a long one."""
 
     text: str
@@ -27,13 +27,13 @@ def cut(text: str) -> int:
     return next((match.end() for pattern in _CUTS if (match := pattern.match(text))), len(text))
 
 
-def in_batches(passages: Iterable[Passage], characters: int) -> Iterator[list[Passage]]:
-    batch: list[Passage] = []
+def in_batches(chunks: Iterable[Chunk], characters: int) -> Iterator[list[Chunk]]:
+    batch: list[Chunk] = []
     size = 0
-    for passage in passages:
-        batch.append(passage)
-        size += len(passage.text)
-        if size >= characters or len(batch) >= _BATCH_PASSAGES:
+    for chunk in chunks:
+        batch.append(chunk)
+        size += len(chunk.text)
+        if size >= characters or len(batch) >= _BATCH_CHUNKS:
             yield batch
             batch, size = [], 0
     if batch:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from pretrain.corpus.cache import work_folder
-from pretrain.corpus.chunks import Passage
+from pretrain.corpus.chunks import Chunk
 from pretrain.files import atomic_folder, read_json, write_json
 
 SHARD_SECONDS = 10.0
 
-Batches = Iterator[list[Passage]]
+Batches = Iterator[list[Chunk]]
 State = dict[str, Any]  # what one shard hands on to the next; "tokens" counts those done
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def write_shards(
         logger.info("  going on from %s tokens, which are done", f"{state['tokens']:,}")
         batches = islice(batches, state["batches"], None)
 
-    def for_a_while(batch: list[Passage] | None) -> Batches:
+    def for_a_while(batch: list[Chunk] | None) -> Batches:
         deadline = time.monotonic() + SHARD_SECONDS
         while batch:
             state["batches"] += 1

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pretrain.arrays import Ints, Span
-from pretrain.corpus.statistics import Census, Distinct
+from pretrain.corpus.statistics import CorpusStatistics, Distinct
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
@@ -45,8 +45,8 @@ class Split:
         return PackedRows(self.tokens, self.part, self.spans, self.row_length)
 
     @cached_property
-    def census(self) -> Census:
-        return Census(self.tokens, self.part, self.spans)
+    def statistics(self) -> CorpusStatistics:
+        return CorpusStatistics(self.tokens, self.part, self.spans)
 
     def unknown_share(self, tokenizer: Any) -> float:
         unknown = tokenizer.unk_token_id
@@ -64,7 +64,7 @@ class Corpus:
     @cached_property
     def overlap(self) -> int:
         """The number of validation documents that are trained on."""
-        return self.validation.census.shared_with(self.train.census)
+        return self.validation.statistics.shared_with(self.train.statistics)
 
     @property
     def log_prior(self) -> NDArray[np.float64]:

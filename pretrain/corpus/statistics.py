@@ -1,4 +1,4 @@
-"""A text's documents: their lengths, and which of them have exactly the same tokens."""
+"""Corpus statistics: the documents' lengths, and which of them are duplicates."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -15,12 +15,12 @@ from pretrain.files import read_json, write_json
 from pretrain.seeding import Keys
 
 
-class Census:
-    """Taking one needs about 40 bytes for each document."""
+class CorpusStatistics:
+    """Computing them needs about 40 bytes for each document."""
 
     def __init__(self, tokens: Tokens, part: object, spans: Callable[[], Iterable[Span]]) -> None:
         self._folder = cached(
-            "censuses", [tokens.key, part], lambda folder: _take(folder, tokens, spans())
+            "statistics", [tokens.key, part], lambda folder: _compute(folder, tokens, spans())
         )
         facts = read_json(self._folder / "facts.json")
         self.documents: int = facts["documents"]
@@ -42,7 +42,7 @@ class Census:
         return int(read_json(folder / "count.json"))
 
 
-def _take(folder: Path, tokens: Tokens, spans: Iterable[Span]) -> None:
+def _compute(folder: Path, tokens: Tokens, spans: Iterable[Span]) -> None:
     found = np.fromiter(
         (
             (
@@ -69,7 +69,7 @@ class Distinct(Tokens):
 
     def __init__(self, whole: Tokens) -> None:
         def build(folder: Path) -> None:
-            hashes = Census(whole, whole.selection, whole.documents).hashes
+            hashes = CorpusStatistics(whole, whole.selection, whole.documents).hashes
             kept, counts = np.sort(np.unique(hashes, return_index=True)[1]), whole.counts.copy()
             for index in np.delete(np.arange(len(hashes)), kept):
                 np.subtract.at(counts, whole.ids.read(*whole.document(int(index))), 1)

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 from pretrain.corpus import hub
 from pretrain.corpus.cache import cached, content_digest
-from pretrain.corpus.chunks import Passage
+from pretrain.corpus.chunks import Chunk
 from pretrain.corpus.embedded import embedded_corpus
-from pretrain.corpus.readers.formats import format_of, read_passages
+from pretrain.corpus.readers.formats import format_of, read_chunks
 from pretrain.corpus.sources import find_files
 from pretrain.errors import require
 from pretrain.files import digest
@@ -21,15 +21,15 @@ class Source(NamedTuple):
     files: list[Path]
     reading: DataSettings  # for a file of our own making, not the user's encoding or format
 
-    def passages(self, annotations: str | None = None) -> Iterator[Passage]:
+    def chunks(self, annotations: str | None = None) -> Iterator[Chunk]:
         left = self.reading.max_documents
         for path in self.files:
-            for passage in read_passages(path, self.reading, annotations):
-                if left is not None and passage.starts_document and passage.text:
+            for chunk in read_chunks(path, self.reading, annotations):
+                if left is not None and chunk.starts_document and chunk.text:
                     if not left:
                         return
                     left -= 1
-                yield passage
+                yield chunk
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,9 @@ class Text:
                 seen |= found.keys()
         text = cls(sources, settings, "")
         for source in sources:
-            # Reading the first passage refuses a binary file before a long hash of it.
+            # Reading the first chunk refuses a binary file before a long hash of it.
             require(
-                not source.files or any(passage.text for passage in source.passages()),
+                not source.files or any(chunk.text for chunk in source.chunks()),
                 f"{setting}: {source.name} holds no text; it is empty or has only blank lines.",
             )
         return replace(text, content=digest([content_digest(path) for path in text.files]))
@@ -92,10 +92,10 @@ class Text:
         reading = [how.encoding, how.documents, how.text_field, how.max_documents]
         return [self.content, self.formats, reading]
 
-    def passages(self, annotations: str | None = None) -> Iterator[Passage]:
+    def chunks(self, annotations: str | None = None) -> Iterator[Chunk]:
         for _, files, reading in self.sources:
             for path in files:  # so that a mistake in the last file is not found hours later
-                next(read_passages(path, reading, annotations), None)
+                next(read_chunks(path, reading, annotations), None)
         for number, source in enumerate(self.sources):
-            for passage in source.passages(annotations):
-                yield passage._replace(source=number) if number else passage
+            for chunk in source.chunks(annotations):
+                yield chunk._replace(source=number) if number else chunk

@@ -53,7 +53,7 @@ def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -
 
 
 def train_vocabulary(text: Text, vocab_size: int, cased: bool = False) -> list[str]:
-    characters, sample = _survey(text, SAMPLE_CHARACTERS)
+    characters, sample = _characters_and_sample(text, SAMPLE_CHARACTERS)
     backend = Tokenizer.from_str(BertTokenizer(do_lower_case=not cased).backend_tokenizer.to_str())
     alphabet, continuations = _alphabet(characters, cased)
     # The trainer numbers the `##x` pieces in hash order, and breaks ties between merges by those
@@ -81,21 +81,21 @@ def _train_bpe(text: Text, vocab_size: int, cased: bool) -> Tokenizer:
         initial_alphabet=ByteLevel.alphabet(),
         show_progress=False,
     )
-    backend.train_from_iterator(_survey(text, _BPE_SAMPLE_CHARACTERS)[1], trainer)
+    backend.train_from_iterator(_characters_and_sample(text, _BPE_SAMPLE_CHARACTERS)[1], trainer)
     backend.post_processor = processors.BertProcessing(
         ("[SEP]", _SPECIAL_TOKENS.index("[SEP]")), ("[CLS]", _SPECIAL_TOKENS.index("[CLS]"))
     )
     return backend
 
 
-def _survey(text: Text, sample_size: int) -> tuple[set[str], Iterator[str]]:
-    """All of the text's characters, and a sample of its passages."""
+def _characters_and_sample(text: Text, sample_size: int) -> tuple[set[str], Iterator[str]]:
+    """All of the text's characters, and a sample of its chunks."""
     characters: set[str] = set()
     length = 0
-    for passage in text.passages():
-        characters.update(passage.text)
-        length += len(passage.text)
-    texts = (passage.text for passage in text.passages() if passage.text)
+    for chunk in text.chunks():
+        characters.update(chunk.text)
+        length += len(chunk.text)
+    texts = (chunk.text for chunk in text.chunks() if chunk.text)
     return characters, islice(texts, 0, None, math.ceil(length / sample_size))
 
 

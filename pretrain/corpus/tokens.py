@@ -18,7 +18,7 @@ from tokenizers import Tokenizer
 
 from pretrain.arrays import Ints, Span
 from pretrain.corpus.cache import cached
-from pretrain.corpus.chunks import Passage, in_batches
+from pretrain.corpus.chunks import Chunk, in_batches
 from pretrain.corpus.shards import Batches, State, write_shards
 from pretrain.corpus.tables import Column, join_tables, write_table
 from pretrain.corpus.text import Text
@@ -27,7 +27,7 @@ from pretrain.files import digest, read_json, write_json
 
 BATCH_CHARACTERS = 1_000_000
 
-_Encoded = tuple[list[Passage], NDArray[Any], list[int]]  # with their ids, and each one's count
+_Encoded = tuple[list[Chunk], NDArray[Any], list[int]]  # with their ids, and each one's count
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def tokenise(text: Text, tokenizer: Any) -> Tokens:
     def build(folder: Path) -> None:
         logger.info("Tokenising %s", text.name)
         state: State = {"tokens": 0, "records": 0, "opening": False, "source_starts": []}
-        batches = in_batches(text.passages(), BATCH_CHARACTERS)
+        batches = in_batches(text.chunks(), BATCH_CHARACTERS)
         shards = write_shards(folder, batches, state, partial(_write_shard, encoder, size))
         require(
             state["tokens"], f"{text.name} holds no text, only characters that are not printed."
@@ -89,12 +89,12 @@ def _write_shard(
     ):
         for batch, ids, lengths in _encoded(batches, encoder):
             starts = []
-            for passage, length in zip(batch, lengths, strict=True):
-                while len(state["source_starts"]) <= passage.source:
+            for chunk, length in zip(batch, lengths, strict=True):
+                while len(state["source_starts"]) <= chunk.source:
                     state["source_starts"].append(state["tokens"])
                 # A document begins at its first token, so one without any is left out.
-                state["records"] += passage.starts_document
-                state["opening"] |= passage.starts_document
+                state["records"] += chunk.starts_document
+                state["opening"] |= chunk.starts_document
                 if state["opening"] and length:
                     starts.append(state["tokens"])
                     state["opening"] = False
@@ -105,11 +105,11 @@ def _write_shard(
     np.save(folder / "counts.npy", counts)
 
 
-def _encoded(batches: Iterable[list[Passage]], encoder: Tokenizer) -> Iterator[_Encoded]:
+def _encoded(batches: Iterable[list[Chunk]], encoder: Tokenizer) -> Iterator[_Encoded]:
     """Two batches at a time, so that the cores stay busy while Python reads and writes."""
 
-    def encode(batch: list[Passage]) -> _Encoded:
-        texts = [passage.text for passage in batch]
+    def encode(batch: list[Chunk]) -> _Encoded:
+        texts = [chunk.text for chunk in batch]
         encodings = encoder.encode_batch_fast(texts, add_special_tokens=False)
         ids = array("I")
         for encoding in encodings:

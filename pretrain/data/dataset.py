@@ -57,7 +57,7 @@ def progress_at(step: int, last_step: int) -> float:
     return (step - 1) / max(1, last_step - 1)
 
 
-class Share(NamedTuple):
+class RankBatch(NamedTuple):
     """One process's part of an optimiser step."""
 
     step: int  # counted from 1
@@ -66,7 +66,7 @@ class Share(NamedTuple):
 
 
 @dataclass
-class StepStream(IterableDataset[Share]):
+class StepStream(IterableDataset[RankBatch]):
     """Counts through the steps. Ranks divide a step's rows, and loader workers take turns."""
 
     rows: MaskedRows
@@ -77,12 +77,12 @@ class StepStream(IterableDataset[Share]):
     world_size: int = 1
     last_step: int = 1  # of the whole run, which `steps` may be a part of
 
-    def __iter__(self) -> Iterator[Share]:
+    def __iter__(self) -> Iterator[RankBatch]:
         worker = get_worker_info()
         for step in self.steps[worker.id :: worker.num_workers] if worker else self.steps:
             yield self._share(step)
 
-    def loader(self, workers: int, device: torch.device) -> Generator[Share]:
+    def loader(self, workers: int, device: torch.device) -> Generator[RankBatch]:
         """Not for accelerate to prepare: the stream shards itself, and would be sharded twice."""
         loader = DataLoader(
             self,
@@ -101,19 +101,21 @@ class StepStream(IterableDataset[Share]):
                 for worker in shares._workers:
                     worker.kill()
 
-    def _share(self, step: int) -> Share:
+    def _share(self, step: int) -> RankBatch:
         numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)
         mine = np.array_split(numbers, self.world_size)[self.rank]
         if not len(mine):
             # A rank left without rows must still join in the gradient exchange.
-            return Share(step, [as_batch(without_labels(self.rows.read(numbers[:1])))], Counts())
+            return RankBatch(
+                step, [as_batch(without_labels(self.rows.read(numbers[:1])))], Counts()
+            )
         rows, counts = self.rows.counted(mine, progress_at(step, self.last_step))
         size = self.micro_batch_size
         batches = [
             as_batch({name: array[first : first + size] for name, array in rows.items()})
             for first in range(0, len(mine), size)
         ]
-        return Share(step, batches, counts)
+        return RankBatch(step, batches, counts)
 
 
 def _leave_stopping_to_the_trainer(_: int) -> None:
@@ -123,7 +125,7 @@ def _leave_stopping_to_the_trainer(_: int) -> None:
 
 
 @dataclass(frozen=True)
-class Feed:
+class PretrainingDataset:
     train: MaskedRows
     coverage: dict[str, str]  # a sentence for each source of units, and for the pairs
     fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume

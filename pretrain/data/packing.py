@@ -19,7 +19,7 @@ _ROWS_PER_WRITE = 10_000
 
 
 def pack(documents: Iterable[Span], row_length: int) -> Iterator[list[Span]]:
-    """The pieces of each row. A row is padded only when no token would fit: by 2 slots at most."""
+    """The pieces of each row. One is padded, by 2 at most, only when no token would fit."""
     row: list[Span] = []
     free = row_length
     for start, stop in documents:

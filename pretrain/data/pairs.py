@@ -21,6 +21,7 @@ from pretrain.units.segmentation import find_sentences
 from pretrain.units.spelling import Spelling
 
 _GENUINE, _FALSE = 0, 1
+_PURPOSES = ("cut", "coin", "foreign")  # of `_Draws`; stored runs resume on these strings
 # Shares of negative pairs.
 _NOTABLY_UNEVEN, _USELESSLY_UNEVEN = 0.6, 0.9
 
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 class _Draws(NamedTuple):
     cut: float
-    coin: float
+    negative: float
     foreign: float
 
 
@@ -79,7 +80,7 @@ class PairRows:
     def read(
         self, rows: Ints, row_keys: Keys, layers: Mapping[str, Column] | None = None
     ) -> Examples:
-        draws = zip(*(uniform(row_keys, name).tolist() for name in _Draws._fields), strict=True)
+        draws = zip(*(uniform(row_keys, name).tolist() for name in _PURPOSES), strict=True)
         pairings = self._pairings(row_keys).tolist()
         drawn = [
             self._pair(chunk, pairing, _Draws(*numbers))
@@ -114,9 +115,9 @@ class PairRows:
         a, b = (start, cut), (cut, stop)
         if pairing == Pairing.CONSECUTIVE:
             return [a, b], IGNORED
-        if cut == stop or (pairing == Pairing.NEXT_SENTENCE and draws.coin < 0.5):
+        if cut == stop or (pairing == Pairing.NEXT_SENTENCE and draws.negative < 0.5):
             return [a, self._foreign(first, index.aims[chunk] - (cut - start), draws)], _FALSE
-        return ([b, a], _FALSE) if draws.coin < 0.5 else ([a, b], _GENUINE)
+        return ([b, a], _FALSE) if draws.negative < 0.5 else ([a, b], _GENUINE)
 
     def _foreign(self, own_sentence: int, aim: int, draws: _Draws) -> Span:
         """Whole sentences of another document, if there is one, until they reach the aim."""
@@ -142,7 +143,7 @@ def _trimmed(sides: list[Span], room: int, row_key: np.uint64) -> list[Span]:
     trimmed = []
     for side, ((start, stop), length) in enumerate(zip(sides, kept, strict=True)):
         if excess := stop - start - length:
-            coins = derive(row_key, 2 * np.arange(excess) + side) >> np.uint64(63)
-            start += int(coins.sum())
+            from_front = derive(row_key, 2 * np.arange(excess) + side) >> np.uint64(63)
+            start += int(from_front.sum())
         trimmed.append((start, start + length))
     return trimmed

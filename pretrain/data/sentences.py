@@ -13,7 +13,7 @@ from pretrain.corpus.tables import Column, write_table
 from pretrain.files import read_json, write_json
 from pretrain.masking.documents import JOINED
 from pretrain.seeding import derive, key, uniform
-from pretrain.units.layers import Layer
+from pretrain.units.layers import TagLayer
 
 _SHORT_AIM_SHARE = 0.1
 _BLOCK = 1 << 16
@@ -23,7 +23,7 @@ _SENTENCE_COLUMNS = ("start", "stop", "document")
 class SentenceIndex:
     """A sentence is a span of tokens and its document's number; a chunk, a range of sentences."""
 
-    def __init__(self, split: Split, layer: Layer, room: int) -> None:
+    def __init__(self, split: Split, layer: TagLayer, room: int) -> None:
         """`room` is the number of tokens that a row's two sides can hold."""
         folder = cached(
             "sentences",

@@ -20,7 +20,7 @@ from pretrain.settings.train import result_settings
 logger = logging.getLogger(__name__)
 
 
-class Assessment:
+class EvaluationJob:
     def __init__(self, settings: EvaluateSettings, corpus: Corpus) -> None:
         self._settings, self._name = settings, str(settings.model.from_pretrained)
         self._corpus = corpus

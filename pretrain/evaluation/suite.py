@@ -20,7 +20,7 @@ from pretrain.files import atomic_file
 from pretrain.masking.masker import DocumentMasker
 from pretrain.objectives.rows import PADDING_DOCUMENT
 from pretrain.seeding import key
-from pretrain.units.sources import Knowledge
+from pretrain.units.sources import BoundarySources
 
 # Written out and not taken from the presets, so that scores stay comparable if those are tuned.
 _WORDS = replace(EVALUATION_MASKING, unit="word")
@@ -37,8 +37,8 @@ _BLOCK_ROWS = 256  # read at a time
 class Suite:
     def __init__(self, corpus: Corpus, most_rows: int | None, seed: int) -> None:
         split = corpus.validation
-        knowledge = Knowledge(_WORDS, corpus.tokenizer, lambda: split.tokens)
-        layers = {"word": knowledge.layer("word", split.tokens).tags}
+        boundaries = BoundarySources(_WORDS, corpus.tokenizer, lambda: split.tokens)
+        layers = {"word": boundaries.layer("word", split.tokens).tags}
         masks = key("evaluation", seed) if seed else key("evaluation")  # 0 gives those of `train`
         self._sources = {
             name: MaskedRows(split.rows, DocumentMasker(strategy, corpus.vocabulary), masks, layers)

@@ -16,7 +16,7 @@ from pretrain.metrics import Tally
 from pretrain.reports.predictions import FilledBlank, filled_blank
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 
 # Every target is hidden. A target left in view can be copied, which would beat the unigram
 # baseline with nothing learnt from context.
@@ -36,9 +36,9 @@ class Evaluator:
         self._tokenizer = corpus.tokenizer
         self.row_count = self._count(self._blanks)
 
-    def score(self, learner: Learner) -> Score:
+    def score(self, trainer: Trainer) -> Score:
         """Every rank must call this. A unigram loss is that of guessing by frequency."""
-        tally, unigram_loss = self._totals(learner, self._blanks)
+        tally, unigram_loss = self._totals(trainer, self._blanks)
         score = {
             "loss": tally.mean_loss,
             "accuracy": tally.accuracy,
@@ -46,7 +46,7 @@ class Evaluator:
             "targets": int(tally.targets),
         }
         if self._own:
-            tally, unigram_loss = self._totals(learner, self._own)
+            tally, unigram_loss = self._totals(trainer, self._own)
             score |= tally.of_heads | {
                 "objective_loss": tally.mean_loss,
                 "objective_accuracy": tally.accuracy,
@@ -55,38 +55,38 @@ class Evaluator:
         return score
 
     @torch.no_grad()
-    def samples(self, learner: Learner) -> list[FilledBlank]:
+    def samples(self, trainer: Trainer) -> list[FilledBlank]:
         """The middle word target of each of the first rows, whether it was guessed or not."""
-        learner.model.eval()
+        trainer.model.eval()
         blanks = []
         for number in range(min(_SAMPLE_ROWS, self.row_count)):
             rows = self._blanks.read(np.array([number]))
-            batch = send_to_device(as_batch(rows), learner.accelerator.device)
-            with learner.accelerator.autocast():
-                logits = learner.model.target_logits(batch)
+            batch = send_to_device(as_batch(rows), trainer.accelerator.device)
+            with trainer.accelerator.autocast():
+                logits = trainer.model.target_logits(batch)
             guesses = logits[:, : len(self._tokenizer)].topk(3).indices.cpu().numpy()
             row = {name: array[0] for name, array in rows.items()}
             blanks.append(filled_blank(row, guesses, self._tokenizer))
         return blanks
 
     @torch.no_grad()
-    def _totals(self, learner: Learner, source: MaskedRows) -> tuple[Tally, float]:
-        learner.model.eval()
+    def _totals(self, trainer: Trainer, source: MaskedRows) -> tuple[Tally, float]:
+        trainer.model.eval()
         sums = torch.zeros(13, dtype=torch.float64)
-        for numbers in self._my_batches(learner, source):
+        for numbers in self._my_batches(trainer, source):
             rows, counts = source.counted(numbers, progress=1.0)
             batch = as_batch(rows)
-            outcome = learner.model(send_to_device(batch, learner.accelerator.device))
+            outcome = trainer.model(send_to_device(batch, trainer.accelerator.device))
             guessing = -self._log_prior[batch["answers"]].sum().item()
             sums += torch.tensor([*outcome.tolist(), *counts, guessing], dtype=sums.dtype)
-        *totals, guessing = learner.sum_over_ranks(sums).tolist()
+        *totals, guessing = trainer.sum_over_ranks(sums).tolist()
         tally = Tally(*totals)
         return tally, guessing / max(1.0, tally.targets)
 
-    def _my_batches(self, learner: Learner, source: MaskedRows) -> Iterator[Ints]:
+    def _my_batches(self, trainer: Trainer, source: MaskedRows) -> Iterator[Ints]:
         """Each row is scored once, by one rank."""
         count, size = self._count(source), self._settings.micro_batch_size
-        rank, ranks = learner.accelerator.process_index, learner.accelerator.num_processes
+        rank, ranks = trainer.accelerator.process_index, trainer.accelerator.num_processes
         for first in range(0, count, size)[rank::ranks]:
             yield np.arange(first, min(first + size, count))
 

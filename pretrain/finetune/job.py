@@ -39,7 +39,7 @@ _LOG_EVERY = 20
 logger = logging.getLogger(__name__)
 
 
-class Finetuning:
+class FinetuneJob:
     def __init__(self, settings: FinetuneSettings) -> None:
         if (name := settings.model.from_pretrained) is None:
             raise UserError(

@@ -7,18 +7,18 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from pretrain.data.collate import Batch
-from pretrain.model.architectures import FAMILIES
+from pretrain.model.architectures import ARCHITECTURES
 from pretrain.model.encoder import Encoder, Kernels
 from pretrain.model.hf_io import load_classifier, load_config
 
-_USUAL_DROPOUTS = FAMILIES["bert"].dropouts
+_USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
 
 
 class Classifier(nn.Module):
     def __init__(self, name: str, labels: list[str], of_tokens: bool, dropout: float) -> None:
         super().__init__()
         config = load_config(name)
-        family = FAMILIES.get(config.model_type)
+        family = ARCHITECTURES.get(config.model_type)
         rates = family.dropouts if family else _USUAL_DROPOUTS
         config.update({rate: dropout for rate in rates if hasattr(config, rate)})
         config.id2label = dict(enumerate(labels))

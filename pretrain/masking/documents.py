@@ -15,7 +15,7 @@ Tags = NDArray[np.uint8]
 # A layer of tags marks one kind of unit (word, phrase, ...) with these bits for each token.
 JOINED = 1  # it is in the same unit as the token before
 INSIDE = 2  # it is in a unit of this kind; in the word layer, punctuation and [UNK] are not
-OPENING = 4  # it is the first of a passage, so nothing before it is its neighbour
+OPENING = 4  # it is the first of a chunk, so nothing before it is its neighbour
 
 
 @dataclass(frozen=True)

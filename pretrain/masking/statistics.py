@@ -14,7 +14,7 @@ LONGEST_RUN_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Statistics:
+class MaskingStatistics:
     tokens: int
     rate: float
     run_shares: list[float]  # of runs of 1, 2, ... tokens; the last includes all longer ones

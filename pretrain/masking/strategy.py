@@ -175,7 +175,7 @@ class Strategy:
         require(
             self.selection != "walk"
             or (self.rounding, self.max_targets, self.rate_of) == ("nearest", None, "tokens"),
-            "masking.selection=walk tosses coins and has no budget, so masking.rounding, "
+            "masking.selection=walk draws for each unit and has no budget, so masking.rounding, "
             "masking.max_targets and masking.rate_of do not apply. Leave them at nearest, null and "
             "tokens, or set masking.selection=budget.",
         )

@@ -1,4 +1,4 @@
-"""Span selection by a left-to-right walk that tosses a coin at every free position."""
+"""Span selection by a left-to-right walk with a Bernoulli draw at every free position."""
 
 from functools import lru_cache
 
@@ -15,7 +15,7 @@ _PROBABILITY_GRID = np.linspace(0.0, 1.0, 513)
 
 
 def select_by_walk(documents: Documents, strategy: Strategy) -> Flags:
-    """Toss every position's coin at once, then drop the spans that the walk would step over."""
+    """Draw for every position at once, then drop the spans that the walk would step over."""
     keys = documents.token_keys
     chances = start_probabilities(strategy, documents.lengths)[documents.owners]
     starts = np.flatnonzero(uniform(keys, "span start") < chances)

@@ -7,7 +7,7 @@ from pretrain.objectives.base import OBJECTIVES
 from pretrain.settings.train import LONGEST_ROW, TrainSettings
 
 
-class Family(NamedTuple):
+class Architecture(NamedTuple):
     name: str
     dropouts: tuple[str, ...]  # its config's names for the rates
     has_segments: bool
@@ -15,12 +15,12 @@ class Family(NamedTuple):
 
 
 _BERT_DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
-FAMILIES = {
-    "bert": Family("BERT", _BERT_DROPOUTS, True),
-    "roberta": Family("RoBERTa", _BERT_DROPOUTS, True, counts_from_padding=True),
-    "xlm-roberta": Family("XLM-R", _BERT_DROPOUTS, True, counts_from_padding=True),
-    "distilbert": Family("DistilBERT", ("dropout", "attention_dropout"), False),
-    "modernbert": Family(
+ARCHITECTURES = {
+    "bert": Architecture("BERT", _BERT_DROPOUTS, True),
+    "roberta": Architecture("RoBERTa", _BERT_DROPOUTS, True, counts_from_padding=True),
+    "xlm-roberta": Architecture("XLM-R", _BERT_DROPOUTS, True, counts_from_padding=True),
+    "distilbert": Architecture("DistilBERT", ("dropout", "attention_dropout"), False),
+    "modernbert": Architecture(
         "ModernBERT", ("embedding_dropout", "attention_dropout", "mlp_dropout"), False
     ),
 }
@@ -29,7 +29,7 @@ _LIKE_ROBERTA = ("camembert", "data2vec-text", "longformer", "luke", "mpnet", "x
 
 
 def first_position(config: Any) -> int:
-    family = FAMILIES.get(config.model_type)
+    family = ARCHITECTURES.get(config.model_type)
     counts_from_padding = (
         family.counts_from_padding if family else config.model_type in _LIKE_ROBERTA
     )
@@ -57,7 +57,7 @@ def check_vocabulary(vocab_size: int, name: str, config: Any) -> None:
 
 
 def check_objective(model_type: str, objective: str) -> None:
-    family = FAMILIES[model_type]
+    family = ARCHITECTURES[model_type]
     others = ", ".join(name for name, each in OBJECTIVES.items() if each.segments == 1)
     require(
         family.has_segments or OBJECTIVES[objective].segments == 1,
@@ -68,9 +68,9 @@ def check_objective(model_type: str, objective: str) -> None:
 
 def check_fit(name: str, config: Any, vocab_size: int, settings: TrainSettings) -> None:
     require(
-        config.model_type in FAMILIES,
+        config.model_type in ARCHITECTURES,
         f"{name} is a {config.model_type} model. The ones that can be trained further are "
-        f"{', '.join(family.name for family in FAMILIES.values())}.",
+        f"{', '.join(family.name for family in ARCHITECTURES.values())}.",
     )
     require(
         not getattr(config, "is_decoder", False)

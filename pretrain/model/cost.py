@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 
-def training_flops(config: Any, slots: float, row_length: int, targets: float) -> float:
+def training_flops(config: Any, positions: float, row_length: int, targets: float) -> float:
     """Of the matrix products, forward and backward, with the last layer at the targets only."""
     width = config.hidden_size
     keys_and_values = 2 * width**2
@@ -14,8 +14,8 @@ def training_flops(config: Any, slots: float, row_length: int, targets: float) -
     the_rest += 2 * row_length * width
     head = width**2 + width * config.vocab_size
     multiplications = (
-        slots * config.num_hidden_layers * keys_and_values
-        + (slots * (config.num_hidden_layers - 1) + targets) * the_rest
+        positions * config.num_hidden_layers * keys_and_values
+        + (positions * (config.num_hidden_layers - 1) + targets) * the_rest
         + targets * head
     )
     return float(3 * 2 * multiplications)

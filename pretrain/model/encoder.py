@@ -14,9 +14,9 @@ from torch.utils.checkpoint import checkpoint
 
 from pretrain.data.collate import Batch
 from pretrain.errors import require
-from pretrain.model.architectures import FAMILIES
+from pretrain.model.architectures import ARCHITECTURES
 from pretrain.model.attention import attend, attend_by_document, attention_bias, dropout
-from pretrain.model.parts import Layer, embed, layers_of
+from pretrain.model.parts import EncoderLayer, embed, layers_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Kernels:
 class Encoder:
     def __init__(self, stock: Any, kernels: Kernels) -> None:
         self._stock, self._layers, self._kernels = stock, layers_of(stock), kernels
-        self._dropout = getattr(stock.config, FAMILIES[stock.config.model_type].dropouts[0])
+        self._dropout = getattr(stock.config, ARCHITECTURES[stock.config.model_type].dropouts[0])
         require(
             not (kernels.by_document and self._dropout),
             "train.attention=varlen has no dropout. Set model.dropout=0, or train.attention=dense.",
@@ -72,7 +72,7 @@ class Encoder:
 
 
 def _whole_layer(
-    layer: Layer, states: Tensor, bias: Tensor | None, starts: Tensor | None, rate: float
+    layer: EncoderLayer, states: Tensor, bias: Tensor | None, starts: Tensor | None, rate: float
 ) -> Tensor:
     query, key, value = (
         _heads(linear(states), layer) for linear in (layer.query, layer.key, layer.value)
@@ -84,11 +84,11 @@ def _whole_layer(
     return _finish(layer, states, mixed.flatten(2), rate)
 
 
-def _heads(projected: Tensor, layer: Layer) -> Tensor:
+def _heads(projected: Tensor, layer: EncoderLayer) -> Tensor:
     return torch.unflatten(projected, -1, (layer.heads, -1))
 
 
-def _finish(layer: Layer, states: Tensor, mixed: Tensor, rate: float) -> Tensor:
+def _finish(layer: EncoderLayer, states: Tensor, mixed: Tensor, rate: float) -> Tensor:
     states = layer.attention_norm(states + dropout(layer.merge(mixed), rate))
     fed = layer.contract(layer.activation(layer.expand(states)))
     output: Tensor = layer.output_norm(states + dropout(fed, rate))

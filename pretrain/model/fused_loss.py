@@ -20,17 +20,17 @@ _ALIGNMENT = 16  # of the number of targets, for vector units and tensor cores
 _LOG2_E = math.log2(math.e)  # exp2 is quicker than exp
 
 
-def vocabulary_loss(states: Tensor, weight: Tensor, bias: Tensor | None, answers: Tensor) -> Tensor:
-    """[2]: the summed loss and the number of right guesses."""
+def vocabulary_loss(states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
+    """[2]: the summed loss and the number of correct predictions."""
     device = states.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-    spare = -len(answers) % _ALIGNMENT
+    spare = -len(labels) % _ALIGNMENT
     with torch.autocast(device, enabled=False):
         sums: Tensor = _Loss.apply(
             pad(states, (0, 0, 0, spare)).to(weight.dtype),
             weight,
             weight.new_zeros(len(weight)) if bias is None else bias,
-            pad(answers, (0, spare), value=IGNORED),
+            pad(labels, (0, spare), value=IGNORED),
             dtype,
             torch.is_grad_enabled(),
         )
@@ -44,13 +44,13 @@ class _Loss(torch.autograd.Function):
         states: Tensor,
         weight: Tensor,
         bias: Tensor,
-        answers: Tensor,
+        labels: Tensor,
         dtype: torch.dtype,
         learning: bool,
     ) -> Tensor:
         size, on_cpu = len(weight), weight.device.type == "cpu"
-        chunks = max(1, math.ceil(len(answers) * size / _CHUNK_LOGITS["cpu" if on_cpu else "cuda"]))
-        chunk = _ALIGNMENT * max(1, math.ceil(len(answers) / chunks / _ALIGNMENT))
+        chunks = max(1, math.ceil(len(labels) * size / _CHUNK_LOGITS["cpu" if on_cpu else "cuda"]))
+        chunk = _ALIGNMENT * max(1, math.ceil(len(labels) / chunks / _ALIGNMENT))
         width = _CPU_SLICE if on_cpu else size
         weights = weight.to(dtype).split(width)
         biases = (bias * _LOG2_E).to(dtype)[:, None].split(width)
@@ -59,9 +59,9 @@ class _Loss(torch.autograd.Function):
         if learning:
             ctx.gradients = [torch.zeros_like(tensor) for tensor in (states, weight, bias)]
 
-        for first in range(0, len(answers), chunk):
-            part, counted = states[first : first + chunk], answers[first : first + chunk] != IGNORED
-            where = answers[None, first : first + chunk].clamp(min=0)
+        for first in range(0, len(labels), chunk):
+            part, counted = states[first : first + chunk], labels[first : first + chunk] != IGNORED
+            where = labels[None, first : first + chunk].clamp(min=0)
             logits = buffer[: size * len(part)].view(size, len(part))
             scaled = (part * _LOG2_E).to(dtype).T
             tops = [
@@ -71,7 +71,7 @@ class _Loss(torch.autograd.Function):
 
             scores, top = logits.to(weight.dtype), torch.stack(tops).amax(dim=0)
             shortfall = top - scores.gather(0, where)[0]
-            # In half precision the best logits often tie, and a tie is only a share of a guess.
+            # In half precision the best logits often tie, and a tie counts only in part.
             ties = 1 if dtype == weight.dtype else (scores == top).sum(dim=0).clamp(min=1)
             slices = scores.split(width)
             totals = torch.stack([each.sub_(top).exp2_().sum(dim=0) for each in slices]).sum(dim=0)
@@ -80,7 +80,7 @@ class _Loss(torch.autograd.Function):
             if not learning:
                 continue
 
-            # The gradient of a logit is its probability, less 1 at the answer.
+            # The gradient of a logit is its probability, less 1 at the label.
             scores.scatter_add_(0, where, -totals[None])
             factors, inputs = counted / totals, part.to(dtype)
             of_states, of_weight, of_bias = ctx.gradients

@@ -42,13 +42,15 @@ def load_model(name: str, to_train: bool = False, **config: Any) -> Any:
         AutoModelForMaskedLM, "a masked language model", name, config
     )
     if new_head:
-        lack = f"{name} has no trained head for filling blanks"
-        require(to_train, f"{lack}, so its answers would be random. Give a masked language model.")
+        lack = f"{name} has no trained masked-LM head"
+        require(
+            to_train, f"{lack}, so its predictions would be random. Give a masked language model."
+        )
         logger.warning("%s, so a new one is made.", lack)
     return model
 
 
-def fills_blanks(name: str) -> bool:
+def predicts_masks(name: str) -> bool:
     """Whether it has a head for `[MASK]`, and was taught to use it."""
     model, new_head = _load_encoder_of(AutoModelForMaskedLM, "a masked language model", name, {})
     return not new_head and getattr(model.config, "pretraining", {}).get("fills_blanks", True)

@@ -1,7 +1,7 @@
 """Initial values with which a small BERT learns from context from its first steps.
 
-A stock BERT starts with attention spread evenly, and spends thousands of steps at the loss of
-guessing by frequency before it finds its neighbours. Here each head starts out looking at a
+A stock BERT starts with attention spread evenly, and spends thousands of steps at the unigram
+loss before it finds its neighbours. Here each head starts out looking at a
 neighbour. Only initial values change: the architecture is stock.
 """
 
@@ -21,7 +21,7 @@ _FREQUENCY_CANDIDATES = 256
 # Of the variance of an input embedding, the share that encodes its position.
 _POSITION_SHARE = 0.3
 # A head's attention logit at its neighbour is this much above the log of the row length, so the
-# neighbour outweighs all other slots together, at any length.
+# neighbour outweighs all other positions together, at any length.
 _ATTENTION_MARGIN = 5.0
 # The stock value and output weights pass on about 5% of what a head reads: too little for the
 # optimiser to find a use for the heads before its noise has scrambled them.

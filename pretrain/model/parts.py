@@ -14,7 +14,7 @@ from pretrain.model.architectures import first_position
 Step = Callable[[Tensor], Tensor]
 
 
-class Layer(NamedTuple):
+class EncoderLayer(NamedTuple):
     heads: int
     query: Step
     key: Step
@@ -46,12 +46,12 @@ _DISTILBERT_LAYER = attrgetter(
 )
 
 
-def layers_of(stock: Any) -> list[Layer]:
+def layers_of(stock: Any) -> list[EncoderLayer]:
     """Of a model with BERT's kind of layer, which ModernBERT has not."""
     heads, base = stock.config.num_attention_heads, stock.base_model
     if stock.config.model_type == "distilbert":
-        return [Layer(heads, *_DISTILBERT_LAYER(layer)) for layer in base.transformer.layer]
-    return [Layer(heads, *_BERT_LAYER(layer)) for layer in base.encoder.layer]
+        return [EncoderLayer(heads, *_DISTILBERT_LAYER(layer)) for layer in base.transformer.layer]
+    return [EncoderLayer(heads, *_BERT_LAYER(layer)) for layer in base.encoder.layer]
 
 
 def transform_of(stock: Any) -> Step:

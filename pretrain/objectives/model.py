@@ -27,7 +27,7 @@ class MaskedLM(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[6]: the loss and the right guesses for tokens, pairs and boundaries.
 
-        These are sums: the learner divides by the counts over all ranks. Without targets a loss is
+        These are sums: the trainer divides by the counts over all ranks. Without targets a loss is
         a zero that still reaches every parameter, as DDP needs.
         """
         states, decoder = self.final_states(batch), self.stock.get_output_embeddings()

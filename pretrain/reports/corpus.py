@@ -2,31 +2,31 @@
 
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.corpus.statistics import Distinct
-from pretrain.data.dataset import Feed
+from pretrain.data.dataset import PretrainingDataset
 from pretrain.data.sampler import ROUND
 from pretrain.reports.terminal import show_facts
 from pretrain.settings.train import TrainSettings
 
 
-def show_corpus(corpus: Corpus, feed: Feed, settings: TrainSettings) -> None:
+def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSettings) -> None:
     train, validation, loop = corpus.train, corpus.validation, settings.train
 
     def size(split: Split) -> str:
         return (
-            f"{split.name}: {split.counts.sum():,} tokens from {split.census.documents:,} "
+            f"{split.name}: {split.counts.sum():,} tokens from {split.statistics.documents:,} "
             f"documents in {len(split.rows):,} rows, "
             f"{split.unknown_share(corpus.tokenizer):.2%} unknown"
         )
 
-    least, median, long, most = train.census.lengths
+    least, median, long, most = train.statistics.lengths
     skipped = f"{train.tokens.skipped:,} rows with no text"
     if validation.tokens is not train.tokens:
         skipped += f", and {validation.tokens.skipped:,} of the validation text"
     if isinstance(train.tokens, Distinct):
         duplicates = f"{train.tokens.removed:,} documents removed"
     else:
-        advice = " (data.deduplicate=true removes them)" if train.census.duplicates else ""
-        duplicates = f"{train.census.duplicates:,} documents repeat an earlier one{advice}"
+        advice = " (data.deduplicate=true removes them)" if train.statistics.duplicates else ""
+        duplicates = f"{train.statistics.duplicates:,} documents repeat an earlier one{advice}"
     origin = corpus.tokenizer.name_or_path or "trained on this text"
     served = loop.steps * loop.batch_size
     facts = [
@@ -40,10 +40,10 @@ def show_corpus(corpus: Corpus, feed: Feed, settings: TrainSettings) -> None:
         (
             "Schedule",
             f"{loop.steps:,} steps of {loop.batch_size} rows of {settings.data.max_length} "
-            f"({served / len(feed.train.packed):,.2f} epochs)",
+            f"({served / len(dataset.train.packed):,.2f} epochs)",
         ),
     ]
-    if mixture := feed.train.mixture:
+    if mixture := dataset.train.mixture:
         shares = zip(train.tokens.text.sources, mixture.quotas / ROUND, mixture.sizes, strict=True)
         facts += [
             (

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from pretrain.arrays import offsets
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import JOINED
-from pretrain.reports.masking import TREATMENT_NAMES, Survey
+from pretrain.reports.masking import TREATMENT_NAMES, MaskingReport
 from pretrain.reports.terminal import printable
 from pretrain.units.spelling import Spelling
 
@@ -23,7 +23,7 @@ class Cell(NamedTuple):
     treatment: str = ""  # empty unless the token is a target
 
 
-class Column(NamedTuple):
+class TokenColumn(NamedTuple):
     cells: list[Cell]  # the original token, then what each strategy shows
     joined: bool  # to the token before, in one word
 
@@ -36,31 +36,31 @@ def token_label(spelling: Spelling, token_id: int) -> str:
     return printable(spelling.label(token_id)).replace("\n", "\\n")
 
 
-def examples(surveys: list[Survey], spelling: Spelling) -> Iterator[list[Column]]:
+def examples(reports: list[MaskingReport], spelling: Spelling) -> Iterator[list[TokenColumn]]:
     """The columns of each document that is shown."""
-    documents = surveys[0].documents
-    layers = [each.documents.tags["word"] for each in surveys if "word" in each.documents.tags]
+    documents = reports[0].documents
+    layers = [each.documents.tags["word"] for each in reports if "word" in each.documents.tags]
     joined = layers[0] & JOINED != 0 if layers else np.zeros(len(documents.tokens), dtype=bool)
 
     label = partial(token_label, spelling)
 
-    def cell(survey: Survey, index: int) -> Cell:
-        name = TREATMENT_NAMES.get(Treatment(survey.masked.treatments[index]), "")
-        return Cell(MARKS.get(name, "") + label(survey.masked.input_ids[index]), name)
+    def cell(report: MaskingReport, index: int) -> Cell:
+        name = TREATMENT_NAMES.get(Treatment(report.masked.treatments[index]), "")
+        return Cell(MARKS.get(name, "") + label(report.masked.input_ids[index]), name)
 
     for start, length in zip(offsets(documents.lengths), documents.lengths, strict=True):
         yield [
-            Column(
-                [Cell(label(documents.tokens[index])), *(cell(each, index) for each in surveys)],
+            TokenColumn(
+                [Cell(label(documents.tokens[index])), *(cell(each, index) for each in reports)],
                 bool(joined[index]),
             )
             for index in range(start, start + length)
         ]
 
 
-def wrapped(columns: list[Column], width: int) -> Iterator[list[Column]]:
+def wrapped(columns: list[TokenColumn], width: int) -> Iterator[list[TokenColumn]]:
     """Lines of at most `width` terminal cells, broken between words where they allow it."""
-    line: list[Column] = []
+    line: list[TokenColumn] = []
     for column in columns:
         if line and sum(each.width + 1 for each in line) + column.width > width:
             word = len(line)

@@ -6,23 +6,23 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pretrain.reports.attention_mask import Picture
 from pretrain.reports.grid import MARKS, examples, wrapped
-from pretrain.reports.masking import Survey
+from pretrain.reports.masking import MaskingReport
 from pretrain.reports.terminal import printable
 from pretrain.units.spelling import Spelling
 
 LINE_CELLS = 104
 
 
-def masks_page(
-    surveys: list[Survey], spelling: Spelling, subject: str, pictures: Sequence[Picture] = ()
+def masking_page(
+    reports: list[MaskingReport], spelling: Spelling, subject: str, pictures: Sequence[Picture] = ()
 ) -> str:
     return render(
         "masks.html",
         subject=subject,
-        surveys=surveys,
+        reports=reports,
         marks=MARKS,
         pictures=pictures,
-        examples=[list(wrapped(columns, LINE_CELLS)) for columns in examples(surveys, spelling)],
+        examples=[list(wrapped(columns, LINE_CELLS)) for columns in examples(reports, spelling)],
     )
 
 

@@ -1,4 +1,4 @@
-"""A strategy tried on real rows: what it is set to do, what it did, and examples."""
+"""The masking report: what a strategy is set to do, what it did to real rows, and examples."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from pretrain.data.dataset import MaskedRows
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import Masked
-from pretrain.masking.statistics import Statistics
+from pretrain.masking.statistics import MaskingStatistics
 from pretrain.masking.strategy import Strategy
 from pretrain.units.sources import PLURALS
 
-_MEASURED_ROWS, _MEASURED_SLOTS = 2000, 256_000
+_MEASURED_ROWS, _MEASURED_POSITIONS = 2000, 256_000
 _ROUNDED = {
     "nearest": ", rounded in each document",
     "up": ", rounded up in each document",
@@ -28,17 +28,17 @@ TREATMENT_NAMES = {
 }
 
 
-class Share(NamedTuple):
+class CorruptionShare(NamedTuple):
     name: str
     measured: float
     configured: float
 
 
 @dataclass(frozen=True)
-class Survey:
+class MaskingReport:
     name: str
     strategy: Strategy  # as in force at one moment of a run
-    statistics: Statistics
+    statistics: MaskingStatistics
     coverage: dict[str, str]
     documents: Documents  # of the rows that are shown
     masked: Masked
@@ -55,7 +55,7 @@ class Survey:
         elif (longest := len(strategy.span_weights)) > 1:
             what = f"tokens from the starts of {what}" if strategy.selection == "sweep" else what
             what = f"spans of 1-{longest} {what} (mean {strategy.mean_span:.2f} as drawn)"
-        how = "by coin tosses" if strategy.selection == "walk" else "up to a budget"
+        how = "by Bernoulli draws" if strategy.selection == "walk" else "up to a budget"
         when = f"{strategy.copies} masks a row" if strategy.copies else "new masks each epoch"
         return f"{what}, {how}; one treatment for each {strategy.corruption_per}; {when}"
 
@@ -74,12 +74,12 @@ class Survey:
         return f"{strategy.rate:.1%}{of_what}{rounded}{cap}"
 
     @property
-    def corruption(self) -> list[Share]:
+    def corruption(self) -> list[CorruptionShare]:
         strategy = self.strategy
         shares = [strategy.mask_share, strategy.similar_share, strategy.random_share]
         configured = dict(zip(TREATMENT_NAMES, [*shares, max(0, 1 - sum(shares))], strict=True))
         return [
-            Share(TREATMENT_NAMES[treatment], measured, configured[treatment])
+            CorruptionShare(TREATMENT_NAMES[treatment], measured, configured[treatment])
             for treatment, measured in self.statistics.treatments.items()
             if measured or configured[treatment] > 1e-9
         ]
@@ -90,16 +90,20 @@ class Survey:
         return f"{self.statistics.mean_run:.2f} tokens" + (f", {words:.2f} words" if words else "")
 
 
-def survey(name: str, rows: MaskedRows, coverage: dict[str, str], shown: Ints) -> list[Survey]:
+def masking_reports(
+    name: str, rows: MaskedRows, coverage: dict[str, str], shown: Ints
+) -> list[MaskingReport]:
     """One for each stage of the strategy, measured on the rows from the first shown onwards."""
     strategy = rows.masker.strategy
-    onwards = shown[0] + np.arange(min(_MEASURED_ROWS, _MEASURED_SLOTS // rows.packed.row_length))
+    onwards = shown[0] + np.arange(
+        min(_MEASURED_ROWS, _MEASURED_POSITIONS // rows.packed.row_length)
+    )
     measured, documents = rows.examples(onwards).documents, rows.examples(shown).documents
     return [
-        Survey(
+        MaskingReport(
             name + label,
             strategy.at(progress),
-            Statistics.of(measured, rows.masker(measured, progress)),
+            MaskingStatistics.of(measured, rows.masker(measured, progress)),
             coverage,
             documents,
             rows.masker(documents, progress),

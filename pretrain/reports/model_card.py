@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from pretrain.model.architectures import FAMILIES, longest_row
-from pretrain.reports.summary import NEVER_FILLED_BLANKS
+from pretrain.model.architectures import ARCHITECTURES, longest_row
+from pretrain.reports.summary import NEVER_PREDICTED_MASKS
 from pretrain.settings.train import TrainSettings
 
 _TEMPLATE = """\
@@ -32,8 +32,8 @@ pipeline("fill-mask", model="path/to/this/folder")({example!r})
 |---|---|---|---|
 | {eval_loss:.3f} | {unigram_loss:.3f} | {eval_accuracy:.1%} | {eval_targets:,} |
 
-Losses are in nats, with 15% of the held-out tokens hidden. The unigram loss is that of guessing the
-same tokens by frequency.{caution}
+Losses are in nats, with 15% of the held-out tokens hidden. The unigram loss is that of predicting
+the same tokens by frequency.{caution}
 
 ## Settings
 
@@ -49,11 +49,11 @@ def model_card(settings: TrainSettings, model: Any, tokenizer: Any, summary: dic
     lines = yaml.safe_dump(shown, sort_keys=False, allow_unicode=True).splitlines()
     return _TEMPLATE.format(
         config=model.config,
-        family=FAMILIES[model.config.model_type].name,
+        family=ARCHITECTURES[model.config.model_type].name,
         longest=longest_row(model.config),
         caution=""
         if summary["fills_blanks"]
-        else f" {NEVER_FILLED_BLANKS} this loss means little.",
+        else f" {NEVER_PREDICTED_MASKS} this loss means little.",
         parameters=model.num_parameters(),
         example=f"one of {tokenizer.mask_token} words",
         settings="\n".join(f"    {line}" for line in lines),

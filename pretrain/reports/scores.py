@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from pretrain.corpus.readers.records import listed
-from pretrain.reports.summary import NEVER_FILLED_BLANKS
+from pretrain.reports.summary import NEVER_PREDICTED_MASKS
 from pretrain.reports.terminal import results, show_facts, show_table
 
 
@@ -24,13 +24,13 @@ def show_suite(summary: dict[str, Any], path: Path) -> None:
     facts = [
         ("Model", summary["model"]),
         ("Text", f"{summary['rows']:,} rows of {summary['row_length']} from {summary['text']}"),
-        ("Unigram", f"guessing by the frequencies in {summary['frequencies_from']}"),
+        ("Unigram", f"predicting by the frequencies in {summary['frequencies_from']}"),
     ]
     if "pseudo_perplexity" in summary:
         value = f"{summary['pseudo_perplexity']:.2f}, on {summary['pseudo_tokens']:,} tokens"
         facts.append(("Pseudo-perplexity", value))
     if not summary["fills_blanks"]:
-        facts.append(("Note", f"{NEVER_FILLED_BLANKS} these scores mean little. Use finetune."))
+        facts.append(("Note", f"{NEVER_PREDICTED_MASKS} these scores mean little. Use finetune."))
     show_facts([*facts, ("Summary", path)])
 
 

@@ -6,26 +6,31 @@ from pathlib import Path
 from typing import Any
 
 from pretrain.corpus.splits import Corpus
-from pretrain.data.dataset import Feed
-from pretrain.model.architectures import FAMILIES
+from pretrain.data.dataset import PretrainingDataset
+from pretrain.model.architectures import ARCHITECTURES
 from pretrain.reports.corpus import show_corpus
 from pretrain.reports.predictions import FilledBlank
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.settings.train import TrainSettings
 
-NEVER_FILLED_BLANKS = "This run never taught the model to answer at a [MASK], so"
+NEVER_PREDICTED_MASKS = "This run never taught the model to predict a [MASK], so"
 
 
 def show_plan(
-    settings: TrainSettings, corpus: Corpus, feed: Feed, model: Any, scored_rows: int, hardware: str
+    settings: TrainSettings,
+    corpus: Corpus,
+    dataset: PretrainingDataset,
+    model: Any,
+    scored_rows: int,
+    hardware: str,
 ) -> None:
     config = model.config
-    show_corpus(corpus, feed, settings)
+    show_corpus(corpus, dataset, settings)
     show_facts(
         [
             (
                 "Model",
-                f"{FAMILIES[config.model_type].name}, {config.num_hidden_layers} layers, "
+                f"{ARCHITECTURES[config.model_type].name}, {config.num_hidden_layers} layers, "
                 f"{config.hidden_size} wide, {model.num_parameters():,} parameters; {hardware}",
             ),
             (
@@ -73,10 +78,10 @@ def _scores(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Before", f"{before:.3f}; the model is now {verdict(loss, before)}"
     yield (
         "Unigram loss",
-        f"{unigram:.3f} (guessing by frequency); the model is {verdict(loss, unigram)}",
+        f"{unigram:.3f} (predicting by frequency); the model is {verdict(loss, unigram)}",
     )
     if not summary["fills_blanks"]:
-        yield "Note", f"{NEVER_FILLED_BLANKS} the loss above, on filling blanks, means little."
+        yield "Note", f"{NEVER_PREDICTED_MASKS} the masked-LM loss above means little."
     if "objective_loss" in summary:
         loss, unigram = summary["objective_loss"], summary["objective_unigram_loss"]
         yield (

@@ -1,4 +1,4 @@
-"""Where the ranks wait for each other's preparation, before the time limit on a step applies."""
+"""The rendezvous: ranks wait for each other's preparation, with no time limit, and compare it."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _jobs = count()  # of a multirun
 
 
 @contextmanager
-def ranks_meeting(timeout_seconds: int) -> Iterator[dict[str, Any]]:
+def ranks_rendezvous(timeout_seconds: int) -> Iterator[dict[str, Any]]:
     """Prepare inside this, and fill the dict with what must be the same on every rank."""
     identity: dict[str, Any] = {}
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
-from pretrain.model.architectures import FAMILIES, check_objective
+from pretrain.model.architectures import ARCHITECTURES, check_objective
 from pretrain.model.hf_io import (
     load_config,
     load_model,
@@ -67,7 +67,7 @@ def new_model(
         "intermediate_size": 4 * settings.width,
         "num_attention_heads": settings.heads,
         "max_position_embeddings": row_length,
-        **dict.fromkeys(FAMILIES[settings.architecture].dropouts, settings.dropout),
+        **dict.fromkeys(ARCHITECTURES[settings.architecture].dropouts, settings.dropout),
     }
     if settings.architecture == "modernbert":
         # Its feed-forward layer is gated, so two thirds of the width give as many parameters.
@@ -85,7 +85,7 @@ def new_model(
 
 def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> Any:
     torch.manual_seed(key(settings.seed, "weights"))  # for a head that the checkpoint lacks
-    dropouts = FAMILIES[load_config(name).model_type].dropouts
+    dropouts = ARCHITECTURES[load_config(name).model_type].dropouts
     stock = load_model(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
     if settings.tokenizer.new_words:
         embed_new_words(stock, load_tokenizer(name), tokenizer)

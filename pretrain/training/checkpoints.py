@@ -16,7 +16,7 @@ from pretrain.files import atomic_folder, digest, file_digest, read_json, remove
 from pretrain.metrics import Progress, Tally
 from pretrain.model.hf_io import load_model, save_model
 from pretrain.objectives.heads import load_heads
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 
 CHECKPOINT_FORMAT = 1
 _STATE, _MOMENTS = "progress.json", "optimiser.safetensors"
@@ -75,7 +75,7 @@ def _damage(checkpoint: Path) -> str | None:
 
 def save_checkpoint(
     folder: Path,
-    learner: Learner,
+    trainer: Trainer,
     tokenizer: Any,
     progress: Progress,
     held_out_loss: float | None,
@@ -84,17 +84,17 @@ def save_checkpoint(
     """The `keep` newest stay, and the best."""
     require(
         math.isfinite(held_out_loss or 0)
-        and all(parameter.isfinite().all() for parameter in learner.model.parameters()),
+        and all(parameter.isfinite().all() for parameter in trainer.model.parameters()),
         f"The weights or the loss are not finite at step {progress.step}. Lower "
         "train.learning_rate. Earlier checkpoints are untouched.",
     )
-    scaler = learner.accelerator.scaler
+    scaler = trainer.accelerator.scaler
     with atomic_folder(folder / f"step-{progress.step}") as partial:
-        save_model(partial, learner.model, tokenizer)
+        save_model(partial, trainer.model, tokenizer)
         moments = {
             f"{name}/{kind}": tensor
-            for name, parameter in learner.model.named_parameters()
-            for kind, tensor in learner.optimiser.state.get(parameter, {}).items()
+            for name, parameter in trainer.model.named_parameters()
+            for kind, tensor in trainer.optimiser.state.get(parameter, {}).items()
         }
         save_file(moments, partial / _MOMENTS)
         state = {
@@ -109,18 +109,18 @@ def save_checkpoint(
         remove_folder(old)
 
 
-def load_checkpoint(checkpoint: Path, learner: Learner) -> Progress:
+def load_checkpoint(checkpoint: Path, trainer: Trainer) -> Progress:
     require(
         checkpoint.is_dir(),
-        f"Rank {learner.accelerator.process_index} cannot see {checkpoint}. To resume on several "
+        f"Rank {trainer.accelerator.process_index} cannot see {checkpoint}. To resume on several "
         "machines, run.dir must be on a file system that they share.",
     )
     state = read_json(checkpoint / _STATE)
-    learner.model.stock.load_state_dict(load_model(str(checkpoint)).state_dict())
-    load_heads(checkpoint, learner.model.heads)
-    _load_moments(learner.optimiser, load_file(checkpoint / _MOMENTS))
-    if learner.accelerator.scaler and state["loss_scaler"]:
-        learner.accelerator.scaler.load_state_dict(state["loss_scaler"])
+    trainer.model.stock.load_state_dict(load_model(str(checkpoint)).state_dict())
+    load_heads(checkpoint, trainer.model.heads)
+    _load_moments(trainer.optimiser, load_file(checkpoint / _MOMENTS))
+    if trainer.accelerator.scaler and state["loss_scaler"]:
+        trainer.accelerator.scaler.load_state_dict(state["loss_scaler"])
     return Progress(
         state["step"], Tally(**state["total"]), Tally(**state["unlogged"]), state["initial_loss"]
     )

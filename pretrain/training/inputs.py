@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
-from pretrain.data.dataset import Feed, MaskedRows
+from pretrain.data.dataset import MaskedRows, PretrainingDataset
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.sampler import ROUND, Mixture
@@ -19,45 +19,49 @@ from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings
 from pretrain.training.new_words import with_new_words
 from pretrain.units.coverage import plan_masking
-from pretrain.units.sources import Knowledge, check_files
+from pretrain.units.sources import BoundarySources, check_files
 
 
-def training_feed(settings: TrainSettings, corpus: Corpus) -> Feed:
+def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingDataset:
     objective = OBJECTIVES[settings.objective.name]
-    knowledge = Knowledge(settings.masking, corpus.tokenizer, lambda: corpus.train.tokens)
-    feed = feed_of(corpus.train, knowledge, objective, corpus.vocabulary, settings.seed, True)
+    boundaries = BoundarySources(settings.masking, corpus.tokenizer, lambda: corpus.train.tokens)
+    dataset = dataset_of(
+        corpus.train, boundaries, objective, corpus.vocabulary, settings.seed, True
+    )
     validation = None
     if objective is not MLM or not settings.masking.mask_share:
         split = corpus.validation
-        layers = {kind: knowledge.layer(kind, split.tokens).tags for kind in feed.train.layers}
-        rows = _rows(split, knowledge, objective)
+        layers = {kind: boundaries.layer(kind, split.tokens).tags for kind in dataset.train.layers}
+        rows = _rows(split, boundaries, objective)
         if isinstance(rows, PairRows):
             rows.account(objective.name, training=False)
-        validation = MaskedRows(rows, feed.train.masker, key("evaluation"), layers, objective)
-    return Feed(feed.train, feed.coverage, corpus.fingerprints | feed.fingerprints, validation)
+        validation = MaskedRows(rows, dataset.train.masker, key("evaluation"), layers, objective)
+    return PretrainingDataset(
+        dataset.train, dataset.coverage, corpus.fingerprints | dataset.fingerprints, validation
+    )
 
 
-def feed_of(
+def dataset_of(
     split: Split,
-    knowledge: Knowledge,
+    boundaries: BoundarySources,
     objective: Objective,
     vocabulary: Vocabulary,
     seed: int,
     training: bool,
-) -> Feed:
+) -> PretrainingDataset:
     """For training, what would be of no use is refused; otherwise it is warned of."""
-    rows, coverage = _rows(split, knowledge, objective), {}
+    rows, coverage = _rows(split, boundaries, objective), {}
     if isinstance(rows, PairRows):
         coverage["Pairs"] = rows.account(objective.name, training)
-    plan = plan_masking(knowledge, vocabulary, split.tokens, training)
+    plan = plan_masking(boundaries, vocabulary, split.tokens, training)
     masked = MaskedRows(rows, plan.masker, seed, plan.layers, objective, _mixture(split, rows))
-    return Feed(masked, plan.coverage | coverage, plan.fingerprints)
+    return PretrainingDataset(masked, plan.coverage | coverage, plan.fingerprints)
 
 
-def _rows(split: Split, knowledge: Knowledge, objective: Objective) -> PackedRows | PairRows:
+def _rows(split: Split, boundaries: BoundarySources, objective: Objective) -> PackedRows | PairRows:
     if objective.pairings is None:
         return split.rows
-    return PairRows(split, knowledge.spelling, objective.pairings)
+    return PairRows(split, boundaries.spelling, objective.pairings)
 
 
 def _mixture(split: Split, rows: PackedRows | PairRows) -> Mixture | None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from pretrain.corpus.splits import Corpus
-from pretrain.data.dataset import Feed, StepStream
+from pretrain.data.dataset import PretrainingDataset, StepStream
 from pretrain.evaluation.validation import Evaluator, Score
 from pretrain.files import read_json
 from pretrain.metrics import Progress
-from pretrain.reports.masking import survey
+from pretrain.reports.masking import masking_reports
 from pretrain.reports.summary import show_plan, show_summary
 from pretrain.runtime.distributed import from_main_process, start_accelerator
 from pretrain.runtime.folders import RunFolder
@@ -19,25 +19,29 @@ from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import TrainSettings
 from pretrain.training.build import starting_model
 from pretrain.training.checkpoints import load_checkpoint
-from pretrain.training.logger import Recorder
+from pretrain.training.logger import RunLogger
 from pretrain.training.loop import run_steps
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 
 def train(
-    settings: TrainSettings, corpus: Corpus, feed: Feed, masking_name: str, folder: RunFolder
+    settings: TrainSettings,
+    corpus: Corpus,
+    dataset: PretrainingDataset,
+    masking_name: str,
+    folder: RunFolder,
 ) -> None:
     loop = settings.train
     model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
     accelerator = start_accelerator(loop.precision, loop.timeout_seconds)
-    learner = Learner(model, loop, settings.seed, accelerator)
+    trainer = Trainer(model, loop, settings.seed, accelerator)
     main = accelerator.is_main_process
     with ExitStack() as cleanup:
         checkpoint, finished = from_main_process(
             accelerator,
-            lambda: (folder.claim(settings, feed.fingerprints, cleanup), folder.finished),
+            lambda: (folder.claim(settings, dataset.fingerprints, cleanup), folder.finished),
         )
         if finished:
             logger.info(
@@ -48,20 +52,22 @@ def train(
             return
 
         stop = cleanup.enter_context(StopRequest())
-        evaluator = Evaluator(corpus, feed.validation, loop)
-        progress = load_checkpoint(checkpoint, learner) if checkpoint else Progress()
+        evaluator = Evaluator(corpus, dataset.validation, loop)
+        progress = load_checkpoint(checkpoint, trainer) if checkpoint else Progress()
         if checkpoint:
             logger.info("Resuming from step %d (%s)", progress.step, checkpoint)
-        recorder = None
+        run_logger = None
         if main:
-            show_plan(settings, corpus, feed, model.stock, evaluator.row_count, _hardware(learner))
-            recorder = Recorder(settings, folder, corpus, progress.step, cleanup)
-            surveys = survey(masking_name, feed.train, feed.coverage, np.arange(2))
-            recorder.open_with(surveys, progress.step)
+            show_plan(
+                settings, corpus, dataset, model.stock, evaluator.row_count, _hardware(trainer)
+            )
+            run_logger = RunLogger(settings, folder, corpus, progress.step, cleanup)
+            reports = masking_reports(masking_name, dataset.train, dataset.coverage, np.arange(2))
+            run_logger.open_with(reports, progress.step)
 
         final_step = min(loop.steps, loop.stop_after or loop.steps)
         stream = StepStream(
-            feed.train,
+            dataset.train,
             steps=range(progress.step + 1, final_step + 1),
             batch_size=loop.batch_size,
             micro_batch_size=loop.micro_batch_size,
@@ -69,7 +75,7 @@ def train(
             world_size=accelerator.num_processes,
             last_step=loop.steps,
         )
-        score = run_steps(stream, learner, evaluator, recorder, progress, stop, loop)
+        score = run_steps(stream, trainer, evaluator, run_logger, progress, stop, loop)
 
         if progress.step < loop.steps:
             how = "again" if progress.step < final_step else "without train.stop_after"
@@ -78,10 +84,10 @@ def train(
                 *(progress.step, loop.steps, how),
             )
         else:
-            summary = _summary(progress, score or evaluator.score(learner), learner, settings)
-            if recorder:
-                blanks = evaluator.samples(learner)
-                recorder.conclude(learner, summary, blanks)
+            summary = _summary(progress, score or evaluator.score(trainer), trainer, settings)
+            if run_logger:
+                blanks = evaluator.samples(trainer)
+                run_logger.conclude(trainer, summary, blanks)
                 show_summary(read_json(folder.summary), blanks, folder.path)
         # A launcher ends all ranks when one exits, so none may before rank 0 has saved.
         accelerator.wait_for_everyone()
@@ -89,23 +95,23 @@ def train(
         raise stop.as_exception()
 
 
-def _hardware(learner: Learner) -> str:
-    accelerator = learner.accelerator
+def _hardware(trainer: Trainer) -> str:
+    accelerator = trainer.accelerator
     precision = "float32" if accelerator.mixed_precision == "no" else accelerator.mixed_precision
     processes = "1 process" if (n := accelerator.num_processes) == 1 else f"{n} processes"
     return f"{processes} on {accelerator.device.type}, {precision}"
 
 
 def _summary(
-    progress: Progress, score: Score, learner: Learner, settings: TrainSettings
+    progress: Progress, score: Score, trainer: Trainer, settings: TrainSettings
 ) -> dict[str, Any]:
     renamed = {name: f"eval_{name}" for name in ("loss", "accuracy", "targets")}
     return {
         "steps": progress.step,
         "tokens": int(progress.total.tokens),
-        "world_size": learner.accelerator.num_processes,
+        "world_size": trainer.accelerator.num_processes,
         "objective": settings.objective.name,
-        "fills_blanks": learner.model.stock.config.pretraining["fills_blanks"],
+        "fills_blanks": trainer.model.stock.config.pretraining["fills_blanks"],
         "started_from": settings.model.from_pretrained,
         "initial_eval_loss": progress.initial_loss,
         **{renamed.get(name, name): value for name, value in score.items()},

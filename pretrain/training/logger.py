@@ -11,9 +11,9 @@ from pretrain.files import atomic_file, atomic_folder, flush, write_json, write_
 from pretrain.metrics import Metrics, Progress, append_metrics, read_metrics, rewind_metrics
 from pretrain.model.hf_io import save_model
 from pretrain.reports.curves import plot_curves
-from pretrain.reports.html import masks_page
-from pretrain.reports.masking import Survey
-from pretrain.reports.masking_terminal import show_surveys_briefly
+from pretrain.reports.html import masking_page
+from pretrain.reports.masking import MaskingReport
+from pretrain.reports.masking_terminal import show_masking_briefly
 from pretrain.reports.model_card import model_card
 from pretrain.reports.predictions import FilledBlank
 from pretrain.reports.progress import ProgressBar
@@ -21,13 +21,13 @@ from pretrain.runtime.folders import RunFolder
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.train import TrainSettings
 from pretrain.training.checkpoints import best_checkpoint, save_checkpoint
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 from pretrain.units.spelling import Spelling
 
 _SECONDS_BETWEEN_PLOTS = 30
 
 
-class Recorder:
+class RunLogger:
     def __init__(
         self,
         settings: TrainSettings,
@@ -45,10 +45,10 @@ class Recorder:
             self._wandb.log(metrics)
         self.bar = until.enter_context(ProgressBar(step, settings.train.steps))
 
-    def open_with(self, surveys: list[Survey], step: int) -> None:
+    def open_with(self, reports: list[MaskingReport], step: int) -> None:
         spelling = Spelling(self._tokenizer)
-        show_surveys_briefly(surveys, spelling)
-        page = masks_page(surveys, spelling, self._corpus_name)
+        show_masking_briefly(reports, spelling)
+        page = masking_page(reports, spelling, self._corpus_name)
         write_text(self._folder.masks, page)
         self._wandb.log_page(step, "masking", page)
 
@@ -57,11 +57,11 @@ class Recorder:
         self._wandb.log(metrics)
         self.bar.report(metrics)
 
-    def save(self, learner: Learner, progress: Progress, score: Score | None) -> None:
+    def save(self, trainer: Trainer, progress: Progress, score: Score | None) -> None:
         loss = score.get("objective_loss", score["loss"]) if score else None
         keep = self._settings.train.keep_checkpoints
         flush(self._folder.metrics)
-        save_checkpoint(self._folder.checkpoints, learner, self._tokenizer, progress, loss, keep)
+        save_checkpoint(self._folder.checkpoints, trainer, self._tokenizer, progress, loss, keep)
         if time.monotonic() - self._plotted > _SECONDS_BETWEEN_PLOTS:
             self._plot()
 
@@ -71,11 +71,11 @@ class Recorder:
         self._plotted = time.monotonic()
 
     def conclude(
-        self, learner: Learner, summary: dict[str, Any], blanks: list[FilledBlank]
+        self, trainer: Trainer, summary: dict[str, Any], blanks: list[FilledBlank]
     ) -> None:
         with atomic_folder(self._folder.model) as partial:
-            save_model(partial, learner.model, self._tokenizer)
-            card = model_card(self._settings, learner.model.stock, self._tokenizer, summary)
+            save_model(partial, trainer.model, self._tokenizer)
+            card = model_card(self._settings, trainer.model.stock, self._tokenizer, summary)
             (partial / "README.md").write_text(card, encoding="utf-8")
         rows = [list(astuple(blank)) for blank in blanks]
         self._wandb.log_table(summary["steps"], "eval/samples", ["text", "answer", "guesses"], rows)

@@ -7,37 +7,37 @@ from pretrain.evaluation.validation import Evaluator, Score
 from pretrain.metrics import Metrics, Progress, Tally
 from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import LoopSettings
-from pretrain.training.logger import Recorder
+from pretrain.training.logger import RunLogger
 from pretrain.training.metrics import Meter
 from pretrain.training.optimiser import learning_rate
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 
 
 def run_steps(
     stream: StepStream,
-    learner: Learner,
+    trainer: Trainer,
     evaluator: Evaluator,
-    recorder: Recorder | None,
+    run_logger: RunLogger | None,
     progress: Progress,
     stop: StopRequest,
     settings: LoopSettings,
 ) -> Score | None:
-    """Take the stream's steps, and return the last one's score. Only rank 0 has a recorder."""
+    """Take the stream's steps, and return the last one's score. Only rank 0 has a run_logger."""
     score = None
     if progress.step == 0:
-        score = evaluator.score(learner)
+        score = evaluator.score(trainer)
         progress.initial_loss = score["loss"]
-        if recorder:
-            recorder.log({"step": 0, **_eval_metrics(score)})
+        if run_logger:
+            run_logger.log({"step": 0, **_eval_metrics(score)})
 
-    meter = Meter(learner, stream.rows.packed.row_length)
-    with closing(stream.loader(settings.workers, learner.accelerator.device)) as shares:
+    meter = Meter(trainer, stream.rows.packed.row_length)
+    with closing(stream.loader(settings.workers, trainer.accelerator.device)) as shares:
         for share in shares:
             step, last = share.step, share.step == settings.steps
-            meter.note(learner.step(share, asks_to_stop=stop.pending))
-            stopping = learner.any_rank_asked_to_stop() or step == stream.steps[-1]
-            if recorder:
-                recorder.bar.advance(step)
+            meter.note(trainer.step(share, asks_to_stop=stop.pending))
+            stopping = trainer.any_rank_asked_to_stop() or step == stream.steps[-1]
+            if run_logger:
+                run_logger.bar.advance(step)
             logs = last or step % settings.log_every == 0
             saves = step % settings.save_every == 0
             # A regular checkpoint is scored, so that the best can be kept.
@@ -51,12 +51,12 @@ def run_steps(
                 metrics |= _train_metrics(progress, gradient_norm, learning_rate(step, settings))
                 metrics["train/utilisation"] = meter.utilisation(progress.unlogged)
                 progress.unlogged = Tally()
-            score = evaluator.score(learner) if scores else None
+            score = evaluator.score(trainer) if scores else None
             metrics |= _eval_metrics(score or {})
-            if recorder and metrics:
-                recorder.log({"step": step, **metrics})
-            if recorder and (saves or stopping):
-                recorder.save(learner, progress, score)
+            if run_logger and metrics:
+                run_logger.log({"step": step, **metrics})
+            if run_logger and (saves or stopping):
+                run_logger.save(trainer, progress, score)
             if stopping:
                 break
             meter.restart()

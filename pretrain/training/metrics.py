@@ -10,15 +10,15 @@ from pretrain.errors import require
 from pretrain.metrics import Progress, Tally
 from pretrain.model.cost import product_rate, training_flops
 from pretrain.runtime.distributed import compute_dtype
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 
 _MOST_UNREAD_STEPS = 20  # so that a run that has diverged soon ends
 
 
 class Meter:
-    def __init__(self, learner: Learner, row_length: int) -> None:
-        self._learner, self._row_length = learner, row_length
-        accelerator = learner.accelerator
+    def __init__(self, trainer: Trainer, row_length: int) -> None:
+        self._trainer, self._row_length = trainer, row_length
+        accelerator = trainer.accelerator
         rate = product_rate(accelerator.device, compute_dtype(accelerator))
         self._peak = rate * accelerator.num_processes
         self._records: list[Tensor] = []
@@ -37,7 +37,7 @@ class Meter:
 
     def update(self, progress: Progress) -> float:
         """Add the noted steps to `progress`, and return the last gradient's norm."""
-        steps = self._learner.read(self._records)
+        steps = self._trainer.read(self._records)
         seconds = (time.perf_counter() - self._started) / len(steps)
         self._records.clear()
         for tally, norm in steps:
@@ -45,7 +45,7 @@ class Meter:
             # fp16's loss scaler overflows on purpose now and then, and skips that step.
             losses = tally.loss + tally.pair_loss + tally.boundary_loss
             require(
-                math.isfinite(losses + (0 if self._learner.accelerator.scaler else norm)),
+                math.isfinite(losses + (0 if self._trainer.accelerator.scaler else norm)),
                 f"The loss or its gradient is not finite at step {progress.step}. Lower "
                 "train.learning_rate. Earlier checkpoints are untouched.",
             )
@@ -58,6 +58,6 @@ class Meter:
 
         Added slots and extra heads are not counted, so their objectives read low.
         """
-        config = self._learner.model.stock.config
+        config = self._trainer.model.stock.config
         flops = training_flops(config, tally.tokens, self._row_length, tally.targets)
         return float(flops / tally.seconds / self._peak)

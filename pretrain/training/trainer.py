@@ -8,7 +8,7 @@ from accelerate import Accelerator
 from accelerate.utils import send_to_device
 from torch import Tensor
 
-from pretrain.data.dataset import Share
+from pretrain.data.dataset import RankBatch
 from pretrain.errors import require
 from pretrain.metrics import Tally
 from pretrain.model.encoder import Kernels
@@ -23,7 +23,7 @@ _STEPS_BETWEEN_RELEASES = 25
 _HEADS = 3  # tokens, pairs and boundaries
 
 
-class Learner:
+class Trainer:
     def __init__(
         self, model: MaskedLM, settings: LoopSettings, seed: int, accelerator: Accelerator
     ) -> None:
@@ -40,7 +40,7 @@ class Learner:
         self._seed = seed
         self._copied = torch.cuda.Event() if accelerator.device.type == "cuda" else None
 
-    def step(self, share: Share, asks_to_stop: bool = False) -> Tensor:
+    def step(self, share: RankBatch, asks_to_stop: bool = False) -> Tensor:
         """Returns this rank's record of the step, for `read`. Nothing here waits for the device."""
         sums = self.accumulate_gradients(share, asks_to_stop)
         limit = self._settings.max_grad_norm or torch.inf
@@ -64,7 +64,7 @@ class Learner:
         totals = self.sum_over_ranks(torch.stack(records)).tolist()
         return [(Tally(*sums), norm) for *sums, norm in totals]
 
-    def accumulate_gradients(self, share: Share, asks_to_stop: bool = False) -> Tensor:
+    def accumulate_gradients(self, share: RankBatch, asks_to_stop: bool = False) -> Tensor:
         """The gradient of each loss, summed over all ranks' targets and divided by their count."""
         accelerator = self.accelerator
         if not self.model.training:

@@ -17,7 +17,7 @@ _KINDS = {
     # Scripts that are written without spaces, and that we have no segmenter for.
     UNSPACED: r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}",
     HAN: r"\p{Han}",
-    # BERT's idea of punctuation, and the NUL that stands between passages.
+    # BERT's idea of punctuation, and the NUL that stands between chunks.
     PUNCTUATION: r"\p{P}!-/:-@\[-`{-~\x00",
     SPACE: r"\s",
 }

@@ -42,7 +42,7 @@ class Stretch:
         return follows
 
     def ngrams(self, length: int) -> tuple[Ints, Keys]:
-        """The first word and the hash of each n-gram that no punctuation or passage end divides."""
+        """The first word and the hash of each n-gram that no punctuation or chunk end divides."""
         starts = np.flatnonzero(self.spelt)
         continues = np.append(self.spelt & self.follows, False)
         for step in range(1, length):

@@ -12,12 +12,12 @@ from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.replacements import NONE, Thesaurus
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.units.layers import Coverage, Layer
-from pretrain.units.sources import PLURALS, Knowledge
+from pretrain.units.layers import Coverage, TagLayer
+from pretrain.units.sources import PLURALS, BoundarySources
 
 _NOTABLE_SHARE = 0.01
 _FEW_SIMILAR_WORDS = 0.25
-_MENDS = {
+_FIXES = {
     "phrase": "a larger data.train or a masking.lexicon",
     "collocation": "a larger data.train or a masking.lexicon",
     "entity": "a masking.tagger, masking.annotations or masking.lexicon",
@@ -35,36 +35,36 @@ class MaskingPlan:
 
 
 def plan_masking(
-    knowledge: Knowledge, vocabulary: Vocabulary, tokens: Tokens, training: bool
+    boundaries: BoundarySources, vocabulary: Vocabulary, tokens: Tokens, training: bool
 ) -> MaskingPlan:
     """For training, a named source that is of no use is refused; otherwise it is warned of."""
-    strategy, text = knowledge.strategy, tokens.text.name
-    layers = {kind: knowledge.layer(kind, tokens) for kind in strategy.layers}
-    replacements = knowledge.replacements()
+    strategy, text = boundaries.strategy, tokens.text.name
+    layers = {kind: boundaries.layer(kind, tokens) for kind in strategy.layers}
+    replacements = boundaries.replacements()
     coverage = {}
     for kind, layer in layers.items():
         if kind == "word":
             coverage["Words"] = account_of_words(layer.coverage, text)
             continue
-        plural, origin = PLURALS[kind], knowledge.origin(kind)
-        needed = knowledge.sources(kind)[0].named or not strategy.plain_words
+        plural, origin = PLURALS[kind], boundaries.origin(kind)
+        needed = boundaries.sources(kind)[0].named or not strategy.plain_words
         require(
             layer.coverage.inside or not (training and needed),
             f"No {plural} from {origin} were found in {text}. Check that it suits this text, or "
-            f"give {_MENDS[kind]} that does.",
+            f"give {_FIXES[kind]} that does.",
         )
         coverage[plural.capitalize()] = account_of_spans(
             strategy, kind, origin, layer.coverage, text
         )
     if replacements.thesaurus:
         coverage["Similar words"] = _similar(
-            knowledge, replacements.thesaurus, layers["word"], training
+            boundaries, replacements.thesaurus, layers["word"], training
         )
     return MaskingPlan(
         DocumentMasker(strategy, vocabulary, replacements),
         {kind: layer.tags for kind, layer in layers.items()},
         coverage,
-        {f"masking.{source}": digest for source, digest in knowledge.digests.items()},
+        {f"masking.{source}": digest for source, digest in boundaries.digests.items()},
     )
 
 
@@ -93,7 +93,7 @@ def account_of_spans(
             plural.capitalize(),
             100 * share,
             text,
-            _MENDS[kind],
+            _FIXES[kind],
         )
     return (
         f"{coverage.inside / coverage.tokens:.1%} of the tokens ({share:.1%} in {plural} of "
@@ -101,11 +101,14 @@ def account_of_spans(
     )
 
 
-def _similar(knowledge: Knowledge, thesaurus: Thesaurus, words: Layer, training: bool) -> str:
-    hashes, origin = words.sample().words.hashes, knowledge.similarity_origin
+def _similar(
+    boundaries: BoundarySources, thesaurus: Thesaurus, words: TagLayer, training: bool
+) -> str:
+    hashes, origin = words.sample().words.hashes, boundaries.similarity_origin
     share = np.mean(thesaurus.draw(hashes, np.zeros(len(hashes))) != NONE)
     require(
-        share or not (training and (knowledge.strategy.synonyms or knowledge.strategy.embeddings)),
+        share
+        or not (training and (boundaries.strategy.synonyms or boundaries.strategy.embeddings)),
         f"{origin} gives no word of the text a similar word of as many tokens. Check that it is in "
         "the text's language.",
     )

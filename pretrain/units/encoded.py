@@ -14,16 +14,16 @@ from pretrain.masking.documents import INSIDE, JOINED, Tags
 from pretrain.seeding import derive, key
 from pretrain.units.characters import Codes, Kinds, codes_of, kind_table
 
-BETWEEN_PASSAGES = "\0"  # so that no word or phrase runs from one into the next
+BETWEEN_CHUNKS = "\0"  # so that no word or phrase runs from one into the next
 
 
 @dataclass(frozen=True)
 class Encoded:
-    text: str  # the passages, joined
+    text: str  # the chunks, joined
     ids: Ints  # [tokens]
     starts: Ints  # [tokens]: characters of `text`
     stops: Ints  # [tokens]
-    lengths: Ints  # [passages]: in tokens
+    lengths: Ints  # [chunks]: in tokens
     annotations: Sequence[Span] = ()  # characters of `text`
 
     @classmethod
@@ -32,12 +32,12 @@ class Encoded:
     ) -> Self:
         encodings = encoder.encode_batch(texts, add_special_tokens=False)
         lengths = np.fromiter(map(len, encodings), np.int64)
-        shifts = offsets(np.fromiter(map(len, texts), np.int64) + len(BETWEEN_PASSAGES))
+        shifts = offsets(np.fromiter(map(len, texts), np.int64) + len(BETWEEN_CHUNKS))
         pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
         bounds = np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2).T
         starts, stops = bounds + np.repeat(shifts, lengths)
         return cls(
-            BETWEEN_PASSAGES.join(texts) + BETWEEN_PASSAGES,
+            BETWEEN_CHUNKS.join(texts) + BETWEEN_CHUNKS,
             np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int64),
             starts,
             np.maximum(stops, starts + 1),
@@ -59,7 +59,7 @@ class Encoded:
 
     @cached_property
     def firsts(self) -> Ints:
-        """The first token of each passage that has one."""
+        """The first token of each chunk that has one."""
         return offsets(self.lengths)[self.lengths > 0]
 
 
@@ -96,11 +96,11 @@ def without_overlaps(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     open_ = np.arange(len(starts))
     while len(open_):
         # A span wins when no rival that is still open has a higher draw.
-        slots, firsts = ranges(starts[open_], sizes[open_]), offsets(sizes[open_])
+        covered, firsts = ranges(starts[open_], sizes[open_]), offsets(sizes[open_])
         best = np.zeros(len(used), dtype=np.uint64)
-        np.maximum.at(best, slots, np.repeat(draws[open_], sizes[open_]))
-        winners = open_[np.maximum.reduceat(best[slots], firsts) == draws[open_]]
+        np.maximum.at(best, covered, np.repeat(draws[open_], sizes[open_]))
+        winners = open_[np.maximum.reduceat(best[covered], firsts) == draws[open_]]
         won[winners] = True
         used[ranges(starts[winners], sizes[winners])] = True
-        open_ = open_[~np.logical_or.reduceat(used[slots], firsts)]
+        open_ = open_[~np.logical_or.reduceat(used[covered], firsts)]
     return starts[won], starts[won] + sizes[won]

@@ -27,7 +27,7 @@ _BATCH_CHARACTERS = 200_000
 _STRETCH_TOKENS = 1 << 20
 _SAMPLE_PARTS, _SAMPLE_PART_TOKENS = 32, 8192
 
-# From passages and their word tags (empty for the word layer itself) to a layer's tags.
+# From chunks and their word tags (empty for the word layer itself) to a layer's tags.
 Find = Callable[[Encoded, Tags], Tags]
 
 logger = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Coverage:
         return type(self)(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
 
-class Layer:
+class TagLayer:
     def __init__(self, folder: Path, tokens: Tokens) -> None:
         self.key = folder.name
         self.tags = Column(folder / "tags.arrow", "tag")
@@ -93,9 +93,9 @@ def cached_layer(
     what: str,
     made_from: object,
     load: Callable[[], Find],
-    words: Layer | None = None,
+    words: TagLayer | None = None,
     annotations: str | None = None,
-) -> Layer:
+) -> TagLayer:
     """The text is read again, since the token cache keeps neither case nor character offsets."""
 
     def write(find: Find, folder: Path, batches: Batches, state: State) -> None:
@@ -121,14 +121,14 @@ def cached_layer(
         find = load()
         logger.info("Finding the %s in %s", what, tokens.text.name)
         state: State = {"tokens": 0, "coverage": []}
-        batches = in_batches(tokens.text.passages(annotations), _BATCH_CHARACTERS)
+        batches = in_batches(tokens.text.chunks(annotations), _BATCH_CHARACTERS)
         shards = write_shards(folder, batches, state, partial(write, find))
         _require_unchanged(tokens, state["tokens"] == len(tokens.ids))
         join_tables(folder / "tags.arrow", shards, "tag", "uint8")
         write_json(folder / "coverage.json", state["coverage"])
 
     name = [tokens.key, what, made_from, words.key if words else None]
-    return Layer(cached("layers", name, build), tokens)
+    return TagLayer(cached("layers", name, build), tokens)
 
 
 def _require_unchanged(tokens: Tokens, unchanged: bool) -> None:

@@ -16,14 +16,14 @@ from pretrain.units.characters import (
     kind_table,
     text_of,
 )
-from pretrain.units.encoded import BETWEEN_PASSAGES, Encoded, tags_of_characters, without_overlaps
+from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters, without_overlaps
 
 
 class Lexicon:
     def __init__(self, phrases: Sequence[str]) -> None:
         self._phrases = phrases
-        compared, _ = _skeleton(codes_of(BETWEEN_PASSAGES.join(phrases)))
-        self._automaton = AhoCorasick(sorted(set(compared.split(BETWEEN_PASSAGES)) - {""}))
+        compared, _ = _skeleton(codes_of(BETWEEN_CHUNKS.join(phrases)))
+        self._automaton = AhoCorasick(sorted(set(compared.split(BETWEEN_CHUNKS)) - {""}))
 
     def __reduce__(self) -> tuple[type, tuple[Sequence[str]]]:
         return Lexicon, (self._phrases,)  # the automaton cannot be pickled

@@ -1,4 +1,4 @@
-"""Where a strategy's units and similar words come from: what the user named, or a default."""
+"""Boundary sources: where a strategy's units and similar words come from."""
 
 import logging
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from pretrain.masking.strategy import FILE_SOURCES, Strategy
 from pretrain.units import similarity
 from pretrain.units.collocations import Collocations, mine_collocations, mine_phrases
 from pretrain.units.encoded import Encoded, tags_of_characters
-from pretrain.units.layers import Find, Layer, cached_layer
+from pretrain.units.layers import Find, TagLayer, cached_layer
 from pretrain.units.lexicon import Lexicon
 from pretrain.units.lists import list_file, read_dictionary, read_lexicon, read_synonyms
 from pretrain.units.names import NameFinder
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Source:
+class BoundarySource:
     origin: str  # for people to read
     made_from: object  # for the cache
     load: Callable[[], Find]
@@ -53,7 +53,7 @@ def check_files(strategy: Strategy) -> dict[str, Path]:
     }
 
 
-class Knowledge:
+class BoundarySources:
     def __init__(self, strategy: Strategy, tokenizer: Any, corpus: Callable[[], Tokens]) -> None:
         """`corpus` is called only when something has to be mined from it."""
         self.strategy, self.spelling, self._corpus = strategy, Spelling(tokenizer), corpus
@@ -65,7 +65,7 @@ class Knowledge:
         path = self._files.get("dictionary")
         return Segmenter(self.spelling, read_dictionary(path) if path else ())
 
-    def layer(self, kind: str, tokens: Tokens) -> Layer:
+    def layer(self, kind: str, tokens: Tokens) -> TagLayer:
         if kind == "word":
             made_from = [version("rjieba"), self.digests.get("dictionary")]
             return cached_layer(tokens, self.spelling, "words", made_from, self._word_finder)
@@ -86,25 +86,31 @@ class Knowledge:
     def origin(self, kind: str) -> str:
         return " and ".join(source.origin for source in self.sources(kind))
 
-    def sources(self, kind: str) -> list[Source]:
+    def sources(self, kind: str) -> list[BoundarySource]:
         """Those that the user named for this kind of unit, or else its default."""
         strategy, sources = self.strategy, []
         if "lexicon" in self._files and strategy.layer_from("lexicon") == kind:
             path = self._files["lexicon"]
             sources.append(
-                Source(str(path), self.digests["lexicon"], lambda: Lexicon(read_lexicon(path)))
+                BoundarySource(
+                    str(path), self.digests["lexicon"], lambda: Lexicon(read_lexicon(path))
+                )
             )
         if (field := strategy.annotations) and strategy.layer_from("annotations") == kind:
-            sources.append(Source(f"the records' field {field}", [field], lambda: _annotated))
+            sources.append(
+                BoundarySource(f"the records' field {field}", [field], lambda: _annotated)
+            )
         if (name := strategy.tagger) and strategy.layer_from("tagger") == kind:
-            sources.append(Source(name, model_identity(name), lambda: _tagger(name)))
+            sources.append(BoundarySource(name, model_identity(name), lambda: _tagger(name)))
         if sources:
             return sources
         if kind == "entity":
             origin = "capitalised runs and the Chinese segmenter's name tags"
-            return [Source(origin, "names", lambda: NameFinder(self.segmenter), named=False)]
+            return [
+                BoundarySource(origin, "names", lambda: NameFinder(self.segmenter), named=False)
+            ]
         origin = f"n-grams mined from {self._corpus().text.name}"
-        return [Source(origin, self._words.key, lambda: self._mined(kind), named=False)]
+        return [BoundarySource(origin, self._words.key, lambda: self._mined(kind), named=False)]
 
     @property
     def similarity_origin(self) -> str:
@@ -152,7 +158,7 @@ class Knowledge:
         return lambda encoded, _: segmenter(encoded)
 
     @cached_property
-    def _words(self) -> Layer:
+    def _words(self) -> TagLayer:
         return self.layer("word", self._corpus())
 
     @cached_property

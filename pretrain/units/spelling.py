@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from pretrain.arrays import Flags, Ints, offsets
 from pretrain.corpus.tokens import text_encoder
 from pretrain.units.characters import HAN, codes_of, kind_table
-from pretrain.units.encoded import BETWEEN_PASSAGES, Encoded
+from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded
 
 _BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
 # Byte-level vocabularies write the bytes that print as themselves, and number the others from 256.
@@ -53,7 +53,7 @@ class Spelling:
         return b"".join(self._bytes[index] for index in ids.tolist()).decode(errors="replace")
 
     def encoded(self, ids: Ints, lengths: Ints) -> Encoded:
-        """Passages spelt from their ids, for when the text itself is no longer at hand."""
+        """Chunks spelt from their ids, for when the text itself is no longer at hand."""
         between = len(self._bytes) - 1
         everything = np.insert(ids, np.cumsum(lengths), between)
         spelt = b"".join(map(self._bytes.__getitem__, everything.tolist()))
@@ -81,7 +81,7 @@ class Spelling:
 
     @cached_property
     def _bytes(self) -> list[bytes]:
-        return [*map(self._spell, self._tokens), BETWEEN_PASSAGES.encode()]
+        return [*map(self._spell, self._tokens), BETWEEN_CHUNKS.encode()]
 
     @cached_property
     def _sizes(self) -> Ints:

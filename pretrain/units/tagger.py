@@ -12,7 +12,7 @@ from pretrain.errors import require
 from pretrain.masking.documents import Tags
 from pretrain.model.hf_io import load_tagger, load_tokenizer
 from pretrain.units.characters import LETTER
-from pretrain.units.encoded import BETWEEN_PASSAGES, Encoded, tags_of_characters
+from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters
 
 _WINDOW = 256
 _MARGIN = 16  # a token is labelled with at least this much context on either side
@@ -42,7 +42,7 @@ class Tagger:
     def __call__(self, encoded: Encoded, words: Tags) -> Tags:
         spans: list[Span] = []
         open_kind, reached = None, -1
-        for start, stop, label in sorted(self._label(encoded.text.split(BETWEEN_PASSAGES))):
+        for start, stop, label in sorted(self._label(encoded.text.split(BETWEEN_CHUNKS))):
             # Such models are trained on a word's first piece; what they say of the rest is noise.
             is_piece = start < reached or (
                 start == reached and (encoded.kinds[start - 1 : start + 1] == LETTER).all()
@@ -54,17 +54,17 @@ class Tagger:
                 open_kind = None
             else:
                 prefix, kind = _LABEL.findall(label)[0]
-                same_passage = BETWEEN_PASSAGES not in encoded.text[reached:start]
-                if kind == open_kind and prefix not in ("B", "S", "U") and same_passage:
+                same_chunk = BETWEEN_CHUNKS not in encoded.text[reached:start]
+                if kind == open_kind and prefix not in ("B", "S", "U") and same_chunk:
                     start = spans.pop()[0]
                 spans.append((start, stop))
                 open_kind = None if prefix in ("E", "L", "S", "U") else kind
             reached = stop
         return tags_of_characters(encoded, spans)
 
-    def _label(self, passages: list[str]) -> Iterator[Labelled]:
+    def _label(self, chunks: list[str]) -> Iterator[Labelled]:
         windows = self._tokenizer(
-            passages,
+            chunks,
             truncation=True,
             max_length=self._window,
             stride=2 * self._margin,
@@ -73,15 +73,15 @@ class Tagger:
             split_special_tokens=True,
         )
         owners = [-1, *windows["overflow_to_sample_mapping"], -1]
-        shifts = [0, *accumulate(len(passage) + len(BETWEEN_PASSAGES) for passage in passages)]
+        shifts = [0, *accumulate(len(chunk) + len(BETWEEN_CHUNKS) for chunk in chunks)]
         for number, labels in self._predict(windows["input_ids"]):
             before, owner, after = owners[number : number + 3]
-            slots = [i for i, part in enumerate(windows.sequence_ids(number)) if part is not None]
+            text = [i for i, part in enumerate(windows.sequence_ids(number)) if part is not None]
             first = self._margin if before == owner else 0
-            for slot in slots[first : len(slots) - (self._margin if after == owner else 0)]:
-                start, stop = windows["offset_mapping"][number][slot]
-                if passages[owner][start:stop].strip():
-                    yield start + shifts[owner], stop + shifts[owner], self._labels[labels[slot]]
+            for index in text[first : len(text) - (self._margin if after == owner else 0)]:
+                start, stop = windows["offset_mapping"][number][index]
+                if chunks[owner][start:stop].strip():
+                    yield start + shifts[owner], stop + shifts[owner], self._labels[labels[index]]
 
     @torch.inference_mode()
     def _predict(self, windows: list[list[int]]) -> Iterator[tuple[int, Any]]:

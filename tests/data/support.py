@@ -25,9 +25,9 @@ def corpus_of(folder, text, tokenizer=NUMBERED, hold_out=False, **settings):
 def documents_in(path, **settings):
     """One that was skipped is empty."""
     documents = []
-    for passage in Text.find("data.train", str(path), DataSettings(**settings)).passages():
-        documents += [""] * passage.starts_document
-        documents[-1] += passage.text
+    for chunk in Text.find("data.train", str(path), DataSettings(**settings)).chunks():
+        documents += [""] * chunk.starts_document
+        documents[-1] += chunk.text
     return documents
 
 

@@ -48,10 +48,10 @@ def test_held_out_text_is_never_trained_on_and_nothing_is_lost(tmp_path, lengths
     assert token_ids(longer.validation) == validation
 
 
-def test_passages_of_a_long_document_give_the_tokens_of_the_whole(tmp_path):
+def test_chunks_of_a_long_document_give_the_tokens_of_the_whole(tmp_path):
     text = story(2000).replace("\n", " ") + "没有空格的句子。" * 5000
     corpus = corpus_of(tmp_path, text, tokenizer=None)
-    assert corpus.train.census.documents == 1
+    assert corpus.train.statistics.documents == 1
     assert token_ids(corpus.train) == corpus.tokenizer(text, add_special_tokens=False).input_ids
 
 

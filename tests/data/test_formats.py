@@ -13,7 +13,7 @@ from datasets import Dataset, DatasetDict
 from pyarrow import parquet
 
 from pretrain.corpus.readers import decoding
-from pretrain.corpus.readers.formats import read_passages
+from pretrain.corpus.readers.formats import read_chunks
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings
@@ -148,7 +148,7 @@ def test_a_json_array_on_one_line_is_read_in_bounded_memory(tmp_path):
         tmp_path, "a.json", json.dumps([{"text": "é " * 50, "n": -1.5e3, "b": True}] * 20_000)
     )
     tracemalloc.start()
-    count = sum(1 for _ in read_passages(path, DataSettings()))
+    count = sum(1 for _ in read_chunks(path, DataSettings()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 20_000 and peak < path.stat().st_size / 10

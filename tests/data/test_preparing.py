@@ -10,7 +10,7 @@ from pretrain.corpus import shards, tokens
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.settings.train import DataSettings, TokenizerSettings
 from pretrain.units import layers
-from pretrain.units.sources import Knowledge
+from pretrain.units.sources import BoundarySources
 from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
 from tests.support import CHINESE, preset, story
 
@@ -71,8 +71,8 @@ def test_an_interrupted_preparation_goes_on_from_its_finished_shards(tmp_path, m
 
     def prepare():
         corpus = corpus_of(tmp_path, text, tokenizer=None)
-        knowledge = Knowledge(preset("whole_word"), corpus.tokenizer, None)
-        words = knowledge.layer("word", corpus.train.tokens)
+        boundaries = BoundarySources(preset("whole_word"), corpus.tokenizer, None)
+        words = boundaries.layer("word", corpus.train.tokens)
         return pieces(corpus.train), words.tags.read(0, len(words.tags)).tolist(), words.coverage
 
     expected = prepare()

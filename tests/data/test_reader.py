@@ -6,8 +6,8 @@ import tracemalloc
 import pyarrow as pa
 import pytest
 
-from pretrain.corpus.chunks import PASSAGE_CHARACTERS
-from pretrain.corpus.readers.formats import read_passages
+from pretrain.corpus.chunks import CHUNK_CHARACTERS
+from pretrain.corpus.readers.formats import read_chunks
 from pretrain.corpus.sources import find_files
 from pretrain.corpus.text import Text
 from pretrain.errors import UserError
@@ -77,15 +77,15 @@ def test_a_long_line_is_read_whole_in_bounded_memory(tmp_path, unit):
     line = (unit * (3_000_000 // len(unit))).rstrip()
     path = saved(tmp_path, line + "\n\nnext\n")
     tracemalloc.start()
-    longest = max(len(passage.text) for passage in read_passages(path, DataSettings()))
+    longest = max(len(chunk.text) for chunk in read_chunks(path, DataSettings()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert longest <= PASSAGE_CHARACTERS
+    assert longest <= CHUNK_CHARACTERS
     assert peak < 1_000_000
     assert read(path) == [line, "next"]
 
 
-@pytest.mark.parametrize("length", range(PASSAGE_CHARACTERS - 2, PASSAGE_CHARACTERS + 2))
+@pytest.mark.parametrize("length", range(CHUNK_CHARACTERS - 2, CHUNK_CHARACTERS + 2))
 def test_a_line_that_ends_at_the_buffers_edge_is_not_a_blank_line(tmp_path, length):
     text = ("word " * length)[: length - 1] + "x\nsame document"
     assert read(saved(tmp_path, text)) == [text]

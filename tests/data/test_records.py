@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from pretrain.corpus.chunks import PASSAGE_CHARACTERS
+from pretrain.corpus.chunks import CHUNK_CHARACTERS
 from pretrain.corpus.readers import decoding
-from pretrain.corpus.readers.formats import read_passages
+from pretrain.corpus.readers.formats import read_chunks
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings
 
@@ -12,11 +12,11 @@ from pretrain.settings.train import DataSettings
 def read(folder, content, field="text"):
     path = folder / "rows.JSONL"
     path.write_text(content, encoding="utf-8")
-    return list(read_passages(path, DataSettings(text_field=field), "spans"))
+    return list(read_chunks(path, DataSettings(text_field=field), "spans"))
 
 
-def marked(passages):
-    return [each.text[start:stop] for each in passages for start, stop in each.annotations]
+def marked(chunks):
+    return [each.text[start:stop] for each in chunks for start, stop in each.annotations]
 
 
 def test_each_record_is_a_document_and_only_its_named_field_is_read(tmp_path):
@@ -42,11 +42,11 @@ def test_spans_in_their_usual_forms_count_characters(tmp_path):
 
 def test_spans_survive_the_cutting_of_a_long_record(tmp_path):
     spans = [[9 * index, 9 * index + 8] for index in range(10_000)]
-    passages = read(tmp_path, json.dumps({"text": "new york " * 10_000, "spans": spans}))
-    assert marked(passages) == ["new york"] * 10_000
-    assert "".join(each.text for each in passages) == ("new york " * 10_000).rstrip()
-    assert max(len(each.text) for each in passages) < PASSAGE_CHARACTERS + 9
-    assert [each.starts_document for each in passages[:2]] == [True, False]
+    chunks = read(tmp_path, json.dumps({"text": "new york " * 10_000, "spans": spans}))
+    assert marked(chunks) == ["new york"] * 10_000
+    assert "".join(each.text for each in chunks) == ("new york " * 10_000).rstrip()
+    assert max(len(each.text) for each in chunks) < CHUNK_CHARACTERS + 9
+    assert [each.starts_document for each in chunks[:2]] == [True, False]
 
 
 @pytest.mark.parametrize(

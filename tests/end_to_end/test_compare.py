@@ -35,7 +35,7 @@ def test_a_strategy_equals_itself_on_other_seeds_and_a_crippled_one_is_found(
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
 
 
-def test_runs_are_alike_in_weights_and_tokens_and_only_blank_fillers_are_ranked_by_blanks(
+def test_runs_are_alike_in_weights_and_tokens_and_only_masked_lms_are_ranked_by_loss(
     pretrain, small, tmp_path
 ):
     task_folder(tmp_path / "places")
@@ -52,7 +52,7 @@ def test_runs_are_alike_in_weights_and_tokens_and_only_blank_fillers_are_ranked_
     found = summary(tmp_path / "out")
     assert list(found["places accuracy"]) == list(results)
     assert list(found["Loss under span masks"]) == ["roberta", "bert"]
-    assert "Not ranked by filling blanks" in shown
+    assert "Not ranked by masked-LM loss" in shown
     records = list(tmp_path.glob("out/**/run-*.wandb"))
     assert len(records) == 4  # three runs and the report
     assert {group_of(record) for record in records} == {"out"}

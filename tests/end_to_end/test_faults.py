@@ -14,7 +14,7 @@ import torch
 from ranks import Job
 
 from pretrain.cli.commands import train
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 from tests.support import metrics, on_ranks, results, story, weights
 
 ENDLESS = ["train.steps=100000", "train.save_every=5", "run.dir=run"]
@@ -48,18 +48,18 @@ def assert_resumes(pretrain, small, folder):
 
 def at_step(step, action):
     """To be run in a job's process before it starts."""
-    take = Learner.step
+    take = Trainer.step
 
     def take_and_act(self, share, **options):
         if share.step == step:
             action(self)
         return take(self, share, **options)
 
-    Learner.step = take_and_act
+    Trainer.step = take_and_act
 
 
-def signal_own_group(number, rank, learner):
-    if learner.accelerator.process_index == rank:
+def signal_own_group(number, rank, trainer):
+    if trainer.accelerator.process_index == rank:
         os.killpg(0, number)
 
 
@@ -140,8 +140,8 @@ def fill_the_disk(_):
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
 
-def spoil_a_weight(learner):
-    next(learner.model.parameters()).data.fill_(torch.nan)
+def spoil_a_weight(trainer):
+    next(trainer.model.parameters()).data.fill_(torch.nan)
 
 
 def ask_for_too_much_memory(_):

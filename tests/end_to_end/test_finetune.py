@@ -63,4 +63,4 @@ def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, tmp_p
     pretrain(*arguments)
     assert (tmp_path / "out/model/model.safetensors").exists()
     refusal = pretrain("evaluate", "model.from_pretrained=out", fails=True).err
-    assert "no trained head for filling blanks" in refusal
+    assert "no trained masked-LM head" in refusal

@@ -94,11 +94,11 @@ def test_a_synonym_file_gives_the_replacements(rows, tokenizer, tmp_path, corpus
 
 
 def test_jsonl_rows_are_those_that_the_trainer_gets(pretrain, rows, small, monkeypatch):
-    from pretrain.training.trainer import Learner
+    from pretrain.training.trainer import Trainer
 
-    asked, seen, step = [*small, "masking=ernie_stages", "masking.final_rate=0.4"], [], Learner.step
+    asked, seen, step = [*small, "masking=ernie_stages", "masking.final_rate=0.4"], [], Trainer.step
     monkeypatch.setattr(
-        Learner,
+        Trainer,
         "step",
         lambda self, share, **_: seen.extend(share.micro_batches) or step(self, share),
     )
@@ -167,7 +167,7 @@ def test_the_page_is_self_contained_and_holds_text_as_text(pretrain, tmp_path):
     parser, attributes, texts = HTMLParser(), set(), []
     parser.handle_starttag = lambda tag, pairs: attributes.update([tag, *dict(pairs)])
     parser.handle_data = texts.append
-    parser.feed(page)
+    parser.dataset(page)
     assert attack in texts and "decaying, last step" in texts
     assert not attributes & {"script", "img", "link", "src", "href", "onerror"}
 

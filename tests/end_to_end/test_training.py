@@ -66,7 +66,7 @@ def test_a_named_tokenizer_is_exported_unchanged(pretrain, small, hub_tokenizer,
     pretrain("train", *small, f"tokenizer.name={name}", "run.dir=run")
     text = f"The Baker {original.mask_token} dough."
     assert AutoTokenizer.from_pretrained("run/model")(text).input_ids == original(text).input_ids
-    assert "Blank 1" in pretrain("fill", "model.from_pretrained=run", "text=a [MASK] b").out
+    assert "Mask 1" in pretrain("fill", "model.from_pretrained=run", "text=a [MASK] b").out
 
 
 def test_a_model_that_does_not_fit_is_refused_before_the_first_step(pretrain, small, tmp_path):
@@ -96,8 +96,8 @@ def test_fill_shows_text_as_text_and_names_mistakes(pretrain, small):
     fill = ["fill", "model.from_pretrained=run"]
     shown = pretrain(*fill, "text=[red]\x1b[2J ${seed} 语, [mask] [MASK]").out
     assert shown.startswith("[red]\\x1b[2J ${seed} 语, [mask] [MASK]\n")
-    assert "Blank 2" in shown
-    assert "no blank" in pretrain(*fill, "text=none here", fails=True).err
+    assert "Mask 2" in shown
+    assert "no mask" in pretrain(*fill, "text=none here", fails=True).err
     assert "at most 32" in pretrain(*fill, "text=[MASK]" + " the" * 40, fails=True).err
     assert "needs a model and a text" in pretrain(*fill, fails=True).err
     missing = pretrain("fill", "model.from_pretrained=./nowhere", "text=[MASK]", fails=True)

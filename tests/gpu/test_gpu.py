@@ -6,13 +6,13 @@ import torch
 from accelerate.utils import send_to_device
 
 from pretrain.data.collate import as_batch
-from pretrain.data.dataset import Share
+from pretrain.data.dataset import RankBatch
 from pretrain.model.encoder import Kernels
 from pretrain.objectives.model import MaskedLM
 from pretrain.objectives.rows import Counts
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.train import LoopSettings
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 from tests.model.support import rows_of, stock_model, unpacked
 from tests.support import run_pretrain, summary
 
@@ -57,16 +57,16 @@ def test_a_step_never_waits_for_the_gpu():
     settings = LoopSettings(
         steps=9, batch_size=3, learning_rate=1e-3, warmup_share=0, decay_share=0
     )
-    learner = Learner(MaskedLM(stock_model(128, width=128)), settings, 0, start_accelerator("auto"))
+    trainer = Trainer(MaskedLM(stock_model(128, width=128)), settings, 0, start_accelerator("auto"))
     batch = {name: each.pin_memory() for name, each in as_batch(rows_of(PACKED, 128)).items()}
-    share = Share(1, [batch], Counts(targets=len(batch["answers"])))
-    first = learner.step(share)
+    share = RankBatch(1, [batch], Counts(targets=len(batch["answers"])))
+    first = trainer.step(share)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        second = learner.step(share)
+        second = trainer.step(share)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    (before, _), (after, _) = learner.read([first, second])
+    (before, _), (after, _) = trainer.read([first, second])
     assert after.loss < before.loss
 
 

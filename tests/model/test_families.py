@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer, pipeli
 from pretrain.data.collate import as_batch
 from pretrain.data.dataset import MaskedRows
 from pretrain.masking.masker import DocumentMasker
-from pretrain.model.architectures import FAMILIES
+from pretrain.model.architectures import ARCHITECTURES
 from pretrain.objectives.model import MaskedLM
 from tests.data.support import corpus_of
 from tests.model.support import unpacked
@@ -58,7 +58,7 @@ def both_losses(model, tokenizer, folder):
     return MaskedLM(model).eval()(as_batch(rows))[0] / targets, total / targets
 
 
-@pytest.mark.parametrize("kind", FAMILIES)
+@pytest.mark.parametrize("kind", ARCHITECTURES)
 def test_a_packed_batch_has_the_loss_and_gradients_of_its_documents_alone(tmp_path, kind):
     model, tokenizer = random_model(kind)
     ours, theirs = both_losses(model, tokenizer, tmp_path)
@@ -78,7 +78,7 @@ def test_published_models_have_the_same_loss_too(tmp_path, hub_tokenizer, name):
     assert ours.item() == pytest.approx(theirs.item(), abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", FAMILIES)
+@pytest.mark.parametrize("kind", ARCHITECTURES)
 def test_each_family_trains_further_gently_and_opens_in_a_pipeline(
     pretrain, small, start, tmp_path, kind
 ):

@@ -1,8 +1,8 @@
 import numpy as np
 
 from pretrain.objectives.base import OBJECTIVES
-from pretrain.training.inputs import feed_of
-from pretrain.units.sources import Knowledge
+from pretrain.training.inputs import dataset_of
+from pretrain.units.sources import BoundarySources
 from tests.data.support import corpus_of
 from tests.support import preset
 
@@ -22,15 +22,17 @@ def sentences(documents):
     return "\n\n".join("\n".join(block) for block in blocks)
 
 
-def feed_for(objective, folder, documents, length, masking=None, training=False):
+def dataset_for(objective, folder, documents, length, masking=None, training=False):
     corpus = corpus_of(folder, sentences(documents), max_length=length)
     strategy = masking or MASKINGS.get(objective, preset("dynamic", rate=0.3))
-    knowledge = Knowledge(strategy, corpus.tokenizer, lambda: corpus.train.tokens)
-    return feed_of(corpus.train, knowledge, OBJECTIVES[objective], corpus.vocabulary, 0, training)
+    boundaries = BoundarySources(strategy, corpus.tokenizer, lambda: corpus.train.tokens)
+    return dataset_of(
+        corpus.train, boundaries, OBJECTIVES[objective], corpus.vocabulary, 0, training
+    )
 
 
 def rows_for(objective, folder, documents, length, count, masking=None):
-    return feed_for(objective, folder, documents, length, masking).train.read(np.arange(count))
+    return dataset_for(objective, folder, documents, length, masking).train.read(np.arange(count))
 
 
 def one_row(rows, index):

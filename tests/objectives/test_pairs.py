@@ -6,7 +6,7 @@ from pytest import approx
 
 from pretrain.errors import UserError
 from pretrain.units.segmentation import find_sentences
-from tests.objectives.support import FIRST_WORD, feed_for, rows_for
+from tests.objectives.support import FIRST_WORD, dataset_for, rows_for
 from tests.support import FAMILIES, family_tokenizer
 from tests.units.support import found
 
@@ -30,9 +30,9 @@ def sides(rows):
 def test_pairs_are_cut_at_sentences_and_their_labels_are_true(tmp_path, objective):
     owners = np.repeat(range(len(DOCUMENTS)), [sum(each) for each in DOCUMENTS])
     bounds = set(np.cumsum([0, *chain(*DOCUMENTS)]))
-    feed = feed_for(objective, tmp_path, DOCUMENTS, 64)
+    dataset = dataset_for(objective, tmp_path, DOCUMENTS, 64)
     kinds, cuts = [], set()
-    for a, b, label in sides(feed.train.read(np.arange(5000))):
+    for a, b, label in sides(dataset.train.read(np.arange(5000))):
         assert {a[0], a[-1] + 1, b[0], b[-1] + 1} <= bounds
         foreign = owners[a[0]] != owners[b[0]]
         if label == 0:
@@ -42,11 +42,11 @@ def test_pairs_are_cut_at_sentences_and_their_labels_are_true(tmp_path, objectiv
             assert foreign or (objective == "mlm_sop" and a[0] == b[-1] + 1)
         kinds.append((label, foreign))
     negatives, foreigners = np.mean(kinds, axis=0)
-    singles = feed.train.packed._index.single_share
+    singles = dataset.train.packed._index.single_share
     assert 0.25 <= singles < 0.33 and cuts == {2, 4, 10}
     assert negatives == approx(0.5 + singles / 2, abs=0.02)
     assert foreigners == approx(singles if objective == "mlm_sop" else negatives, abs=0.01)
-    assert f"{0.5 + singles / 2:.0%} negative" in feed.coverage["Pairs"]
+    assert f"{0.5 + singles / 2:.0%} negative" in dataset.coverage["Pairs"]
 
 
 def test_a_pair_that_is_too_long_is_trimmed_on_its_longer_side_at_both_ends(tmp_path):
@@ -81,7 +81,7 @@ def test_a_sentence_longer_than_a_row_is_not_lost(tmp_path):
 )
 def test_a_corpus_without_balanced_pairs_is_refused(tmp_path, objective, documents, message):
     with pytest.raises(UserError, match=message):
-        feed_for(objective, tmp_path, documents, 32, training=True)
+        dataset_for(objective, tmp_path, documents, 32, training=True)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

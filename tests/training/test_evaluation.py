@@ -8,7 +8,7 @@ from pretrain.evaluation.validation import Evaluator
 from tests.data.support import corpus_of
 from tests.model.support import TOKENIZER
 from tests.support import series, summary
-from tests.training.test_trainer import SETTINGS, learner
+from tests.training.test_trainer import SETTINGS, trainer
 
 
 def test_the_score_ignores_the_training_masking_the_seed_and_the_batch_size(
@@ -40,7 +40,7 @@ def test_scoring_50_times_the_rows_takes_no_more_memory(tmp_path):
     for count in (100, 5000):
         corpus = corpus_of(tmp_path, "w1 w2 w3 w4 w5 w6\n\n" * count, TOKENIZER, max_length=8)
         evaluator = Evaluator(corpus, None, replace(SETTINGS, eval_rows=None))
-        scorer = learner()
+        scorer = trainer()
         evaluator.score(scorer)
         tracemalloc.start()
         assert evaluator.score(scorer)["targets"] == count

@@ -2,13 +2,13 @@ import pytest
 from torch.testing import assert_close
 
 from pretrain.data.collate import as_batch
-from pretrain.data.dataset import Share
+from pretrain.data.dataset import RankBatch
 from pretrain.objectives.model import MaskedLM
 from pretrain.objectives.rows import Counts
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.train import LoopSettings
 from pretrain.training.optimiser import learning_rate
-from pretrain.training.trainer import Learner
+from pretrain.training.trainer import Trainer
 from tests.model.support import batch_of, rows_of, stock_model, without_targets
 
 SETTINGS = LoopSettings(
@@ -16,8 +16,8 @@ SETTINGS = LoopSettings(
 )
 
 
-def learner():
-    return Learner(MaskedLM(stock_model()), SETTINGS, 0, start_accelerator("auto"))
+def trainer():
+    return Trainer(MaskedLM(stock_model()), SETTINGS, 0, start_accelerator("auto"))
 
 
 @pytest.mark.parametrize("launcher_accumulation", ["1", "4"])
@@ -27,11 +27,11 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
     monkeypatch.setenv("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", launcher_accumulation)
     batch = batch_of([[3], [30]])
     assert (batch["labels"] != -100).sum(dim=1).tolist() == [1, 9]
-    whole, halves = learner(), learner()
+    whole, halves = trainer(), trainer()
     (whole.model(batch)[0] / 10).backward()
     arrays = rows_of([[3], [30]])
     rows = [as_batch({name: array[[row]] for name, array in arrays.items()}) for row in (0, 1)]
-    halves.accumulate_gradients(Share(1, rows, Counts(targets=10)))
+    halves.accumulate_gradients(RankBatch(1, rows, Counts(targets=10)))
 
     for one, other in zip(whole.model.parameters(), halves.model.parameters(), strict=True):
         assert_close(one.grad, other.grad, rtol=1e-4, atol=1e-6)
@@ -39,16 +39,16 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
 
 def test_a_step_without_targets_is_finite():
     batch = as_batch(without_targets(rows_of([[3]])))
-    stepped = learner()
-    ((tally, norm),) = stepped.read([stepped.step(Share(1, [batch], Counts()))])
+    stepped = trainer()
+    ((tally, norm),) = stepped.read([stepped.step(RankBatch(1, [batch], Counts()))])
     assert (tally.mean_loss, norm) == (0, 0)
     assert all(parameter.isfinite().all() for parameter in stepped.model.parameters())
 
 
 def test_gradients_are_clipped_and_their_norm_is_reported_unclipped():
     batch = batch_of([[30]])
-    stepped = learner()
-    ((_, norm),) = stepped.read([stepped.step(Share(1, [batch], Counts(targets=9)))])
+    stepped = trainer()
+    ((_, norm),) = stepped.read([stepped.step(RankBatch(1, [batch], Counts(targets=9)))])
     first_moments = [state["exp_avg"] for state in stepped.optimiser.state.values()]
     assert norm > 1.5
     assert sum(moment.square().sum() for moment in first_moments) ** 0.5 == pytest.approx(0.1, 1e-3)

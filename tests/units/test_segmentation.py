@@ -56,7 +56,7 @@ def test_wordpiece_words_are_a_piece_and_the_hashed_pieces_after_it():
     assert (tags & JOINED != 0).tolist() == hashed
 
 
-def test_no_word_runs_from_one_passage_into_the_next():
+def test_no_word_runs_from_one_chunk_into_the_next():
     assert units(*encode("语言", "", "模", "型", "ab", "cd")) == ["语言", "模", "型", "ab", "cd"]
 
 

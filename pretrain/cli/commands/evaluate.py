@@ -4,11 +4,11 @@ from contextlib import ExitStack
 
 from pretrain.cli.config import typed_keys
 from pretrain.errors import UserError
-from pretrain.evaluation.job import Assessment
+from pretrain.evaluation.job import EvaluationJob
 from pretrain.evaluation.scored_text import corpus_to_score
 from pretrain.reports.scores import show_suite
 from pretrain.runtime.distributed import leaving_on_exit, start_accelerator
-from pretrain.runtime.rendezvous import ranks_meeting
+from pretrain.runtime.rendezvous import ranks_rendezvous
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.commands import EvaluateSettings
 
@@ -20,13 +20,13 @@ def run(settings: EvaluateSettings) -> None:
             "evaluate needs a model: "
             "pretrain evaluate model.from_pretrained=DIR data.validation=FILE"
         )
-    with ranks_meeting(timeout) as identity:
-        assessment = Assessment(settings, corpus_to_score(name, settings.data, typed_keys()))
-        identity |= assessment.identity
+    with ranks_rendezvous(timeout) as identity:
+        job = EvaluationJob(settings, corpus_to_score(name, settings.data, typed_keys()))
+        identity |= job.identity
     with leaving_on_exit(), ExitStack() as cleanup:
-        accelerator, folder = start_accelerator("fp32", timeout), assessment.folder
+        accelerator, folder = start_accelerator("fp32", timeout), job.folder
         # Always afresh: a Hub id can name other weights than it did last time.
-        summary = assessment.run(accelerator, cleanup, again=True)
+        summary = job.run(accelerator, cleanup, again=True)
         if accelerator.is_main_process:
             with WandbRun(settings, folder.path, folder.run_id) as record:
                 record.conclude(summary)

@@ -1,7 +1,7 @@
-"""`fill`: a model's best guesses for each `[MASK]` in a text."""
+"""`fill`: a model's top predictions for each `[MASK]` in a text."""
 
 from pretrain.errors import UserError
-from pretrain.evaluation.fill import fill_blanks
+from pretrain.evaluation.fill import fill_masks
 from pretrain.model.hf_io import load_model, load_tokenizer
 from pretrain.reports.terminal import plain, results, show_table
 from pretrain.settings.commands import FillSettings
@@ -14,9 +14,9 @@ def run(settings: FillSettings) -> None:
             "fill needs a model and a text: "
             "pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words'"
         )
-    blanks = fill_blanks(load_model(name), load_tokenizer(name), text, settings.top_k)
+    masks = fill_masks(load_model(name), load_tokenizer(name), text, settings.top_k)
     results.print(plain(text))
-    for number, guesses in enumerate(blanks, start=1):
+    for number, predictions in enumerate(masks, start=1):
         results.print()
-        rows = ([token, f"{probability:6.1%}"] for token, probability in guesses)
-        show_table([f"Blank {number}", "Probability"], rows)
+        rows = ([token, f"{probability:6.1%}"] for token, probability in predictions)
+        show_table([f"Mask {number}", "Probability"], rows)

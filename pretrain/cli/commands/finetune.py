@@ -1,15 +1,15 @@
 """`finetune`: train a classifier on a model's encoder, score it and save it."""
 
-from pretrain.finetune.job import Finetuning
+from pretrain.finetune.job import FinetuneJob
 from pretrain.reports.scores import show_task_scores
 from pretrain.runtime.distributed import leaving_on_exit, start_accelerator
-from pretrain.runtime.rendezvous import ranks_meeting
+from pretrain.runtime.rendezvous import ranks_rendezvous
 from pretrain.settings.commands import FinetuneSettings
 
 
 def run(settings: FinetuneSettings) -> None:
-    with ranks_meeting(settings.train.timeout_seconds) as identity:
-        job = Finetuning(settings)
+    with ranks_rendezvous(settings.train.timeout_seconds) as identity:
+        job = FinetuneJob(settings)
         identity |= job.identity
     with leaving_on_exit():
         accelerator = start_accelerator(settings.train.precision, settings.train.timeout_seconds)

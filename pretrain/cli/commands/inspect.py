@@ -19,13 +19,13 @@ from pretrain.files import write_text
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.base import MLM, OBJECTIVES
 from pretrain.reports.attention_mask import pictures, show_picture
-from pretrain.reports.html import masks_page
-from pretrain.reports.masking import Survey, survey
-from pretrain.reports.masking_terminal import show_surveys
+from pretrain.reports.html import masking_page
+from pretrain.reports.masking import MaskingReport, masking_reports
+from pretrain.reports.masking_terminal import show_masking
 from pretrain.reports.terminal import escaped_json, tell
 from pretrain.settings.commands import InspectSettings
-from pretrain.training.inputs import feed_of, named_tokenizer, prepared
-from pretrain.units.sources import Knowledge
+from pretrain.training.inputs import dataset_of, named_tokenizer, prepared
+from pretrain.units.sources import BoundarySources
 from pretrain.units.spelling import Spelling
 
 
@@ -35,23 +35,23 @@ def run(settings: InspectSettings) -> None:
     vocabulary, spelling = Vocabulary.from_tokenizer(tokenizer), Spelling(tokenizer)
     # Pairs are drawn with the masks, and strategies side by side must have the same text.
     shown = objective if len(strategies) == 1 else MLM
-    surveys: list[Survey] = []
+    reports: list[MaskingReport] = []
     for name, strategy in strategies.items():
-        knowledge = Knowledge(strategy, tokenizer, corpus)
-        feed = feed_of(split, knowledge, shown, vocabulary, settings.seed, training=False)
-        first = settings.epoch * len(feed.train.packed)
+        boundaries = BoundarySources(strategy, tokenizer, corpus)
+        dataset = dataset_of(split, boundaries, shown, vocabulary, settings.seed, training=False)
+        first = settings.epoch * len(dataset.train.packed)
         numbers = range(first, first + settings.rows)
         if settings.format == "jsonl":
-            for source, account in feed.coverage.items():
+            for source, account in dataset.coverage.items():
                 tell(f"{source}: {account}")
-            _print_rows(feed.train, numbers, settings, tokenizer)
+            _print_rows(dataset.train, numbers, settings, tokenizer)
             return
-        surveys += survey(name, feed.train, feed.coverage, np.array(numbers))
-    sights = list(pictures(objective, surveys[0].documents.tokens, vocabulary, spelling))
+        reports += masking_reports(name, dataset.train, dataset.coverage, np.array(numbers))
+    sights = list(pictures(objective, reports[0].documents.tokens, vocabulary, spelling))
     if settings.format == "html":
-        _write_page(masks_page(surveys, spelling, split.name, sights), settings)
+        _write_page(masking_page(reports, spelling, split.name, sights), settings)
     else:
-        show_surveys(surveys, spelling)
+        show_masking(reports, spelling)
         for picture in sights:
             show_picture(picture)
 

@@ -3,11 +3,11 @@
 from pretrain.reports.corpus import show_corpus
 from pretrain.reports.terminal import show_facts
 from pretrain.settings.train import TrainSettings
-from pretrain.training.inputs import prepared, training_feed
+from pretrain.training.inputs import prepared, training_dataset
 
 
 def run(settings: TrainSettings) -> None:
     corpus = prepared(settings)
-    feed = training_feed(settings, corpus)
-    show_corpus(corpus, feed, settings)
-    show_facts(feed.coverage.items())
+    dataset = training_dataset(settings, corpus)
+    show_corpus(corpus, dataset, settings)
+    show_facts(dataset.coverage.items())

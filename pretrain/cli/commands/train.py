@@ -5,9 +5,9 @@ from pathlib import Path
 from pretrain.cli.config import masking_name
 from pretrain.runtime.distributed import leaving_on_exit
 from pretrain.runtime.folders import RunFolder, portable_settings
-from pretrain.runtime.rendezvous import ranks_meeting
+from pretrain.runtime.rendezvous import ranks_rendezvous
 from pretrain.settings.train import TrainSettings
-from pretrain.training.inputs import prepared, training_feed
+from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.job import train
 
 # These leave the result alone, but ranks that differed in them would wait for each other for ever.
@@ -16,13 +16,17 @@ _IN_STEP = ("log_every", "eval_every", "eval_rows", "save_every", "stop_after")
 
 def run(settings: TrainSettings) -> None:
     assert settings.run.dir is not None
-    with ranks_meeting(settings.train.timeout_seconds) as identity:
+    with ranks_rendezvous(settings.train.timeout_seconds) as identity:
         corpus = prepared(settings)
-        feed = training_feed(settings, corpus)
-        identity |= feed.fingerprints | portable_settings(settings)
+        dataset = training_dataset(settings, corpus)
+        identity |= dataset.fingerprints | portable_settings(settings)
         identity |= {f"train.{name}": getattr(settings.train, name) for name in _IN_STEP}
         identity["the overlap"] = corpus.overlap  # which takes a while, so it is counted here
     with leaving_on_exit():
         train(
-            settings, corpus, feed, masking_name(), RunFolder(Path(settings.run.dir).expanduser())
+            settings,
+            corpus,
+            dataset,
+            masking_name(),
+            RunFolder(Path(settings.run.dir).expanduser()),
         )

@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pretrain.corpus.chunks import PASSAGE_CHARACTERS
+from pretrain.corpus.chunks import CHUNK_CHARACTERS
 from pretrain.errors import UserError
 
 LONGEST_RECORD = 64_000_000  # characters
@@ -33,7 +33,7 @@ def fragments_of(path: Path, encoding: str) -> Iterator[str]:
     opener = OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))
     try:
         with io.TextIOWrapper(opener(path), encoding=encoding, errors="surrogateescape") as text:
-            while fragment := text.readline(PASSAGE_CHARACTERS):
+            while fragment := text.readline(CHUNK_CHARACTERS):
                 if _UNREADABLE.search(fragment):
                     raise _not_text(path, line, encoding)
                 line += fragment.endswith("\n")

@@ -1,16 +1,16 @@
-"""Reading a file of any format as a stream of bounded passages."""
+"""Reading a file of any format as a stream of bounded chunks."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from pretrain.corpus.chunks import PASSAGE_CHARACTERS, Passage, cut
+from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
 from pretrain.corpus.readers.arrow_records import arrow_records
 from pretrain.corpus.readers.csv_records import csv_records, header_separator
 from pretrain.corpus.readers.decoding import OPENERS, fragments_of
 from pretrain.corpus.readers.json_records import json_records, jsonl_records
-from pretrain.corpus.readers.records import Record, record_passages
+from pretrain.corpus.readers.records import Record, record_chunks
 from pretrain.errors import require
 from pretrain.settings.train import DataSettings
 
@@ -38,18 +38,18 @@ def format_of(path: Path, settings: DataSettings) -> str:
     return _FORMATS.get(suffix, "text") if settings.format == "auto" else settings.format
 
 
-def read_passages(
+def read_chunks(
     path: Path, settings: DataSettings, annotations: str | None = None
-) -> Iterator[Passage]:
-    """A record without text gives an empty passage, so that it can be counted."""
+) -> Iterator[Chunk]:
+    """A record without text gives an empty chunk, so that it can be counted."""
     kind, field = format_of(path, settings), settings.text_field
     if kind == "text":
         fragments = fragments_of(path, settings.encoding)
         if settings.format == "auto":
             fragments = _unless_records(path, fragments, field)
-        return _passages(fragments, line_is_document=settings.documents == "lines")
+        return _chunks(fragments, line_is_document=settings.documents == "lines")
     records = read_records(path, settings, [field, annotations] if annotations else [field])
-    return record_passages(f"{path}", unit_of(kind), records, field, annotations)
+    return record_chunks(f"{path}", unit_of(kind), records, field, annotations)
 
 
 def read_records(
@@ -91,7 +91,7 @@ def _unless_records(path: Path, fragments: Iterator[str], field: str) -> Iterato
     return chain(head, fragments)
 
 
-def _passages(fragments: Iterable[str], line_is_document: bool) -> Iterator[Passage]:
+def _chunks(fragments: Iterable[str], line_is_document: bool) -> Iterator[Chunk]:
     pending = ""
     starts_document = True
     line_is_blank = True
@@ -99,17 +99,17 @@ def _passages(fragments: Iterable[str], line_is_document: bool) -> Iterator[Pass
         line_is_blank = line_is_blank and not fragment.strip()
         ends_line = fragment.endswith("\n")
         pending += fragment.rstrip() + "\n" if ends_line else fragment
-        while len(pending) > PASSAGE_CHARACTERS:
-            end = cut(pending[:PASSAGE_CHARACTERS])
+        while len(pending) > CHUNK_CHARACTERS:
+            end = cut(pending[:CHUNK_CHARACTERS])
             text, pending = pending[:end], pending[end:]
             if text.strip():
-                yield Passage(text, starts_document)
+                yield Chunk(text, starts_document)
                 starts_document = False
         if ends_line:
             if line_is_blank or line_is_document:
                 if pending.strip():
-                    yield Passage(pending.rstrip(), starts_document)
+                    yield Chunk(pending.rstrip(), starts_document)
                 pending, starts_document = "", True
             line_is_blank = True
     if pending.strip():
-        yield Passage(pending.rstrip(), starts_document)
+        yield Chunk(pending.rstrip(), starts_document)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pretrain.arrays import Span
-from pretrain.corpus.chunks import PASSAGE_CHARACTERS, Passage, cut
+from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
 from pretrain.errors import UserError, require
 
 # So many at a file's start without the field, and it is taken for the wrong one.
@@ -16,16 +16,16 @@ _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 Record = tuple[int, Mapping[str, Any]]  # with its line or row
 
 
-def record_passages(
+def record_chunks(
     name: str, unit: str, records: Iterable[Record], field: str, annotations: str | None
-) -> Iterator[Passage]:
+) -> Iterator[Chunk]:
     for number, record, text in record_texts(name, unit, records, field):
         try:
             spans = _spans(record.get(annotations), text) if annotations else []
         except UserError as error:
             raise UserError(f"{name}, {unit} {number}: {error}") from None
         yield from (
-            _divided(*_with_plain_line_ends(text, spans)) if text.strip() else [Passage("", True)]
+            _divided(*_with_plain_line_ends(text, spans)) if text.strip() else [Chunk("", True)]
         )
 
 
@@ -121,18 +121,18 @@ def _with_plain_line_ends(text: str, spans: list[Span]) -> tuple[str, list[Span]
     return text.replace("\r\n", "\n").rstrip(), moved
 
 
-def _divided(text: str, spans: list[Span]) -> Iterator[Passage]:
+def _divided(text: str, spans: list[Span]) -> Iterator[Chunk]:
     start, opening = 0, True
     spans.reverse()
     while start < len(text):
-        stop = start + PASSAGE_CHARACTERS
+        stop = start + CHUNK_CHARACTERS
         stop = start + cut(text[start:stop]) if stop < len(text) else len(text)
         inside = []
         while spans and spans[-1][0] < stop:
             inside.append(spans.pop())
-            stop = max(stop, min(inside[-1][1], start + 2 * PASSAGE_CHARACTERS))
+            stop = max(stop, min(inside[-1][1], start + 2 * CHUNK_CHARACTERS))
         if text[start:stop].strip():
             shifted = tuple((first - start, min(end, stop) - start) for first, end in inside)
-            yield Passage(text[start:stop], opening, shifted)
+            yield Chunk(text[start:stop], opening, shifted)
             opening = False
         start = stop
