@@ -1,10 +1,16 @@
 """Array types, and helpers for runs of items that lie end to end in a flat array."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Batch = dict[str, "Tensor"]
 
 Span = tuple[int, int]  # the start and the stop of a stretch of characters or tokens
 

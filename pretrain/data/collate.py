@@ -6,10 +6,8 @@ Finding the targets on a GPU makes the host wait for it. So they are found here,
 import numpy as np
 import torch
 
-from pretrain.arrays import IGNORED, places
-from pretrain.objectives.rows import Rows
-
-Batch = dict[str, torch.Tensor]
+from pretrain.arrays import IGNORED, Batch, places
+from pretrain.data.rows import Rows
 
 
 def as_batch(rows: Rows) -> Batch:

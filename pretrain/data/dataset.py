@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from pretrain.arrays import Ints
+from pretrain.arrays import Batch, Ints
 from pretrain.corpus.tables import Column
-from pretrain.data.collate import Batch, as_batch
+from pretrain.data.collate import as_batch
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
+from pretrain.data.rows import Counts, Examples, Rows, without_labels
 from pretrain.data.sampler import Mixture, shuffled_rows
 from pretrain.masking.masker import DocumentMasker
 from pretrain.objectives.base import MLM, Objective
-from pretrain.objectives.rows import Counts, Examples, Rows, without_labels
 from pretrain.seeding import derive, key
 
 

@@ -10,9 +10,8 @@ from pretrain.arrays import Ints, Span, places
 from pretrain.corpus.cache import cached
 from pretrain.corpus.tables import Column, write_table
 from pretrain.corpus.tokens import Tokens
+from pretrain.data.rows import STRUCTURE_TOKENS, Examples
 from pretrain.masking.documents import Documents
-from pretrain.objectives.mlm import STRUCTURE_TOKENS
-from pretrain.objectives.rows import Examples
 from pretrain.seeding import Keys, derive
 
 _ROWS_PER_WRITE = 10_000

@@ -3,6 +3,7 @@
 import logging
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +12,30 @@ from pretrain.arrays import IGNORED, Ints, Span
 from pretrain.corpus.splits import Split
 from pretrain.corpus.tables import Column
 from pretrain.data.packing import examples_of
+from pretrain.data.rows import Examples
 from pretrain.data.sentences import SentenceIndex
 from pretrain.errors import require
-from pretrain.objectives.rows import Examples
-from pretrain.objectives.sentence_pairs import PAIR_STRUCTURE_TOKENS, Pairing
 from pretrain.seeding import Keys, derive, key, uniform
 from pretrain.units.layers import cached_layer
 from pretrain.units.segmentation import find_sentences
 from pretrain.units.spelling import Spelling
 
+PAIR_STRUCTURE_TOKENS = 3
 _GENUINE, _FALSE = 0, 1
 _PURPOSES = ("cut", "coin", "foreign")  # of `_Draws`; stored runs resume on these strings
 # Shares of negative pairs.
 _NOTABLY_UNEVEN, _USELESSLY_UNEVEN = 0.6, 0.9
 
 logger = logging.getLogger(__name__)
+
+
+class Pairing(IntEnum):
+    """What becomes of a stretch of sentences."""
+
+    NEXT_SENTENCE = 0  # two sides; half the time the second is foreign
+    SENTENCE_ORDER = 1  # two sides; half the time they trade places
+    CONSECUTIVE = 2  # two sides as they stand, with no label
+    WHOLE = 3  # one side
 
 
 class _Draws(NamedTuple):

@@ -8,10 +8,10 @@ import torch
 from pretrain.arrays import Ints
 from pretrain.corpus.tokens import text_encoder
 from pretrain.data.collate import as_batch
+from pretrain.data.rows import blank
 from pretrain.errors import require
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.model import MaskedLM
-from pretrain.objectives.rows import blank
 from pretrain.objectives.unilm import Mode, in_modes
 from pretrain.seeding import key
 from pretrain.settings.commands import GenerateSettings

@@ -14,11 +14,11 @@ from accelerate import Accelerator
 from pretrain.arrays import IGNORED, runs
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
+from pretrain.data.rows import PADDING_DOCUMENT
 from pretrain.evaluation.scoring import TOP, Blanked, summed_scores
 from pretrain.evaluation.validation import EVALUATION_MASKING
 from pretrain.files import atomic_file
 from pretrain.masking.masker import DocumentMasker
-from pretrain.objectives.rows import PADDING_DOCUMENT
 from pretrain.seeding import key
 from pretrain.units.sources import BoundarySources
 

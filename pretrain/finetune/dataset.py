@@ -9,8 +9,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object, send_to_device
 
-from pretrain.arrays import IGNORED, Ints
-from pretrain.data.collate import Batch
+from pretrain.arrays import IGNORED, Batch, Ints
 from pretrain.finetune.encoding import Row, padded
 from pretrain.finetune.model import Classifier
 from pretrain.runtime.allocator import keep_freed_memory, release_freed_memory

@@ -10,9 +10,8 @@ import regex
 import torch
 from numpy.typing import NDArray
 
-from pretrain.arrays import IGNORED
+from pretrain.arrays import IGNORED, Batch
 from pretrain.corpus.tokens import text_encoder
-from pretrain.data.collate import Batch
 from pretrain.finetune.kinds.base import Task
 from pretrain.finetune.reading import Example
 from pretrain.units.entity_tags import continuing

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from pretrain.data.collate import Batch
+from pretrain.arrays import Batch
 from pretrain.model.architectures import ARCHITECTURES
-from pretrain.model.encoder import Encoder, Kernels
+from pretrain.model.attention import Kernels
+from pretrain.model.encoder import Encoder
 from pretrain.model.hf_io import load_classifier, load_config
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts

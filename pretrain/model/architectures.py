@@ -1,6 +1,12 @@
 """The architectures that can be trained, and what each can take."""
 
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
+
+from torch import Tensor
+from torch.nn.functional import gelu
 
 from pretrain.errors import require
 from pretrain.objectives.base import OBJECTIVES
@@ -80,3 +86,68 @@ def check_fit(name: str, config: Any, vocab_size: int, settings: TrainSettings) 
     check_objective(config.model_type, settings.objective.name)
     check_length("data.max_length", settings.data.max_length, name, config)
     check_vocabulary(vocab_size, name, config)
+
+
+Step = Callable[[Tensor], Tensor]
+
+
+class EncoderLayer(NamedTuple):
+    heads: int
+    query: Step
+    key: Step
+    value: Step
+    merge: Step
+    attention_norm: Step
+    expand: Step
+    activation: Step
+    contract: Step
+    output_norm: Step
+
+
+_BERT_LAYER = attrgetter(
+    *(f"attention.self.{name}" for name in ("query", "key", "value")),
+    "attention.output.dense",
+    "attention.output.LayerNorm",
+    "intermediate.dense",
+    "intermediate.intermediate_act_fn",
+    "output.dense",
+    "output.LayerNorm",
+)
+
+
+_DISTILBERT_LAYER = attrgetter(
+    *(f"attention.{name}_lin" for name in ("q", "k", "v", "out")),
+    "sa_layer_norm",
+    "ffn.lin1",
+    "ffn.activation",
+    "ffn.lin2",
+    "output_layer_norm",
+)
+
+
+def layers_of(stock: Any) -> list[EncoderLayer]:
+    """Of a model with BERT's kind of layer, which ModernBERT has not."""
+    heads, base = stock.config.num_attention_heads, stock.base_model
+    if stock.config.model_type == "distilbert":
+        return [EncoderLayer(heads, *_DISTILBERT_LAYER(layer)) for layer in base.transformer.layer]
+    return [EncoderLayer(heads, *_BERT_LAYER(layer)) for layer in base.encoder.layer]
+
+
+def transform_of(stock: Any) -> Step:
+    """From a final state to what the decoder reads."""
+    match stock.config.model_type:
+        case "bert":
+            steps = [stock.cls.predictions.transform]
+        case "modernbert":
+            steps = [stock.head]
+        case "distilbert":
+            steps = [stock.vocab_transform, stock.activation, stock.vocab_layer_norm]
+        case _:
+            steps = [stock.lm_head.dense, gelu, stock.lm_head.layer_norm]
+    return partial(_in_turn, steps)
+
+
+def _in_turn(steps: list[Step], states: Tensor) -> Tensor:
+    for step in steps:
+        states = step(states)
+    return states

@@ -1,13 +1,36 @@
 """The attention mask, and the kernels of attention and dropout."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from pretrain.data.collate import Batch
-from pretrain.objectives.rows import hidden
+from pretrain.arrays import Batch
 
 _LEVELS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Choices that change speed and memory, and the result by rounding alone."""
+
+    compile: bool = False
+    recompute: bool = False
+    by_document: bool = False
+
+
+def hidden(rows: Mapping[str, Any], of_seer: Callable[[str], Any]) -> Any:
+    """[rows, seers, slots], for NumPy or torch. `of_seer` gives an array's [rows, seers] values."""
+    unseen = of_seer("document_ids")[:, :, None] != rows["document_ids"][:, None]
+    if "clock" in rows:
+        clock = of_seer("clock")[:, :, None]
+        unseen |= rows["reveal"][:, None] > clock
+        if "expiry" in rows:
+            unseen |= rows["expiry"][:, None] < clock
+    return unseen
 
 
 def attention_bias(batch: Batch, dtype: torch.dtype, slots: Tensor | None = None) -> Tensor | None:

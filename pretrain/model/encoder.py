@@ -4,28 +4,18 @@ Only the outputs' final states are read. So in the last layer, the other slots g
 and nothing more.
 """
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import embedding
 from torch.utils.checkpoint import checkpoint
 
-from pretrain.data.collate import Batch
+from pretrain.arrays import Batch
 from pretrain.errors import require
-from pretrain.model.architectures import ARCHITECTURES
-from pretrain.model.attention import attend, attend_by_document, attention_bias, dropout
-from pretrain.model.parts import EncoderLayer, embed, layers_of
-
-
-@dataclass(frozen=True)
-class Kernels:
-    """Choices that change speed and memory, and the result by rounding alone."""
-
-    compile: bool = False
-    recompute: bool = False
-    by_document: bool = False
+from pretrain.model.architectures import ARCHITECTURES, EncoderLayer, first_position, layers_of
+from pretrain.model.attention import Kernels, attend, attend_by_document, attention_bias, dropout
 
 
 class Encoder:
@@ -93,3 +83,20 @@ def _finish(layer: EncoderLayer, states: Tensor, mixed: Tensor, rate: float) -> 
     fed = layer.contract(layer.activation(layer.expand(states)))
     output: Tensor = layer.output_norm(states + dropout(fed, rate))
     return output
+
+
+def embed(stock: Any, batch: Batch) -> Tensor:
+    """Without the dropout that follows."""
+    tables = stock.base_model.embeddings
+    words: nn.Embedding = tables.word_embeddings
+    # A sparse gradient is added straight to the decoder's. On a GPU, making it would stall.
+    decoder = stock.get_output_embeddings()
+    sparse = decoder is not None and words.weight is decoder.weight and words.weight.is_cpu
+    summed = embedding(batch["input_ids"], words.weight, words.padding_idx, sparse=sparse)
+    if "token_type_ids" in batch:
+        summed = summed + tables.token_type_embeddings(batch["token_type_ids"])
+    elif hasattr(tables, "token_type_embeddings"):
+        summed = summed + tables.token_type_embeddings.weight[0]
+    positions = tables.position_embeddings(batch["position_ids"] + first_position(stock.config))
+    normed: Tensor = tables.LayerNorm(summed + positions)
+    return normed

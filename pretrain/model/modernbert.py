@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pretrain.data.collate import Batch
+from pretrain.arrays import Batch
 from pretrain.errors import require
-from pretrain.model.attention import attention_bias
-from pretrain.model.encoder import Kernels
+from pretrain.model.attention import Kernels, attention_bias
 
 
 class ModernEncoder:

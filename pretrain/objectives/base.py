@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from pretrain.arrays import Ints
+from pretrain.data.pairs import Pairing
+from pretrain.data.rows import Examples, Rows, mlm_rows
 from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives import unilm
 from pretrain.objectives.mass import with_decoding_side
-from pretrain.objectives.mlm import mlm_rows
 from pretrain.objectives.permutation import with_query_stream
-from pretrain.objectives.rows import Examples, Rows
-from pretrain.objectives.sentence_pairs import Pairing, with_pair_labels
+from pretrain.objectives.sentence_pairs import with_pair_labels
 from pretrain.objectives.span_boundaries import with_boundaries
 from pretrain.seeding import Keys
 

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from pretrain.data.collate import Batch
+from pretrain.arrays import Batch
 from pretrain.model.fused_loss import vocabulary_loss
 from pretrain.objectives.span_boundaries import LONGEST_SPAN
 

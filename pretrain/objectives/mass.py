@@ -8,8 +8,8 @@ that do not show [MASK].
 import numpy as np
 
 from pretrain.arrays import IGNORED, places
+from pretrain.data.rows import NEVER, Examples, Rows, blank, with_added_slots
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.rows import NEVER, Examples, Rows, blank, with_added_slots
 
 
 def with_decoding_side(rows: Rows, _: Examples, vocabulary: Vocabulary) -> Rows:

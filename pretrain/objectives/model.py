@@ -5,11 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pretrain.data.collate import Batch
-from pretrain.model.encoder import Encoder, Kernels
+from pretrain.arrays import Batch
+from pretrain.model.architectures import transform_of
+from pretrain.model.attention import Kernels
+from pretrain.model.encoder import Encoder
 from pretrain.model.fused_loss import vocabulary_loss
 from pretrain.model.modernbert import ModernEncoder
-from pretrain.model.parts import transform_of
 from pretrain.objectives.heads import HEADS
 
 

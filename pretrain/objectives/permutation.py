@@ -8,8 +8,8 @@ the query's learned vector.
 import numpy as np
 
 from pretrain.arrays import IGNORED, places
+from pretrain.data.rows import NEVER, Examples, Rows, blank, with_added_slots
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.rows import NEVER, Examples, Rows, blank, with_added_slots
 from pretrain.seeding import derive, uniform
 
 

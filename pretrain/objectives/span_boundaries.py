@@ -3,8 +3,8 @@
 import numpy as np
 
 from pretrain.arrays import IGNORED, runs
+from pretrain.data.rows import Examples, Rows
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.rows import Examples, Rows
 
 LONGEST_SPAN = 15  # a span's later tokens are left out
 

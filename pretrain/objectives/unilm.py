@@ -5,9 +5,10 @@ from enum import IntEnum
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints
+from pretrain.data.pairs import Pairing
+from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.rows import PADDING_DOCUMENT, Examples, Rows
-from pretrain.objectives.sentence_pairs import Pairing, with_pair_labels
+from pretrain.objectives.sentence_pairs import with_pair_labels
 from pretrain.seeding import Keys, uniform
 
 SEGMENTS = 6

@@ -8,12 +8,13 @@ import numpy as np
 from rich.cells import cell_len, set_cell_size
 
 from pretrain.arrays import IGNORED, Ints
+from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
+from pretrain.model.attention import hidden
 from pretrain.objectives import unilm
 from pretrain.objectives.base import Objective
-from pretrain.objectives.rows import PADDING_DOCUMENT, Examples, Rows, hidden
 from pretrain.reports.grid import token_label
 from pretrain.reports.terminal import plain, results
 from pretrain.seeding import derive, key

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints
-from pretrain.objectives.rows import Rows
+from pretrain.data.rows import Rows
 
 _CONTEXT_TOKENS = 6
 

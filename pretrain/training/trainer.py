@@ -11,7 +11,7 @@ from torch import Tensor
 from pretrain.data.dataset import RankBatch
 from pretrain.errors import require
 from pretrain.metrics import Tally
-from pretrain.model.encoder import Kernels
+from pretrain.model.attention import Kernels
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.allocator import keep_freed_memory, release_freed_memory
 from pretrain.runtime.distributed import compute_dtype

@@ -7,9 +7,9 @@ from accelerate.utils import send_to_device
 
 from pretrain.data.collate import as_batch
 from pretrain.data.dataset import RankBatch
-from pretrain.model.encoder import Kernels
+from pretrain.data.rows import Counts
+from pretrain.model.attention import Kernels
 from pretrain.objectives.model import MaskedLM
-from pretrain.objectives.rows import Counts
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.train import LoopSettings
 from pretrain.training.trainer import Trainer

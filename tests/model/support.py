@@ -3,11 +3,11 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from pretrain.data.collate import as_batch
+from pretrain.data.rows import mlm_rows
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.mlm import mlm_rows
 from pretrain.settings.train import ModelSettings
 from pretrain.training.build import new_model
 from tests.support import word_tokenizer

@@ -7,8 +7,7 @@ from torch.testing import assert_close
 
 from pretrain.data.collate import as_batch
 from pretrain.model import fused_loss
-from pretrain.model.attention import dropout
-from pretrain.model.encoder import Kernels
+from pretrain.model.attention import Kernels, dropout
 from pretrain.objectives.model import MaskedLM
 from tests.model.support import batch_of, rows_of, stock_model, unpacked, without_targets
 

@@ -5,10 +5,9 @@ import pytest
 import torch
 
 from pretrain.data.collate import as_batch
-from pretrain.model.attention import attention_bias
+from pretrain.model.attention import attention_bias, hidden
 from pretrain.objectives.base import OBJECTIVES
 from pretrain.objectives.model import MaskedLM
-from pretrain.objectives.rows import hidden
 from pretrain.settings.train import ModelSettings
 from pretrain.training.build import _add_segments, new_model
 from tests.objectives.support import one_row, rows_for

@@ -3,8 +3,8 @@ from torch.testing import assert_close
 
 from pretrain.data.collate import as_batch
 from pretrain.data.dataset import RankBatch
+from pretrain.data.rows import Counts
 from pretrain.objectives.model import MaskedLM
-from pretrain.objectives.rows import Counts
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.train import LoopSettings
 from pretrain.training.optimiser import learning_rate
