@@ -1,6 +1,9 @@
 """The errors that are shown without a traceback: the user's mistakes and the machine's faults."""
 
 import re
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
 
 _RESUME = "Checkpoints and the cache are intact, and the same command goes on from them."
 _FAULTS = {
@@ -33,6 +36,12 @@ def require(condition: object, message: str) -> None:
 
 def require_choice(key: str, value: object, choices: tuple[str, ...]) -> None:
     require(value in choices, f"{key} is {value!r}; choose from {', '.join(choices)}.")
+
+
+def chosen(key: str, value: str, table: Mapping[str, str]) -> Any:
+    """What a setting names in a table of `module:name` strings, imported only now."""
+    require_choice(key, value, tuple(table))
+    return resolve_name(table[value])
 
 
 class Stopped(BaseException):

@@ -18,8 +18,10 @@ from transformers import DataCollatorForLanguageModeling
 from pretrain import MaskingCollator
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.data.dataset import MaskedRows
+from pretrain.data.packing import PackedRows
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import DocumentMasker
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.terminal import show_table
 from pretrain.settings.presets import load_strategy, masking_presets
 from pretrain.settings.train import DataSettings
@@ -36,7 +38,7 @@ def preset_work(name: str, corpus: Corpus) -> tuple[Work, Work]:
     """Masking alone, and with reading the rows from the cache and laying them out."""
     boundaries = BoundarySources(load_strategy(name), corpus.tokenizer, lambda: corpus.train.tokens)
     plan = plan_masking(boundaries, corpus.vocabulary, corpus.train.tokens, training=True)
-    rows = MaskedRows(corpus.train.rows, plan.masker, 0, plan.layers)
+    rows = MaskedRows(PackedRows(corpus.train), plan.masker, PLAIN_MLM, 0, plan.layers)
     batches = list(enumerate(np.arange(ROWS * BATCHES).reshape(BATCHES, ROWS)))
     return (
         [partial(_mask, plan.masker, rows.examples(n).documents, i / BATCHES) for i, n in batches],

@@ -12,13 +12,12 @@ from hydra import compose, initialize_config_dir
 from pretrain.cli.config import checked
 from pretrain.cli.overrides import for_hydra
 from pretrain.data.dataset import StepStream
+from pretrain.objectives.base import OBJECTIVES
 from pretrain.reports.terminal import show_table
-from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.presets import CONFIG_FOLDER
-from pretrain.settings.train import OBJECTIVE_NAMES, TrainSettings
-from pretrain.training.build import starting_model
+from pretrain.settings.train import TrainSettings
+from pretrain.training.build import pretrainer, starting_model
 from pretrain.training.inputs import prepared, training_dataset
-from pretrain.training.trainer import Trainer
 
 ROUNDS, STEPS = 7, 6
 
@@ -30,19 +29,19 @@ class Trainee:
         settings = checked(config, TrainSettings)
         corpus, loop = prepared(settings), settings.train
         model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
-        self._trainer = Trainer(model, loop, 0, start_accelerator(loop.precision))
+        self._trainer = pretrainer(model, loop, 0)
         rows = training_dataset(settings, corpus).train
         stream = StepStream(rows, range(1, loop.steps), loop.batch_size, loop.micro_batch_size)
-        self._shares = stream.loader(loop.workers, self._trainer.accelerator.device)
+        self._batches = stream.loader(loop.workers, self._trainer.accelerator.device)
 
     def rate(self) -> float:
         started = time.perf_counter()
-        steps = self._trainer.read([self._trainer.step(next(self._shares)) for _ in range(STEPS)])
-        return sum(tally.tokens for tally, _ in steps) / (time.perf_counter() - started)
+        steps = self._trainer.read([self._trainer.step(next(self._batches)) for _ in range(STEPS)])
+        return sum(step.totals["tokens"] for step in steps) / (time.perf_counter() - started)
 
 
 def main() -> None:
-    trainees = {name: Trainee(name) for name in OBJECTIVE_NAMES}
+    trainees = {name: Trainee(name) for name in OBJECTIVES}
     rounds = [{name: each.rate() for name, each in trainees.items()} for _ in range(ROUNDS + 1)]
     ratios = {name: [rates[name] / rates["mlm"] for rates in rounds[1:]] for name in trainees}
     show_table(

@@ -26,14 +26,15 @@ from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.data.dataset import MaskedRows, StepStream
+from pretrain.data.packing import PackedRows
 from pretrain.masking.masker import DocumentMasker
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.presets import CONFIG_FOLDER, load_strategy
 from pretrain.settings.train import DataSettings, LoopSettings, ModelSettings, TokenizerSettings
-from pretrain.training.build import new_model
+from pretrain.training.build import new_model, pretrainer
 from pretrain.training.optimiser import make_optimiser
-from pretrain.training.trainer import Trainer
 
 NAMES = {
     "stock": "(a) stock BertForMaskedLM",
@@ -105,15 +106,15 @@ class Ours(Contender):
         self.loop.compile = name == "compiled"
         self.loop.attention = "varlen" if name == "varlen" else "dense"
         self.model = new_model(setup.shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
-        self._trainer = Trainer(MaskedLM(self.model), self.loop, 0, self.accelerator)
+        self._trainer = pretrainer(MaskedLM(self.model), self.loop, 0)
         masker = DocumentMasker(load_strategy(setup.masking), corpus.vocabulary)
-        rows = MaskedRows(corpus.train.rows, masker, 0)
+        rows = MaskedRows(PackedRows(corpus.train), masker, PLAIN_MLM, 0)
         stream = StepStream(rows, range(1, self.loop.steps), setup.rows, setup.rows)
         self.batches = stream.loader(self.loop.workers, self.accelerator.device)
 
     def learn(self, batch: Any) -> int:
         self._trainer.step(batch)
-        return int(batch.counts.tokens)
+        return int(batch.counts["tokens"])
 
 
 class Theirs(Contender):
@@ -164,7 +165,7 @@ def contender(name: str, setup: Setup, corpus: Corpus) -> Contender:
 
 def _grouped_text(corpus: Corpus, length: int) -> Dataset:
     """The training text cut into full rows, in a memory-mapped data set."""
-    rows, ids = corpus.train.rows, corpus.vocabulary
+    rows, ids = PackedRows(corpus.train), corpus.vocabulary
 
     def build(folder: Path) -> None:
         disable_progress_bars()

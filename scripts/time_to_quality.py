@@ -20,12 +20,13 @@ from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import IGNORED
 from pretrain.corpus.splits import Corpus
-from pretrain.data.collate import as_batch
 from pretrain.data.dataset import MaskedRows
+from pretrain.data.packing import PackedRows
 from pretrain.evaluation.validation import EVALUATION_MASKING
 from pretrain.files import digest, read_json, write_json
 from pretrain.masking.masker import DocumentMasker
-from pretrain.model.attention import attention_bias
+from pretrain.model.attention import attention_mask
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.terminal import show_table
 
 RATES = {
@@ -47,16 +48,16 @@ def held_out_loss(trainer: Contender, corpus: Corpus) -> float:
     """By the stock model's own code, for ours too."""
     model, total, count = trainer.model.eval(), 0.0, 0
     masker = DocumentMasker(EVALUATION_MASKING, corpus.vocabulary)
-    rows = MaskedRows(corpus.validation.rows, masker, 0)
+    rows = MaskedRows(PackedRows(corpus.validation), masker, PLAIN_MLM, 0)
     for numbers in np.array_split(np.arange(min(SCORED_ROWS, len(rows.packed))), 16):
-        batch = send_to_device(as_batch(rows.read(numbers)), trainer.accelerator.device)
+        batch = send_to_device(PLAIN_MLM.collate(rows.read(numbers)), trainer.accelerator.device)
         states = model.base_model(
             input_ids=batch["input_ids"],
             position_ids=batch["position_ids"],
-            attention_mask=attention_bias(batch, torch.float32),
+            attention_mask=attention_mask(batch, torch.float32),
         ).last_hidden_state[batch["labels"] != IGNORED]
         logits = model.cls(states) if hasattr(model, "cls") else model.decoder(model.head(states))
-        total += cross_entropy(logits, batch["answers"], reduction="sum").item()
+        total += cross_entropy(logits, batch["mlm/labels"], reduction="sum").item()
         count += len(logits)
     model.train()
     return total / count

@@ -48,8 +48,10 @@ def _learning_rate(preset: float, _root_: DictConfig) -> float:
     if _root_.model.from_pretrained:
         return _RATE_FOR_A_TRAINED_MODEL
     # Where a target's neighbours are mostly hidden too, the full rate stalls at the unigram loss.
-    sees_neighbours = _root_.masking.unit == "token" and _root_.objective.name != "unilm"
-    return preset if sees_neighbours else float(f"{preset / 3:.2g}")
+    from pretrain.objectives.base import objective_named
+
+    in_view = objective_named(_root_.objective.name).sees_neighbours
+    return preset if in_view and _root_.masking.unit == "token" else float(f"{preset / 3:.2g}")
 
 
 OmegaConf.register_new_resolver("learning_rate", _learning_rate, replace=True)
@@ -58,7 +60,12 @@ OmegaConf.register_new_resolver("learning_rate", _learning_rate, replace=True)
 def checked(config: DictConfig, schema: type) -> Any:
     """Merging into the schema again catches the misspelt keys that `+` lets through."""
     plain = OmegaConf.to_container(config)
-    return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain))
+    settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain))
+    if isinstance(settings, TrainSettings):
+        from pretrain.training.build import check_choices  # only now, since it loads torch
+
+        check_choices(settings)
+    return settings
 
 
 def key_of(override: str) -> str:

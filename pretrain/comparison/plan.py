@@ -14,9 +14,10 @@ from pretrain.data.dataset import MaskedRows
 from pretrain.errors import UserError, require
 from pretrain.files import digest
 from pretrain.finetune.kinds.base import Task, in_folder
-from pretrain.model.architectures import check_length, check_objective
+from pretrain.model.architectures import check_length
 from pretrain.model.hf_io import load_config
-from pretrain.objectives.base import MLM
+from pretrain.objectives.base import objective_of
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.runtime.folders import portable_settings
 from pretrain.settings.commands import CompareSettings, TaskSettings
@@ -90,13 +91,13 @@ def _on_budget(
 ) -> tuple[TrainSettings, object]:
     """With the steps that give it as many tokens as full rows would: a pair's row has padding."""
     if not own.model.from_pretrained:
-        check_objective(own.model.architecture, own.objective.name)
+        objective_of(own).check_architecture(own.model.architecture)
     shared = plan.corpus
     corpus = shared if asdict(own.data) == asdict(baseline.data) else prepared(own)
     dataset = training_dataset(replace(own, seed=0), corpus)
     # Packed alike whatever the objective, so that every sample is of the same text.
     boundaries = BoundarySources(own.masking, shared.tokenizer, lambda: shared.train.tokens)
-    packed = dataset_of(shared.train, boundaries, MLM, shared.vocabulary, 0, training=False).train
+    packed = dataset_of(shared.train, boundaries, PLAIN_MLM, shared.vocabulary, 0, False).train
     plan.reports += masking_reports(name, packed, dataset.coverage, np.arange(1))
     full = baseline.train.batch_size * _tokens_per_row(packed)
     ratio = full / (own.train.batch_size * _tokens_per_row(dataset.train))
@@ -109,7 +110,7 @@ def _on_budget(
 
 def _tokens_per_row(rows: MaskedRows) -> float:
     count = _SAMPLED_POSITIONS // rows.packed.row_length
-    return rows.counted(np.arange(count), progress=0.0)[1].tokens / count
+    return rows.batches(np.arange(count), count, progress=0.0)[1]["tokens"] / count
 
 
 def _untrained(baseline: TrainSettings) -> TrainSettings:

@@ -10,7 +10,8 @@ from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.evaluation.job import EvaluationJob
 from pretrain.files import atomic_folder, digest, read_json
 from pretrain.finetune.job import FinetuneJob
-from pretrain.model.hf_io import predicts_masks, save_model
+from pretrain.model.hf_io import predicts_masks
+from pretrain.objectives.base import objective_of
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.runtime.folders import RunFolder
 from pretrain.settings.commands import (
@@ -30,7 +31,7 @@ from pretrain.training.job import train
 
 Result = dict[str, Any]  # one object of results.json
 _OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")
-_OF_OBJECTIVE = ("fills_blanks", "objective_loss", "objective_unigram_loss", "pair_accuracy")
+_OF_OBJECTIVE = ("fills_blanks", "objective_loss", "objective_unigram_loss")
 _OF_A_TASK = ("accuracy", "f1", "majority_accuracy", "majority_f1", "cut_share", "unknown_share")
 
 
@@ -60,7 +61,9 @@ class Trial:
                 settings, corpus, training_dataset(settings, corpus), self.experiment, self.folder
             )
             summary = read_json(self.folder.summary)
-            found = {key: summary[key] for key in (*_OF_TRAINING, *_OF_OBJECTIVE) if key in summary}
+            of_losses = (key for loss in objective_of(settings).losses for key in loss.compared)
+            kept = (*_OF_TRAINING, *_OF_OBJECTIVE, *of_losses)
+            found = {key: summary[key] for key in kept if key in summary}
         else:
             self._save_starting_model(corpus)
             name = settings.model.from_pretrained
@@ -76,7 +79,7 @@ class Trial:
     def _save_starting_model(self, corpus: Corpus) -> None:
         with atomic_folder(self.folder.model) as partial:
             model = starting_model(self.settings, corpus.tokenizer, corpus.log_prior)
-            save_model(partial, model, corpus.tokenizer)
+            model.save(partial, corpus.tokenizer)
 
     def _suite(self, corpus: Corpus) -> Result:
         loop = self.settings.train

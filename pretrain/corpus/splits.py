@@ -15,7 +15,6 @@ from pretrain.corpus.statistics import CorpusStatistics, Distinct
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
-from pretrain.data.packing import PackedRows
 from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.vocabulary import Vocabulary
@@ -39,10 +38,6 @@ class Split:
     spans: Callable[[], Iterable[Span]]  # its documents
     counts: Ints  # of each token id
     row_length: int
-
-    @cached_property
-    def rows(self) -> PackedRows:
-        return PackedRows(self.tokens, self.part, self.spans, self.row_length)
 
     @cached_property
     def statistics(self) -> CorpusStatistics:

@@ -1,9 +1,10 @@
 """Serving batches. Row `k` of a run, with its mask, is a function of the seed and `k` alone."""
 
 import signal
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -11,14 +12,22 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from pretrain.arrays import Batch, Ints
 from pretrain.corpus.tables import Column
-from pretrain.data.collate import as_batch
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
-from pretrain.data.rows import Counts, Examples, Rows, without_labels
+from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
 from pretrain.data.sampler import Mixture, shuffled_rows
-from pretrain.masking.masker import DocumentMasker
-from pretrain.objectives.base import MLM, Objective
+from pretrain.masking.masker import DocumentMasker, Masked
+from pretrain.masking.vocabulary import Vocabulary
+from pretrain.metrics import Totals
 from pretrain.seeding import derive, key
+
+
+class RowLayout(Protocol):
+    """What the dataset needs of an objective."""
+
+    def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows: ...
+    def collate(self, rows: Rows) -> Batch: ...
+    def counts(self, batch: Batch) -> Totals: ...
 
 
 @dataclass(frozen=True)
@@ -27,19 +36,31 @@ class MaskedRows:
 
     packed: PackedRows | PairRows
     masker: DocumentMasker
+    objective: RowLayout
     seed: int
     layers: Mapping[str, Column] = field(default_factory=dict)
-    objective: Objective = MLM
     mixture: Mixture | None = None
 
     def read(self, numbers: Ints, progress: float = 0.0) -> Rows:
-        return self.counted(numbers, progress)[0]
+        return self._rows(self.examples(numbers), progress)
 
-    def counted(self, numbers: Ints, progress: float) -> tuple[Rows, Counts]:
-        examples, length = self.examples(numbers), self.packed.row_length
+    def batches(self, numbers: Ints, size: int, progress: float) -> tuple[list[Batch], Totals]:
+        """Micro-batches of at most `size` rows, and the counts of all their targets and tokens."""
+        rows = self._rows(examples := self.examples(numbers), progress)
+        batches = [
+            self.objective.collate(
+                {name: each[first : first + size] for name, each in rows.items()}
+            )
+            for first in range(0, len(numbers), size)
+        ]
+        # `tokens` has [CLS] and [SEP] too, but neither padding nor added positions.
+        real = rows["document_ids"][:, : self.packed.row_length] != PADDING_DOCUMENT
+        tokens = Totals(content_tokens=len(examples.documents.tokens), tokens=int(real.sum()))
+        return batches, sum(map(self.objective.counts, batches), tokens)
+
+    def _rows(self, examples: Examples, progress: float) -> Rows:
         masked = self.masker(examples.documents, progress)
-        rows = self.objective.rows(examples, masked, length, self.masker.vocabulary)
-        return rows, Counts.of(rows, len(masked.labels), length)
+        return self.objective.rows(examples, masked, self.packed.row_length, self.masker.vocabulary)
 
     def examples(self, numbers: Ints) -> Examples:
         """The text of these rows, keyed for masking."""
@@ -62,7 +83,22 @@ class RankBatch(NamedTuple):
 
     step: int  # counted from 1
     micro_batches: list[Batch]
-    counts: Counts
+    counts: Totals
+    idle: bool = False  # its rows count for nothing
+
+
+def rank_batch(
+    step: int,
+    numbers: Ints,
+    rank: int,
+    world_size: int,
+    read: Callable[[Ints], tuple[list[Batch], Totals]],
+) -> RankBatch:
+    """A rank left without rows runs the first, since it must join in the gradient exchange."""
+    if len(mine := np.array_split(numbers, world_size)[rank]):
+        return RankBatch(step, *read(mine))
+    batches, counts = read(numbers[:1])
+    return RankBatch(step, batches, Totals(dict.fromkeys(counts, 0)), idle=True)
 
 
 @dataclass
@@ -80,7 +116,10 @@ class StepStream(IterableDataset[RankBatch]):
     def __iter__(self) -> Iterator[RankBatch]:
         worker = get_worker_info()
         for step in self.steps[worker.id :: worker.num_workers] if worker else self.steps:
-            yield self._share(step)
+            numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)
+            progress = progress_at(step, self.last_step)
+            read = partial(self.rows.batches, size=self.micro_batch_size, progress=progress)
+            yield rank_batch(step, numbers, self.rank, self.world_size, read)
 
     def loader(self, workers: int, device: torch.device) -> Generator[RankBatch]:
         """Not for accelerate to prepare: the stream shards itself, and would be sharded twice."""
@@ -92,30 +131,14 @@ class StepStream(IterableDataset[RankBatch]):
             pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or it would draw from the one that dropout uses
         )
-        shares: Any = iter(loader)
+        batches: Any = iter(loader)
         try:
-            yield from shares
+            yield from batches
         finally:
             if workers:  # they ignore the SIGTERM with which Python would end them on exit
-                shares._shutdown_workers()
-                for worker in shares._workers:
+                batches._shutdown_workers()
+                for worker in batches._workers:
                     worker.kill()
-
-    def _share(self, step: int) -> RankBatch:
-        numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)
-        mine = np.array_split(numbers, self.world_size)[self.rank]
-        if not len(mine):
-            # A rank left without rows must still join in the gradient exchange.
-            return RankBatch(
-                step, [as_batch(without_labels(self.rows.read(numbers[:1])))], Counts()
-            )
-        rows, counts = self.rows.counted(mine, progress_at(step, self.last_step))
-        size = self.micro_batch_size
-        batches = [
-            as_batch({name: array[first : first + size] for name, array in rows.items()})
-            for first in range(0, len(mine), size)
-        ]
-        return RankBatch(step, batches, counts)
 
 
 def _leave_stopping_to_the_trainer(_: int) -> None:
@@ -129,4 +152,4 @@ class PretrainingDataset:
     train: MaskedRows
     coverage: dict[str, str]  # a sentence for each source of units, and for the pairs
     fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
-    validation: MaskedRows | None = None  # under the same objective, unless that is filling blanks
+    validation: MaskedRows | None = None  # under the same objective, unless that is plain MLM

@@ -1,6 +1,6 @@
 """Packing documents into full rows. One that meets the end of a row continues in the next."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from pretrain.arrays import Ints, Span, places
 from pretrain.corpus.cache import cached
+from pretrain.corpus.splits import Split
 from pretrain.corpus.tables import Column, write_table
-from pretrain.corpus.tokens import Tokens
 from pretrain.data.rows import STRUCTURE_TOKENS, Examples
 from pretrain.masking.documents import Documents
 from pretrain.seeding import Keys, derive
@@ -37,17 +37,13 @@ def pack(documents: Iterable[Span], row_length: int) -> Iterator[list[Span]]:
 class PackedRows:
     """An index of rows into the token cache. Any row is read without reading another."""
 
-    def __init__(
-        self, tokens: Tokens, part: object, documents: Callable[[], Iterable[Span]], row_length: int
-    ) -> None:
-        """`part` names which of the tokens `documents` covers, for the cache."""
+    def __init__(self, split: Split) -> None:
         folder = cached(
             "rows",
-            [tokens.key, part, row_length],
-            lambda folder: _write_index(folder, pack(documents(), row_length)),
+            [split.tokens.key, split.part, split.row_length],
+            lambda folder: _write_index(folder, pack(split.spans(), split.row_length)),
         )
-        self.row_length = row_length
-        self._ids = tokens.ids
+        self.row_length, self._ids = split.row_length, split.tokens.ids
         self._first_pieces = Column(folder / "rows.arrow", "first_piece")
         self._starts = Column(folder / "pieces.arrow", "start")
         self._stops = Column(folder / "pieces.arrow", "stop")

@@ -46,7 +46,7 @@ class _Draws(NamedTuple):
 
 class PairRows:
     def __init__(self, split: Split, spelling: Spelling, pairings: Callable[[Keys], Ints]) -> None:
-        self.row_length = split.rows.row_length
+        self.row_length = split.row_length
         self._room = self.row_length - PAIR_STRUCTURE_TOKENS
         layer = cached_layer(split.tokens, spelling, "sentences", None, lambda: find_sentences)
         self._index = SentenceIndex(split, layer, self._room)
@@ -59,8 +59,8 @@ class PairRows:
     def first_token(self, row: int) -> int:
         return self._index.starts[self._index.firsts[row]]
 
-    def account(self, objective: str, training: bool) -> str:
-        """How even the labels will be. A pair task that has nothing to teach is refused."""
+    def account(self, needs_foreign_text: bool, refuse: bool) -> str:
+        """How even the labels will be. With `refuse`, pairs that teach nothing are an error."""
         index = self._index
         negatives = 0.5 + index.single_share / 2
         trouble, fatal = None, False
@@ -72,15 +72,14 @@ class PairRows:
                 "negative. Pairs need documents of several sentences: keep a document's lines "
                 "together (data.documents=blocks), raise data.max_length, or use objective=mlm."
             )
-        elif index.document_count == 1 and objective != "mlm_sop":
+        elif index.document_count == 1 and needs_foreign_text:
             fatal = True
             trouble = (
                 f"{self._name} is one document, and a negative pair takes its second half from "
                 "another. Put blank lines between the documents, or use objective=mlm_sop."
             )
         if trouble:
-            # The pair task is a small part of UniLM.
-            require(not (training and fatal and objective != "unilm"), trouble)
+            require(not (refuse and fatal), trouble)
             logger.warning("%s", trouble)
         return (
             f"{len(self):,} an epoch, {negatives:.0%} negative; about {index.trimmed_share:.0%} of "

@@ -1,4 +1,4 @@
-"""Continuing a text with a UniLM model: append a blank, fill it, and go on."""
+"""Continuing a text with a UniLM model: append a mask, predict it, and go on."""
 
 from typing import Any
 
@@ -7,10 +7,11 @@ import torch
 
 from pretrain.arrays import Ints
 from pretrain.corpus.tokens import text_encoder
-from pretrain.data.collate import as_batch
-from pretrain.data.rows import blank
+from pretrain.data.rows import unset
 from pretrain.errors import require
 from pretrain.masking.vocabulary import Vocabulary
+from pretrain.objectives.base import objective_named
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.objectives.model import MaskedLM
 from pretrain.objectives.unilm import Mode, in_modes
 from pretrain.seeding import key
@@ -22,7 +23,7 @@ def continuation(stock: Any, tokenizer: Any, text: str, settings: GenerateSettin
     """Until the closing [SEP], `max_tokens`, or the end of the rows that the model learnt on."""
     training = getattr(stock.config, "pretraining", {})
     require(
-        training.get("objective") == "unilm",
+        objective_named(training.get("objective", "mlm")).generates,
         f"{settings.model.from_pretrained} was not trained with objective=unilm, so it cannot "
         "write text. Train with +experiment=unilm, or use fill.",
     )
@@ -43,9 +44,10 @@ def continuation(stock: Any, tokenizer: Any, text: str, settings: GenerateSettin
         rows = {"input_ids": np.array([[*source, *written, vocabulary.mask_id]])}
         rows["position_ids"] = np.arange(rows["input_ids"].size)[None]
         rows["token_type_ids"] = (rows["position_ids"] >= len(source)) * len(stops)
-        rows["document_ids"], rows["labels"] = 0 * rows["input_ids"], blank(rows, "labels")
-        rows["labels"][0, -1] = 0  # marks the slot to read
-        logits = model.target_logits(as_batch(in_modes(rows, np.array([mode]))))[0, allowed]
+        rows["document_ids"], rows["labels"] = 0 * rows["input_ids"], unset(rows, "labels")
+        rows["labels"][0, -1] = 0  # marks the position to read
+        batch = PLAIN_MLM.collate(in_modes(rows, np.array([mode])))
+        logits = model.target_logits(batch)[0, allowed]
         if settings.temperature:
             chances = ((logits.double() - logits.max()) / settings.temperature).softmax(dim=0)
             token = int(allowed[torch.multinomial(chances, 1, generator=generator)])

@@ -2,23 +2,27 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from accelerate import Accelerator
+from torch import Tensor
+from torch.nn.functional import cross_entropy
 
-from pretrain.arrays import IGNORED, runs
+from pretrain.arrays import IGNORED, Ints
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
-from pretrain.data.rows import PADDING_DOCUMENT
-from pretrain.evaluation.scoring import TOP, Blanked, summed_scores
+from pretrain.data.packing import PackedRows
+from pretrain.evaluation.scoring import score_on_all_ranks
 from pretrain.evaluation.validation import EVALUATION_MASKING
 from pretrain.files import atomic_file
 from pretrain.masking.masker import DocumentMasker
+from pretrain.metrics import Metrics, Totals
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.seeding import key
 from pretrain.units.sources import BoundarySources
 
@@ -32,6 +36,14 @@ SUITE = {
     ),
 }
 _BLOCK_ROWS = 256  # read at a time
+_TOP = 5
+
+
+class MaskedDocument(NamedTuple):
+    """From its `[CLS]` to its `[SEP]`."""
+
+    input_ids: Ints
+    labels: Ints
 
 
 class Suite:
@@ -40,57 +52,57 @@ class Suite:
         boundaries = BoundarySources(_WORDS, corpus.tokenizer, lambda: split.tokens)
         layers = {"word": boundaries.layer("word", split.tokens).tags}
         masks = key("evaluation", seed) if seed else key("evaluation")  # 0 gives those of `train`
+        rows, ids = PackedRows(split), corpus.vocabulary
         self._sources = {
-            name: MaskedRows(split.rows, DocumentMasker(strategy, corpus.vocabulary), masks, layers)
+            name: MaskedRows(rows, DocumentMasker(strategy, ids), PLAIN_MLM, masks, layers)
             for name, strategy in SUITE.items()
         }
-        self.row_count = min(len(split.rows), most_rows or len(split.rows))
-        self._row_length, self._mask_id = split.row_length, corpus.vocabulary.mask_id
-        self._log_prior = corpus.log_prior
+        self.row_count = min(len(rows), most_rows or len(rows))
+        self._row_length, self._ids, self._log_prior = split.row_length, ids, corpus.log_prior
 
-    def score(
-        self, name: str, model: Any, accelerator: Accelerator, batch_rows: int
-    ) -> dict[str, float]:
+    def score(self, name: str, model: Any, accelerator: Accelerator, batch_rows: int) -> Metrics:
         """Every rank must call this."""
-        commonest = np.argsort(-self._log_prior, kind="stable")[:TOP]
-        guessing = np.zeros(4)
+        commonest = np.argsort(-self._log_prior, kind="stable")[:_TOP]
 
-        def counted() -> Iterator[Blanked]:
-            for document in self._documents(name, self._mine(self.row_count, accelerator)):
-                answers = document.labels[document.labels != IGNORED]
-                right = answers[:, None] == commonest
-                loss = -self._log_prior[answers].sum()
-                guessing[:] += loss, right[:, 0].sum(), right.sum(), len(answers)
-                yield document
+        def score(rows: Sequence[int]) -> Iterator[Totals]:
+            waiting: dict[int, list[MaskedDocument]] = {}
+            for document in self._documents(name, rows):
+                labels = document.labels[document.labels != IGNORED]
+                right = labels[:, None] == commonest
+                yield Totals(
+                    unigram_loss=-float(self._log_prior[labels].sum()),
+                    unigram_top1=int(right[:, 0].sum()),
+                    unigram_top5=int(right.sum()),
+                )
+                yield from self._scored_when_full(model, waiting, document, batch_rows)
+            yield from (_sums(model, batch) for batch in waiting.values())
 
-        sums = summed_scores(model, counted(), batch_rows * self._row_length)
-        both = torch.cat([sums, torch.from_numpy(guessing).to(sums.device)])
-        *totals, targets = accelerator.reduce(both, "sum").tolist()
+        totals = score_on_all_ranks(model, accelerator, range(self.row_count), score, Totals())
         names = [prefix + name for prefix in ("", "unigram_") for name in ("loss", "top1", "top5")]
-        means = {name: total / targets for name, total in zip(names, totals, strict=True)}
-        return means | {"targets": int(targets)}
+        means = {name: totals.mean(name, "targets") for name in names}
+        return means | {"targets": int(totals["targets"])}
 
     def pseudo_perplexity(
         self, model: Any, accelerator: Accelerator, batch_rows: int, most_rows: int
-    ) -> dict[str, float]:
-        """Salazar et al.: each token is hidden in turn, with all the others in view."""
-        tokens = 0
+    ) -> Metrics:
+        """Salazar et al.: each token is masked in turn, with all the others in view."""
 
-        def copies() -> Iterator[Blanked]:
-            nonlocal tokens
-            rows = self._mine(min(most_rows, self.row_count), accelerator)
+        def score(rows: Sequence[int]) -> Iterator[Totals]:
+            waiting: dict[int, list[MaskedDocument]] = {}
             for shown, labels in self._documents("token", rows):
                 text = np.where(labels == IGNORED, shown, labels)
-                for place in range(1, len(text) - 1):
-                    blank = np.arange(len(text)) == place
-                    tokens += 1
-                    yield Blanked(
-                        np.where(blank, self._mask_id, text), np.where(blank, text, IGNORED)
+                for position in range(1, len(text) - 1):
+                    here = np.arange(len(text)) == position
+                    copy = MaskedDocument(
+                        np.where(here, self._ids.mask_id, text), np.where(here, text, IGNORED)
                     )
+                    yield from self._scored_when_full(model, waiting, copy, batch_rows)
+            yield from (_sums(model, batch) for batch in waiting.values())
 
-        loss = summed_scores(model, copies(), batch_rows * self._row_length)[0]
-        total, count = accelerator.reduce(torch.stack([loss, loss.new_tensor(tokens)]), "sum")
-        return {"pseudo_perplexity": math.exp(total / count), "pseudo_tokens": int(count)}
+        rows = range(min(most_rows, self.row_count))
+        totals = score_on_all_ranks(model, accelerator, rows, score, Totals())
+        perplexity = math.exp(totals.mean("loss", "targets"))
+        return {"pseudo_perplexity": perplexity, "pseudo_tokens": int(totals["targets"])}
 
     def write(self, path: Path) -> None:
         """A line for each document under each of the masks, as the model is given it."""
@@ -104,15 +116,48 @@ class Suite:
                     }
                     file.write(json.dumps(line) + "\n")
 
-    @staticmethod
-    def _mine(count: int, accelerator: Accelerator) -> range:
-        return range(accelerator.process_index, count, accelerator.num_processes)
-
-    def _documents(self, name: str, numbers: range) -> Iterator[Blanked]:
+    def _documents(self, name: str, numbers: Sequence[int]) -> Iterator[MaskedDocument]:
+        source, ids = self._sources[name], self._ids
         for first in range(0, len(numbers), _BLOCK_ROWS):
-            rows = self._sources[name].read(np.array(numbers[first : first + _BLOCK_ROWS]))
-            real = rows["document_ids"] != PADDING_DOCUMENT
-            starts = runs(rows["position_ids"][real] == 0)[0][1:]
-            pieces = (np.split(rows[array][real], starts) for array in Blanked._fields)
-            # Copies, or a document that waits for its batch would keep its whole block alive.
-            yield from (Blanked(a.copy(), b.copy()) for a, b in zip(*pieces, strict=True))
+            documents = source.examples(np.array(numbers[first : first + _BLOCK_ROWS])).documents
+            masked, ends = source.masker(documents), np.cumsum(documents.lengths)[:-1]
+            pieces = np.split(masked.input_ids, ends), np.split(masked.labels, ends)
+            for shown, labels in zip(*pieces, strict=True):
+                yield MaskedDocument(
+                    np.hstack([ids.cls_id, shown, ids.sep_id]),
+                    np.hstack([IGNORED, labels, IGNORED]),
+                )
+
+    def _scored_when_full(
+        self, model: Any, waiting: dict[int, list[MaskedDocument]], new: MaskedDocument, rows: int
+    ) -> Iterator[Totals]:
+        """A batch holds documents of one length, because some architectures can see padding."""
+        if (new.labels != IGNORED).any():
+            length = len(new.labels)
+            waiting.setdefault(length, []).append(new)
+            if (len(waiting[length]) + 1) * length > rows * self._row_length:
+                yield _sums(model, waiting.pop(length))
+
+
+def _sums(model: Any, batch: list[MaskedDocument]) -> Totals:
+    """By any Hugging Face masked language model."""
+    input_ids, labels = (
+        torch.from_numpy(np.stack(arrays)).to(model.device) for arrays in zip(*batch, strict=True)
+    )
+    targets = labels != IGNORED
+    logits, labels = _logits_at(model, input_ids, targets), labels[targets]
+    right = logits.topk(_TOP).indices == labels[:, None]
+    loss = cross_entropy(logits, labels, reduction="none").double().sum().item()
+    return Totals(
+        loss=loss, top1=int(right[:, 0].sum()), top5=int(right.sum()), targets=len(labels)
+    )
+
+
+def _logits_at(model: Any, input_ids: Tensor, targets: Tensor) -> Tensor:
+    """The decoder is handed the targets alone, where the model calls it as a module."""
+    decoder = model.get_output_embeddings() or torch.nn.Identity()
+    with decoder.register_forward_pre_hook(lambda _, inputs: inputs[0][targets][None]):
+        logits: Tensor = model(
+            input_ids=input_ids, attention_mask=torch.ones_like(input_ids)
+        ).logits
+    return logits[targets] if logits.shape[:2] == targets.shape else logits[0]

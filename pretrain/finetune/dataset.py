@@ -17,7 +17,6 @@ from pretrain.seeding import derive, key, permute
 from pretrain.settings.commands import TuningLoopSettings
 from pretrain.settings.train import LoopSettings
 from pretrain.training.optimiser import learning_rate, make_optimiser
-from pretrain.training.trainer import seed_dropout
 
 _SORTED_BATCHES = 16  # so many at a time are sorted by length, to save padding
 _STEPS_BETWEEN_RELEASES = 50
@@ -85,7 +84,7 @@ class Tuner:
         averaged_over = accelerator.num_processes * accelerator.gradient_accumulation_steps
         total = torch.zeros((), device=accelerator.device)
         for index, part in enumerate(parts):
-            seed_dropout(accelerator, self._seed, step, index)
+            torch.manual_seed(key(self._seed, "dropout", step, accelerator.process_index, index))
             last = index == len(parts) - 1
             with nullcontext() if last else accelerator.no_sync(self._synchronised):
                 loss = weight * self._synchronised(self._batch([self._rows[n] for n in part]))

@@ -1,7 +1,6 @@
 """The architectures that can be trained, and what each can take."""
 
 from collections.abc import Callable
-from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -9,20 +8,20 @@ from torch import Tensor
 from torch.nn.functional import gelu
 
 from pretrain.errors import require
-from pretrain.objectives.base import OBJECTIVES
-from pretrain.settings.train import LONGEST_ROW, TrainSettings
+from pretrain.settings.train import LONGEST_ROW
 
 
 class Architecture(NamedTuple):
     name: str
     dropouts: tuple[str, ...]  # its config's names for the rates
     has_segments: bool
+    has_pooler: bool = False  # BERT's, through which its classifiers read [CLS]
     counts_from_padding: bool = False  # its first position is the padding id plus one
 
 
 _BERT_DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
 ARCHITECTURES = {
-    "bert": Architecture("BERT", _BERT_DROPOUTS, True),
+    "bert": Architecture("BERT", _BERT_DROPOUTS, True, has_pooler=True),
     "roberta": Architecture("RoBERTa", _BERT_DROPOUTS, True, counts_from_padding=True),
     "xlm-roberta": Architecture("XLM-R", _BERT_DROPOUTS, True, counts_from_padding=True),
     "distilbert": Architecture("DistilBERT", ("dropout", "attention_dropout"), False),
@@ -62,17 +61,7 @@ def check_vocabulary(vocab_size: int, name: str, config: Any) -> None:
     )
 
 
-def check_objective(model_type: str, objective: str) -> None:
-    family = ARCHITECTURES[model_type]
-    others = ", ".join(name for name, each in OBJECTIVES.items() if each.segments == 1)
-    require(
-        family.has_segments or OBJECTIVES[objective].segments == 1,
-        f"objective={objective} tells a row's parts apart by segment embeddings, and "
-        f"{family.name} has none. It can take {others}.",
-    )
-
-
-def check_fit(name: str, config: Any, vocab_size: int, settings: TrainSettings) -> None:
+def check_trainable(name: str, config: Any) -> None:
     require(
         config.model_type in ARCHITECTURES,
         f"{name} is a {config.model_type} model. The ones that can be trained further are "
@@ -83,9 +72,6 @@ def check_fit(name: str, config: Any, vocab_size: int, settings: TrainSettings) 
         and getattr(config, "position_embedding_type", "absolute") == "absolute",
         f"{name} is a decoder, or has relative positions, and cannot be trained further here.",
     )
-    check_objective(config.model_type, settings.objective.name)
-    check_length("data.max_length", settings.data.max_length, name, config)
-    check_vocabulary(vocab_size, name, config)
 
 
 Step = Callable[[Tensor], Tensor]
@@ -133,7 +119,7 @@ def layers_of(stock: Any) -> list[EncoderLayer]:
     return [EncoderLayer(heads, *_BERT_LAYER(layer)) for layer in base.encoder.layer]
 
 
-def transform_of(stock: Any) -> Step:
+def transformed(stock: Any, states: Tensor) -> Tensor:
     """From a final state to what the decoder reads."""
     match stock.config.model_type:
         case "bert":
@@ -144,10 +130,6 @@ def transform_of(stock: Any) -> Step:
             steps = [stock.vocab_transform, stock.activation, stock.vocab_layer_norm]
         case _:
             steps = [stock.lm_head.dense, gelu, stock.lm_head.layer_norm]
-    return partial(_in_turn, steps)
-
-
-def _in_turn(steps: list[Step], states: Tensor) -> Tensor:
     for step in steps:
         states = step(states)
     return states

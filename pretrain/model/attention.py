@@ -22,42 +22,48 @@ class Kernels:
     by_document: bool = False
 
 
-def hidden(rows: Mapping[str, Any], of_seer: Callable[[str], Any]) -> Any:
-    """[rows, seers, slots], for NumPy or torch. `of_seer` gives an array's [rows, seers] values."""
-    unseen = of_seer("document_ids")[:, :, None] != rows["document_ids"][:, None]
+def masked_out(rows: Mapping[str, Any], at_queries: Callable[[str], Any]) -> Any:
+    """[rows, queries, keys], for NumPy or torch. `at_queries` gives an array's [rows, queries].
+
+    Query i attends to key j of its own document if reveal[j] <= clock[i] <= expiry[j]. Packing and
+    every objective are values of these arrays.
+    """
+    masked = at_queries("document_ids")[:, :, None] != rows["document_ids"][:, None]
     if "clock" in rows:
-        clock = of_seer("clock")[:, :, None]
-        unseen |= rows["reveal"][:, None] > clock
+        clock = at_queries("clock")[:, :, None]
+        masked |= rows["reveal"][:, None] > clock
         if "expiry" in rows:
-            unseen |= rows["expiry"][:, None] < clock
-    return unseen
+            masked |= rows["expiry"][:, None] < clock
+    return masked
 
 
-def attention_bias(batch: Batch, dtype: torch.dtype, slots: Tensor | None = None) -> Tensor | None:
-    """[rows, 1, slots, all slots]: what each slot may see. None if that is everything.
+def attention_mask(
+    batch: Batch, dtype: torch.dtype, queries: Tensor | None = None
+) -> Tensor | None:
+    """[rows, 1, queries, keys], or None if nothing is masked. By default all positions are queries.
 
     Additive, because that is the one form that every attention kernel in transformers reads
-    correctly. Padding is a document of its own, so no slot is left seeing nothing.
+    correctly. Padding is a document of its own, so no query is left without a key.
     """
     if "document_ids" not in batch:
         return None
 
-    def of_seer(name: str) -> Tensor:
-        return batch[name] if slots is None else batch[name].gather(1, slots)
+    def at_queries(name: str) -> Tensor:
+        return batch[name] if queries is None else batch[name].gather(1, queries)
 
-    unseen = hidden(batch, of_seer)[:, None]
-    bias = torch.zeros(unseen.shape, dtype=dtype, device=unseen.device)
-    return bias.masked_fill_(unseen, torch.finfo(dtype).min)
+    masked = masked_out(batch, at_queries)[:, None]
+    mask = torch.zeros(masked.shape, dtype=dtype, device=masked.device)
+    return mask.masked_fill_(masked, torch.finfo(dtype).min)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
-    """All are [rows, slots, heads, head width]. `rate` is that of dropout."""
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, rate: float) -> Tensor:
+    """All are [rows, positions, heads, head width]. `rate` is that of dropout."""
     query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
     if rate and query.device.type == "cpu":
         scores = (query * query.shape[-1] ** -0.5) @ key.mT
-        mixed = dropout((scores if bias is None else scores + bias).softmax(dim=-1), rate) @ value
+        mixed = dropout((scores if mask is None else scores + mask).softmax(dim=-1), rate) @ value
     else:
-        mixed = scaled_dot_product_attention(query, key, value, bias, rate)
+        mixed = scaled_dot_product_attention(query, key, value, mask, rate)
     return mixed.transpose(1, 2)
 
 

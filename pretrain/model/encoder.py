@@ -1,7 +1,7 @@
 """BERT's encoder, on the stock model's parameters, doing only the work that the loss depends on.
 
-Only the outputs' final states are read. So in the last layer, the other slots give keys and values
-and nothing more.
+Only the outputs' final states are read. So in the last layer, the other positions give keys and
+values and nothing more.
 """
 
 from functools import partial
@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from pretrain.arrays import Batch
 from pretrain.errors import require
 from pretrain.model.architectures import ARCHITECTURES, EncoderLayer, first_position, layers_of
-from pretrain.model.attention import Kernels, attend, attend_by_document, attention_bias, dropout
+from pretrain.model.attention import Kernels, attend, attend_by_document, attention_mask, dropout
 
 
 class Encoder:
@@ -41,18 +41,18 @@ class Encoder:
         dtype = dtype or states.dtype
         *lower, last = self._layers
         starts = batch.get("document_starts") if self._kernels.by_document else None
-        bias = attention_bias(batch, dtype) if lower and starts is None else None
+        mask = attention_mask(batch, dtype) if lower and starts is None else None
         if starts is not None and self._kernels.compile:
             torch._dynamo.mark_dynamic(starts, 0)
         # Scoring has shapes of its own, which would each be compiled.
         whole = self._layer if self._stock.training else _whole_layer
         for layer in lower:
-            states = whole(layer, states, bias, starts, rate)
+            states = whole(layer, states, mask, starts, rate)
 
         grid, width = batch["output_grid"], states.shape[-1]
         query = _heads(last.query(states.gather(1, grid[..., None].expand(-1, -1, width))), last)
         key, value = _heads(last.key(states), last), _heads(last.value(states), last)
-        mixed = attend(query, key, value, attention_bias(batch, dtype, grid), rate)
+        mixed = attend(query, key, value, attention_mask(batch, dtype, grid), rate)
         return _finish(
             last,
             states.flatten(0, 1).index_select(0, batch["outputs"]),
@@ -62,13 +62,13 @@ class Encoder:
 
 
 def _whole_layer(
-    layer: EncoderLayer, states: Tensor, bias: Tensor | None, starts: Tensor | None, rate: float
+    layer: EncoderLayer, states: Tensor, mask: Tensor | None, starts: Tensor | None, rate: float
 ) -> Tensor:
     query, key, value = (
         _heads(linear(states), layer) for linear in (layer.query, layer.key, layer.value)
     )
     if starts is None:
-        mixed = attend(query, key, value, bias, rate)
+        mixed = attend(query, key, value, mask, rate)
     else:
         mixed = attend_by_document(query, key, value, starts)
     return _finish(layer, states, mixed.flatten(2), rate)

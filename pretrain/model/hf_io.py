@@ -17,9 +17,6 @@ from transformers import (
 )
 
 from pretrain.errors import UserError, require
-from pretrain.model.architectures import longest_row
-from pretrain.objectives.heads import save_heads
-from pretrain.objectives.model import MaskedLM
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +74,7 @@ def _load_encoder_of(loader: Any, what: str, name: str, options: Any) -> tuple[A
     return model, bool(missing)
 
 
-def load_with_pair_head(name: str) -> Any:
+def load_for_pretraining(name: str) -> Any:
     return _load(
         AutoModelForPreTraining, "a model", name, dtype=torch.float32, output_loading_info=True
     )
@@ -89,12 +86,6 @@ def load_encoder(name: str) -> Any:
 
 def load_tagger(name: str) -> Any:
     return _load(AutoModelForTokenClassification, "a tagger", name, dtype=torch.float32)
-
-
-def save_model(folder: Path, model: MaskedLM, tokenizer: Any) -> None:
-    model.stock.save_pretrained(folder)
-    save_heads(folder, model.heads)
-    save_tokenizer(folder, tokenizer, longest_row(model.stock.config))
 
 
 def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:

@@ -1,4 +1,4 @@
-"""ModernBERT's encoder, by the stock code, under this project's rule of who sees whom."""
+"""ModernBERT's encoder, by the stock code, under this project's attention mask."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pretrain.arrays import Batch
 from pretrain.errors import require
-from pretrain.model.attention import Kernels, attention_bias
+from pretrain.model.attention import Kernels, attention_mask
 
 
 class ModernEncoder:
@@ -23,11 +23,11 @@ class ModernEncoder:
     def __call__(self, batch: Batch) -> Tensor:
         """[outputs, width]"""
         dtype, positions = self._stock.dtype, batch["position_ids"]
-        full = attention_bias(batch, dtype)
+        full = attention_mask(batch, dtype)
         # A mask of ours replaces the stock sliding window, so it has to hold one too.
-        seer, seen = positions[:, None, :, None], positions[:, None, None, :]
+        queries, keys = positions[:, None, :, None], positions[:, None, None, :]
         window = self._stock.config.sliding_window
-        far = (seen > seer + window) | (seen < seer - window)
+        far = (keys > queries + window) | (keys < queries - window)
         near = torch.zeros_like(far, dtype=dtype) if full is None else full
         states: Tensor = self._stock.base_model(
             input_ids=batch["input_ids"],

@@ -1,1 +1,1 @@
-"""How masked documents are laid out in the rows that the model reads."""
+"""Pretraining objectives. Each owns its rows, heads, losses and metrics in one file."""

@@ -1,58 +1,159 @@
-"""The objectives, each as what it adds to masked language modelling."""
+"""What an objective and a loss are, and the tables of both."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
+from torch import Tensor, nn
 
-from pretrain.arrays import Ints
-from pretrain.data.pairs import Pairing
-from pretrain.data.rows import Examples, Rows, mlm_rows
+from pretrain.arrays import IGNORED, Batch
+from pretrain.corpus.splits import Split
+from pretrain.data.collate import Targets, collate
+from pretrain.data.packing import PackedRows
+from pretrain.data.pairs import PairRows
+from pretrain.data.rows import Examples, Rows, laid_out
+from pretrain.errors import chosen, require
 from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives import unilm
-from pretrain.objectives.mass import with_decoding_side
-from pretrain.objectives.permutation import with_query_stream
-from pretrain.objectives.sentence_pairs import with_pair_labels
-from pretrain.objectives.span_boundaries import with_boundaries
+from pretrain.metrics import Metrics, Totals
+from pretrain.model.architectures import ARCHITECTURES
 from pretrain.seeding import Keys
+from pretrain.settings.train import TrainSettings
+from pretrain.units.sources import BoundarySources
 
-
-@dataclass(frozen=True)
-class Objective:
-    name: str
-    complete: Callable[[Rows, Examples, Vocabulary], Rows] | None = None
-    pairings: Callable[[Keys], Ints] | None = None  # from row keys, if rows hold sentence pairs
-    heads: tuple[str, ...] = ()  # beside the one for tokens
-    segments: int = 1
-    fills_blanks: bool = True  # whether it teaches the model to answer at a [MASK] in the text
-
-    def rows(self, examples: Examples, masked: Masked, length: int, vocabulary: Vocabulary) -> Rows:
-        joined = self.pairings is not None
-        rows = mlm_rows(examples.documents, masked, examples.per_row, length, vocabulary, joined)
-        return self.complete(rows, examples, vocabulary) if self.complete else rows
-
-
-def _always(pairing: Pairing, row_keys: Keys) -> Ints:
-    return np.full(len(row_keys), pairing)
-
-
-MLM = Objective("mlm")
 OBJECTIVES = {
-    objective.name: objective
-    for objective in (
-        MLM,
-        *(
-            Objective(name, with_pair_labels, partial(_always, pairing), ("pair",), segments=2)
-            for name, pairing in (
-                ("mlm_nsp", Pairing.NEXT_SENTENCE),
-                ("mlm_sop", Pairing.SENTENCE_ORDER),
-            )
-        ),
-        Objective("mlm_sbo", with_boundaries, heads=("boundary",)),
-        Objective("permutation", with_query_stream, fills_blanks=False),
-        Objective("mass", with_decoding_side, segments=2, fills_blanks=False),
-        Objective("unilm", unilm.with_modes, unilm.pairings_of, ("pair",), unilm.SEGMENTS),
-    )
+    "mlm": "pretrain.objectives.mlm:MLM",
+    "mlm_nsp": "pretrain.objectives.sentence_pairs:NextSentence",
+    "mlm_sop": "pretrain.objectives.sentence_pairs:SentenceOrder",
+    "unilm": "pretrain.objectives.unilm:UniLM",
+    "mlm_sbo": "pretrain.objectives.span_boundaries:SpanBoundaries",
+    "permutation": "pretrain.objectives.permutation:Permutation",
+    "mass": "pretrain.objectives.mass:Mass",
 }
+# These can be added to any objective, each with a weight, by `objective.auxiliary`.
+AUXILIARY_LOSSES: dict[str, str] = {}
+
+
+class Loss(nn.Module):
+    """A head, its loss and its metrics. Class methods need no weights, and run in the loader."""
+
+    name: ClassVar[str]  # begins the names of its weights, sums and metrics
+    compared: ClassVar[tuple[str, ...]] = ()  # the metrics that `compare` keeps
+    # Takes the stock model, the states at each array of `positions`, and the `arrays` by name.
+    # Returns sums over the targets: the `loss`, and perhaps the number that are `correct`.
+    forward: Callable[..., dict[str, Tensor]]
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__()
+
+    def start_from(self, name: str, stock: Any) -> None:
+        """Take any weights for this head that a published model carries."""
+
+    @classmethod
+    def targets(cls, rows: Rows) -> Targets:
+        raise NotImplementedError
+
+    @classmethod
+    def key(cls, quantity: str) -> str:
+        """The name under which a sum, a count or a metric is reduced, logged and stored."""
+        return f"{cls.name}_{quantity}"
+
+    @classmethod
+    def counts(cls, batch: Batch) -> dict[str, int]:
+        """The loss is divided by the `targets` of all ranks."""
+        return {cls.key("targets"): batch[f"{cls.name}/outputs"].shape[1]}
+
+    @classmethod
+    def metrics(cls, totals: Totals) -> Metrics:
+        count = cls.key("targets")
+        means = {"loss": cls.key("loss"), "accuracy": cls.key("correct")}
+        return {
+            cls.key(metric): totals.mean(total, count)
+            for metric, total in means.items()
+            if total in totals and totals[count]
+        }
+
+    @classmethod
+    def summary_line(cls, metrics: Metrics) -> tuple[str, str] | None:
+        return cls.name.replace("_", " ").capitalize(), f"loss {metrics[cls.key('loss')]:.3f}"
+
+    @classmethod
+    def caption(cls, row: Rows, position: int, token: Callable[[int], str]) -> str:
+        """What `inspect` says that this position predicts."""
+        return ""
+
+
+class Illustration(NamedTuple):
+    """A row for `inspect` to draw the attention mask of."""
+
+    title: str
+    row_key: Keys
+    in_two: bool  # documents or segments
+    pair_label: int = IGNORED
+
+
+class Objective:
+    """How masked documents become rows, and which losses are taken on them."""
+
+    own_losses: ClassVar[tuple[type[Loss], ...]]
+    segments: ClassVar[int] = 1
+    plain: ClassVar[bool] = False  # the fixed held-out masks measure it fully
+    predicts_masks: ClassVar[bool] = True  # it teaches the model to predict a [MASK] in the text
+    corrupts: ClassVar[bool] = True  # or else the masking only chooses the targets
+    sees_neighbours: ClassVar[bool] = True  # of most targets, which allows the full learning rate
+    generates: ClassVar[bool] = False  # `generate` can write with the model
+
+    def __init__(self, name: str, auxiliary: Mapping[type[Loss], float] | None = None) -> None:
+        self.name = name
+        self.losses = {**dict.fromkeys(self.own_losses, 1.0), **(auxiliary or {})}  # with weights
+
+    def check(self, settings: TrainSettings) -> None:
+        masking = settings.masking
+        require(
+            self.corrupts or not masking.mask_share + masking.similar_share + masking.random_share,
+            f"objective={self.name} corrupts nothing, so masking.mask_share, masking.similar_share "
+            "and masking.random_share must be 0.",
+        )
+
+    def check_architecture(self, model_type: str) -> None:
+        architecture = ARCHITECTURES[model_type]
+        others = (name for name in OBJECTIVES if objective_named(name).segments == 1)
+        require(
+            architecture.has_segments or self.segments == 1,
+            f"objective={self.name} tells a row's parts apart by segment embeddings, and "
+            f"{architecture.name} has none. It can take {', '.join(others)}.",
+        )
+
+    def source(
+        self, split: Split, boundaries: BoundarySources, training: bool
+    ) -> tuple[PackedRows | PairRows, dict[str, str]]:
+        """The text of each row, and any lines about it for the corpus report."""
+        return PackedRows(split), {}
+
+    def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
+        return laid_out(examples.documents, masked, examples.per_row, length, ids)
+
+    def collate(self, rows: Rows) -> Batch:
+        return collate(rows, {loss.name: loss.targets(rows) for loss in self.losses})
+
+    def counts(self, batch: Batch) -> Totals:
+        return Totals(pair for loss in self.losses for pair in loss.counts(batch).items())
+
+    def metrics(self, totals: Totals) -> Metrics:
+        return {key: value for loss in self.losses for key, value in loss.metrics(totals).items()}
+
+    def illustrations(self, keys: Keys) -> list[Illustration]:
+        return [Illustration(self.name, keys[:1], in_two=self.plain)]
+
+
+def objective_named(name: str, auxiliary: Mapping[str, float] | None = None) -> Objective:
+    added = {
+        chosen("objective.auxiliary", loss, AUXILIARY_LOSSES): weight
+        for loss, weight in (auxiliary or {}).items()
+        if weight
+    }
+    objective: Objective = chosen("objective.name", name, OBJECTIVES)(name, added)
+    return objective
+
+
+def objective_of(settings: TrainSettings) -> Objective:
+    return objective_named(settings.objective.name, settings.objective.auxiliary)

@@ -1,52 +1,69 @@
-"""The training loss: a stock model's, by a quicker way, and those of an objective's own heads."""
+"""The model that is pretrained: a stock masked language model, and an objective's heads."""
 
+from pathlib import Path
 from typing import Any
 
-import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from pretrain.arrays import Batch
-from pretrain.model.architectures import transform_of
+from pretrain.metrics import Term
+from pretrain.model.architectures import longest_row, transformed
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
-from pretrain.model.fused_loss import vocabulary_loss
+from pretrain.model.hf_io import save_tokenizer
 from pretrain.model.modernbert import ModernEncoder
-from pretrain.objectives.heads import HEADS
+from pretrain.objectives.base import Objective
+from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
+
+_HEADS_FILE, _HEADS_FORMAT = "heads.safetensors", "1"
 
 
 class MaskedLM(nn.Module):
-    def __init__(self, stock: Any, heads: nn.ModuleDict | None = None) -> None:
+    def __init__(self, stock: Any, objective: Objective = PLAIN_MLM) -> None:
         super().__init__()
-        self.stock, self.heads = stock, heads or nn.ModuleDict()
-        self._transform = transform_of(stock)
+        self.stock, self.objective = stock, objective
+        self.heads: Any = nn.ModuleDict({loss.name: loss(stock) for loss in objective.losses})
+        self.terms = [
+            Term(loss.key("loss"), loss.key("targets"), weight)
+            for loss, weight in objective.losses.items()
+        ]
         self.use(Kernels())
 
     def use(self, kernels: Kernels) -> None:
         kind = ModernEncoder if self.stock.config.model_type == "modernbert" else Encoder
         self.final_states = kind(self.stock, kernels)
 
-    def forward(self, batch: Batch) -> Tensor:
-        """[6]: the loss and the right guesses for tokens, pairs and boundaries.
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """The named sums of each loss that the batch has targets for.
 
-        These are sums: the trainer divides by the counts over all ranks. Without targets a loss is
-        a zero that still reaches every parameter, as DDP needs.
+        With no targets in it, a loss is a zero that still reaches every parameter, as DDP needs.
         """
-        states, decoder = self.final_states(batch), self.stock.get_output_embeddings()
-        read = self._read_at_targets(states, batch)
-        tokens = vocabulary_loss(read, decoder.weight, decoder.bias, batch["answers"])
-        others = (
-            self.heads[name](states, batch, decoder)
-            if name in self.heads and f"{name}_answers" in batch
-            else torch.zeros_like(tokens)
-            for name in HEADS
-        )
-        return torch.cat([tokens, *others])
+        states, sums = self.final_states(batch), dict[str, Tensor]()
+        for name, head in self.heads.items():
+            own = {key.split("/")[1]: batch[key] for key in batch if key.startswith(f"{name}/")}
+            if own:
+                read = [states.index_select(0, each) for each in own.pop("outputs")]
+                found = head(self.stock, *read, **own)
+                sums |= {head.key(quantity): value for quantity, value in found.items()}
+        return sums
 
     def target_logits(self, batch: Batch) -> Tensor:
         """[targets, vocabulary], in reading order."""
-        read = self._read_at_targets(self.final_states(batch), batch)
-        logits: Tensor = self.stock.get_output_embeddings()(read)
+        states = self.final_states(batch).index_select(0, batch[f"{MLMLoss.name}/outputs"][0])
+        logits: Tensor = self.stock.get_output_embeddings()(transformed(self.stock, states))
         return logits
 
-    def _read_at_targets(self, states: Tensor, batch: Batch) -> Tensor:
-        return self._transform(states.index_select(0, batch["target_outputs"]))
+    def save(self, folder: Path, tokenizer: Any) -> None:
+        """The heads go in a file of their own, so that the rest is an ordinary model."""
+        self.stock.save_pretrained(folder)
+        if weights := self.heads.state_dict():
+            save_file(weights, folder / _HEADS_FILE, {"heads_format": _HEADS_FORMAT})
+        save_tokenizer(folder, tokenizer, longest_row(self.stock.config))
+
+    def load_heads(self, folder: Path) -> None:
+        """Those that the folder has. The others stay as they are."""
+        if (folder / _HEADS_FILE).exists():
+            stored, own = load_file(folder / _HEADS_FILE), self.heads.state_dict()
+            for name in stored.keys() & own.keys():
+                own[name][: len(stored[name])] = stored[name]  # the vocabulary may have grown

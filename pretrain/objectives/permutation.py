@@ -1,34 +1,43 @@
 """XLNet's objective: the targets are predicted one after another, in a random order.
 
-The text's own slots are the content stream. The query stream is an added slot for each target,
-which has its position and not its token, and which no slot sees. The embedding of [MASK] serves as
-the query's learned vector.
+The text's own positions are the content stream. The query stream is an added position for each
+target, which has its position id and not its token, and to which nothing attends. The embedding of
+[MASK] serves as the query's learned vector.
 """
 
 import numpy as np
 
 from pretrain.arrays import IGNORED, places
-from pretrain.data.rows import NEVER, Examples, Rows, blank, with_added_slots
+from pretrain.data.rows import NEVER, Examples, Rows, unset, with_added_positions
+from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
+from pretrain.objectives.base import Objective
+from pretrain.objectives.mlm import MLMLoss
 from pretrain.seeding import derive, uniform
 
 
-def with_query_stream(rows: Rows, examples: Examples, vocabulary: Vocabulary) -> Rows:
-    targets = rows["labels"] != IGNORED
-    owners, slots = np.nonzero(targets)
-    draws = uniform(derive(examples.row_keys[owners], slots), "factorisation order")
-    turns = np.empty(len(slots), dtype=np.int64)
-    turns[np.lexsort((draws, owners))] = 1 + places(targets.sum(axis=1))
+class Permutation(Objective):
+    own_losses = (MLMLoss,)
+    predicts_masks = False
+    corrupts = False
 
-    clock = blank(rows, "clock")
-    clock[targets] = turns
-    return with_added_slots(
-        rows | {"labels": blank(rows, "labels"), "reveal": clock, "clock": clock},
-        targets,
-        vocabulary.pad_id,
-        **{name: rows[name][targets] for name in ("labels", "original_ids")},
-        **{name: rows[name][targets] for name in ("position_ids", "document_ids")},
-        input_ids=vocabulary.mask_id,
-        reveal=NEVER,
-        clock=turns - 1,
-    )
+    def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
+        rows = super().rows(examples, masked, length, ids)
+        targets = rows["labels"] != IGNORED
+        owners, columns = np.nonzero(targets)
+        draws = uniform(derive(examples.row_keys[owners], columns), "factorisation order")
+        turns = np.empty(len(columns), dtype=np.int64)
+        turns[np.lexsort((draws, owners))] = 1 + places(targets.sum(axis=1))
+
+        clock = unset(rows, "clock")
+        clock[targets] = turns
+        return with_added_positions(
+            rows | {"labels": unset(rows, "labels"), "reveal": clock, "clock": clock},
+            targets,
+            ids.pad_id,
+            **{name: rows[name][targets] for name in ("labels", "original_ids")},
+            **{name: rows[name][targets] for name in ("position_ids", "document_ids")},
+            input_ids=ids.mask_id,
+            reveal=NEVER,
+            clock=turns - 1,
+        )

@@ -1,11 +1,123 @@
 """Next-sentence and sentence-order prediction: a label at [CLS] for the row's two segments."""
 
-from pretrain.data.rows import Examples, Rows, blank
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from pretrain.arrays import IGNORED, Batch, Ints
+from pretrain.corpus.splits import Split
+from pretrain.data.collate import Targets
+from pretrain.data.pairs import Pairing, PairRows
+from pretrain.data.rows import Examples, Rows, laid_out, unset
+from pretrain.errors import require
+from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
+from pretrain.metrics import Metrics, Totals
+from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.hf_io import load_for_pretraining
+from pretrain.objectives.base import Illustration, Loss, Objective
+from pretrain.objectives.mlm import MLMLoss
+from pretrain.seeding import Keys
+from pretrain.settings.train import TrainSettings
+from pretrain.units.sources import BoundarySources
+
+_SHORTEST_ROW = 5
+_STORED_KEYS = {"targets": "pairs", "negatives": "negative_pairs"}
 
 
-def with_pair_labels(rows: Rows, examples: Examples, _: Vocabulary) -> Rows:
-    assert examples.pair_labels is not None
-    labels = blank(rows, "pair_labels")
-    labels[:, 0] = examples.pair_labels
-    return rows | {"pair_labels": labels}
+class PairLoss(Loss):
+    """BERT's pooler, and a choice of two: 0 for a genuine pair, 1 for a foreign or swapped one."""
+
+    name = "pair"
+    compared = ("pair_accuracy",)
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__(stock)
+        width = stock.config.hidden_size
+        self.pooler, self.classifier = nn.Linear(width, width), nn.Linear(width, 2)
+
+    def start_from(self, name: str, stock: Any) -> None:
+        """Google's BERT checkpoints, and many made from them, carry their next-sentence head."""
+        if ARCHITECTURES[stock.config.model_type].has_pooler:
+            model, report = load_for_pretraining(name)
+            if not any("pooler" in key or "seq_relat" in key for key in report["missing_keys"]):
+                self.pooler, self.classifier = model.bert.pooler.dense, model.cls.seq_relationship
+
+    @classmethod
+    def targets(cls, rows: Rows) -> Targets:
+        labels = rows["pair_labels"].ravel()
+        positions = np.flatnonzero(labels != IGNORED)
+        return Targets([positions], {"labels": labels[positions]})
+
+    def forward(self, stock: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        logits = self.classifier(self.pooler(states).tanh()).float()
+        return {
+            "loss": cross_entropy(logits, labels, reduction="sum"),
+            "correct": (logits.argmax(dim=-1) == labels).sum(),
+        }
+
+    @classmethod
+    def key(cls, quantity: str) -> str:
+        return _STORED_KEYS.get(quantity, super().key(quantity))
+
+    @classmethod
+    def counts(cls, batch: Batch) -> dict[str, int]:
+        return super().counts(batch) | {cls.key("negatives"): int(batch["pair/labels"].sum())}
+
+    @classmethod
+    def metrics(cls, totals: Totals) -> Metrics:
+        if metrics := super().metrics(totals):
+            metrics["pair_negative_share"] = totals.mean(cls.key("negatives"), cls.key("targets"))
+        return metrics
+
+    @classmethod
+    def summary_line(cls, metrics: Metrics) -> tuple[str, str]:
+        return "Pairs", (
+            f"loss {metrics['pair_loss']:.3f}, accuracy {metrics['pair_accuracy']:.1%}; "
+            f"{metrics['pair_negative_share']:.1%} are negative"
+        )
+
+    @classmethod
+    def caption(cls, row: Rows, position: int, token: Callable[[int], str]) -> str:
+        return "" if row["pair_labels"][position] == IGNORED else "the pair's label"
+
+
+class NextSentence(Objective):
+    own_losses = (MLMLoss, PairLoss)
+    segments = 2
+    pairing: ClassVar[Pairing] = Pairing.NEXT_SENTENCE
+    needs_even_pairs: ClassVar[bool] = True  # or else uneven ones are only warned of
+
+    def check(self, settings: TrainSettings) -> None:
+        super().check(settings)
+        require(
+            settings.data.max_length >= _SHORTEST_ROW,
+            f"objective={self.name} needs a data.max_length of at least {_SHORTEST_ROW}.",
+        )
+
+    def pairings(self, row_keys: Keys) -> Ints:
+        return np.full(len(row_keys), self.pairing)
+
+    def source(
+        self, split: Split, boundaries: BoundarySources, training: bool
+    ) -> tuple[PairRows, dict[str, str]]:
+        pairs = PairRows(split, boundaries.spelling, self.pairings)
+        foreign = self.pairing == Pairing.NEXT_SENTENCE
+        return pairs, {"Pairs": pairs.account(foreign, training and self.needs_even_pairs)}
+
+    def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
+        assert examples.pair_labels is not None
+        rows = laid_out(examples.documents, masked, examples.per_row, length, ids, joined=True)
+        labels = unset(rows, "labels")
+        labels[:, 0] = examples.pair_labels
+        return rows | {"pair_labels": labels}
+
+    def illustrations(self, keys: Keys) -> list[Illustration]:
+        return [Illustration(self.name, keys[:1], in_two=True, pair_label=0)]
+
+
+class SentenceOrder(NextSentence):
+    pairing = Pairing.SENTENCE_ORDER

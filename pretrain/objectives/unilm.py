@@ -1,4 +1,4 @@
-"""UniLM: each row is a cloze under one of four ways of seeing, told apart by segment ids."""
+"""UniLM: each row is a cloze under one of four attention masks, told apart by segment ids."""
 
 from enum import IntEnum
 
@@ -7,11 +7,11 @@ import numpy as np
 from pretrain.arrays import IGNORED, Ints
 from pretrain.data.pairs import Pairing
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
+from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.sentence_pairs import with_pair_labels
+from pretrain.objectives.base import Illustration
+from pretrain.objectives.sentence_pairs import NextSentence
 from pretrain.seeding import Keys, uniform
-
-SEGMENTS = 6
 
 
 class Mode(IntEnum):
@@ -31,13 +31,8 @@ def modes_of(row_keys: Keys) -> Ints:
     return np.searchsorted(np.cumsum(_SHARES)[:-1], uniform(row_keys, "mode"), side="right")
 
 
-def pairings_of(row_keys: Keys) -> Ints:
-    pairings: Ints = _PAIRINGS[modes_of(row_keys)]
-    return pairings
-
-
 def in_modes(rows: Rows, modes: Ints) -> Rows:
-    """Give rows of one or two segments the segment ids and the sight of their modes."""
+    """Give rows of one or two segments the segment ids and the attention masks of their modes."""
     positions, sides = rows["position_ids"], rows["token_type_ids"]
     by_mode = [0, positions, positions.shape[1] - positions, positions * sides]
     real = rows["document_ids"] != PADDING_DOCUMENT
@@ -46,13 +41,34 @@ def in_modes(rows: Rows, modes: Ints) -> Rows:
     return rows | {"token_type_ids": segments, "reveal": clock, "clock": clock}
 
 
-def with_modes(rows: Rows, examples: Examples, vocabulary: Vocabulary) -> Rows:
-    """The [SEP] that closes a sequence is masked as often as its text, to teach when to stop."""
-    modes = modes_of(examples.row_keys)
-    rows = in_modes(with_pair_labels(rows, examples, vocabulary), modes)
-    lengths = (rows["document_ids"] != PADDING_DOCUMENT).sum(axis=1)
-    rates = (rows["labels"] != IGNORED).sum(axis=1) / (lengths - 1 - examples.per_row)
-    chosen = (modes == Mode.SEQ2SEQ) & (uniform(examples.row_keys, "closing") < rates)
-    rows["input_ids"][chosen, lengths[chosen] - 1] = vocabulary.mask_id
-    rows["labels"][chosen, lengths[chosen] - 1] = vocabulary.sep_id
-    return rows
+class UniLM(NextSentence):
+    segments = 6
+    sees_neighbours = False
+    generates = True
+    needs_even_pairs = False  # they are a small part of it
+
+    def pairings(self, row_keys: Keys) -> Ints:
+        pairings: Ints = _PAIRINGS[modes_of(row_keys)]
+        return pairings
+
+    def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
+        """The [SEP] that ends a sequence is masked as often as its text, to teach when to stop."""
+        modes = modes_of(examples.row_keys)
+        rows = in_modes(super().rows(examples, masked, length, ids), modes)
+        lengths = (rows["document_ids"] != PADDING_DOCUMENT).sum(axis=1)
+        rates = (rows["labels"] != IGNORED).sum(axis=1) / (lengths - 1 - examples.per_row)
+        closed = (modes == Mode.SEQ2SEQ) & (uniform(examples.row_keys, "closing") < rates)
+        rows["input_ids"][closed, lengths[closed] - 1] = ids.mask_id
+        rows["labels"][closed, lengths[closed] - 1] = ids.sep_id
+        return rows
+
+    def illustrations(self, keys: Keys) -> list[Illustration]:
+        return [
+            Illustration(
+                f"{self.name}, {mode.name.lower()}",
+                keys[modes_of(keys) == mode][:1],
+                in_two=_PAIRINGS[mode] != Pairing.WHOLE,
+                pair_label=0 if mode == Mode.BIDIRECTIONAL else IGNORED,
+            )
+            for mode in Mode
+        ]

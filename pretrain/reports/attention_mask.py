@@ -1,4 +1,4 @@
-"""Who sees whom: a few tokens laid out by the objective's own code, under its rule."""
+"""A picture of an objective's attention mask, on a few tokens that its own code lays out."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -12,8 +12,7 @@ from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.model.attention import hidden
-from pretrain.objectives import unilm
+from pretrain.model.attention import masked_out
 from pretrain.objectives.base import Objective
 from pretrain.reports.grid import token_label
 from pretrain.reports.terminal import plain, results
@@ -23,85 +22,56 @@ from pretrain.units.spelling import Spelling
 _TOKENS = 6
 
 
-class Slot(NamedTuple):
+class Query(NamedTuple):
     token: str
     position: int
     segment: int
-    sees: list[bool]
+    attends: list[bool]
     predicts: str
 
 
 class Picture(NamedTuple):
     title: str
-    slots: list[Slot]
+    queries: list[Query]
 
 
 def pictures(
     objective: Objective, text: Ints, vocabulary: Vocabulary, spelling: Spelling
 ) -> Iterator[Picture]:
-    keys = derive(key("picture"), np.arange(64))
-    cases = {objective.name: (keys[:1], objective.name not in ("mlm_sbo", "permutation", "mass"))}
-    if objective.name == "unilm":
-        modes, one_way = unilm.modes_of(keys), (unilm.Mode.LEFT_TO_RIGHT, unilm.Mode.RIGHT_TO_LEFT)
-        cases = {
-            f"unilm, {mode.name.lower()}": (keys[modes == mode][:1], mode not in one_way)
-            for mode in unilm.Mode
-        }
-    tokens = np.resize(text, _TOKENS)
-    for title, (row_key, in_two) in cases.items():
+    keys, tokens = derive(key("picture"), np.arange(64)), np.resize(text, _TOKENS)
+    for title, row_key, in_two, pair_label in objective.illustrations(keys):
         lengths = np.array([_TOKENS // 2] * 2 if in_two else [_TOKENS])
         targets = np.isin(np.arange(_TOKENS), [1, 4] if in_two else [2, 3, 4])
-        shown = np.where(targets & (objective.name != "permutation"), vocabulary.mask_id, tokens)
+        shown = np.where(targets & objective.corrupts, vocabulary.mask_id, tokens)
         masked = Masked(shown, np.where(targets, tokens, IGNORED), targets.astype(np.uint8))
-        labelled = "pair" in objective.heads and title.endswith(("nsp", "sop", "bidirectional"))
-        examples = Examples(
-            Documents(tokens, lengths, keys[: len(lengths)]),
-            np.array([len(lengths)]),
-            row_key,
-            np.array([0 if labelled else IGNORED]),
-        )
-        yield Picture(
-            title, _slots(objective.rows(examples, masked, _TOKENS + 4, vocabulary), spelling)
-        )
+        documents = Documents(tokens, lengths, keys[: len(lengths)])
+        examples = Examples(documents, np.array([len(lengths)]), row_key, np.array([pair_label]))
+        rows = objective.rows(examples, masked, _TOKENS + 4, vocabulary)
+        yield Picture(title, list(_queries(objective, rows, spelling)))
 
 
-def _slots(rows: Rows, spelling: Spelling) -> list[Slot]:
-    row = {name: array[0] for name, array in rows.items()}
+def _queries(objective: Objective, rows: Rows, spelling: Spelling) -> Iterator[Query]:
+    row, token = {name: array[0] for name, array in rows.items()}, partial(token_label, spelling)
     real = np.flatnonzero(row["document_ids"] != PADDING_DOCUMENT)
-    sees = ~hidden(rows, rows.__getitem__)[0]
-
-    label = partial(token_label, spelling)
-
-    def predicts(slot: int) -> str:
-        if "pair_labels" in row and row["pair_labels"][slot] != IGNORED:
-            return "the pair's label"
-        if row["labels"][slot] == IGNORED:
-            return ""
-        if "left_slots" in row and row["left_slots"][slot] != IGNORED:
-            sides = f"{row['left_slots'][slot]} and {row['right_slots'][slot]}"
-            return f"{label(row['labels'][slot])}, as do positions {sides}"
-        return label(row["labels"][slot])
-
-    return [
-        Slot(
-            label(row["input_ids"][slot]),
-            int(row["position_ids"][slot]),
-            int(row["token_type_ids"][slot]) if "token_type_ids" in row else 0,
-            sees[slot, real].tolist(),
-            predicts(slot),
+    attends = ~masked_out(rows, rows.__getitem__)[0]
+    for position in real.tolist():
+        yield Query(
+            token(row["input_ids"][position]),
+            int(row["position_ids"][position]),
+            int(row["token_type_ids"][position]) if "token_type_ids" in row else 0,
+            attends[position, real].tolist(),
+            "".join(loss.caption(row, position, token) for loss in objective.own_losses),
         )
-        for slot in real.tolist()
-    ]
 
 
 def show_picture(picture: Picture) -> None:
-    width = max(len("shown"), *(cell_len(slot.token) for slot in picture.slots))
+    width = max(len("query"), *(cell_len(query.token) for query in picture.queries))
     results.print()
-    results.print(plain(f"Who sees whom: {picture.title}", "bold"))
+    results.print(plain(f"Attention mask: {picture.title}", "bold"))
     results.print(plain("These targets are fixed for the picture, whatever the masking.", "dim"))
-    heading = f"{'shown':{width}}  pos seg  {'sees':{2 * len(picture.slots)}} predicts"
+    heading = f"{'query':{width}}  pos seg  {'attends to':{2 * len(picture.queries)}} predicts"
     results.print(plain(heading, "dim"), soft_wrap=True)
-    for slot in picture.slots:
-        marks = " ".join("#" if seen else "." for seen in slot.sees)
-        line = f"{set_cell_size(slot.token, width)}  {slot.position:3} {slot.segment:3}  {marks}"
-        results.print(plain(f"{line}  {slot.predicts}".rstrip()), soft_wrap=True)
+    for token, position, segment, attends, predicts in picture.queries:
+        marks = " ".join("#" if each else "." for each in attends)
+        line = f"{set_cell_size(token, width)}  {position:3} {segment:3}  {marks}  {predicts}"
+        results.print(plain(line.rstrip()), soft_wrap=True)

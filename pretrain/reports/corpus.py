@@ -3,6 +3,7 @@
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.corpus.statistics import Distinct
 from pretrain.data.dataset import PretrainingDataset
+from pretrain.data.packing import PackedRows
 from pretrain.data.sampler import ROUND
 from pretrain.reports.terminal import show_facts
 from pretrain.settings.train import TrainSettings
@@ -14,7 +15,7 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
     def size(split: Split) -> str:
         return (
             f"{split.name}: {split.counts.sum():,} tokens from {split.statistics.documents:,} "
-            f"documents in {len(split.rows):,} rows, "
+            f"documents in {len(PackedRows(split)):,} rows, "
             f"{split.unknown_share(corpus.tokenizer):.2%} unknown"
         )
 

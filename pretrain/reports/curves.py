@@ -1,22 +1,25 @@
 """`curves.png`."""
 
+import re
+from itertools import product
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+# For each pattern of metrics' names: the label and the style of their curves.
 _PANELS = {
     "Loss (nats)": {
         "train/loss": ("training", "-"),
         "eval/loss": ("held-out", "o-"),
         "eval/objective_loss": ("held-out, own objective", "s-"),
-        "train/boundary_loss": ("span boundaries", ":"),
         "eval/unigram_loss": ("unigram baseline", "k--"),
+        r"train/(\w+)_loss": (r"training, \1", ":"),
     },
     "Accuracy": {
         "train/accuracy": ("training", "-"),
         "eval/accuracy": ("held-out", "o-"),
-        "eval/pair_accuracy": ("held-out pairs", "s-"),
+        r"eval/(\w+)_accuracy": (r"held-out, \1", "s-"),
     },
     "Learning rate": {"train/lr": ("", "-")},
     "Measured mask rate": {"train/mask_rate": ("", "-")},
@@ -25,10 +28,12 @@ _PANELS = {
 
 def plot_curves(history: list[dict[str, float]], path: Path) -> None:
     figure = Figure(figsize=(10, 6.5), layout="constrained")
+    names = dict.fromkeys(name for row in history for name in row)
     for axes, (title, curves) in zip(figure.subplots(2, 2).flat, _PANELS.items(), strict=True):
-        for name, (label, style) in curves.items():
-            if points := {row["step"]: row[name] for row in history if name in row}:
-                axes.plot(list(points), list(points.values()), style, label=label)
+        for (pattern, (label, style)), name in product(curves.items(), names):
+            if match := re.fullmatch(pattern, name):
+                points = {row["step"]: row[name] for row in history if name in row}
+                axes.plot(list(points), list(points.values()), style, label=match.expand(label))
         axes.set(title=title, xlabel="Step")
         axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
         axes.grid(alpha=0.3)

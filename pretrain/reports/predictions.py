@@ -1,7 +1,6 @@
-"""A held-out blank in its context, with the model's guesses."""
+"""A held-out target in its context, with the model's predictions."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,30 +10,31 @@ from pretrain.data.rows import Rows
 _CONTEXT_TOKENS = 6
 
 
-@dataclass(frozen=True)
-class FilledBlank:
+class Sample(NamedTuple):
     text: str
-    answer: str
-    guesses: str
+    label: str
+    predictions: str
 
 
-def filled_blank(row: Rows, guesses: Ints, tokenizer: Any) -> FilledBlank:
-    """`guesses` holds the best ids for each of the row's targets."""
+def sample_of(row: Rows, predictions: Ints, tokenizer: Any) -> Sample:
+    """`predictions` holds the best ids for each of the row's targets."""
 
     def token(token_id: int) -> str:
         return str(tokenizer.decode([token_id]).strip())
 
-    slots = np.flatnonzero(row["labels"] != IGNORED)
-    words = [index for index, slot in enumerate(slots) if token(row["labels"][slot]).isalpha()]
+    positions = np.flatnonzero(row["labels"] != IGNORED)
+    words = [
+        index for index, label in enumerate(row["labels"][positions]) if token(label).isalpha()
+    ]
     target = words[len(words) // 2] if words else 0
-    slot = slots[target]
-    document = np.flatnonzero(row["document_ids"] == row["document_ids"][slot])
-    start = max(document[0] + 1, slot - _CONTEXT_TOKENS)
-    stop = min(document[-1], slot + 1 + _CONTEXT_TOKENS)
-    before = tokenizer.decode(row["input_ids"][start:slot].tolist())
-    after = tokenizer.decode(row["input_ids"][slot + 1 : stop].tolist())
-    return FilledBlank(
+    position = positions[target]
+    document = np.flatnonzero(row["document_ids"] == row["document_ids"][position])
+    start = max(document[0] + 1, position - _CONTEXT_TOKENS)
+    stop = min(document[-1], position + 1 + _CONTEXT_TOKENS)
+    before = tokenizer.decode(row["input_ids"][start:position].tolist())
+    after = tokenizer.decode(row["input_ids"][position + 1 : stop].tolist())
+    return Sample(
         text=" ".join(f"{before} ____ {after}".split()),
-        answer=token(row["labels"][slot]),
-        guesses="  ".join(token(guess) for guess in guesses[target]),
+        label=token(row["labels"][position]),
+        predictions="  ".join(token(each) for each in predictions[target]),
     )

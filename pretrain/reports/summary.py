@@ -8,8 +8,9 @@ from typing import Any
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import PretrainingDataset
 from pretrain.model.architectures import ARCHITECTURES
+from pretrain.objectives.base import Objective
 from pretrain.reports.corpus import show_corpus
-from pretrain.reports.predictions import FilledBlank
+from pretrain.reports.predictions import Sample
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.settings.train import TrainSettings
 
@@ -43,15 +44,18 @@ def show_plan(
     )
 
 
-def show_summary(summary: dict[str, Any], blanks: list[FilledBlank], folder: Path) -> None:
+def show_summary(
+    summary: dict[str, Any], objective: Objective, samples: list[Sample], folder: Path
+) -> None:
     model = shlex.quote(f"model.from_pretrained={folder / 'model'}")
     results.print()
-    if blanks and summary["fills_blanks"]:
-        rows = ([blank.text, blank.answer, blank.guesses] for blank in blanks)
-        show_table(["Held-out text", "Answer", "Guesses"], rows)
+    if samples and summary["fills_blanks"]:
+        show_table(["Held-out text", "Label", "Predictions"], samples)
         results.print()
+    scored = (loss for loss in objective.losses if loss.key("loss") in summary)
     facts = [
         *_scores(summary),
+        *filter(None, (loss.summary_line(summary) for loss in scored)),
         ("Mask rate", f"{summary['mask_rate']:.1%} of the text's tokens, as measured"),
         (
             "Trained",
@@ -60,7 +64,7 @@ def show_summary(summary: dict[str, Any], blanks: list[FilledBlank], folder: Pat
         ),
         ("Model", str(folder / "model")),
     ]
-    if summary["objective"] == "unilm":
+    if objective.generates:
         facts.append(("Try it", f"pretrain generate {model} 'text=It was late.'"))
     elif summary["fills_blanks"]:
         facts.append(("Try it", f"pretrain fill {model} 'text=one of [MASK] words'"))
@@ -88,11 +92,3 @@ def _scores(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
             "Own objective",
             f"{loss:.3f} held out, {verdict(loss, unigram)} than the unigram loss of {unigram:.3f}",
         )
-    if "pair_loss" in summary:
-        yield (
-            "Pairs",
-            f"loss {summary['pair_loss']:.3f}, accuracy {summary['pair_accuracy']:.1%}; "
-            f"{summary['pair_negative_share']:.1%} are negative",
-        )
-    if "boundary_loss" in summary:
-        yield "Boundaries", f"loss {summary['boundary_loss']:.3f}"

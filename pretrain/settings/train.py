@@ -9,14 +9,13 @@ import io
 import math
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from pretrain.errors import UserError, require, require_choice
 from pretrain.masking.strategy import Strategy, refuse_unused_sources
 
 FORMATS = ("auto", "text", "jsonl", "json", "csv", "tsv", "parquet")
-PAIR_OBJECTIVES = ("mlm_nsp", "mlm_sop", "unilm")
-OBJECTIVE_NAMES = ("mlm", *PAIR_OBJECTIVES, "mlm_sbo", "permutation", "mass")
 PRECISIONS = ("auto", "fp32", "tf32", "bf16", "fp16")
 LONGEST_ROW = 8192
 
@@ -146,9 +145,12 @@ class ModelSettings:
 @dataclass(kw_only=True)
 class ObjectiveSettings:
     name: str = "mlm"
+    auxiliary: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require_choice("objective.name", self.name, OBJECTIVE_NAMES)
+        require_at_least(
+            0, "objective.auxiliary", SimpleNamespace(**self.auxiliary), *self.auxiliary
+        )
 
 
 @dataclass(kw_only=True)
@@ -242,21 +244,7 @@ class TrainSettings:
             "tokenizer.new_words extends the vocabulary of model.from_pretrained or "
             "tokenizer.name. Set one of them.",
         )
-        self._check_objective()
         self._check_sources()
-
-    def _check_objective(self) -> None:
-        name, masking = self.objective.name, self.masking
-        require(
-            name != "permutation"
-            or not masking.mask_share + masking.similar_share + masking.random_share,
-            "objective=permutation corrupts nothing, so masking.mask_share, masking.similar_share "
-            "and masking.random_share must be 0.",
-        )
-        require(
-            name not in PAIR_OBJECTIVES or self.data.max_length >= 5,
-            f"objective={name} needs a data.max_length of at least 5.",
-        )
 
     def _check_sources(self) -> None:
         refuse_unused_sources([self.masking])

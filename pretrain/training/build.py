@@ -1,4 +1,4 @@
-"""Making the model that a run starts from."""
+"""Making the model that a run starts from, and its trainer."""
 
 import math
 from typing import Any
@@ -9,30 +9,54 @@ from numpy.typing import NDArray
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
-from pretrain.model.architectures import ARCHITECTURES, check_objective
+from pretrain.errors import require
+from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.attention import Kernels
 from pretrain.model.hf_io import (
     load_config,
     load_model,
     load_tokenizer,
-    load_with_pair_head,
     model_folder,
 )
 from pretrain.model.initialisation import initialise_locally
-from pretrain.objectives.base import OBJECTIVES
-from pretrain.objectives.heads import load_heads, new_heads
+from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM
+from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
-from pretrain.settings.train import ModelSettings, TrainSettings
+from pretrain.settings.train import LoopSettings, ModelSettings, TrainSettings
 from pretrain.training.new_words import embed_new_words
+from pretrain.training.trainer import Trainer
+
+
+def check_choices(settings: TrainSettings) -> None:
+    """The checks that need a table's entry, and so cannot be made by the settings themselves."""
+    objective_of(settings).check(settings)
+
+
+def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
+    accelerator = start_accelerator(settings.precision, settings.timeout_seconds)
+    config, by_document = model.stock.config, settings.attention == "varlen"
+    require(
+        not by_document
+        or (
+            compute_dtype(accelerator).itemsize == 2
+            and torch.cuda.get_device_capability()[0] >= 8
+            and config.hidden_size // config.num_attention_heads % 8 == 0
+        ),
+        "train.attention=varlen needs an Ampere GPU or newer, bf16 or fp16, and heads whose width "
+        "is a multiple of 8. Set train.attention=dense.",
+    )
+    model.use(Kernels(settings.compile, settings.gradient_checkpointing, by_document))
+    return Trainer(model, settings, seed, accelerator)
 
 
 def starting_model(
     settings: TrainSettings, tokenizer: Any, log_prior: NDArray[np.float64]
 ) -> MaskedLM:
-    objective, name = OBJECTIVES[settings.objective.name], settings.model.from_pretrained
+    objective, name = objective_of(settings), settings.model.from_pretrained
     length = settings.data.max_length
     if name is None:
-        check_objective(settings.model.architecture, objective.name)
+        objective.check_architecture(settings.model.architecture)
         stock = new_model(settings.model, tokenizer, length, log_prior, settings.seed)
     else:
         stock = _trained_model(name, settings, tokenizer)
@@ -41,15 +65,15 @@ def starting_model(
     stock.config.pretraining = {
         "objective": objective.name,
         "row_length": length,
-        "fills_blanks": objective.fills_blanks and settings.masking.mask_share > 0,
+        "fills_blanks": objective.predicts_masks and settings.masking.mask_share > 0,
     }
     torch.manual_seed(key(settings.seed, "heads"))
-    heads = new_heads(stock, objective.heads)
+    model = MaskedLM(stock, objective)
     if name is not None:
-        if "pair" in heads and stock.config.model_type == "bert":
-            _take_published_pair_head(name, heads["pair"])
-        load_heads(model_folder(name), heads)
-    return MaskedLM(stock, heads)
+        for head in model.heads.values():
+            head.start_from(name, stock)
+        model.load_heads(model_folder(name))
+    return model
 
 
 def new_model(
@@ -90,13 +114,6 @@ def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> Any:
     if settings.tokenizer.new_words:
         embed_new_words(stock, load_tokenizer(name), tokenizer)
     return stock
-
-
-def _take_published_pair_head(name: str, head: Any) -> None:
-    """Google's BERT checkpoints, and many made from them, carry their next-sentence head."""
-    published, report = load_with_pair_head(name)
-    if not any("pooler" in each or "seq_relationship" in each for each in report["missing_keys"]):
-        head.pooler, head.classifier = published.bert.pooler.dense, published.cls.seq_relationship
 
 
 def _add_segments(stock: Any, count: int) -> None:

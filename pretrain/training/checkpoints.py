@@ -4,7 +4,6 @@ import logging
 import math
 import re
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,19 @@ from safetensors.torch import load_file, save_file
 
 from pretrain.errors import require
 from pretrain.files import atomic_folder, digest, file_digest, read_json, remove_folder, write_json
-from pretrain.metrics import Progress, Tally
-from pretrain.model.hf_io import load_model, save_model
-from pretrain.objectives.heads import load_heads
+from pretrain.metrics import Totals
+from pretrain.model.hf_io import load_model
+from pretrain.training.metrics import Progress
 from pretrain.training.trainer import Trainer
 
 CHECKPOINT_FORMAT = 1
 _STATE, _MOMENTS = "progress.json", "optimiser.safetensors"
+# Format 1 stores these whatever the objective.
+_ALWAYS_STORED = (
+    "loss correct pair_loss pair_correct boundary_loss boundary_correct targets pairs "
+    "boundary_targets negative_pairs content_tokens tokens seconds"
+)
+_EMPTY_TOTALS = Totals(dict.fromkeys(_ALWAYS_STORED.split(), 0.0))
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +95,7 @@ def save_checkpoint(
     )
     scaler = trainer.accelerator.scaler
     with atomic_folder(folder / f"step-{progress.step}") as partial:
-        save_model(partial, trainer.model, tokenizer)
+        trainer.model.save(partial, tokenizer)
         moments = {
             f"{name}/{kind}": tensor
             for name, parameter in trainer.model.named_parameters()
@@ -99,7 +104,10 @@ def save_checkpoint(
         save_file(moments, partial / _MOMENTS)
         state = {
             "format": CHECKPOINT_FORMAT,
-            **asdict(progress),
+            "step": progress.step,
+            "total": _EMPTY_TOTALS + progress.total,
+            "unlogged": _EMPTY_TOTALS + progress.unlogged,
+            "initial_loss": progress.initial_loss,
             "held_out_loss": held_out_loss,
             "loss_scaler": scaler.state_dict() if scaler else None,
             "files": {path.name: file_digest(path) for path in sorted(partial.iterdir())},
@@ -117,12 +125,12 @@ def load_checkpoint(checkpoint: Path, trainer: Trainer) -> Progress:
     )
     state = read_json(checkpoint / _STATE)
     trainer.model.stock.load_state_dict(load_model(str(checkpoint)).state_dict())
-    load_heads(checkpoint, trainer.model.heads)
+    trainer.model.load_heads(checkpoint)
     _load_moments(trainer.optimiser, load_file(checkpoint / _MOMENTS))
     if trainer.accelerator.scaler and state["loss_scaler"]:
         trainer.accelerator.scaler.load_state_dict(state["loss_scaler"])
     return Progress(
-        state["step"], Tally(**state["total"]), Tally(**state["unlogged"]), state["initial_loss"]
+        state["step"], Totals(state["total"]), Totals(state["unlogged"]), state["initial_loss"]
     )
 
 

@@ -12,9 +12,9 @@ from pretrain.data.pairs import PairRows
 from pretrain.data.sampler import ROUND, Mixture
 from pretrain.errors import require
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.model.architectures import check_fit
+from pretrain.model.architectures import check_length, check_trainable, check_vocabulary
 from pretrain.model.hf_io import load_config, load_tokenizer
-from pretrain.objectives.base import MLM, OBJECTIVES, Objective
+from pretrain.objectives.base import Objective, objective_of
 from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings
 from pretrain.training.new_words import with_new_words
@@ -23,19 +23,17 @@ from pretrain.units.sources import BoundarySources, check_files
 
 
 def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingDataset:
-    objective = OBJECTIVES[settings.objective.name]
+    objective = objective_of(settings)
     boundaries = BoundarySources(settings.masking, corpus.tokenizer, lambda: corpus.train.tokens)
     dataset = dataset_of(
         corpus.train, boundaries, objective, corpus.vocabulary, settings.seed, True
     )
     validation = None
-    if objective is not MLM or not settings.masking.mask_share:
+    if not objective.plain or not settings.masking.mask_share:
         split = corpus.validation
         layers = {kind: boundaries.layer(kind, split.tokens).tags for kind in dataset.train.layers}
-        rows = _rows(split, boundaries, objective)
-        if isinstance(rows, PairRows):
-            rows.account(objective.name, training=False)
-        validation = MaskedRows(rows, dataset.train.masker, key("evaluation"), layers, objective)
+        rows, _ = objective.source(split, boundaries, training=False)
+        validation = MaskedRows(rows, dataset.train.masker, objective, key("evaluation"), layers)
     return PretrainingDataset(
         dataset.train, dataset.coverage, corpus.fingerprints | dataset.fingerprints, validation
     )
@@ -50,18 +48,10 @@ def dataset_of(
     training: bool,
 ) -> PretrainingDataset:
     """For training, what would be of no use is refused; otherwise it is warned of."""
-    rows, coverage = _rows(split, boundaries, objective), {}
-    if isinstance(rows, PairRows):
-        coverage["Pairs"] = rows.account(objective.name, training)
+    rows, coverage = objective.source(split, boundaries, training)
     plan = plan_masking(boundaries, vocabulary, split.tokens, training)
-    masked = MaskedRows(rows, plan.masker, seed, plan.layers, objective, _mixture(split, rows))
+    masked = MaskedRows(rows, plan.masker, objective, seed, plan.layers, _mixture(split, rows))
     return PretrainingDataset(masked, plan.coverage | coverage, plan.fingerprints)
-
-
-def _rows(split: Split, boundaries: BoundarySources, objective: Objective) -> PackedRows | PairRows:
-    if objective.pairings is None:
-        return split.rows
-    return PairRows(split, boundaries.spelling, objective.pairings)
 
 
 def _mixture(split: Split, rows: PackedRows | PairRows) -> Mixture | None:
@@ -86,7 +76,10 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
         return None
     tokenizer = load_tokenizer(name)
     if settings.model.from_pretrained:
-        check_fit(name, load_config(name), len(tokenizer), settings)
+        check_trainable(name, config := load_config(name))
+        objective_of(settings).check_architecture(config.model_type)
+        check_length("data.max_length", settings.data.max_length, name, config)
+        check_vocabulary(len(tokenizer), name, config)
     if settings.tokenizer.new_words:
         return with_new_words(tokenizer, settings.tokenizer.new_words)
     return tokenizer

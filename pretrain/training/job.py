@@ -8,19 +8,20 @@ import numpy as np
 
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import PretrainingDataset, StepStream
-from pretrain.evaluation.validation import Evaluator, Score
+from pretrain.evaluation.validation import Evaluator
 from pretrain.files import read_json
-from pretrain.metrics import Progress
+from pretrain.metrics import Metrics
 from pretrain.reports.masking import masking_reports
 from pretrain.reports.summary import show_plan, show_summary
-from pretrain.runtime.distributed import from_main_process, start_accelerator
+from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import RunFolder
 from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import TrainSettings
-from pretrain.training.build import starting_model
+from pretrain.training.build import pretrainer, starting_model
 from pretrain.training.checkpoints import load_checkpoint
 from pretrain.training.logger import RunLogger
 from pretrain.training.loop import run_steps
+from pretrain.training.metrics import Progress, rates
 from pretrain.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -35,9 +36,8 @@ def train(
 ) -> None:
     loop = settings.train
     model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
-    accelerator = start_accelerator(loop.precision, loop.timeout_seconds)
-    trainer = Trainer(model, loop, settings.seed, accelerator)
-    main = accelerator.is_main_process
+    trainer = pretrainer(model, loop, settings.seed)
+    accelerator, main = trainer.accelerator, trainer.accelerator.is_main_process
     with ExitStack() as cleanup:
         checkpoint, finished = from_main_process(
             accelerator,
@@ -48,11 +48,11 @@ def train(
                 "This run has already finished. For a new one, set another seed or run.dir."
             )
             if main:
-                show_summary(read_json(folder.summary), [], folder.path)
+                show_summary(read_json(folder.summary), model.objective, [], folder.path)
             return
 
         stop = cleanup.enter_context(StopRequest())
-        evaluator = Evaluator(corpus, dataset.validation, loop)
+        evaluator = Evaluator(model, accelerator, corpus, dataset.validation, loop)
         progress = load_checkpoint(checkpoint, trainer) if checkpoint else Progress()
         if checkpoint:
             logger.info("Resuming from step %d (%s)", progress.step, checkpoint)
@@ -84,11 +84,11 @@ def train(
                 *(progress.step, loop.steps, how),
             )
         else:
-            summary = _summary(progress, score or evaluator.score(trainer), trainer, settings)
+            summary = _summary(progress, score or evaluator.score(), trainer, settings)
             if run_logger:
-                blanks = evaluator.samples(trainer)
-                run_logger.conclude(trainer, summary, blanks)
-                show_summary(read_json(folder.summary), blanks, folder.path)
+                samples = evaluator.samples()
+                run_logger.conclude(trainer, summary, samples)
+                show_summary(read_json(folder.summary), model.objective, samples, folder.path)
         # A launcher ends all ranks when one exits, so none may before rank 0 has saved.
         accelerator.wait_for_everyone()
     if progress.step < final_step or (stop.pending and progress.step < loop.steps):
@@ -103,19 +103,18 @@ def _hardware(trainer: Trainer) -> str:
 
 
 def _summary(
-    progress: Progress, score: Score, trainer: Trainer, settings: TrainSettings
+    progress: Progress, score: Metrics, trainer: Trainer, settings: TrainSettings
 ) -> dict[str, Any]:
     renamed = {name: f"eval_{name}" for name in ("loss", "accuracy", "targets")}
     return {
         "steps": progress.step,
-        "tokens": int(progress.total.tokens),
+        "tokens": int(progress.total["tokens"]),
         "world_size": trainer.accelerator.num_processes,
         "objective": settings.objective.name,
         "fills_blanks": trainer.model.stock.config.pretraining["fills_blanks"],
         "started_from": settings.model.from_pretrained,
         "initial_eval_loss": progress.initial_loss,
         **{renamed.get(name, name): value for name, value in score.items()},
-        "mask_rate": progress.total.mask_rate,
-        "tokens_per_second": progress.total.tokens_per_second,
-        "training_seconds": progress.total.seconds,
+        **rates(progress.total),
+        "training_seconds": progress.total["seconds"],
     }

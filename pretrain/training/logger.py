@@ -2,25 +2,23 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import astuple
 from typing import Any
 
 from pretrain.corpus.splits import Corpus
-from pretrain.evaluation.validation import Score
 from pretrain.files import atomic_file, atomic_folder, flush, write_json, write_text
-from pretrain.metrics import Metrics, Progress, append_metrics, read_metrics, rewind_metrics
-from pretrain.model.hf_io import save_model
+from pretrain.metrics import Metrics, append_metrics, read_metrics, rewind_metrics
 from pretrain.reports.curves import plot_curves
 from pretrain.reports.html import masking_page
 from pretrain.reports.masking import MaskingReport
 from pretrain.reports.masking_terminal import show_masking_briefly
 from pretrain.reports.model_card import model_card
-from pretrain.reports.predictions import FilledBlank
+from pretrain.reports.predictions import Sample
 from pretrain.reports.progress import ProgressBar
 from pretrain.runtime.folders import RunFolder
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.train import TrainSettings
 from pretrain.training.checkpoints import best_checkpoint, save_checkpoint
+from pretrain.training.metrics import Progress
 from pretrain.training.trainer import Trainer
 from pretrain.units.spelling import Spelling
 
@@ -57,7 +55,7 @@ class RunLogger:
         self._wandb.log(metrics)
         self.bar.report(metrics)
 
-    def save(self, trainer: Trainer, progress: Progress, score: Score | None) -> None:
+    def save(self, trainer: Trainer, progress: Progress, score: Metrics | None) -> None:
         loss = score.get("objective_loss", score["loss"]) if score else None
         keep = self._settings.train.keep_checkpoints
         flush(self._folder.metrics)
@@ -70,14 +68,12 @@ class RunLogger:
             plot_curves(list(read_metrics(self._folder.metrics)), partial)
         self._plotted = time.monotonic()
 
-    def conclude(
-        self, trainer: Trainer, summary: dict[str, Any], blanks: list[FilledBlank]
-    ) -> None:
+    def conclude(self, trainer: Trainer, summary: dict[str, Any], samples: list[Sample]) -> None:
         with atomic_folder(self._folder.model) as partial:
-            save_model(partial, trainer.model, self._tokenizer)
+            trainer.model.save(partial, self._tokenizer)
             card = model_card(self._settings, trainer.model.stock, self._tokenizer, summary)
             (partial / "README.md").write_text(card, encoding="utf-8")
-        rows = [list(astuple(blank)) for blank in blanks]
+        rows = [list(sample) for sample in samples]
         self._wandb.log_table(summary["steps"], "eval/samples", ["text", "answer", "guesses"], rows)
         self._wandb.conclude(summary)
         self._plot()

@@ -3,12 +3,12 @@
 from contextlib import closing
 
 from pretrain.data.dataset import StepStream
-from pretrain.evaluation.validation import Evaluator, Score
-from pretrain.metrics import Metrics, Progress, Tally
+from pretrain.evaluation.validation import Evaluator
+from pretrain.metrics import Metrics
 from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import LoopSettings
 from pretrain.training.logger import RunLogger
-from pretrain.training.metrics import Meter
+from pretrain.training.metrics import Progress, TrainingMetrics
 from pretrain.training.optimiser import learning_rate
 from pretrain.training.trainer import Trainer
 
@@ -21,20 +21,21 @@ def run_steps(
     progress: Progress,
     stop: StopRequest,
     settings: LoopSettings,
-) -> Score | None:
+) -> Metrics | None:
     """Take the stream's steps, and return the last one's score. Only rank 0 has a run_logger."""
     score = None
     if progress.step == 0:
-        score = evaluator.score(trainer)
+        score = evaluator.score()
         progress.initial_loss = score["loss"]
         if run_logger:
             run_logger.log({"step": 0, **_eval_metrics(score)})
 
-    meter = Meter(trainer, stream.rows.packed.row_length)
-    with closing(stream.loader(settings.workers, trainer.accelerator.device)) as shares:
-        for share in shares:
-            step, last = share.step, share.step == settings.steps
-            meter.note(trainer.step(share, asks_to_stop=stop.pending))
+    training = TrainingMetrics(trainer, progress, stream.rows.packed.row_length)
+    with closing(stream.loader(settings.workers, trainer.accelerator.device)) as batches:
+        for batch in batches:
+            training.add(trainer.step(batch, asks_to_stop=stop.pending))
+            step = progress.step = batch.step
+            last = step == settings.steps
             stopping = trainer.any_rank_asked_to_stop() or step == stream.steps[-1]
             if run_logger:
                 run_logger.bar.advance(step)
@@ -42,16 +43,13 @@ def run_steps(
             saves = step % settings.save_every == 0
             # A regular checkpoint is scored, so that the best can be kept.
             scores = last or saves or step % settings.eval_every == 0
-            if not (logs or scores or stopping or meter.overdue):
+            if not (logs or scores or stopping or training.overdue):
                 continue
 
-            gradient_norm = meter.update(progress)
-            metrics: Metrics = {}
-            if logs:
-                metrics |= _train_metrics(progress, gradient_norm, learning_rate(step, settings))
-                metrics["train/utilisation"] = meter.utilisation(progress.unlogged)
-                progress.unlogged = Tally()
-            score = evaluator.score(trainer) if scores else None
+            training.read()
+            recent = training.since_last_logged(learning_rate(step, settings)) if logs else {}
+            metrics = {f"train/{name}": value for name, value in recent.items()}
+            score = evaluator.score() if scores else None
             metrics |= _eval_metrics(score or {})
             if run_logger and metrics:
                 run_logger.log({"step": step, **metrics})
@@ -59,24 +57,9 @@ def run_steps(
                 run_logger.save(trainer, progress, score)
             if stopping:
                 break
-            meter.restart()
+            training.restart_clock()
     return score
 
 
-def _train_metrics(progress: Progress, gradient_norm: float, rate: float) -> Metrics:
-    recent = progress.unlogged
-    values = {
-        "loss": recent.mean_loss,
-        "accuracy": recent.accuracy,
-        **recent.of_heads,
-        "lr": rate,
-        "grad_norm": gradient_norm,
-        "mask_rate": recent.mask_rate,
-        "tokens": int(progress.total.tokens),
-        "tokens_per_second": recent.tokens_per_second,
-    }
-    return {f"train/{name}": value for name, value in values.items()}
-
-
-def _eval_metrics(score: Score) -> Metrics:
+def _eval_metrics(score: Metrics) -> Metrics:
     return {f"eval/{name}": value for name, value in score.items() if name != "targets"}

@@ -1,63 +1,85 @@
-"""Reading the steps' results back, a few steps at a time, since each reading stalls a GPU."""
+"""A run's training metrics. Steps are read back a few at a time, since each read stalls a GPU."""
 
 import math
 import time
-from dataclasses import replace
-
-from torch import Tensor
+from dataclasses import dataclass, field
 
 from pretrain.errors import require
-from pretrain.metrics import Progress, Tally
+from pretrain.metrics import Metrics, Totals
 from pretrain.model.cost import product_rate, training_flops
 from pretrain.runtime.distributed import compute_dtype
-from pretrain.training.trainer import Trainer
+from pretrain.training.trainer import PendingStep, Trainer
 
 _MOST_UNREAD_STEPS = 20  # so that a run that has diverged soon ends
 
 
-class Meter:
-    def __init__(self, trainer: Trainer, row_length: int) -> None:
-        self._trainer, self._row_length = trainer, row_length
+@dataclass
+class Progress:
+    """All that a checkpoint needs beyond the weights and the optimiser."""
+
+    step: int = 0
+    total: Totals = field(default_factory=Totals)
+    unlogged: Totals = field(default_factory=Totals)  # since the last line of metrics.jsonl
+    initial_loss: float | None = None  # held-out, before the first step
+
+
+def rates(totals: Totals) -> Metrics:
+    return {
+        "mask_rate": totals["targets"] / totals["content_tokens"],
+        "tokens_per_second": totals["tokens"] / totals["seconds"],
+    }
+
+
+class TrainingMetrics:
+    def __init__(self, trainer: Trainer, progress: Progress, row_length: int) -> None:
+        self._trainer, self._progress, self._row_length = trainer, progress, row_length
         accelerator = trainer.accelerator
         rate = product_rate(accelerator.device, compute_dtype(accelerator))
         self._peak = rate * accelerator.num_processes
-        self._records: list[Tensor] = []
-        self.restart()
+        self._pending: list[PendingStep] = []
+        self.restart_clock()
 
-    def restart(self) -> None:
+    def restart_clock(self) -> None:
         """Scoring and saving do not count as training time."""
         self._started = time.perf_counter()
 
-    def note(self, record: Tensor) -> None:
-        self._records.append(record)
+    def add(self, step: PendingStep) -> None:
+        self._pending.append(step)
 
     @property
     def overdue(self) -> bool:
-        return len(self._records) >= _MOST_UNREAD_STEPS
+        return len(self._pending) >= _MOST_UNREAD_STEPS
 
-    def update(self, progress: Progress) -> float:
-        """Add the noted steps to `progress`, and return the last gradient's norm."""
-        steps = self._trainer.read(self._records)
-        seconds = (time.perf_counter() - self._started) / len(steps)
-        self._records.clear()
-        for tally, norm in steps:
-            progress.step += 1
+    def read(self) -> None:
+        """Add the pending steps to the run's progress."""
+        progress, results = self._progress, self._trainer.read(self._pending)
+        timing = {"seconds": (time.perf_counter() - self._started) / len(results)}
+        self._pending.clear()
+        for step, (totals, loss, norm) in enumerate(results, progress.step - len(results) + 1):
             # fp16's loss scaler overflows on purpose now and then, and skips that step.
-            losses = tally.loss + tally.pair_loss + tally.boundary_loss
             require(
-                math.isfinite(losses + (0 if self._trainer.accelerator.scaler else norm)),
-                f"The loss or its gradient is not finite at step {progress.step}. Lower "
+                math.isfinite(loss + (0 if self._trainer.accelerator.scaler else norm)),
+                f"The loss or its gradient is not finite at step {step}. Lower "
                 "train.learning_rate. Earlier checkpoints are untouched.",
             )
-            progress.total += replace(tally, seconds=seconds)
-            progress.unlogged += replace(tally, seconds=seconds)
-        return steps[-1][1]
+            progress.total += totals + timing
+            progress.unlogged += totals + timing
+        self._gradient_norm = results[-1].gradient_norm
 
-    def utilisation(self, tally: Tally) -> float:
-        """The share of the devices' measured matrix-product rate that went into the model.
+    def since_last_logged(self, rate: float) -> Metrics:
+        """`utilisation` is the share of the devices' measured matrix-product rate that was used.
 
-        Added slots and extra heads are not counted, so their objectives read low.
+        Added positions and extra heads are not counted, so their objectives read low.
         """
-        config = self._trainer.model.stock.config
-        flops = training_flops(config, tally.tokens, self._row_length, tally.targets)
-        return float(flops / tally.seconds / self._peak)
+        model, recent = self._trainer.model, self._progress.unlogged
+        self._progress.unlogged = Totals()
+        config = model.stock.config
+        flops = training_flops(config, recent["tokens"], self._row_length, recent["targets"])
+        return {
+            **model.objective.metrics(recent),
+            "lr": rate,
+            "grad_norm": self._gradient_norm,
+            "tokens": int(self._progress.total["tokens"]),
+            **rates(recent),
+            "utilisation": flops / recent["seconds"] / self._peak,
+        }

@@ -2,6 +2,7 @@ import numpy as np
 
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.corpus.text import Text
+from pretrain.data.packing import PackedRows
 from pretrain.settings.train import DataSettings, TokenizerSettings
 from tests.support import word_tokenizer
 
@@ -33,8 +34,8 @@ def documents_in(path, **settings):
 
 def pieces(split):
     """The token ids of each piece of each row."""
-    rows = np.arange(len(split.rows))
-    documents = split.rows.read(rows, rows.astype(np.uint64)).documents
+    rows = np.arange(len(PackedRows(split)))
+    documents = PackedRows(split).read(rows, rows.astype(np.uint64)).documents
     return [part.tolist() for part in np.split(documents.tokens, np.cumsum(documents.lengths)[:-1])]
 
 

@@ -5,16 +5,19 @@ from torch.utils.data import DataLoader
 
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.data.dataset import MaskedRows, StepStream
+from pretrain.data.packing import PackedRows
 from pretrain.masking.masker import DocumentMasker
 from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text
 from tests.support import preset
 
-SLOTS = ("input_ids", "labels", "position_ids")
+ARRAYS = ("input_ids", "labels", "position_ids")
 
 
 def masked_rows(corpus, seed=0, masking="ngram"):
-    return MaskedRows(corpus.train.rows, DocumentMasker(preset(masking), corpus.vocabulary), seed)
+    return MaskedRows(
+        PackedRows(corpus.train), DocumentMasker(preset(masking), corpus.vocabulary), seed
+    )
 
 
 def originals(rows):
@@ -30,13 +33,13 @@ def gather(rows, steps, world_size=1, workers=0, batch_size=7, micro_batch_size=
     loaders = [DataLoader(stream, batch_size=None, num_workers=workers) for stream in streams]
     batches = [
         batch
-        for shares in zip(*loaders, strict=True)
-        for share in shares
-        if share.counts.tokens
-        for batch in share.micro_batches
+        for of_ranks in zip(*loaders, strict=True)
+        for own in of_ranks
+        if own.counts["tokens"]
+        for batch in own.micro_batches
     ]
     assert max(len(batch["labels"]) for batch in batches) <= micro_batch_size
-    return {name: torch.cat([batch[name] for batch in batches]).numpy() for name in SLOTS}
+    return {name: torch.cat([batch[name] for batch in batches]).numpy() for name in ARRAYS}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*")
@@ -94,15 +97,15 @@ def test_static_masks_come_round_again_and_dynamic_ones_do_not(tmp_path, masking
 def test_a_scheduled_rate_follows_the_step_alone(tmp_path, first, workers):
     corpus = corpus_of(tmp_path, numbered_text([400] * 5), max_length=402)
     stream = StepStream(masked_rows(corpus, masking="decaying"), range(first, 6), 2, 2, last_step=5)
-    shares = DataLoader(stream, batch_size=None, num_workers=workers)
-    rates = [share.counts.targets / share.counts.content_tokens for share in shares]
+    steps = DataLoader(stream, batch_size=None, num_workers=workers)
+    rates = [own.counts["targets"] / own.counts["content_tokens"] for own in steps]
     assert rates == pytest.approx([0.3, 0.2625, 0.225, 0.1875, 0.15][first - 1 :])
 
 
-def test_a_share_counts_targets_text_and_slots(tmp_path):
+def test_a_ranks_batch_counts_targets_text_and_tokens(tmp_path):
     rows = masked_rows(corpus_of(tmp_path, numbered_text([3, 20, 50]), max_length=16))
-    (share,) = StepStream(rows, range(1, 2), batch_size=6, micro_batch_size=4)
-    assert (share.counts.content_tokens, share.counts.tokens) == (73, 73 + 2 * 8)
-    assert share.counts.targets == sum(
-        (batch["labels"] != -100).sum() for batch in share.micro_batches
+    (own,) = StepStream(rows, range(1, 2), batch_size=6, micro_batch_size=4)
+    assert (own.counts["content_tokens"], own.counts["tokens"]) == (73, 73 + 2 * 8)
+    assert own.counts["targets"] == sum(
+        (batch["labels"] != -100).sum() for batch in own.micro_batches
     )

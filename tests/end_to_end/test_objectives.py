@@ -9,8 +9,7 @@ from pytest import approx
 from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
-from pretrain.objectives.base import OBJECTIVES
-from pretrain.settings.train import OBJECTIVE_NAMES
+from pretrain.objectives.base import OBJECTIVES, objective_named
 from tests.support import on_ranks, results, series, summary, weights
 
 WORDS = [f"w{letter}" for letter in "abcdefghij"]
@@ -25,7 +24,7 @@ def written(folder, document, count=600):
     return ["data.train=text.txt", "data.validation_share=0.3", *QUICK]
 
 
-@pytest.mark.parametrize("objective", OBJECTIVE_NAMES)
+@pytest.mark.parametrize("objective", OBJECTIVES)
 def test_each_objective_resumes_exactly_agrees_on_two_ranks_and_exports(
     pretrain, small, tmp_path, objective
 ):
@@ -48,7 +47,7 @@ def test_each_objective_resumes_exactly_agrees_on_two_ranks_and_exports(
     assert not any(report.values())
     assert ("means little" in shown) == (objective in ("permutation", "mass"))
     assert ("Own objective" in shown) == (objective != "mlm")
-    for head in OBJECTIVES[objective].heads:
+    for head in objective_named(objective).heads:
         assert series(one, f"train/{head}_loss")
         pretrain(*asked, "run.dir=more", "model.from_pretrained=one", "train.learning_rate=0")
         before, after = (
@@ -64,7 +63,7 @@ def test_a_rank_without_rows_still_trains_the_extra_heads(small, tmp_path):
         assert summary(tmp_path / objective)["steps"] == 6
 
 
-@pytest.mark.parametrize("objective", [*OBJECTIVE_NAMES[1:], "mlm", "leaky"])
+@pytest.mark.parametrize("objective", [*OBJECTIVES[1:], "mlm", "leaky"])
 def test_no_objective_beats_chance_on_random_words(pretrain, small, tmp_path, objective):
     text = written(tmp_path, lambda chance: [chance.choices(WORDS, k=7) for _ in range(4)])
     # Plain masking that hides nothing shows that a leak would be found in this many steps.
@@ -149,7 +148,7 @@ def test_experiments_and_objectives_bring_their_masking(pretrain, asked, objecti
     assert config["objective"]["name"] == objective and masking.items() <= config["masking"].items()
 
 
-@pytest.mark.parametrize("objective", OBJECTIVE_NAMES)
+@pytest.mark.parametrize("objective", OBJECTIVES)
 def test_inspect_draws_who_sees_whom(pretrain, small, tmp_path, objective):
     asked = ["inspect", *small, f"objective={objective}", "rows=1"]
     shown = pretrain(*asked).out

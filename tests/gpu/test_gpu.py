@@ -5,15 +5,13 @@ import pytest
 import torch
 from accelerate.utils import send_to_device
 
-from pretrain.data.collate import as_batch
 from pretrain.data.dataset import RankBatch
-from pretrain.data.rows import Counts
+from pretrain.metrics import Totals
 from pretrain.model.attention import Kernels
 from pretrain.objectives.model import MaskedLM
-from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.train import LoopSettings
-from pretrain.training.trainer import Trainer
-from tests.model.support import rows_of, stock_model, unpacked
+from pretrain.training.build import pretrainer
+from tests.model.support import as_batch, rows_of, stock_model, unpacked
 from tests.support import run_pretrain, summary
 
 PACKED = [[3, 50, 60], [126], [1, 4]]
@@ -47,7 +45,9 @@ def test_loss_and_gradients_are_the_stock_models(kernel, dtype, tolerance):
     model = MaskedLM(stock)
     model.use(KERNELS[kernel])
     with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
-        loss = model(send_to_device(as_batch(rows), "cuda"))[0] / np.sum(rows["labels"] != -100)
+        loss = model(send_to_device(as_batch(rows), "cuda"))["loss"] / np.sum(
+            rows["labels"] != -100
+        )
     assert loss.item() == pytest.approx(expected.item(), rel=tolerance / 5)
     ours, theirs = gradient(stock, loss), gradient(stock, expected)
     assert (ours - theirs).norm() < tolerance * theirs.norm()
@@ -57,16 +57,16 @@ def test_a_step_never_waits_for_the_gpu():
     settings = LoopSettings(
         steps=9, batch_size=3, learning_rate=1e-3, warmup_share=0, decay_share=0
     )
-    trainer = Trainer(MaskedLM(stock_model(128, width=128)), settings, 0, start_accelerator("auto"))
+    trainer = pretrainer(MaskedLM(stock_model(128, width=128)), settings, 0)
     batch = {name: each.pin_memory() for name, each in as_batch(rows_of(PACKED, 128)).items()}
-    share = RankBatch(1, [batch], Counts(targets=len(batch["answers"])))
-    first = trainer.step(share)
+    own = RankBatch(1, [batch], Totals(targets=len(batch["mlm/labels"])))
+    first = trainer.step(own)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        second = trainer.step(share)
+        second = trainer.step(own)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    (before, _), (after, _) = trainer.read([first, second])
+    before, after = trainer.read([first, second])
     assert after.loss < before.loss
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from transformers import BertTokenizer
 
-from pretrain.data.rows import mlm_rows
+from pretrain.data.rows import laid_out
 from pretrain.errors import UserError
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import JOINED, Documents
@@ -91,7 +91,7 @@ def test_a_mask_does_not_depend_on_the_rest_of_the_batch(strategy, documents):
 @given(strategies(), documents)
 def test_no_strategy_touches_structure_or_padding(strategy, documents):
     per_row = np.array([len(documents.lengths)])
-    rows = mlm_rows(documents, masked(strategy, documents), per_row, 400, VOCABULARY)
+    rows = laid_out(documents, masked(strategy, documents), per_row, 400, VOCABULARY)
     layout = [slot for length in documents.lengths for slot in (2, *[-1] * length, 3)]
     layout = np.pad(layout, (0, 400 - len(layout)))
     assert (rows["input_ids"][0] == layout)[layout >= 0].all()
@@ -101,7 +101,7 @@ def test_no_strategy_touches_structure_or_padding(strategy, documents):
 def test_rows_have_untouched_structure_even_when_every_token_is_a_target():
     documents = documents_of([3, 2, 30])
     masker = DocumentMasker(Strategy(rate=1.0, mask_share=1.0, random_share=0.0), VOCABULARY)
-    rows = mlm_rows(documents, masker(documents), np.array([2, 1]), 32, VOCABULARY)
+    rows = laid_out(documents, masker(documents), np.array([2, 1]), 32, VOCABULARY)
     a, b, c = (part.tolist() for part in np.split(documents.tokens, [3, 5]))
     assert rows["input_ids"].tolist() == [
         [2, 4, 4, 4, 3, 2, 4, 4, 3] + [0] * 23,

@@ -2,18 +2,20 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from pretrain.data.collate import as_batch
-from pretrain.data.rows import mlm_rows
+from pretrain.data.rows import laid_out
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.vocabulary import Vocabulary
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.settings.train import ModelSettings
 from pretrain.training.build import new_model
 from tests.support import word_tokenizer
 
 TOKENIZER = word_tokenizer(f"w{index}" for index in range(195))
 LOG_PRIOR = np.log(np.arange(1, 201) / np.arange(1, 201).sum())
+
+as_batch = PLAIN_MLM.collate
 
 
 def stock_model(length=32, seed=0, **settings):
@@ -36,7 +38,7 @@ def rows_of(rows, length=32):
     documents = Documents(tokens, lengths, np.arange(len(lengths), dtype=np.uint64))
     masker = DocumentMasker(Strategy(rate=0.3), Vocabulary.from_tokenizer(TOKENIZER))
     per_row = np.array([len(row) for row in rows])
-    return mlm_rows(documents, masker(documents), per_row, length, masker.vocabulary)
+    return laid_out(documents, masker(documents), per_row, length, masker.vocabulary)
 
 
 def unpacked(rows, pad_id=0):

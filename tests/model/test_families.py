@@ -6,13 +6,14 @@ import torch
 from torch.testing import assert_close
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer, pipeline
 
-from pretrain.data.collate import as_batch
 from pretrain.data.dataset import MaskedRows
+from pretrain.data.packing import PackedRows
 from pretrain.masking.masker import DocumentMasker
 from pretrain.model.architectures import ARCHITECTURES
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.objectives.model import MaskedLM
 from tests.data.support import corpus_of
-from tests.model.support import unpacked
+from tests.model.support import as_batch, unpacked
 from tests.support import family_tokenizer, preset, series, story, summary
 
 TOKENIZERS = {"roberta": "byte-level", "modernbert": "byte-level", "xlm-roberta": "sentencepiece"}
@@ -48,14 +49,16 @@ def both_losses(model, tokenizer, folder):
     """Ours on a packed batch, and plain transformers' on its documents one by one."""
     corpus = corpus_of(folder, story(8), tokenizer, max_length=64)
     masker = DocumentMasker(preset("ngram"), corpus.vocabulary)
-    rows = MaskedRows(corpus.train.rows, masker, 0).read(np.arange(min(6, len(corpus.train.rows))))
+    rows = MaskedRows(PackedRows(corpus.train), masker, PLAIN_MLM, 0).read(
+        np.arange(min(6, len(PackedRows(corpus.train))))
+    )
     assert rows["document_ids"].max() > 0
     plain, total = unpacked(rows, tokenizer.pad_token_id), 0
     for ids, real, labels in zip(*plain.values(), strict=True):
         if count := (labels != -100).sum():
             total += model(ids[None, real], labels=labels[None, real]).loss * count
     targets = (rows["labels"] != -100).sum()
-    return MaskedLM(model).eval()(as_batch(rows))[0] / targets, total / targets
+    return MaskedLM(model).eval()(as_batch(rows))["loss"] / targets, total / targets
 
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)

@@ -5,11 +5,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pretrain.data.collate import as_batch
 from pretrain.model import fused_loss
 from pretrain.model.attention import Kernels, dropout
 from pretrain.objectives.model import MaskedLM
-from tests.model.support import batch_of, rows_of, stock_model, unpacked, without_targets
+from tests.model.support import as_batch, batch_of, rows_of, stock_model, unpacked, without_targets
 
 PACKED = [[3, 9, 12], [30], [1, 4]]
 
@@ -34,7 +33,7 @@ def test_loss_and_gradients_are_those_of_stock_bert(
     rows["labels"][0, 2] = 199  # the local initialisation's likeliest token
     plain = unpacked(rows)
 
-    loss, correct = MaskedLM(ours)(as_batch(rows))[:2]
+    loss, correct = MaskedLM(ours)(as_batch(rows)).values()
     loss = loss / (rows["labels"] != -100).sum()
     expected = theirs(**plain)
     loss.backward()
@@ -46,7 +45,7 @@ def test_loss_and_gradients_are_those_of_stock_bert(
         assert_close(mine.grad, stock.grad, rtol=1e-5, atol=1e-7, msg=name)
 
 
-def test_right_guesses_are_counted_and_a_hopeless_target_has_its_exact_loss():
+def test_right_predictions_are_counted_and_a_hopeless_target_has_its_exact_loss():
     states = torch.tensor([[1.0, 0], [0, 1], [0, 500]])
     sums = fused_loss.vocabulary_loss(states, torch.eye(2), None, torch.tensor([0, 1, 0]))
     assert sums.tolist() == pytest.approx([2 * math.log(1 + 1 / math.e) + 500, 2])
@@ -69,7 +68,7 @@ def test_only_packed_rows_are_given_a_mask_and_their_documents_starts():
 
 def test_no_targets_give_zero_loss_and_a_gradient_for_every_parameter():
     model = MaskedLM(stock_model())
-    loss = model(as_batch(without_targets(rows_of([[10]]))))[0]
+    loss = model(as_batch(without_targets(rows_of([[10]]))))["loss"]
     loss.backward()
     assert loss == 0
     assert (gradients(model) == 0).all()
@@ -81,7 +80,7 @@ def test_under_autocast_the_loss_is_float32_and_as_near_as_stock_bert(dtype):
     rows = rows_of(PACKED)
     expected = exact(**unpacked(rows)).loss
     with torch.autocast("cpu", dtype=dtype):
-        loss = MaskedLM(ours)(as_batch(rows))[0] / (rows["labels"] != -100).sum()
+        loss = MaskedLM(ours)(as_batch(rows))["loss"] / (rows["labels"] != -100).sum()
         stock_loss = theirs(**unpacked(rows)).loss
     for each in (expected, loss, stock_loss):
         each.backward()
@@ -101,7 +100,7 @@ def test_gradient_checkpointing_keeps_less_and_changes_nothing_with_dropout_on()
         with torch.autograd.graph.saved_tensors_hooks(
             lambda tensor, kept=kept: kept.append(tensor.numel()) or tensor, lambda tensor: tensor
         ):
-            loss = model(batch_of(PACKED))[0]
+            loss = model(batch_of(PACKED))["loss"]
         loss.backward()
         results.append((gradients(model), sum(kept)))
     assert torch.equal(results[0][0], results[1][0])
@@ -116,7 +115,7 @@ def test_a_compiled_model_agrees_and_is_not_compiled_again_for_other_targets():
         compiled(batch_of([[5], [6], [7]]))
         with torch._dynamo.config.patch(error_on_recompile=True):
             for model in (plain, compiled):
-                model(batch_of(PACKED))[0].backward()
+                model(batch_of(PACKED))["loss"].backward()
     assert_close(gradients(compiled), gradients(plain))
 
 
@@ -140,5 +139,5 @@ def test_with_dropout_the_logits_vary_as_much_as_stock_berts():
 
 
 def test_an_untrained_stock_model_scores_the_log_of_the_vocabulary_size():
-    loss = MaskedLM(stock_model(initialisation="stock"))(batch_of([[30]] * 20))[0] / 180
+    loss = MaskedLM(stock_model(initialisation="stock"))(batch_of([[30]] * 20))["loss"] / 180
     assert loss.item() == pytest.approx(math.log(200), abs=0.05)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from pretrain.objectives.base import OBJECTIVES
+from pretrain.objectives.base import objective_named
 from pretrain.training.inputs import dataset_of
 from pretrain.units.sources import BoundarySources
 from tests.data.support import corpus_of
@@ -27,7 +27,7 @@ def dataset_for(objective, folder, documents, length, masking=None, training=Fal
     strategy = masking or MASKINGS.get(objective, preset("dynamic", rate=0.3))
     boundaries = BoundarySources(strategy, corpus.tokenizer, lambda: corpus.train.tokens)
     return dataset_of(
-        corpus.train, boundaries, OBJECTIVES[objective], corpus.vocabulary, 0, training
+        corpus.train, boundaries, objective_named(objective), corpus.vocabulary, 0, training
     )
 
 

@@ -1,15 +1,15 @@
-"""What each slot's logits depend on, against the papers' rules as written out here."""
+"""What each position's logits depend on, against the papers' rules as written out here."""
 
 import numpy as np
 import pytest
 import torch
 
-from pretrain.data.collate import as_batch
-from pretrain.model.attention import attention_bias, hidden
+from pretrain.model.attention import attention_mask, masked_out
 from pretrain.objectives.base import OBJECTIVES
 from pretrain.objectives.model import MaskedLM
 from pretrain.settings.train import ModelSettings
 from pretrain.training.build import _add_segments, new_model
+from tests.model.support import as_batch
 from tests.objectives.support import one_row, rows_for
 from tests.support import word_tokenizer
 
@@ -31,7 +31,7 @@ def fast(stock, batch):
 def eager(stock, batch):
     stock.set_attn_implementation("eager")
     inputs = {name: batch.get(name) for name in ("input_ids", "position_ids", "token_type_ids")}
-    logits = stock(**inputs, attention_mask=attention_bias(batch, torch.float64)).logits
+    logits = stock(**inputs, attention_mask=attention_mask(batch, torch.float64)).logits
     return logits[batch["labels"] != -100]
 
 
@@ -46,9 +46,9 @@ def may_see(objective, row, i, j):
             return j < LENGTH
         return j <= i if j >= LENGTH else row["input_ids"][j] != MASK
     if objective == "permutation":
-        # Both streams' slots for a target have its turn in the order; other tokens have none.
+        # Both streams' positions for a target have its turn in the order; other tokens have none.
         places = list(zip(row["document_ids"], row["position_ids"], strict=True))
-        mine, theirs = (row["clock"][places.index(places[slot])] for slot in (i, j))
+        mine, theirs = (row["clock"][places.index(places[position])] for position in (i, j))
         return j < LENGTH and (theirs < mine if i >= LENGTH else theirs <= mine)
     return True
 
@@ -65,14 +65,14 @@ def test_logits_change_with_exactly_the_tokens_that_may_be_seen(tmp_path, object
         stock = model_of(layers)
         for index in range(len(rows["labels"])):
             row = {name: array[index] for name, array in rows.items()}
-            slots = range(width)
+            positions = range(width)
             sees = np.array(
-                [[i == j or may_see(objective, row, i, j) for j in slots] for i in slots]
+                [[i == j or may_see(objective, row, i, j) for j in positions] for i in positions]
             )
             reached = np.linalg.matrix_power(sees, layers)[row["labels"] != -100]
-            # A copy of the row for each slot, with that slot's token changed, and one unchanged.
+            # A copy of the row for each position, with its token changed, and one unchanged.
             copies = {name: np.tile(array, (width + 1, 1)) for name, array in row.items()}
-            copies["input_ids"][slots, slots] = 3004
+            copies["input_ids"][positions, positions] = 3004
             logits = logits_of(stock, as_batch(copies)).view(width + 1, len(reached), 3005)
             changed = (logits[:-1] - logits[-1]).abs().amax(dim=-1).T > 1e-14
             assert changed.tolist() == reached.tolist()
@@ -111,7 +111,7 @@ def test_unilm_has_its_shares_and_its_numbers_of_allowed_cells(tmp_path):
     )
     assert ((rows["pair_labels"][:, 0] != -100) == (first_segments == 0)).all()
     real = rows["document_ids"] == 0
-    sees = ~hidden(rows, rows.__getitem__) & real[:, :, None]
+    sees = ~masked_out(rows, rows.__getitem__) & real[:, :, None]
     assert not (sees & ~real[:, None]).any()
     n, source = real.sum(axis=1), (rows["token_type_ids"] == 4).sum(axis=1)
     second = n - source

@@ -5,17 +5,18 @@ import pytest
 import torch
 from pytest import approx
 
-from pretrain.data.collate import as_batch
 from pretrain.masking.documents import JOINED
 from pretrain.masking.stretches import sweep
-from pretrain.objectives.heads import new_heads
+from pretrain.objectives.base import objective_named
+from pretrain.objectives.model import MaskedLM
+from pretrain.objectives.span_boundaries import BoundaryLoss
 from tests.masking.support import documents_of, mask_many, run_lengths, shares, treatments
 from tests.model.support import stock_model
 from tests.objectives.support import rows_for
 from tests.support import preset
 
 
-def test_boundaries_are_the_slots_around_each_inner_span_for_15_tokens(tmp_path):
+def test_boundaries_are_the_positions_around_each_inner_span_for_15_tokens(tmp_path):
     rows = rows_for("mlm_sbo", tmp_path, [[50], [30], [9]], 64, 300, preset("span", rate=0.6))
     seen = set()
     for labels, ids, lefts, rights in zip(
@@ -24,23 +25,31 @@ def test_boundaries_are_the_slots_around_each_inner_span_for_15_tokens(tmp_path)
     ):
         others = np.flatnonzero(labels == -100)
         assert (lefts[others] == -100).all()
-        for slot in np.flatnonzero(labels != -100):
-            left, right = others[others < slot][-1], others[others > slot][0]
+        for position in np.flatnonzero(labels != -100):
+            left, right = others[others < position][-1], others[others > position][0]
             reason = (
-                "edge" if min(ids[left], ids[right]) < 5 else "long" if slot - left > 15 else None
+                "edge"
+                if min(ids[left], ids[right]) < 5
+                else "long"
+                if position - left > 15
+                else None
             )
-            assert (lefts[slot], rights[slot]) == ((-100, -100) if reason else (left, right))
+            assert (lefts[position], rights[position]) == (
+                (-100, -100) if reason else (left, right)
+            )
             seen.add(reason)
     assert seen == {"edge", "long", None}
 
 
 def test_the_boundary_head_has_its_size_and_reads_nothing_inside_a_span(tmp_path):
     stock = stock_model()
-    head = new_heads(stock, ("boundary",))["boundary"]
+    head = BoundaryLoss(stock)
     assert sum(each.numel() for each in head.parameters()) == 3 * 32**2 + 206 * 32 + 3000 + 200
-    batch = as_batch(rows_for("mlm_sbo", tmp_path, [[30]] * 4, 32, 4))
+    model = MaskedLM(stock, objective_named("mlm_sbo"))
+    batch = model.objective.collate(rows_for("mlm_sbo", tmp_path, [[30]] * 4, 32, 4))
     states = torch.randn(len(batch["outputs"]), 32, requires_grad=True)
-    head(states, batch, stock.get_output_embeddings())[0].backward()
+    model.final_states = lambda _: states
+    model(batch)["boundary_loss"].backward()
     inside = batch["labels"].flatten()[batch["outputs"]] != -100
     assert (~inside).any() and torch.equal(states.grad.any(dim=1), ~inside)
 

@@ -39,11 +39,11 @@ def test_scoring_50_times_the_rows_takes_no_more_memory(tmp_path):
     peaks = []
     for count in (100, 5000):
         corpus = corpus_of(tmp_path, "w1 w2 w3 w4 w5 w6\n\n" * count, TOKENIZER, max_length=8)
-        evaluator = Evaluator(corpus, None, replace(SETTINGS, eval_rows=None))
-        scorer = trainer()
-        evaluator.score(scorer)
+        scorer, settings = trainer(), replace(SETTINGS, eval_rows=None)
+        evaluator = Evaluator(scorer.model, scorer.accelerator, corpus, None, settings)
+        evaluator.score()
         tracemalloc.start()
-        assert evaluator.score(scorer)["targets"] == count
+        assert evaluator.score()["targets"] == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 100_000  # the ids alone of 4,900 more rows would take 300,000

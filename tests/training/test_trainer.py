@@ -1,15 +1,14 @@
 import pytest
 from torch.testing import assert_close
 
-from pretrain.data.collate import as_batch
 from pretrain.data.dataset import RankBatch
-from pretrain.data.rows import Counts
+from pretrain.metrics import Totals
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.train import LoopSettings
 from pretrain.training.optimiser import learning_rate
 from pretrain.training.trainer import Trainer
-from tests.model.support import batch_of, rows_of, stock_model, without_targets
+from tests.model.support import as_batch, batch_of, rows_of, stock_model, without_targets
 
 SETTINGS = LoopSettings(
     steps=10, batch_size=2, learning_rate=1.0, warmup_share=0.4, decay_share=0.4
@@ -28,10 +27,10 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
     batch = batch_of([[3], [30]])
     assert (batch["labels"] != -100).sum(dim=1).tolist() == [1, 9]
     whole, halves = trainer(), trainer()
-    (whole.model(batch)[0] / 10).backward()
+    (whole.model(batch)["loss"] / 10).backward()
     arrays = rows_of([[3], [30]])
     rows = [as_batch({name: array[[row]] for name, array in arrays.items()}) for row in (0, 1)]
-    halves.accumulate_gradients(RankBatch(1, rows, Counts(targets=10)))
+    halves.accumulate_gradients(RankBatch(1, rows, Totals(targets=10)))
 
     for one, other in zip(whole.model.parameters(), halves.model.parameters(), strict=True):
         assert_close(one.grad, other.grad, rtol=1e-4, atol=1e-6)
@@ -40,15 +39,15 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
 def test_a_step_without_targets_is_finite():
     batch = as_batch(without_targets(rows_of([[3]])))
     stepped = trainer()
-    ((tally, norm),) = stepped.read([stepped.step(RankBatch(1, [batch], Counts()))])
-    assert (tally.mean_loss, norm) == (0, 0)
+    ((_, loss, norm),) = stepped.read([stepped.step(RankBatch(1, [batch], Totals()))])
+    assert (loss, norm) == (0, 0)
     assert all(parameter.isfinite().all() for parameter in stepped.model.parameters())
 
 
 def test_gradients_are_clipped_and_their_norm_is_reported_unclipped():
     batch = batch_of([[30]])
     stepped = trainer()
-    ((_, norm),) = stepped.read([stepped.step(RankBatch(1, [batch], Counts(targets=9)))])
+    ((*_, norm),) = stepped.read([stepped.step(RankBatch(1, [batch], Totals(targets=9)))])
     first_moments = [state["exp_avg"] for state in stepped.optimiser.state.values()]
     assert norm > 1.5
     assert sum(moment.square().sum() for moment in first_moments) ** 0.5 == pytest.approx(0.1, 1e-3)

@@ -17,7 +17,8 @@ from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.data.dataset import MaskedRows, progress_at
 from pretrain.files import write_text
 from pretrain.masking.vocabulary import Vocabulary
-from pretrain.objectives.base import MLM, OBJECTIVES
+from pretrain.objectives.base import objective_of
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.attention_mask import pictures, show_picture
 from pretrain.reports.html import masking_page
 from pretrain.reports.masking import MaskingReport, masking_reports
@@ -30,11 +31,11 @@ from pretrain.units.spelling import Spelling
 
 
 def run(settings: InspectSettings) -> None:
-    strategies, objective = inspected_strategies(settings), OBJECTIVES[settings.objective.name]
+    strategies, objective = inspected_strategies(settings), objective_of(settings)
     tokenizer, split, corpus = _subject(settings)
     vocabulary, spelling = Vocabulary.from_tokenizer(tokenizer), Spelling(tokenizer)
     # Pairs are drawn with the masks, and strategies side by side must have the same text.
-    shown = objective if len(strategies) == 1 else MLM
+    shown = objective if len(strategies) == 1 else PLAIN_MLM
     reports: list[MaskingReport] = []
     for name, strategy in strategies.items():
         boundaries = BoundarySources(strategy, tokenizer, corpus)
@@ -47,12 +48,12 @@ def run(settings: InspectSettings) -> None:
             _print_rows(dataset.train, numbers, settings, tokenizer)
             return
         reports += masking_reports(name, dataset.train, dataset.coverage, np.array(numbers))
-    sights = list(pictures(objective, reports[0].documents.tokens, vocabulary, spelling))
+    attention = list(pictures(objective, reports[0].documents.tokens, vocabulary, spelling))
     if settings.format == "html":
-        _write_page(masking_page(reports, spelling, split.name, sights), settings)
+        _write_page(masking_page(reports, spelling, split.name, attention), settings)
     else:
         show_masking(reports, spelling)
-        for picture in sights:
+        for picture in attention:
             show_picture(picture)
 
 

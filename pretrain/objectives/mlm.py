@@ -1,0 +1,56 @@
+"""Masked language modelling: predict the original token at each target."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from pretrain.arrays import IGNORED
+from pretrain.data.collate import Targets
+from pretrain.data.rows import Rows
+from pretrain.metrics import Metrics, Totals
+from pretrain.model.architectures import transformed
+from pretrain.model.fused_loss import vocabulary_loss
+from pretrain.objectives.base import Loss, Objective
+
+
+class MLMLoss(Loss):
+    """Every objective's first loss. Its head is the stock model's."""
+
+    name = "mlm"
+
+    @classmethod
+    def targets(cls, rows: Rows) -> Targets:
+        labels = rows["labels"].ravel()
+        positions = np.flatnonzero(labels != IGNORED)
+        return Targets([positions], {"labels": labels[positions]})
+
+    def forward(self, stock: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        decoder = stock.get_output_embeddings()
+        sums = vocabulary_loss(transformed(stock, states), decoder.weight, decoder.bias, labels)
+        return {"loss": sums[0], "correct": sums[1]}
+
+    @classmethod
+    def key(cls, quantity: str) -> str:
+        return quantity
+
+    @classmethod
+    def metrics(cls, totals: Totals) -> Metrics:
+        return super().metrics(totals) or {"loss": 0.0, "accuracy": 0.0}
+
+    @classmethod
+    def summary_line(cls, metrics: Metrics) -> None:
+        """The summary opens with this loss already."""
+
+    @classmethod
+    def caption(cls, row: Rows, position: int, token: Callable[[int], str]) -> str:
+        return "" if row["labels"][position] == IGNORED else token(row["labels"][position])
+
+
+class MLM(Objective):
+    own_losses = (MLMLoss,)
+    plain = True
+
+
+PLAIN_MLM = MLM("mlm")
