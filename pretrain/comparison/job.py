@@ -82,7 +82,7 @@ def _facts(
     for title, task in plan.tasks.items():
         sizes = f"{len(task.train):,} to train on and {len(task.validation):,} to score"
         unused = f"; unused fields: {listed(task.unused_fields)}" if task.unused_fields else ""
-        yield "Task", f"{title}: {task.kind}, {sizes}{unused}"
+        yield "Task", f"{title}: {task.name}, {sizes}{unused}"
     yield "Seeds", ", ".join(map(str, settings.seeds))
     yield "Runs", f"{len(plan.trials)}, {jobs} at a time; the baseline is {name}"
     for other, own in experiments.items():

@@ -13,7 +13,8 @@ from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.errors import UserError, require
 from pretrain.files import digest
-from pretrain.finetune.kinds.base import Task, in_folder
+from pretrain.finetune.kinds.base import Task
+from pretrain.finetune.reading import in_folder, read_task
 from pretrain.model.architectures import check_length
 from pretrain.model.hf_io import load_config
 from pretrain.objectives.base import objective_of
@@ -43,7 +44,7 @@ def plan_comparison(
     settings: CompareSettings, experiments: dict[str, TrainSettings], folder: Path
 ) -> Plan:
     tasks = _named_tasks(settings)
-    read = {name: Task.read(task) for name, task in tasks.items()}  # before hours of training
+    read = {name: read_task(task) for name, task in tasks.items()}  # before hours of training
     baseline = next(iter(experiments.values()))
     plan = Plan(prepared(baseline), read)
     shortest = min(each.data.max_length for each in experiments.values())

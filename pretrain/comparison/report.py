@@ -6,9 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from pretrain.comparison.significance import Estimate, Findings, Measure, judge
-from pretrain.finetune.encoding import NOTABLE_SHARE
+from pretrain.finetune.job import NOTABLE_SHARE
 from pretrain.finetune.kinds.base import Task
-from pretrain.finetune.scores import majority_scores
 from pretrain.reports.terminal import plain, results, show_table
 
 _LOSS_RESOLUTION = 1e-4  # rounding can move a loss by this much
@@ -31,15 +30,7 @@ class Comparison:
 
     @cached_property
     def findings(self) -> Findings:
-        measures = [
-            Measure(
-                f"{name} {_score_name(task)}",
-                ("tasks", name, task.main_score),
-                False,
-                1 / len(task.validation),
-            )
-            for name, task in self.tasks.items()
-        ] + [
+        measures = [_measure_of(name, task) for name, task in self.tasks.items()] + [
             Measure(f"Loss under {masks} masks", ("masks", masks, "loss"), True, _LOSS_RESOLUTION)
             for masks in ("token", "word", "span")
         ]
@@ -49,8 +40,9 @@ class Comparison:
         """The unigram and majority-label baselines."""
         group, name, score = measure.path
         if not measure.is_loss:
-            majority = majority_scores(self.tasks[name])[f"majority_{score}"]
-            return f"the majority label scores {majority:.1%}"
+            task = self.tasks[name]
+            constant = task.baseline_scores()[f"{task.baseline}_{score}"]
+            return f"the {task.baseline} label scores {constant:.1%}"
         loss = next(r[group][name]["unigram_loss"] for r in self.results if group in r)
         return f"the unigram baseline scores {loss:.3f}"
 
@@ -156,5 +148,7 @@ def show_comparison(comparison: Comparison) -> None:
         results.print(plain(note))
 
 
-def _score_name(task: Task) -> str:
-    return "entity F1" if task.main_score == "f1" else "accuracy"
+def _measure_of(name: str, task: Task) -> Measure:
+    score, title = next(iter(task.metrics.items()))
+    title = f"{name} {title[0].lower()}{title[1:]}"
+    return Measure(title, ("tasks", name, score), False, 1 / len(task.validation))

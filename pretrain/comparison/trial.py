@@ -32,7 +32,6 @@ from pretrain.training.job import train
 Result = dict[str, Any]  # one object of results.json
 _OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")
 _OF_OBJECTIVE = ("fills_blanks", "objective_loss", "objective_unigram_loss")
-_OF_A_TASK = ("accuracy", "f1", "majority_accuracy", "majority_f1", "cut_share", "unknown_share")
 
 
 @dataclass(frozen=True)
@@ -106,5 +105,8 @@ class Trial:
             run=RunSettings(dir=str(self.folder.path / f"task-{identity}")),
             wandb=WandbSettings(mode="disabled"),
         )
-        summary = FinetuneJob(settings).run(start_accelerator(loop.precision), keep_model=False)
-        return {key: summary[key] for key in _OF_A_TASK}
+        job = FinetuneJob(settings)
+        summary = job.run(start_accelerator(loop.precision), keep_model=False)
+        baselines = list(job.task.baseline_scores())
+        scores = [key.removeprefix(f"{job.task.baseline}_") for key in baselines]
+        return {key: summary[key] for key in (*scores, *baselines, "cut_share", "unknown_share")}

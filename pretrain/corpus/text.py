@@ -84,7 +84,7 @@ class Text:
 
     @property
     def formats(self) -> list[list[str]]:
-        return [[format_of(path, how) for path in files] for _, files, how in self.sources]
+        return [[format_of(path, how.format) for path in files] for _, files, how in self.sources]
 
     @property
     def cache_key(self) -> list[object]:

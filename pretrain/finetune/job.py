@@ -3,9 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from itertools import islice
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -15,11 +15,9 @@ from accelerate import Accelerator
 from pretrain.corpus.cache import model_identity
 from pretrain.errors import UserError, require
 from pretrain.files import atomic_folder, write_json
-from pretrain.finetune.dataset import Tuner
-from pretrain.finetune.encoding import NOTABLE_SHARE, encode
-from pretrain.finetune.kinds.base import Task
-from pretrain.finetune.model import Classifier
-from pretrain.finetune.scores import majority_scores, task_scores
+from pretrain.finetune.dataset import TaskDataset
+from pretrain.finetune.model import TaskModel
+from pretrain.finetune.reading import read_task
 from pretrain.metrics import Metrics, append_metrics
 from pretrain.model.architectures import check_length, check_vocabulary, longest_row
 from pretrain.model.hf_io import load_config, load_tokenizer, save_tokenizer
@@ -29,10 +27,12 @@ from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import ResultFolder
 from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
-from pretrain.settings.commands import FinetuneSettings
-from pretrain.settings.train import result_settings
+from pretrain.settings.commands import FinetuneSettings, TuningLoopSettings
+from pretrain.settings.train import LoopSettings, result_settings
 from pretrain.training.optimiser import learning_rate
+from pretrain.training.trainer import StepResult, Trainer
 
+NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
 _USUAL_LENGTH = 512
 _LOG_EVERY = 20
 
@@ -47,7 +47,7 @@ class FinetuneJob:
                 "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE"
             )
         self._settings, self._name = settings, name
-        self._task = Task.read(settings.task)
+        self.task = read_task(settings.task)
         self._tokenizer, config = load_tokenizer(name), load_config(name)
         self._length = settings.task.max_length or min(longest_row(config), _USUAL_LENGTH)
         check_length("task.max_length", self._length, name, config)
@@ -58,7 +58,7 @@ class FinetuneJob:
                 f"The tokenizer of {name} has no {role} token. Give an encoder, such as a BERT.",
             )
         self.folder = ResultFolder(str(settings.run.dir), "finetune")
-        self.identity = result_settings(settings) | self._task.fingerprints
+        self.identity = result_settings(settings) | self.task.fingerprints
         self.identity["model.from_pretrained"] = model_identity(name)
 
     def run(self, accelerator: Accelerator, keep_model: bool = True) -> dict[str, Any]:
@@ -74,100 +74,104 @@ class FinetuneJob:
             if accelerator.is_main_process:
                 folder.clear()
             torch.manual_seed(key(settings.seed, "classifier"))
-            task = self._task
-            model = Classifier(self._name, task.labels, task.of_tokens, settings.model.dropout)
+            model = TaskModel(self._name, self.task, settings.model.dropout)
             record = None
             if accelerator.is_main_process:
                 record = cleanup.enter_context(WandbRun(settings, folder.path, folder.run_id))
             summary = self._train(model, accelerator, record)
             if record:
                 if keep_model:
-                    with atomic_folder(folder.model) as partial:
-                        model.stock.save_pretrained(partial)
-                        save_tokenizer(partial, self._tokenizer, self._length)
+                    with atomic_folder(folder.model) as unfinished:
+                        model.stock.save_pretrained(unfinished)
+                        save_tokenizer(unfinished, self._tokenizer, self._length)
                 record.conclude(summary)
                 write_json(folder.summary, summary)
             accelerator.wait_for_everyone()
             return summary
 
     def _train(
-        self, model: Classifier, accelerator: Accelerator, record: WandbRun | None
+        self, model: TaskModel, accelerator: Accelerator, record: WandbRun | None
     ) -> dict[str, Any]:
-        settings, task, tokenizer = self._settings, self._task, self._tokenizer
+        settings, task, tokenizer = self._settings, self.task, self._tokenizer
         train, validation = (
-            encode(examples, task, tokenizer, self._length)
+            list(task.encode(examples, tokenizer, self._length))
             for examples in (task.train, task.validation)
         )
-        lengths = [len(row.input_ids) for row in train]
         unknown = sum(int((row.input_ids == tokenizer.unk_token_id).sum()) for row in train)
-        if (share := unknown / sum(lengths)) > NOTABLE_SHARE:
+        if (share := unknown / sum(len(row.input_ids) for row in train)) > NOTABLE_SHARE:
             logger.warning(
                 "%.0f%% of the task's tokens are %s: the vocabulary of %s does not fit this text.",
                 *(100 * share, tokenizer.unk_token, self._name),
             )
-        tuner = Tuner(
-            model, train, tokenizer.pad_token_id, settings.train, settings.seed, accelerator
-        )
+        pad_id, size = tokenizer.pad_token_id, settings.train.micro_batch_size
+        dataset = TaskDataset(train, pad_id, settings.train.batch_size, size, settings.seed)
+        schedule = _schedule(settings.train, dataset, model.stock.config.hidden_size)
+        trainer = Trainer(model, schedule, settings.seed, accelerator)
         facts = {
             "model": self._name,
-            "task": task.kind,
+            "task": task.name,
             "labels": task.labels,
             "train_examples": len(task.train),
             "validation_examples": len(task.validation),
             "max_length": self._length,
             "cut_share": fmean(row.was_cut for row in (*train, *validation)),
             "unknown_share": share,
-            "steps": tuner.schedule.steps,
-            "learning_rate": tuner.schedule.learning_rate,
+            "steps": schedule.steps,
+            "learning_rate": schedule.learning_rate,
             "world_size": accelerator.num_processes,
         }
-
-        def score() -> dict[str, float]:
-            guesses = (task.labels[index] for index in tuner.predict(validation))
-            given = [example.labels for example in task.validation]
-            return task_scores(task.kind, given, [[*islice(guesses, len(each))] for each in given])
-
+        score = partial(model.score, validation, pad_id, size, accelerator)
         with ExitStack() as cleanup:
-            bar = None
             if record:
                 show_task(facts, task.unused_fields)
-                bar = cleanup.enter_context(ProgressBar(0, tuner.schedule.steps))
-
-            def log(metrics: Metrics) -> None:
-                if record and bar:
+                bar = cleanup.enter_context(ProgressBar(0, schedule.steps))
+            for metrics in _run_steps(trainer, dataset, schedule, score):
+                if record:
                     append_metrics(self.folder.metrics, metrics)
                     record.log(metrics)
                     bar.advance(int(metrics["step"]))
                     bar.report(metrics)
+        # The last step's scores. The best epoch's would be flattered by having been chosen.
+        scores = {name[5:]: value for name, value in metrics.items() if name.startswith("eval/")}
+        return facts | scores | task.baseline_scores()
 
-            scores = _run_steps(tuner, lengths, score, log)
-        return facts | scores | majority_scores(task)
+
+def _schedule(settings: TuningLoopSettings, dataset: TaskDataset, width: int) -> LoopSettings:
+    """The default rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768."""
+    default_rate = float(f"{5e-4 * min(1.0, 128 / width) ** 1.5:.0e}")
+    return LoopSettings(
+        steps=settings.steps or settings.epochs * dataset.steps_per_epoch,
+        batch_size=settings.batch_size,
+        learning_rate=default_rate if settings.learning_rate is None else settings.learning_rate,
+        warmup_share=settings.warmup_share,
+        decay_share=1 - settings.warmup_share,
+        weight_decay=settings.weight_decay,
+    )
 
 
 def _run_steps(
-    tuner: Tuner,
-    lengths: list[int],
-    score: Callable[[], dict[str, float]],
-    log: Callable[[Metrics], None],
-) -> dict[str, float]:
-    """Returns the last step's scores. The best epoch's would be flattered by having been chosen."""
-    scores, losses, tokens, started = {}, [], 0, time.perf_counter()
-    for step, numbers in tuner.batches():
-        losses.append(tuner.step(step, numbers))
-        tokens += sum(lengths[number] for number in numbers)
+    trainer: Trainer, dataset: TaskDataset, schedule: LoopSettings, score: Callable[[], Metrics]
+) -> Iterator[Metrics]:
+    """Yields the lines to log."""
+    accelerator, recent, started = trainer.accelerator, list[StepResult](), time.perf_counter()
+    for batch in dataset.batches(
+        schedule.steps, accelerator.process_index, accelerator.num_processes
+    ):
+        step = batch.step
+        recent += trainer.read([trainer.step(batch)])
         require(
-            math.isfinite(losses[-1]),
+            math.isfinite(recent[-1].loss),
             f"The loss is not finite at step {step}. Lower the learning rate.",
         )
-        ends_epoch = step % tuner.steps_per_epoch == 0 or step == tuner.schedule.steps
+        ends_epoch = step % dataset.steps_per_epoch == 0 or step == schedule.steps
         if ends_epoch or step % _LOG_EVERY == 0:
+            tokens = sum(result.totals["tokens"] for result in recent)
             metrics = {
                 "step": step,
-                "train/loss": fmean(losses),
-                "train/lr": learning_rate(step, tuner.schedule),
+                "train/loss": fmean(result.loss for result in recent),
+                "train/lr": learning_rate(step, schedule),
                 "train/tokens_per_second": tokens / (time.perf_counter() - started),
             }
             scores = score() if ends_epoch else {}
-            log(metrics | {f"eval/{name}": value for name, value in scores.items()})
-            losses, tokens, started = [], 0, time.perf_counter()
-    return scores
+            yield metrics | {f"eval/{name}": value for name, value in scores.items()}
+            recent, started = [], time.perf_counter()

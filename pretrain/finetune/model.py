@@ -1,58 +1,58 @@
-"""A stock sentence or token classifier, with a summed loss."""
+"""The model that is fine-tuned: a stock encoder with a task's head."""
 
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
-import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import Batch
+from pretrain.evaluation.scoring import score_on_all_ranks
+from pretrain.finetune.dataset import Row, padded
+from pretrain.finetune.kinds.base import Task
+from pretrain.metrics import Metrics, Term
 from pretrain.model.architectures import ARCHITECTURES
-from pretrain.model.attention import Kernels
-from pretrain.model.encoder import Encoder
-from pretrain.model.hf_io import load_classifier, load_config
+from pretrain.model.hf_io import load_config, load_with_head
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
 
 
-class Classifier(nn.Module):
-    def __init__(self, name: str, labels: list[str], of_tokens: bool, dropout: float) -> None:
+class TaskModel(nn.Module):
+    def __init__(self, name: str, task: Task, dropout: float) -> None:
         super().__init__()
         config = load_config(name)
-        family = ARCHITECTURES.get(config.model_type)
-        rates = family.dropouts if family else _USUAL_DROPOUTS
+        architecture = ARCHITECTURES.get(config.model_type)
+        rates = architecture.dropouts if architecture else _USUAL_DROPOUTS
         config.update({rate: dropout for rate in rates if hasattr(config, rate)})
-        config.id2label = dict(enumerate(labels))
-        config.label2id = {label: index for index, label in enumerate(labels)}
-        config.problem_type = None if of_tokens else "single_label_classification"
-        self.stock: Any = load_classifier(name, of_tokens, config)
-        self._of_tokens = of_tokens
-        ordinary = not getattr(config, "is_decoder", False)
-        quick = config.model_type == "bert" and ordinary and not of_tokens
-        self._encoder = Encoder(self.stock, Kernels()) if quick else None
+        config.id2label = dict(enumerate(task.labels))
+        config.label2id = {label: index for index, label in enumerate(task.labels)}
+        config.problem_type = task.problem_type
+        self.stock: Any = load_with_head(name, task.head, config)
+        self.terms = [Term("loss", "labels")]
+        self._task, self._logits = task, task.logits_of(self.stock)
 
-    def forward(self, batch: Batch) -> Tensor:
-        logits = self.logits(batch).flatten(0, 1).float()
-        return cross_entropy(logits, batch["labels"].flatten(), reduction="sum")
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        return {"loss": self._task.loss(self._logits(batch).float(), batch["labels"])}
 
-    def logits(self, batch: Batch) -> Tensor:
-        """[rows, slots, labels]. A sentence has one slot."""
-        if self._encoder:
-            stock, first_states = self.stock, self._encoder(_read_at_first_slot(batch))[:, None]
-            logits: Tensor = stock.classifier(stock.dropout(stock.bert.pooler(first_states)))
-        else:
-            logits = self.stock(**{name: batch[name] for name in batch.keys() - {"labels"}}).logits
-        return logits if self._of_tokens else logits[:, None]
+    def score(self, rows: list[Row], pad_id: int, size: int, accelerator: Accelerator) -> Metrics:
+        """On the rows of the task's validation examples. Every rank must call this."""
 
+        def predict(numbers: Sequence[int]) -> Iterator[list[Any]]:
+            for first in range(0, len(numbers), size):
+                part = numbers[first : first + size]
+                batch = padded([rows[number] for number in part], pad_id)
+                with accelerator.autocast():
+                    logits = self._logits(send_to_device(batch, accelerator.device))
+                yield [
+                    (number, [predictions[position] for position in rows[number].scored_positions])
+                    for number, predictions in zip(
+                        part, self._task.predictions(logits), strict=True
+                    )
+                ]
 
-def _read_at_first_slot(batch: Batch) -> Batch:
-    """For the encoder's fast path, whose last layer then works on `[CLS]` alone."""
-    (count, length), device = batch["input_ids"].shape, batch["input_ids"].device
-    rows = torch.arange(count, device=device)
-    return batch | {
-        "position_ids": torch.arange(length, device=device).expand(count, -1),
-        "document_ids": batch["attention_mask"] - 1,
-        "outputs": rows * length,
-        "output_grid": torch.zeros_like(rows)[:, None],
-        "output_places": rows,
-    }
+        by_length = sorted(range(len(rows)), key=lambda number: len(rows[number].input_ids))
+        by_row = sorted(score_on_all_ranks(self, accelerator, by_length, predict, []))
+        flat = (prediction for _, predictions in by_row for prediction in predictions)
+        return self._task.scores([[*islice(flat, len(e.labels))] for e in self._task.validation])

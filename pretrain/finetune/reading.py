@@ -1,121 +1,115 @@
-"""Reading labelled examples from a file of any format that has fields."""
+"""Reading a task's labelled examples from files of any format that has fields."""
 
-import ast
-import json
-import re
-import unicodedata
+import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from decimal import Decimal
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pretrain.corpus.readers.formats import format_of, read_records, unit_of
-from pretrain.corpus.readers.records import Record, folded, listed, whole_characters
+import numpy as np
+
+from pretrain.corpus.cache import content_digest
+from pretrain.corpus.readers.decoding import InputFile
+from pretrain.corpus.readers.formats import format_of, read_records
+from pretrain.corpus.readers.records import Record, folded, listed
 from pretrain.errors import UserError, require
+from pretrain.finetune.examples import Example, is_empty
+from pretrain.finetune.kinds.base import Task, task_kinds
+from pretrain.seeding import key, permute
 from pretrain.settings.commands import TaskSettings
-from pretrain.settings.train import DataSettings
 
 MOST_EXAMPLES = 2_000_000
-_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
-# As JSON or Python writes a list, or as NumPy does, without the commas.
-_WRITTEN_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})\s*+,?\s*+)*+\]")
-_FORMATTED_NUMBER = re.compile(r"-?\d{1,20}\.0+|-?\d(\.\d+)?E\+0\d", re.IGNORECASE)
+_HELD_OUT_SHARE = 0.1
+_SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
 
 
-class Example(NamedTuple):
-    texts: list[str]  # a sentence, the two of a pair, or a sentence's words
-    labels: list[str]  # one, or one for each word
-    place: str  # in its file
+logger = logging.getLogger(__name__)
 
 
 class TaskFile(NamedTuple):
     path: Path
-    of_tokens: bool
+    kind: type[Task]
     examples: list[Example]
     unused: list[str]  # fields
 
 
-def read_task_file(setting: str, name: str, task: TaskSettings) -> TaskFile:
+def read_task(settings: TaskSettings) -> Task:
+    require(
+        settings.train,
+        "finetune needs labelled examples: "
+        "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE",
+    )
+    named = {"task.train": settings.train, "task.validation": settings.validation}
+    files = {key: read_task_file(key, name, settings) for key, name in named.items() if name}
+    first, last = files["task.train"], [*files.values()][-1]
+    kind = first.kind
+    require(
+        kind is last.kind,
+        f"Of {first.path} and {last.path}, one labels {kind.unit} and the other {last.kind.unit}.",
+    )
+    name, splits = kind.identified([file.examples for file in files.values()])
+    train, validation = splits if len(splits) == 2 else _with_held_out(splits[0])
+    _warn_of_overlap(train, validation)
+    fingerprints = {key: content_digest(file.path) for key, file in files.items()}
+    labels = kind.outputs(name, train, validation, first.path)
+    return kind(name, train, validation, labels, first.unused, fingerprints)
+
+
+def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
     path = Path(name).expanduser()
     require(path.is_file(), f"{setting}: there is no file {name} (looking from {Path.cwd()}).")
-    try:
-        return _read(path, task)
-    except UserError as error:  # the readers of formats name the settings of a corpus
-        message = re.sub(r"\bdata\.(format|encoding|text_field)", r"task.\1", str(error))
-        raise UserError(message) from None
-
-
-def _read(path: Path, task: TaskSettings) -> TaskFile:
-    reading = DataSettings(format=task.format, encoding=task.encoding)
-    kind = format_of(path, reading)
+    file = InputFile(path, format_of(path, settings.format), settings.encoding, "task")
     require(
-        kind != "text",
+        file.format != "text",
         f"{path} does not have the name of a JSONL, JSON, CSV, TSV or Parquet file. If it is one, "
         "say which with task.format.",
     )
-    fields = _fields(path, reading, task)
-    of_tokens = fields[0] == task.tokens_field
-    if not of_tokens and task.pair_field:
-        fields.append(task.pair_field)
-    examples, seen = [], dict[str, None]()
-    for number, record in _filled_records(path, reading, fields):
-        place = f"{path}, {unit_of(kind)} {number}"
+    kind = _kind_of(file, settings)
+    fields, examples, seen = kind.fields(settings), [], dict[str, None]()
+    for number, record in _filled_records(file, fields):
+        place = f"{path}, {file.unit} {number}"
         seen |= dict.fromkeys(record)
-        values = [_value(record, field, place) for field in fields]
-        examples.append((_tagged if of_tokens else _labelled)(values, fields, place))
+        examples.append(kind.example([_value(record, f, place) for f in fields], fields, place))
         require(
             len(examples) <= MOST_EXAMPLES,
             f"{path} is over the limit of {MOST_EXAMPLES:,} examples. Give a sample of it.",
         )
-    require(
-        of_tokens
-        or task.pair_field in (None, TaskSettings.pair_field)
-        or folded(str(task.pair_field)) in map(folded, seen),
-        f"{path} has no field {task.pair_field!r} (task.pair_field), only {listed(seen)}.",
-    )
-    require(
-        not of_tokens or any(len(example.texts) > 1 for example in examples),
-        f"{path} has one word in each record. Give each sentence one record, with lists of "
-        f"{task.tokens_field} and {task.tags_field}.",
-    )
+    kind.check_file(path, examples, list(seen), settings)
     used = set(map(folded, fields))
     unused = [name for name in seen if name.strip() and folded(name) not in used]
-    return TaskFile(path, of_tokens, examples, unused)
+    return TaskFile(path, kind, examples, unused)
 
 
-def _filled_records(path: Path, reading: DataSettings, fields: list[str]) -> Iterator[Record]:
-    for number, record in read_records(path, reading, fields, whole=True):
-        if any(not _is_empty(value) for value in record.values()):
+def _filled_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
+    for number, record in read_records(file, fields, whole=True):
+        if any(not is_empty(value) for value in record.values()):
             yield number, record
 
 
-def _fields(path: Path, reading: DataSettings, task: TaskSettings) -> list[str]:
-    """Of the content and of the answer, by what the first record has."""
-    kinds = {
-        "sentences": [task.text_field, task.label_field],
-        "tokens": [task.tokens_field, task.tags_field],
-    }
-    wanted = list(kinds.values()) if task.kind == "auto" else [kinds[task.kind]]
+def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
+    """The one whose fields the first record has."""
+    wanted = {kind: kind.fields(settings)[:2] for kind in task_kinds(settings.kind)}
     names, refusals = list[str](), []
-    for content, _ in wanted:
+    for content, _ in wanted.values():
         try:
-            names += next(_filled_records(path, reading, [content]), (0, {}))[1]
+            names += next(_filled_records(file, [content]), (0, {}))[1]
         except UserError as error:  # a table's header is found by this field
             refusals.append(error)
     if len(refusals) == len(wanted):
         raise refusals[0]
-    require(names, f"{path} holds no examples.")
-    found = [fields for fields in wanted if set(map(folded, fields)) <= set(map(folded, names))]
+    require(names, f"{file.path} holds no examples.")
+    present = set(map(folded, names))
+    found = [kind for kind, fields in wanted.items() if set(map(folded, fields)) <= present]
+    needed = ", or ".join(f"{content!r} and {label!r}" for content, label in wanted.values())
     require(
         found,
-        f"{path} begins with the fields {listed(dict.fromkeys(names))}, and needs "
-        f"{', or '.join(f'{content!r} and {answer!r}' for content, answer in wanted)}. Name yours "
-        "with task.text_field and task.label_field, or task.tokens_field and task.tags_field.",
+        f"{file.path} begins with the fields {listed(dict.fromkeys(names))}, and needs {needed}. "
+        "Name yours with task.text_field and task.label_field, or task.tokens_field and "
+        "task.tags_field.",
     )
     require(
         len(found) == 1,
-        f"{path} labels both sentences and their words. Set task.kind to sentences or tokens.",
+        f"{file.path} labels both sentences and their words. Set task.kind to sentences or tokens.",
     )
     return found[0]
 
@@ -126,74 +120,34 @@ def _value(record: Mapping[str, Any], field: str, place: str) -> Any:
     return record[keys[0]] if keys else None
 
 
-def _is_empty(value: Any) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or value == [] or value != value  # NaN is pandas' missing value
+def in_folder(name: str, settings: TaskSettings) -> TaskSettings:
+    """The task in a folder that holds `train.*`, and perhaps `validation.*` or `dev.*`."""
+    folder = Path(name).expanduser()
+    require(folder.is_dir(), f"tasks: there is no folder {name}. For files, use task.train.")
+    found: dict[str, str | None] = {}
+    for split, stems in _SPLIT_NAMES.items():
+        paths = [p for p in sorted(folder.iterdir()) if p.name.lower().split(".")[0] in stems]
+        require(
+            len(paths) == 1 or (not paths and split == "validation"),
+            f"tasks: {name} must hold one {split} file, such as {split}.jsonl, and has "
+            f"{listed(path.name for path in paths) or 'none'}.",
+        )
+        found[split] = str(paths[0]) if paths else None
+    return replace(settings, train=found["train"], validation=found["validation"])
 
 
-def _labelled(values: list[Any], fields: list[str], place: str) -> Example:
-    text, label, *pair = values
-    require(not _is_empty(text), f"{place}: {fields[0]!r} is empty. Fill it, or remove the row.")
-    texts = [_text(each, place) for each in (text, *pair) if not _is_empty(each)]
-    return Example(texts, [_label(label, fields[1], place)], place)
+def _with_held_out(examples: list[Example]) -> list[list[Example]]:
+    count = len(examples)
+    held_out = permute(np.arange(count), count, key("held out")) < _HELD_OUT_SHARE * count
+    logger.info("With no task.validation, a tenth of task.train is held out.")
+    return [[examples[index] for index in np.flatnonzero(flags)] for flags in (~held_out, held_out)]
 
 
-def _tagged(values: list[Any], fields: list[str], place: str) -> Example:
-    (cell, tag_cell), tags = values, _items(values[1], fields[1], place)
-    # A sentence can begin with a bracket, so its tags say whether it is a written list.
-    spaced = isinstance(cell, str) and str(tag_cell).split() == tags
-    if spaced and not re.match(r"""\s*\[['"]""", cell):
-        cell = cell.split()
-    words = _items(cell, fields[0], place)
-    require(
-        words and len(words) == len(tags),
-        f"{place} has {len(words)} {fields[0]} and {len(tags)} {fields[1]}. Give a tag for each.",
-    )
-    labels = [_label(tag, fields[1], place) for tag in tags]
-    require(
-        not (spaced and any(len(tag) > 1 and tag.endswith((",", ";")) for tag in labels)),
-        f"{place}: put only spaces between the {fields[1]} and between the {fields[0]}, or write "
-        "both as JSON lists.",
-    )
-    return Example([_text(word, place) for word in words], labels, place)
-
-
-def _items(value: Any, field: str, place: str) -> list[Any]:
-    """In a table's cell, a list is written out, or has spaces between its items."""
-    if not isinstance(value, str):
-        require(isinstance(value, list | None), f"{place}: {field!r} is not a list.")
-        return value or []
-    if not value.strip().startswith("["):
-        return value.split()
-    with suppress(ValueError, SyntaxError):
-        if _WRITTEN_LIST.fullmatch(value.strip()):
-            return [
-                json.loads(item) if item.startswith('"') else ast.literal_eval(item)
-                for item in re.findall(_ITEM, value)
-            ]
-    raise UserError(
-        f"{place}: {field!r} is not a whole list as JSON or Python writes one: {value[:80]}"
-    )
-
-
-def _text(value: Any, place: str) -> str:
-    require(isinstance(value, str | int | float), f"{place}: {str(value)[:80]} is not a text.")
-    return whole_characters(str(value)).strip()
-
-
-def _label(value: Any, field: str, place: str) -> str:
-    """1, 1.0 and "1" are one label, since a spreadsheet turns each into the others."""
-    require(
-        not _is_empty(value),
-        f"{place}: {field!r} is missing or empty. Label the row, or remove it.",
-    )
-    require(
-        not isinstance(value, list | dict) and not _WRITTEN_LIST.fullmatch(str(value).strip()),
-        f"{place}: {field!r} is {str(value)[:80]}, and must be one name or number.",
-    )
-    label = unicodedata.normalize("NFKC", _text(value, place))
-    if label.lower() in ("true", "false"):
-        return label.lower()
-    is_whole = _FORMATTED_NUMBER.fullmatch(label) and Decimal(label) == int(Decimal(label))
-    return str(int(Decimal(label))) if is_whole else label
+def _warn_of_overlap(train: list[Example], validation: list[Example]) -> None:
+    trained_on = {tuple(example.texts) for example in train}
+    shared = sum(tuple(example.texts) in trained_on for example in validation)
+    if shared > 0.01 * len(validation):
+        logger.warning(
+            "%d of the %d validation examples are trained on too, which flatters the score.",
+            *(shared, len(validation)),
+        )

@@ -11,7 +11,6 @@ from transformers import (
     AutoModel,
     AutoModelForMaskedLM,
     AutoModelForPreTraining,
-    AutoModelForSequenceClassification,
     AutoModelForTokenClassification,
     AutoTokenizer,
 )
@@ -53,9 +52,8 @@ def predicts_masks(name: str) -> bool:
     return not new_head and getattr(model.config, "pretraining", {}).get("fills_blanks", True)
 
 
-def load_classifier(name: str, of_tokens: bool, config: Any) -> Any:
+def load_with_head(name: str, loader: Any, config: Any) -> Any:
     """A head that the model has already is kept, if it is of the right size."""
-    loader = AutoModelForTokenClassification if of_tokens else AutoModelForSequenceClassification
     options = {"config": config, "ignore_mismatched_sizes": True}
     return _load_encoder_of(loader, "an encoder", name, options)[0]
 

@@ -52,20 +52,18 @@ def show_task(facts: dict[str, Any], unused_fields: list[str]) -> None:
     show_facts(lines)
 
 
-def show_task_scores(summary: dict[str, Any], model: Path) -> None:
-    of_entities = summary["task"] == "entities"
-    names = {"accuracy": "Accuracy", "f1": "Entity F1" if of_entities else "Macro F1"}
-    names |= {"precision": "Precision", "recall": "Recall"} if of_entities else {}
+def show_task_scores(
+    summary: dict[str, Any], titles: dict[str, str], baseline: str, pipeline: str, model: Path
+) -> None:
+    names = [name for name in summary if name in titles]
+    rows = {"Fine-tuned": "", f"{baseline.capitalize()} baseline": f"{baseline}_"}
     results.print()
     show_table(
-        ["", *names.values()],
+        ["", *(titles[name] for name in names)],
         (
             [title, *(f"{summary[prefix + n]:.1%}" for n in names if prefix + n in summary)]
-            for title, prefix in (("Fine-tuned", ""), ("Majority baseline", "majority_"))
+            for title, prefix in rows.items()
         ),
     )
     results.print()
-    call = f'"text-classification", {str(model)!r}, truncation=True'
-    if summary["task"] in ("words", "entities"):
-        call = f'"token-classification", {str(model)!r}'
-    show_facts([("Model", model), ("Open it", f"pipeline({call})")])
+    show_facts([("Model", model), ("Open it", f"pipeline({pipeline.format(model=str(model))})")])

@@ -131,7 +131,6 @@ class TaskSettings:
     max_length: int | None = None
 
     def __post_init__(self) -> None:
-        require_choice("task.kind", self.kind, ("auto", "sentences", "tokens"))
         require_choice("task.format", self.format, tuple(f for f in FORMATS if f != "text"))
         require_encoding("task.encoding", self.encoding)
         require(

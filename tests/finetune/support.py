@@ -1,6 +1,9 @@
 import json
 import random
 
+from pretrain.finetune.examples import Example
+from pretrain.finetune.kinds.sentences import Sentences
+from pretrain.finetune.kinds.tokens import Tagging
 from tests.support import PAIRS, PLACES
 
 
@@ -30,3 +33,8 @@ def task_folder(folder, kind="sentences"):
     write_jsonl(folder / "train.jsonl", examples(kind, 120))
     write_jsonl(folder / "dev.jsonl", examples(kind, 30, seed=1))
     return folder
+
+
+def task_of(name, labels=(), validation_labels=()):
+    kind = Tagging if name in ("words", "entities") else Sentences
+    return kind(name, [], [Example([], each, "") for each in validation_labels], labels, [], {})

@@ -6,8 +6,7 @@ import pytest
 from pyarrow import parquet
 
 from pretrain.errors import UserError
-from pretrain.finetune.kinds.base import Task, in_folder
-from pretrain.finetune.reading import read_task_file
+from pretrain.finetune.reading import in_folder, read_task, read_task_file
 from pretrain.settings.commands import TaskSettings
 from tests.finetune.support import examples, task_folder, write_jsonl
 
@@ -25,7 +24,7 @@ def task_of(tmp_path, train, validation=None):
     paths = {"train": write_jsonl(tmp_path / "train.jsonl", train)}
     if validation:
         paths["validation"] = write_jsonl(tmp_path / "dev.jsonl", validation)
-    return Task.read(TaskSettings(**{key: str(path) for key, path in paths.items()}))
+    return read_task(TaskSettings(**{key: str(path) for key, path in paths.items()}))
 
 
 def labelled(*labels):

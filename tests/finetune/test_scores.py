@@ -1,7 +1,7 @@
 import pytest
 
-from pretrain.finetune.scores import task_scores
 from pretrain.units.entity_tags import as_iob2
+from tests.finetune.support import task_of
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,8 @@ def test_every_scheme_marks_the_same_entities(tags):
 def test_an_entity_counts_only_with_its_type_and_both_its_ends():
     given = ["B-PER I-PER O B-LOC", "B-ORG I-ORG B-PER O"]
     predicted = ["B-PER O O B-LOC", "B-LOC I-LOC B-PER B-PER"]
-    scores = task_scores("entities", *([row.split() for row in x] for x in (given, predicted)))
+    given, predicted = ([row.split() for row in rows] for rows in (given, predicted))
+    scores = task_of("entities", validation_labels=given).scores(predicted)
     assert scores == pytest.approx(
         {"accuracy": 4 / 8, "precision": 2 / 5, "recall": 2 / 4, "f1": 4 / 9}
     )
@@ -29,6 +30,6 @@ def test_an_entity_counts_only_with_its_type_and_both_its_ends():
 
 def test_macro_f1_weighs_each_label_alike():
     given, predicted = ([[label] for label in labels] for labels in ("aaaabbc", "aaabbaa"))
-    assert task_scores("sentences", given, predicted) == pytest.approx(
+    assert task_of("sentences", validation_labels=given).scores(predicted) == pytest.approx(
         {"accuracy": 4 / 7, "f1": (6 / 9 + 2 / 4 + 0) / 3}
     )

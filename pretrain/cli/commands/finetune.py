@@ -15,4 +15,5 @@ def run(settings: FinetuneSettings) -> None:
         accelerator = start_accelerator(settings.train.precision, settings.train.timeout_seconds)
         summary = job.run(accelerator)
     if accelerator.is_main_process:
-        show_task_scores(summary, job.folder.model)
+        task = job.task
+        show_task_scores(summary, task.metrics, task.baseline, task.pipeline, job.folder.model)

@@ -1,29 +1,32 @@
 """The records of a Parquet file, or of an Arrow file as `datasets` saves them."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
 
+from pretrain.corpus.readers.decoding import InputFile
 from pretrain.corpus.readers.records import Record, folded, no_such_field, refuse_repeated_columns
 from pretrain.errors import UserError, require
 
 _BATCH_ROWS = 256
 
 
-def arrow_records(path: Path, kind: str, fields: list[str], whole: bool) -> Iterator[Record]:
+def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[Record]:
+    path, kind, _, group = file
     field, wanted, number = fields[0], set(map(folded, fields)), 0
     try:
-        with pa.OSFile(str(path)) as file:
+        with pa.OSFile(str(path)) as opened:
             table: Any = (
-                parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+                parquet.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False)
                 if kind == "parquet"
-                else pa.ipc.open_stream(file)
+                else pa.ipc.open_stream(opened)
             )
             names = (table.schema_arrow if kind == "parquet" else table.schema).names
-            require(folded(field) in map(folded, names), f"{path}: {no_such_field(field, names)}")
+            require(
+                folded(field) in map(folded, names), f"{path}: {no_such_field(field, names, group)}"
+            )
             refuse_repeated_columns(str(path), names, fields)
             columns = [n for n in names if names.count(n) == 1 and (whole or folded(n) in wanted)]
             for batch in (

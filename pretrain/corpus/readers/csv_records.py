@@ -10,6 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from pretrain.corpus.readers import decoding
+from pretrain.corpus.readers.decoding import InputFile
 from pretrain.corpus.readers.records import Record, folded, no_such_field, refuse_repeated_columns
 from pretrain.errors import UserError, require
 
@@ -20,15 +21,15 @@ _LINES_ABOVE_THE_HEADER = 30
 Lines = Iterator[tuple[int, str]]
 
 
-def csv_records(path: Path, fragments: Iterator[str], fields: list[str]) -> Iterator[Record]:
-    field = fields[0]
+def csv_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
+    path, field = file.path, fields[0]
     csv.field_size_limit(2 * decoding.LONGEST_RECORD)
-    lines = decoding.numbered_lines(path, fragments)
+    lines = decoding.numbered_lines(path, decoding.fragments_of(file))
     head = list(islice((line for line in lines if line[1].strip()), 1))
     if not head:
         return
     head += islice(lines, _LINES_ABOVE_THE_HEADER)
-    place, separator = _find_header(path, head, field)
+    place, separator = _find_header(file, head, field)
     header = _cells(head[place][1], separator)
     names = list(map(folded, header))
     refuse_repeated_columns(f"{path}, line {head[place][0]}", header, fields)
@@ -65,7 +66,7 @@ def header_separator(line: str, field: str) -> str | None:
     return None
 
 
-def _find_header(path: Path, head: list[tuple[int, str]], field: str) -> tuple[int, str]:
+def _find_header(file: InputFile, head: list[tuple[int, str]], field: str) -> tuple[int, str]:
     filled = [(place, line) for place, (_, line) in enumerate(head) if line.strip()]
     for (place, line), (_, following) in zip(filled, [*filled[1:], (0, "")], strict=True):
         if separator := header_separator(line, field):
@@ -81,8 +82,8 @@ def _find_header(path: Path, head: list[tuple[int, str]], field: str) -> tuple[i
         (_cells(line, separator) for _, line in filled[:3] for separator in _SEPARATORS), key=len
     )
     raise UserError(
-        f"{path}, line {head[0][0]}: {no_such_field(field, widest)} If the file has no header, "
-        "add one."
+        f"{file.path}, line {head[0][0]}: {no_such_field(field, widest, file.group)} If the file "
+        "has no header, add one."
     )
 
 
@@ -103,7 +104,7 @@ def _rows(path: Path, lines: Lines, separator: str, width: int) -> Iterator[tupl
     taken: list[tuple[int, str]] = []
     again: deque[tuple[int, str]] = deque()
 
-    def feed() -> Iterator[str]:
+    def remaining() -> Iterator[str]:
         length = 0
         while line := (again.popleft() if again else next(lines, None)):
             length = len(line[1]) + (length if taken else 0)
@@ -114,7 +115,7 @@ def _rows(path: Path, lines: Lines, separator: str, width: int) -> Iterator[tupl
     while True:
         try:
             for cells in csv.reader(
-                feed(), delimiter=separator, strict=True, skipinitialspace=True
+                remaining(), delimiter=separator, strict=True, skipinitialspace=True
             ):
                 raw = [(number, line.rstrip("\n").split("\t")) for number, line in taken]
                 # Whole rows, between one that opens a quotation and one that closes it.

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -27,20 +27,32 @@ OPENERS: dict[str, Callable[[Path], Any]] = {
 _UNREADABLE = re.compile("[\x00\udc80-\udcff]")
 
 
-def fragments_of(path: Path, encoding: str) -> Iterator[str]:
+class InputFile(NamedTuple):
+    path: Path
+    format: str
+    encoding: str
+    group: str  # of the settings that a message should name: data or task
+
+    @property
+    def unit(self) -> str:
+        """What a record's number counts."""
+        return "row" if self.format in ("parquet", "arrow") else "line"
+
+
+def fragments_of(file: InputFile) -> Iterator[str]:
     """The file's lines, a long line in several parts."""
-    line = 1
+    path, line = file.path, 1
     opener = OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))
     try:
-        with io.TextIOWrapper(opener(path), encoding=encoding, errors="surrogateescape") as text:
+        with io.TextIOWrapper(opener(path), file.encoding, errors="surrogateescape") as text:
             while fragment := text.readline(CHUNK_CHARACTERS):
                 if _UNREADABLE.search(fragment):
-                    raise _not_text(path, line, encoding)
+                    raise _not_text(file, line)
                 line += fragment.endswith("\n")
                 # Files joined with `cat` have byte-order marks at inner lines too.
                 yield fragment.removeprefix("\ufeff")
     except UnicodeError:
-        raise _not_text(path, line, encoding) from None
+        raise _not_text(file, line) from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise UserError(f"{path} cannot be read beyond line {line}: {error}") from None
 
@@ -66,9 +78,10 @@ def check_length(path: Path, line: int, length: int) -> None:
         )
 
 
-def _not_text(path: Path, line: int, encoding: str) -> UserError:
+def _not_text(file: InputFile, line: int) -> UserError:
+    key = f"{file.group}.encoding"
     return UserError(
-        f"{path}, line {line}: these bytes are not {encoding} text. If it is a text file, name its "
-        "encoding, such as data.encoding=gb18030 (GBK Chinese), data.encoding=cp1252 (Western "
-        "Windows) or data.encoding=utf-16. It applies to every file, so convert one that differs."
+        f"{file.path}, line {line}: these bytes are not {file.encoding} text. If it is a text "
+        f"file, name its encoding, such as {key}=gb18030 (GBK Chinese), {key}=cp1252 (Western "
+        f"Windows) or {key}=utf-16. It applies to every file, so convert one that differs."
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
 from pretrain.corpus.readers.arrow_records import arrow_records
 from pretrain.corpus.readers.csv_records import csv_records, header_separator
-from pretrain.corpus.readers.decoding import OPENERS, fragments_of
+from pretrain.corpus.readers.decoding import OPENERS, InputFile, fragments_of
 from pretrain.corpus.readers.json_records import json_records, jsonl_records
 from pretrain.corpus.readers.records import Record, record_chunks
 from pretrain.errors import require
@@ -28,49 +28,42 @@ _UNREAD = re.compile(r"\.(xlsx?|docx?|pptx?|od[ts]|rtf|pdf|epub|zip|tar|tgz|rar|
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 
-def format_of(path: Path, settings: DataSettings) -> str:
+def format_of(path: Path, named: str) -> str:
     suffix = (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
     require(
         not _UNREAD.fullmatch(suffix),
         f"{path} is a {suffix} file, and only text, JSON, CSV, TSV and Parquet are read. Unpack or "
         "export it, or leave it out with a pattern such as 'folder/*.txt'.",
     )
-    return _FORMATS.get(suffix, "text") if settings.format == "auto" else settings.format
+    return _FORMATS.get(suffix, "text") if named == "auto" else named
 
 
 def read_chunks(
     path: Path, settings: DataSettings, annotations: str | None = None
 ) -> Iterator[Chunk]:
     """A record without text gives an empty chunk, so that it can be counted."""
-    kind, field = format_of(path, settings), settings.text_field
-    if kind == "text":
-        fragments = fragments_of(path, settings.encoding)
+    file = InputFile(path, format_of(path, settings.format), settings.encoding, "data")
+    field = settings.text_field
+    if file.format == "text":
+        fragments = fragments_of(file)
         if settings.format == "auto":
             fragments = _unless_records(path, fragments, field)
         return _chunks(fragments, line_is_document=settings.documents == "lines")
-    records = read_records(path, settings, [field, annotations] if annotations else [field])
-    return record_chunks(f"{path}", unit_of(kind), records, field, annotations)
+    records = read_records(file, [field, annotations] if annotations else [field])
+    return record_chunks(f"{path}", file.unit, records, field, annotations)
 
 
-def read_records(
-    path: Path, settings: DataSettings, fields: list[str], whole: bool = False
-) -> Iterator[Record]:
+def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Iterator[Record]:
     """A table must have the first of the fields. Unless `whole`, unlisted ones may be left out."""
-    fragments = fragments_of(path, settings.encoding)
-    match kind := format_of(path, settings):
+    match file.format:
         case "jsonl":
-            return jsonl_records(path, fragments)
+            return jsonl_records(file)
         case "json":
-            return json_records(path, fragments, fields[0])
+            return json_records(file, fields[0])
         case "csv" | "tsv":
-            return csv_records(path, fragments, fields)
+            return csv_records(file, fields)
         case _:
-            return arrow_records(path, kind, fields, whole)
-
-
-def unit_of(kind: str) -> str:
-    """What a record's number counts."""
-    return "row" if kind in ("parquet", "arrow") else "line"
+            return arrow_records(file, fields, whole)
 
 
 def _unless_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pretrain.corpus.readers.decoding import check_length, numbered_lines
+from pretrain.corpus.readers.decoding import InputFile, check_length, fragments_of, numbered_lines
 from pretrain.corpus.readers.records import Record
 from pretrain.errors import UserError, require
 
@@ -13,8 +13,9 @@ _BLOCK = 1 << 16
 _SPACE = re.compile(r"\s*")
 
 
-def jsonl_records(path: Path, fragments: Iterator[str]) -> Iterator[Record]:
-    for number, line in numbered_lines(path, fragments):
+def jsonl_records(file: InputFile) -> Iterator[Record]:
+    path, as_json = file.path, f"{file.group}.format=json"
+    for number, line in numbered_lines(path, fragments_of(file)):
         if not line.strip():
             continue
         try:
@@ -22,19 +23,19 @@ def jsonl_records(path: Path, fragments: Iterator[str]) -> Iterator[Record]:
         except (ValueError, RecursionError) as error:
             raise UserError(
                 f"{path}, line {number}: this is not JSON ({getattr(error, 'msg', error)}). Each "
-                "line must be one object. For an array, or indented JSON, set data.format=json."
+                f"line must be one object. For an array, or indented JSON, set {as_json}."
             ) from None
         if not isinstance(record, dict):
             raise UserError(
                 f'{path}, line {number}: each line must be an object, such as {{"text": "..."}}. '
-                "For an array, set data.format=json."
+                f"For an array, set {as_json}."
             )
         yield number, record
 
 
-def json_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[Record]:
+def json_records(file: InputFile, field: str) -> Iterator[Record]:
     """Arrays of objects or of strings, or objects one after another, as in JSONL."""
-    source = _Source(path, fragments)
+    source = _JsonText(file.path, fragments_of(file))
     while source.peek():
         if not source.take("["):
             yield source.record(field)
@@ -43,11 +44,11 @@ def json_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[R
             yield source.record(field)
             require(
                 source.take(",") or source.peek() == "]",
-                f"{path}, line {source.line}: this is not JSON (a comma or ] is missing).",
+                f"{file.path}, line {source.line}: this is not JSON (a comma or ] is missing).",
             )
 
 
-class _Source:
+class _JsonText:
     def __init__(self, path: Path, fragments: Iterator[str]) -> None:
         self._path, self._fragments, self._decoder = path, fragments, json.JSONDecoder()
         self._text, self._place, self.line = "", 0, 1

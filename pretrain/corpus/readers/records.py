@@ -72,10 +72,10 @@ def refuse_repeated_columns(place: str, header: list[str], fields: list[str]) ->
         )
 
 
-def no_such_field(field: str, found: Iterable[str]) -> str:
+def no_such_field(field: str, found: Iterable[str], group: str = "data") -> str:
     return (
         f"there is no field {field!r}, only {listed(found)}. "
-        "Name the right one with data.text_field."
+        f"Name the right one with {group}.text_field."
     )
 
 

@@ -1,182 +1,117 @@
-"""A task: its training and validation examples, and the labels that they agree on."""
+"""What a kind of task is, and the table of them. The defaults are those of classification."""
 
-import logging
-import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, ClassVar
 
-import numpy as np
+from torch import Tensor
+from torch.nn.functional import cross_entropy
 
-from pretrain.corpus.cache import content_digest
-from pretrain.corpus.readers.records import listed
-from pretrain.errors import UserError, require
-from pretrain.finetune.reading import Example, read_task_file
-from pretrain.seeding import key, permute
+from pretrain.arrays import Batch
+from pretrain.errors import chosen, require_choice
+from pretrain.finetune.dataset import Row
+from pretrain.finetune.examples import Example
+from pretrain.finetune.labels import label_counts
+from pretrain.metrics import Metrics
 from pretrain.settings.commands import TaskSettings
-from pretrain.units.entity_tags import as_iob2, continuing, is_outside, marks_an_entity
 
-MOST_LABELS = 10_000
-_HELD_OUT_SHARE = 0.1
-_OFTEN_NO_LABEL = ("-1", "-", "?", "na", "n/a", "#n/a", "nan", "null")
-_SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
+TASK_KINDS = {
+    "sentences": "pretrain.finetune.kinds.sentences:Sentences",
+    "tokens": "pretrain.finetune.kinds.tokens:Tagging",
+}
+_KNOWN_BY_THEIR_FIELDS = ["sentences", "tokens"]
 
-logger = logging.getLogger(__name__)
+Splits = list[list[Example]]
 
 
 @dataclass(frozen=True)
 class Task:
-    kind: str  # sentences, pairs, words or entities
+    """A subclass is a kind: its encoding, head, loss and metrics. An instance holds examples."""
+
+    name: str  # in summaries: sentences, pairs, words or entities
     train: list[Example]
     validation: list[Example]
-    labels: list[str]
+    labels: list[str]  # of the head's outputs
     unused_fields: list[str]
     fingerprints: dict[str, str]
 
-    @property
-    def of_tokens(self) -> bool:
-        return self.kind in ("words", "entities")
-
-    @property
-    def main_score(self) -> str:
-        return "f1" if self.kind == "entities" else "accuracy"
+    unit: ClassVar[str]  # what has a label
+    head: ClassVar[Any]  # the transformers class
+    problem_type: ClassVar[str | None] = None
+    pipeline: ClassVar[str]  # the arguments that open the saved `model`
+    baseline: ClassVar[str] = "majority"  # names what `baseline_prediction` gives
 
     @classmethod
-    def read(cls, settings: TaskSettings) -> Self:
-        require(
-            settings.train,
-            "finetune needs labelled examples: "
-            "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE",
-        )
-        named = {"task.train": settings.train, "task.validation": settings.validation}
-        files = {key: read_task_file(key, name, settings) for key, name in named.items() if name}
-        first, last = files["task.train"], [*files.values()][-1]
-        require(
-            first.of_tokens == last.of_tokens,
-            f"Of {first.path} and {last.path}, one labels sentences and the other words.",
-        )
-        splits = [file.examples for file in files.values()]
-        kind = (_kind_of_tags if first.of_tokens else _kind_of_texts)(splits)
-        if kind == "entities":
-            splits = [[e._replace(labels=as_iob2(e.labels)) for e in split] for split in splits]
-        train, validation = splits if len(splits) == 2 else _with_held_out(splits[0])
-        _warn_of_overlap(train, validation)
-        fingerprints = {key: content_digest(file.path) for key, file in files.items()}
-        labels = _labels(train, validation, kind, first.path)
-        return cls(kind, train, validation, labels, first.unused, fingerprints)
+    def fields(cls, settings: TaskSettings) -> list[str]:
+        """Of the content, of the label, and any that a record may lack."""
+        raise NotImplementedError
+
+    @classmethod
+    def example(cls, values: list[Any], fields: list[str], place: str) -> Example:
+        raise NotImplementedError
+
+    @classmethod
+    def check_file(
+        cls, path: Path, examples: list[Example], found: list[str], settings: TaskSettings
+    ) -> None:
+        """`found` lists the file's fields."""
+
+    @classmethod
+    def identified(cls, splits: Splits) -> tuple[str, Splits]:
+        """The task's name, and the examples with their labels in standard form."""
+        raise NotImplementedError
+
+    @classmethod
+    def outputs(
+        cls, name: str, train: list[Example], validation: list[Example], path: Path
+    ) -> list[str]:
+        raise NotImplementedError
+
+    def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
+        raise NotImplementedError
+
+    def logits_of(self, stock: Any) -> Callable[[Batch], Tensor]:
+        """A function from a batch to [rows, positions, outputs]."""
+        return lambda batch: stock(**{key: batch[key] for key in batch.keys() - {"labels"}}).logits
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Summed over the labels."""
+        return cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+
+    def predictions(self, logits: Tensor) -> list[list[Any]]:
+        """[rows][positions]"""
+        return [[self.labels[index] for index in row] for row in logits.argmax(dim=-1).tolist()]
+
+    def baseline_prediction(self) -> Any:
+        return label_counts(self.train).most_common(1)[0][0]
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        """The titles of the scores. The first is the one that `compare` judges."""
+        return {"accuracy": "Accuracy", "f1": "Macro F1"}
+
+    def scores(self, predicted: list[list[Any]]) -> Metrics:
+        """From the predictions for each validation example's labels."""
+        given = (label for example in self.validation for label in example.labels)
+        pairs = list(zip(given, chain(*predicted), strict=True))
+        right, either = Counter(a for a, b in pairs if a == b), Counter(chain(*pairs))
+        return {
+            "accuracy": right.total() / len(pairs),
+            "f1": sum(2 * right[label] / either[label] for label in either) / len(either),
+        }
+
+    def baseline_scores(self) -> Metrics:
+        """The first two scores, of making one prediction for everything."""
+        constant = self.baseline_prediction()
+        scores = self.scores([[constant] * len(example.labels) for example in self.validation])
+        return {f"{self.baseline}_{name}": scores[name] for name in list(scores)[:2]}
 
 
-def in_folder(name: str, settings: TaskSettings) -> TaskSettings:
-    """The task in a folder that holds `train.*`, and perhaps `validation.*` or `dev.*`."""
-    folder = Path(name).expanduser()
-    require(folder.is_dir(), f"tasks: there is no folder {name}. For files, use task.train.")
-    found: dict[str, str | None] = {}
-    for split, stems in _SPLIT_NAMES.items():
-        paths = [p for p in sorted(folder.iterdir()) if p.name.lower().split(".")[0] in stems]
-        require(
-            len(paths) == 1 or (not paths and split == "validation"),
-            f"tasks: {name} must hold one {split} file, such as {split}.jsonl, and has "
-            f"{listed(path.name for path in paths) or 'none'}.",
-        )
-        found[split] = str(paths[0]) if paths else None
-    return replace(settings, train=found["train"], validation=found["validation"])
-
-
-def _kind_of_texts(splits: list[list[Example]]) -> str:
-    single, paired = (
-        next((e for split in splits for e in split if len(e.texts) == count), None)
-        for count in (1, 2)
-    )
-    if single and paired:
-        raise UserError(
-            f"{single.place} has one text, and {paired.place} a pair. Give every row a second "
-            "text, or ignore it with task.pair_field=null."
-        )
-    return "pairs" if paired else "sentences"
-
-
-def _kind_of_tags(splits: list[list[Example]]) -> str:
-    places = {tag: e.place for split in splits[::-1] for e in split[::-1] for tag in e.labels}
-    marks = [tag for tag in places if marks_an_entity(tag)]
-    if not marks:
-        if all(tag.isdigit() or len(tag) == 1 for tag in places) or any(map(is_outside, places)):
-            logger.warning(
-                "No tag is written like B-PER or I-PER, so words are scored, and not entities."
-            )
-        return "words"
-    for tag, place in places.items():
-        require(
-            marks_an_entity(tag) or is_outside(tag),
-            f"{place}: among tags such as {marks[0]!r}, {tag!r} is neither O nor an entity's.",
-        )
-    return "entities"
-
-
-def _with_held_out(examples: list[Example]) -> list[list[Example]]:
-    count = len(examples)
-    held_out = permute(np.arange(count), count, key("held out")) < _HELD_OUT_SHARE * count
-    logger.info("With no task.validation, a tenth of task.train is held out.")
-    return [[examples[index] for index in np.flatnonzero(flags)] for flags in (~held_out, held_out)]
-
-
-def _warn_of_overlap(train: list[Example], validation: list[Example]) -> None:
-    trained_on = {tuple(example.texts) for example in train}
-    shared = sum(tuple(example.texts) in trained_on for example in validation)
-    if shared > 0.01 * len(validation):
-        logger.warning(
-            "%d of the %d validation examples are trained on too, which flatters the score.",
-            *(shared, len(validation)),
-        )
-
-
-def _warn_of_odd_classes(counts: Counter[str]) -> None:
-    blanks = [label for label in counts if label.casefold() in _OFTEN_NO_LABEL]
-    if blanks and len(counts) > 2:
-        logger.warning(
-            "%s is trained on and scored as a class. If it means no label, remove those rows.",
-            listed(blanks),
-        )
-    if once := [label for label, count in counts.items() if count == 1]:
-        logger.warning(
-            "Classes with one example, as a misspelling or a row of totals gives: %s.", listed(once)
-        )
-
-
-def _labels(train: list[Example], validation: list[Example], kind: str, path: Path) -> list[str]:
-    known, asked = (
-        Counter(label for e in split for label in e.labels) for split in (train, validation)
-    )
-    spellings: dict[str, str] = {}
-    for label in known | asked:
-        # The type alone, since B-PER and I-per clash too.
-        name = label[2:] if kind == "entities" else label
-        other = spellings.setdefault(name.casefold(), name)
-        require(
-            other == name,
-            f"The labels {other!r} and {name!r} differ only in letter case. Spell them alike, or "
-            "rename one if they are two.",
-        )
-    require(
-        2 <= len(known) <= MOST_LABELS,
-        f"{path} has {len(known):,} different labels to train on ({listed([*known][:5])}); a task "
-        f"needs from 2 to {MOST_LABELS:,}. Check task.label_field.",
-    )
-    fractions = [label for label in known if re.fullmatch(r"-?\d*\.\d+", label)]
-    require(
-        len(fractions) <= 10,
-        f"{path} has labels such as {listed(fractions[:3])}, which are scores. Sort them into "
-        "classes: there is no regression.",
-    )
-    if kind in ("sentences", "pairs"):
-        _warn_of_odd_classes(known + asked)
-    if unseen := {label: count for label, count in asked.items() if label not in known}:
-        require(
-            sum(unseen.values()) <= asked.total() / 2,
-            f"Most validation labels ({listed(unseen)}) are not among the training labels "
-            f"({listed(known)}). Write the labels of both files alike.",
-        )
-        logger.warning("Validation labels that are never trained on: %s.", listed(unseen))
-    labels = {*known, *(map(continuing, known) if kind == "entities" else ())}
-    # Numbers go by value, so that label 10 has id 10.
-    return sorted(labels, key=lambda label: (int(label) if label.isdecimal() else -1, label))
+def task_kinds(name: str) -> list[type[Task]]:
+    """Those that `task.kind` allows."""
+    require_choice("task.kind", name, ("auto", *TASK_KINDS))
+    names = _KNOWN_BY_THEIR_FIELDS if name == "auto" else [name]
+    return [chosen("task.kind", each, TASK_KINDS) for each in names]

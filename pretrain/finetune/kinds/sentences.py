@@ -1,0 +1,116 @@
+"""A label for a sentence or a pair of them, read from [CLS]. A long text is cut."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers import AutoModelForSequenceClassification
+
+from pretrain.arrays import IGNORED, Batch
+from pretrain.corpus.readers.records import folded, listed
+from pretrain.errors import UserError, require
+from pretrain.finetune.dataset import Row, compact
+from pretrain.finetune.examples import Example, is_empty, label_of, text_of
+from pretrain.finetune.kinds.base import Splits, Task
+from pretrain.finetune.labels import checked_classes, in_order, label_counts, warn_of_odd_classes
+from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.attention import Kernels
+from pretrain.model.encoder import Encoder
+from pretrain.settings.commands import TaskSettings
+
+_BATCH_EXAMPLES = 1000
+
+
+class Sentences(Task):
+    unit = "sentences"
+    head = AutoModelForSequenceClassification
+    problem_type = "single_label_classification"
+    pipeline = '"text-classification", {model!r}, truncation=True'
+
+    @classmethod
+    def fields(cls, settings: TaskSettings) -> list[str]:
+        return [settings.text_field, settings.label_field, *filter(None, [settings.pair_field])]
+
+    @classmethod
+    def example(cls, values: list[Any], fields: list[str], place: str) -> Example:
+        text, label, *pair = values
+        require(not is_empty(text), f"{place}: {fields[0]!r} is empty. Fill it, or remove the row.")
+        texts = [text_of(each, place) for each in (text, *pair) if not is_empty(each)]
+        return Example(texts, [label_of(label, fields[1], place)], place)
+
+    @classmethod
+    def check_file(
+        cls, path: Path, examples: list[Example], found: list[str], settings: TaskSettings
+    ) -> None:
+        field = settings.pair_field
+        require(
+            field in (None, TaskSettings.pair_field) or folded(str(field)) in map(folded, found),
+            f"{path} has no field {field!r} (task.pair_field), only {listed(found)}.",
+        )
+
+    @classmethod
+    def identified(cls, splits: Splits) -> tuple[str, Splits]:
+        single, paired = (
+            next((e for split in splits for e in split if len(e.texts) == count), None)
+            for count in (1, 2)
+        )
+        if single and paired:
+            raise UserError(
+                f"{single.place} has one text, and {paired.place} a pair. Give every row a second "
+                "text, or ignore it with task.pair_field=null."
+            )
+        return "pairs" if paired else "sentences", splits
+
+    @classmethod
+    def outputs(
+        cls, name: str, train: list[Example], validation: list[Example], path: Path
+    ) -> list[str]:
+        classes = checked_classes(train, validation, path)
+        warn_of_odd_classes(label_counts(train + validation))
+        return in_order(classes)
+
+    def targets(self, examples: list[Example]) -> NDArray[Any]:
+        """[examples, 1]: what the loss is given as `labels`."""
+        ids = {label: index for index, label in enumerate(self.labels)}
+        return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
+
+    def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
+        """Through the tokenizer's own template, as `pipeline` will do."""
+        for first in range(0, len(examples), _BATCH_EXAMPLES):
+            part = examples[first : first + _BATCH_EXAMPLES]
+            texts = map(list, zip(*(example.texts for example in part), strict=True))
+            encoded = tokenizer(*texts, truncation=True, max_length=length)
+            for label, each in zip(self.targets(part), encoded.encodings, strict=True):
+                segments = compact(each.type_ids) if "token_type_ids" in encoded else None
+                yield Row(compact(each.ids), segments, label, was_cut=bool(each.overflowing))
+
+    def logits_of(self, stock: Any) -> Callable[[Batch], Tensor]:
+        """BERT takes the fast path, whose last layer then works on [CLS] alone."""
+        architecture, config = ARCHITECTURES.get(stock.config.model_type), stock.config
+        if not (architecture and architecture.has_pooler) or getattr(config, "is_decoder", False):
+            by_stock_code = super().logits_of(stock)
+            return lambda batch: by_stock_code(batch)[:, None]
+        encoder = Encoder(stock, Kernels())
+
+        def logits(batch: Batch) -> Tensor:
+            pooled = stock.base_model.pooler(encoder(_read_at_cls(batch))[:, None])
+            scores: Tensor = stock.classifier(stock.dropout(pooled))
+            return scores[:, None]
+
+        return logits
+
+
+def _read_at_cls(batch: Batch) -> Batch:
+    (count, length), device = batch["input_ids"].shape, batch["input_ids"].device
+    rows = torch.arange(count, device=device)
+    return batch | {
+        "position_ids": torch.arange(length, device=device).expand(count, -1),
+        "document_ids": batch["attention_mask"] - 1,
+        "outputs": rows * length,
+        "output_grid": torch.zeros_like(rows)[:, None],
+        "output_places": rows,
+    }

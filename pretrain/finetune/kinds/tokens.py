@@ -1,0 +1,171 @@
+"""A tag for each word: parts of speech, or entities. A long list of words is divided among rows."""
+
+import logging
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import regex
+from transformers import AutoModelForTokenClassification
+
+from pretrain.arrays import IGNORED
+from pretrain.corpus.tokens import text_encoder
+from pretrain.errors import require
+from pretrain.finetune.dataset import Row, compact
+from pretrain.finetune.examples import Example, items_of, label_of, text_of
+from pretrain.finetune.kinds.base import Splits, Task
+from pretrain.finetune.labels import checked_classes, in_order
+from pretrain.metrics import Metrics
+from pretrain.settings.commands import TaskSettings
+from pretrain.units.entity_tags import as_iob2, continuing, entities, is_outside, marks_an_entity
+
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")
+
+
+logger = logging.getLogger(__name__)
+
+
+class Tagging(Task):
+    unit = "words"
+    head = AutoModelForTokenClassification
+    pipeline = '"token-classification", {model!r}'
+
+    @property
+    def of_entities(self) -> bool:
+        return self.name == "entities"
+
+    @classmethod
+    def fields(cls, settings: TaskSettings) -> list[str]:
+        return [settings.tokens_field, settings.tags_field]
+
+    @classmethod
+    def example(cls, values: list[Any], fields: list[str], place: str) -> Example:
+        (cell, tag_cell), tags = values, items_of(values[1], fields[1], place)
+        # A sentence can begin with a bracket, so its tags say whether it is a written list.
+        spaced = isinstance(cell, str) and str(tag_cell).split() == tags
+        if spaced and not re.match(r"""\s*\[['"]""", cell):
+            cell = cell.split()
+        words = items_of(cell, fields[0], place)
+        require(
+            words and len(words) == len(tags),
+            f"{place} has {len(words)} {fields[0]} and {len(tags)} {fields[1]}. Give a tag for each.",
+        )
+        labels = [label_of(tag, fields[1], place) for tag in tags]
+        require(
+            not (spaced and any(len(tag) > 1 and tag.endswith((",", ";")) for tag in labels)),
+            f"{place}: put only spaces between the {fields[1]} and between the {fields[0]}, or "
+            "write both as JSON lists.",
+        )
+        return Example([text_of(word, place) for word in words], labels, place)
+
+    @classmethod
+    def check_file(
+        cls, path: Path, examples: list[Example], found: list[str], settings: TaskSettings
+    ) -> None:
+        require(
+            any(len(example.texts) > 1 for example in examples),
+            f"{path} has one word in each record. Give each sentence one record, with lists of "
+            f"{settings.tokens_field} and {settings.tags_field}.",
+        )
+
+    @classmethod
+    def identified(cls, splits: Splits) -> tuple[str, Splits]:
+        if not _marks_entities(splits):
+            return "words", splits
+        return "entities", [[e._replace(labels=as_iob2(e.labels)) for e in each] for each in splits]
+
+    @classmethod
+    def outputs(
+        cls, name: str, train: list[Example], validation: list[Example], path: Path
+    ) -> list[str]:
+        if name != "entities":
+            return in_order(checked_classes(train, validation, path))
+        tags = checked_classes(train, validation, path, prefix=len("B-"))
+        return in_order({*tags, *map(continuing, tags)})
+
+    def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
+        """Each token learns its word's tag, since `pipeline` may read any. The first is scored."""
+        ids = {label: index for index, label in enumerate(self.labels)}
+        opening, going_on = (text_encoder(tokenizer, opening_space=each) for each in (True, False))
+        room = length - 2
+        stand_in = (
+            tokenizer.mask_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
+        )
+
+        @cache
+        def tokens_of(before: str | None, word: str) -> list[int]:
+            """As in running text: a token can hold the space before it, and Chinese has none."""
+            encoder = going_on if before == "" else opening
+            text = (before or "") + word
+            return encoder.encode(text, add_special_tokens=False).ids[:room] or [stand_in]
+
+        def row(words: list[tuple[list[int], str]]) -> Row:
+            inputs, labels, firsts = [tokenizer.cls_token_id], [IGNORED], []
+            for tokens, tag in words:
+                firsts.append(len(inputs))
+                inputs += tokens
+                later = ids.get(continuing(tag) if self.of_entities else tag, IGNORED)
+                labels += [ids.get(tag, IGNORED), *[later] * (len(tokens) - 1)]
+            count = sum(label != IGNORED for label in labels)
+            arrays = compact([*inputs, tokenizer.sep_token_id]), None, compact([*labels, IGNORED])
+            return Row(*arrays, firsts, count)
+
+        for example in examples:
+            words, used = list[tuple[list[int], str]](), 0
+            each_word = map(tokens_of, _spaces_before(example.texts), example.texts)
+            for tokens, tag in zip(each_word, example.labels, strict=True):
+                if used + len(tokens) > room:
+                    yield row(words)
+                    words, used = [], 0
+                words.append((tokens, tag))
+                used += len(tokens)
+            yield row(words)
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        if not self.of_entities:
+            return super().metrics
+        return {"f1": "Entity F1"} | {
+            name: name.title() for name in ("accuracy", "precision", "recall")
+        }
+
+    def scores(self, predicted: list[list[Any]]) -> Metrics:
+        """An entity counts only with its type and both its ends."""
+        if not self.of_entities:
+            return super().scores(predicted)
+        real, found = (
+            {(number, entity) for number, tags in enumerate(labels) for entity in entities(tags)}
+            for labels in ([example.labels for example in self.validation], predicted)
+        )
+        hits = len(real & found)
+        return super().scores(predicted) | {
+            "f1": 2 * hits / max(1, len(real) + len(found)),
+            "precision": hits / max(1, len(found)),
+            "recall": hits / max(1, len(real)),
+        }
+
+
+def _marks_entities(splits: Splits) -> bool:
+    places = {tag: e.place for split in splits[::-1] for e in split[::-1] for tag in e.labels}
+    marks = [tag for tag in places if marks_an_entity(tag)]
+    if not marks:
+        if all(tag.isdigit() or len(tag) == 1 for tag in places) or any(map(is_outside, places)):
+            logger.warning(
+                "No tag is written like B-PER or I-PER, so words are scored, and not entities."
+            )
+        return False
+    for tag, place in places.items():
+        require(
+            marks_an_entity(tag) or is_outside(tag),
+            f"{place}: among tags such as {marks[0]!r}, {tag!r} is neither O nor an entity's.",
+        )
+    return True
+
+
+def _spaces_before(words: list[str]) -> Iterator[str | None]:
+    yield None
+    for before, word in pairwise(words):
+        yield "" if _UNSPACED.search(before[-1:] + word[:1]) else " "
