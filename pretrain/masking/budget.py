@@ -13,20 +13,22 @@ _TOLERANCE = 1e-9
 _ORDER_BITS = 24
 
 
-def select_by_budget(units: Units, strategy: Strategy) -> Flags:
-    """BERT and ALBERT: visit the units in random order, and flag those that fit."""
+def select_by_budget(documents: Documents, strategy: Strategy) -> Flags:
+    """BERT and ALBERT: visit the units in random order, and take those that fit."""
+    units = Units.of(documents, strategy)
     sequence = units.sequence
     if strategy.rate_of == "units":
         costs, left = np.ones_like(units.sizes), budgets_of(sequence.lengths, sequence, strategy)
     else:
         costs, left = units.sizes, budgets_of(units.lengths, sequence, strategy)
     if len(strategy.span_weights) > 1 or strategy.gap:
-        return _take_spans(sequence, costs, left, strategy)
-    return _take_singly(sequence, costs, left)
+        return units.tokens_of(_take_spans(sequence, costs, left, strategy), documents)
+    return units.tokens_of(_take_singly(sequence, costs, left), documents)
 
 
-def select_by_cover(documents: Documents, units: Units, strategy: Strategy) -> Flags:
-    """SpanBERT: spans open at random tokens, merge, and stop dead at the budget. Flags tokens."""
+def select_by_cover(documents: Documents, strategy: Strategy) -> Flags:
+    """SpanBERT: spans open at random tokens, merge, and stop dead at the budget."""
+    units = Units.of(documents, strategy)
     owning_unit = np.repeat(np.arange(len(units.sizes)), units.sizes)
     edges = np.append(units.starts, len(documents.tokens))
     order = shuffled(documents)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pretrain.errors import require, require_choice
+from pretrain.masking.selection import SAMPLERS, Sampler
 
 # The layers of tags that each unit is made of.
 UNIT_LAYERS = {
@@ -16,8 +17,6 @@ UNIT_LAYERS = {
     "phrase+entity": ("word", "phrase", "entity"),
     "collocation": ("word", "collocation"),
 }
-# These count tokens, and can stop inside a unit.
-CUTTING_SELECTIONS = ("cover", "sweep", "fragment")
 FILE_SOURCES = ("dictionary", "lexicon", "synonyms")
 _SOURCE_NEEDS = {
     "dictionary": "words, as with masking=whole_word or masking.unit=word",
@@ -63,6 +62,10 @@ class Strategy:
         self._check_rate()
         self._check_selection()
         self._check_corruption()
+
+    @property
+    def sampler(self) -> Sampler:
+        return SAMPLERS[self.selection]
 
     @property
     def stages(self) -> list[str]:
@@ -112,7 +115,7 @@ class Strategy:
         for unit in self.stages or [self.unit]:
             require_choice("masking.unit", unit, tuple(UNIT_LAYERS))
         for name, choices in {
-            "selection": ("walk", "budget", *CUTTING_SELECTIONS),
+            "selection": tuple(SAMPLERS),
             "rate_of": ("tokens", "units"),
             "rounding": ("nearest", "up", "stochastic"),
             "corruption_per": ("token", "unit", "span"),
@@ -137,9 +140,7 @@ class Strategy:
                 f"and masking.unit={self.unit} has none.",
             )
             require(
-                len(self.span_weights) == 1
-                and not self.gap
-                and self.selection not in CUTTING_SELECTIONS,
+                len(self.span_weights) == 1 and not self.gap and not self.sampler.cuts_units,
                 "With masking.plain_words=false the units do not lie side by side, so they cannot "
                 "form spans: leave out masking.span_weights and masking.gap, and select by walk "
                 "or budget.",
@@ -153,7 +154,7 @@ class Strategy:
         )
         if self.start_probability is not None:
             require(
-                self.selection == "walk",
+                not self.sampler.has_budget,
                 "masking.start_probability needs masking.selection=walk; a budget takes "
                 "masking.rate.",
             )
@@ -173,21 +174,21 @@ class Strategy:
 
     def _check_selection(self) -> None:
         require(
-            self.selection != "walk"
+            self.sampler.has_budget
             or (self.rounding, self.max_targets, self.rate_of) == ("nearest", None, "tokens"),
-            "masking.selection=walk draws for each unit and has no budget, so masking.rounding, "
-            "masking.max_targets and masking.rate_of do not apply. Leave them at nearest, null and "
-            "tokens, or set masking.selection=budget.",
+            f"masking.selection={self.selection} draws for each unit and has no budget, so "
+            "masking.rounding, masking.max_targets and masking.rate_of do not apply. Leave them at "
+            "nearest, null and tokens, or set masking.selection=budget.",
         )
         require(
-            self.selection not in CUTTING_SELECTIONS or (not self.gap and self.rate_of == "tokens"),
+            not self.sampler.cuts_units or (not self.gap and self.rate_of == "tokens"),
             f"masking.selection={self.selection} merges spans and counts tokens, so it takes "
             "neither a masking.gap nor masking.rate_of=units.",
         )
         require(
-            self.selection != "fragment" or (not self.layers and len(self.span_weights) == 1),
-            "masking.selection=fragment takes one run of tokens, whose length follows from the "
-            "rate. It needs masking.unit=token, and no masking.span_weights.",
+            not self.sampler.one_run or (not self.layers and len(self.span_weights) == 1),
+            f"masking.selection={self.selection} takes one run of tokens, whose length follows "
+            "from the rate. It needs masking.unit=token, and no masking.span_weights.",
         )
 
     def _check_corruption(self) -> None:
@@ -203,7 +204,7 @@ class Strategy:
             or (
                 "token" not in self.stages
                 and self.corruption_per != "token"
-                and self.selection not in CUTTING_SELECTIONS
+                and not self.sampler.cuts_units
             ),
             "masking.similar_share and masking.random_from=words replace whole words. They need a "
             "masking.unit other than token, masking.corruption_per=unit or span, and a "

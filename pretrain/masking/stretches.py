@@ -1,4 +1,4 @@
-"""The selections of XLNet and MASS, which place their spans by position. Both flag tokens."""
+"""The selections of XLNet and MASS, which place their spans by position."""
 
 import numpy as np
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pretrain.arrays import Ints, runs
+from pretrain.arrays import Flags, Ints, ranges, runs
 from pretrain.masking.documents import INSIDE, Documents
 from pretrain.masking.strategy import Strategy
 from pretrain.seeding import Keys, uniform
@@ -38,6 +38,13 @@ class Units:
             sizes,
             np.bincount(owners, sizes, minlength=count).astype(np.int64),
         )
+
+    def tokens_of(self, chosen: Flags, documents: Documents) -> Flags:
+        if self.sequence is documents:
+            return chosen
+        targets = np.zeros(len(documents.tokens), dtype=bool)
+        targets[ranges(self.starts[chosen], self.sizes[chosen])] = True
+        return targets
 
 
 def draw_spans(keys: Keys, document_lengths: Ints, strategy: Strategy) -> Ints:

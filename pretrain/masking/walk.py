@@ -8,13 +8,18 @@ from numpy.typing import NDArray
 from pretrain.arrays import Flags, Ints, ranges
 from pretrain.masking.documents import Documents
 from pretrain.masking.strategy import Strategy
-from pretrain.masking.units import SHORT_TEXT_RULES, draw_spans
+from pretrain.masking.units import SHORT_TEXT_RULES, Units, draw_spans
 from pretrain.seeding import uniform
 
 _PROBABILITY_GRID = np.linspace(0.0, 1.0, 513)
 
 
 def select_by_walk(documents: Documents, strategy: Strategy) -> Flags:
+    units = Units.of(documents, strategy)
+    return units.tokens_of(_walk(units.sequence, strategy), documents)
+
+
+def _walk(documents: Documents, strategy: Strategy) -> Flags:
     """Draw for every position at once, then drop the spans that the walk would step over."""
     keys = documents.token_keys
     chances = start_probabilities(strategy, documents.lengths)[documents.owners]

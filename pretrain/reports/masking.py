@@ -50,12 +50,12 @@ class MaskingReport:
         if strategy.plain_words:
             kinds.append("words" if strategy.layers else "tokens")
         what = ", ".join(kinds[:-1]) + " and " * (len(kinds) > 1) + kinds[-1]
-        if strategy.selection == "fragment":
+        if strategy.sampler.one_run:
             what = "one fragment of tokens"
         elif (longest := len(strategy.span_weights)) > 1:
-            what = f"tokens from the starts of {what}" if strategy.selection == "sweep" else what
+            what = strategy.sampler.spans_of.format(units=what)
             what = f"spans of 1-{longest} {what} (mean {strategy.mean_span:.2f} as drawn)"
-        how = "by Bernoulli draws" if strategy.selection == "walk" else "up to a budget"
+        how = "up to a budget" if strategy.sampler.has_budget else "by Bernoulli draws"
         when = f"{strategy.copies} masks a row" if strategy.copies else "new masks each epoch"
         return f"{what}, {how}; one treatment for each {strategy.corruption_per}; {when}"
 
@@ -70,7 +70,7 @@ class MaskingReport:
         if not strategy.plain_words:
             of_what = " of the " + " and ".join(PLURALS[kind] for kind in strategy.layers[1:])
         cap = f", at most {strategy.max_targets} a document" if strategy.max_targets else ""
-        rounded = _ROUNDED[strategy.rounding] if strategy.selection != "walk" else ""
+        rounded = _ROUNDED[strategy.rounding] if strategy.sampler.has_budget else ""
         return f"{strategy.rate:.1%}{of_what}{rounded}{cap}"
 
     @property
