@@ -14,14 +14,21 @@ from torch.utils.checkpoint import checkpoint
 
 from pretrain.arrays import Batch
 from pretrain.errors import require
-from pretrain.model.architectures import ARCHITECTURES, EncoderLayer, first_position, layers_of
+from pretrain.model.architectures import ARCHITECTURES, EncoderLayer, first_position
 from pretrain.model.attention import Kernels, attend, attend_by_document, attention_mask, dropout
 
 
 class Encoder:
     def __init__(self, stock: Any, kernels: Kernels) -> None:
-        self._stock, self._layers, self._kernels = stock, layers_of(stock), kernels
-        self._dropout = getattr(stock.config, ARCHITECTURES[stock.config.model_type].dropouts[0])
+        architecture, heads = (
+            ARCHITECTURES[stock.config.model_type],
+            stock.config.num_attention_heads,
+        )
+        self._layers = [
+            EncoderLayer(heads, *each) for each in architecture.layers(stock.base_model)
+        ]
+        self._stock, self._kernels = stock, kernels
+        self._dropout = getattr(stock.config, architecture.dropouts[0])
         require(
             not (kernels.by_document and self._dropout),
             "train.attention=varlen has no dropout. Set model.dropout=0, or train.attention=dense.",

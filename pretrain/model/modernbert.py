@@ -1,5 +1,6 @@
-"""ModernBERT's encoder, by the stock code, under this project's attention mask."""
+"""ModernBERT: a new one's config, and its stock encoder under this project's attention mask."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,6 +9,16 @@ from torch import Tensor
 from pretrain.arrays import Batch
 from pretrain.errors import require
 from pretrain.model.attention import Kernels, attention_mask
+from pretrain.settings.train import ModelSettings
+
+
+def new_config(shape: ModelSettings, tokenizer: Any) -> dict[str, Any]:
+    return {
+        # Its feed-forward layer is gated, so two thirds of the width give as many parameters.
+        "intermediate_size": 16 * math.ceil(shape.width / 6),
+        **dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_token_id),
+        **dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_token_id),
+    }
 
 
 class ModernEncoder:

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 
 from pretrain.arrays import Batch
 from pretrain.metrics import Term
-from pretrain.model.architectures import longest_row, transformed
+from pretrain.model.architectures import ARCHITECTURES, longest_row, transformed
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
 from pretrain.model.hf_io import save_tokenizer
-from pretrain.model.modernbert import ModernEncoder
 from pretrain.objectives.base import Objective
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 
@@ -31,7 +30,7 @@ class MaskedLM(nn.Module):
         self.use(Kernels())
 
     def use(self, kernels: Kernels) -> None:
-        kind = ModernEncoder if self.stock.config.model_type == "modernbert" else Encoder
+        kind = ARCHITECTURES[self.stock.config.model_type].own_encoder or Encoder
         self.final_states = kind(self.stock, kernels)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

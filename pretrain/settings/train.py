@@ -125,11 +125,6 @@ class ModelSettings:
     def __post_init__(self) -> None:
         require_at_least(1, "model", self, "layers", "width", "heads")
         require_share("model", self, "dropout")
-        require_choice("model.architecture", self.architecture, ("bert", "modernbert"))
-        require(
-            self.architecture == "bert" or self.width // self.heads % 2 == 0,
-            "ModernBERT's heads must be of an even width: change model.width or model.heads.",
-        )
         require_choice("model.initialisation", self.initialisation, ("local", "stock"))
         require(
             self.width % self.heads == 0,
@@ -160,6 +155,7 @@ class LoopSettings:
     learning_rate: float
     warmup_share: float
     decay_share: float
+    optimiser: str = "adamw"
     weight_decay: float = 0.01
     max_grad_norm: float = 1.0
     precision: str = operational("auto")

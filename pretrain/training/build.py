@@ -1,6 +1,5 @@
 """Making the model that a run starts from, and its trainer."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from numpy.typing import NDArray
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
-from pretrain.errors import require
-from pretrain.model.architectures import ARCHITECTURES
+from pretrain.errors import require, require_choice
+from pretrain.model.architectures import ARCHITECTURES, check_new_model
 from pretrain.model.attention import Kernels
 from pretrain.model.hf_io import (
     load_config,
@@ -18,19 +17,21 @@ from pretrain.model.hf_io import (
     load_tokenizer,
     model_folder,
 )
-from pretrain.model.initialisation import initialise_locally
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings, ModelSettings, TrainSettings
 from pretrain.training.new_words import embed_new_words
+from pretrain.training.optimiser import OPTIMISERS
 from pretrain.training.trainer import Trainer
 
 
 def check_choices(settings: TrainSettings) -> None:
     """The checks that need a table's entry, and so cannot be made by the settings themselves."""
     objective_of(settings).check(settings)
+    check_new_model(settings.model)
+    require_choice("train.optimiser", settings.train.optimiser, tuple(OPTIMISERS))
 
 
 def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
@@ -83,27 +84,24 @@ def new_model(
     log_prior: NDArray[np.float64],
     seed: int,
 ) -> Any:
+    architecture = ARCHITECTURES[settings.architecture]
+    assert architecture.new_config
     shape: dict[str, Any] = {
         "vocab_size": len(tokenizer),
         "pad_token_id": tokenizer.pad_token_id,
         "num_hidden_layers": settings.layers,
         "hidden_size": settings.width,
-        "intermediate_size": 4 * settings.width,
         "num_attention_heads": settings.heads,
         "max_position_embeddings": row_length,
-        **dict.fromkeys(ARCHITECTURES[settings.architecture].dropouts, settings.dropout),
+        **dict.fromkeys(architecture.dropouts, settings.dropout),
+        **architecture.new_config(settings, tokenizer),
     }
-    if settings.architecture == "modernbert":
-        # Its feed-forward layer is gated, so two thirds of the width give as many parameters.
-        shape["intermediate_size"] = 16 * math.ceil(settings.width / 6)
-        shape |= dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_token_id)
-        shape |= dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_token_id)
     torch.manual_seed(key(seed, "weights"))
     model = AutoModelForMaskedLM.from_config(AutoConfig.for_model(settings.architecture, **shape))
     if settings.initialisation == "local":
         model.get_output_embeddings().bias.data.copy_(torch.from_numpy(log_prior))
-        if settings.architecture == "bert":
-            initialise_locally(model)
+        if architecture.initialise_locally:
+            architecture.initialise_locally(model)
     return model
 
 

@@ -1,15 +1,24 @@
-"""AdamW and its learning-rate schedule."""
+"""The table of optimisers, and the learning-rate schedule."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from torch import nn
-from torch.optim import AdamW
+from torch.optim import AdamW, Optimizer
 
+from pretrain.errors import chosen
 from pretrain.settings.train import LoopSettings
 
+OPTIMISERS = {"adamw": "pretrain.training.optimiser:adamw"}
 
-def make_optimiser(model: nn.Module, settings: LoopSettings) -> AdamW:
+
+def make_optimiser(model: nn.Module, settings: LoopSettings) -> Optimizer:
+    make: Callable[..., Optimizer] = chosen("train.optimiser", settings.optimiser, OPTIMISERS)
+    return make(model, settings)
+
+
+def adamw(model: nn.Module, settings: LoopSettings) -> AdamW:
     """Biases and LayerNorm gains are not decayed."""
     named = list(model.named_parameters())
     groups: list[dict[str, Any]] = [
