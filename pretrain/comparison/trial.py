@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from pretrain.corpus.splits import Corpus, prepare_corpus
@@ -50,7 +49,7 @@ class Trial:
 
     @property
     def folder(self) -> RunFolder:
-        return RunFolder(Path(str(self.settings.run.dir)))
+        return RunFolder(str(self.settings.run.dir))
 
     def findings(self) -> Iterator[Result]:
         """Stage by stage, so that a failure keeps what came before. Finished stages are read."""

@@ -1,6 +1,7 @@
 """A job's folder: who may write to it, and whether it holds this job or another."""
 
 import os
+import re
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +14,6 @@ from pretrain.errors import UserError, require
 from pretrain.files import read_json, remove_leftovers, write_json, write_text
 from pretrain.masking.strategy import FILE_SOURCES
 from pretrain.settings.train import TrainSettings, result_settings
-from pretrain.training.checkpoints import list_checkpoints, newest_sound_checkpoint
 
 RUN_FORMAT = 1
 # These are compared by content instead, so that files can move between a stop and a resume.
@@ -24,17 +24,47 @@ JOB_FORMAT = 1
 _OUTPUTS = ("summary.json", "metrics.jsonl", "masks.jsonl", "results.json", "report.html", "model")
 
 
-class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.record = path / "run.json"
-        self.config = path / "config.yaml"
-        self.metrics = path / "metrics.jsonl"
-        self.summary = path / "summary.json"
-        self.curves = path / "curves.png"
-        self.masks = path / "masking.html"
-        self.checkpoints = path / "checkpoints"
-        self.model = path / "model"
+class JobFolder:
+    """`record` names the file that says which job the folder holds."""
+
+    def __init__(self, path: str | Path, record: str) -> None:
+        self.path = Path(path).expanduser()
+        self.record = self.path / record
+        self.metrics = self.path / "metrics.jsonl"
+        self.summary = self.path / "summary.json"  # written last
+        self.model = self.path / "model"
+
+    def refuse_foreign_files(self) -> None:
+        raise NotImplementedError
+
+    def _lock(self, until: ExitStack) -> None:
+        """The start of every claim: become the only writer, and clear up after a killed one."""
+        self.refuse_foreign_files()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            until.enter_context(FileLock(self.path / ".lock", timeout=0))
+        except Timeout:
+            raise UserError(
+                f"Another job is running in {self.path}. Wait for it, or set another run.dir."
+            ) from None
+        remove_leftovers(self.path)
+
+    def _check_format(self, found: int, newest: int) -> None:
+        require(
+            found <= newest,
+            f"{self.path} was written by a newer pretrain (format {found}). Upgrade it.",
+        )
+
+
+class RunFolder(JobFolder):
+    """Of `train`, which resumes."""
+
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path, "run.json")
+        self.config = self.path / "config.yaml"
+        self.curves = self.path / "curves.png"
+        self.masks = self.path / "masking.html"
+        self.checkpoints = self.path / "checkpoints"
 
     @property
     def run_id(self) -> str:
@@ -42,17 +72,13 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
-        """The summary is written last."""
         return self.summary.exists() and self.model.exists()
 
     def claim(
         self, settings: TrainSettings, fingerprints: dict[str, str | None], until: ExitStack
-    ) -> Path | None:
-        """Lock the folder for this run, and return the checkpoint to resume from, if any."""
-        self._refuse_foreign_files()
-        lock_folder(self.path, until)
-        for folder in (self.path, self.checkpoints):
-            remove_leftovers(folder)
+    ) -> None:
+        self._lock(until)
+        remove_leftovers(self.checkpoints)
         record = {
             "format": RUN_FORMAT,
             "id": os.urandom(6).hex(),
@@ -63,13 +89,9 @@ class RunFolder:
             self._refuse_another_run(record)
         elif not self.record.exists() or _differences(self._stored(), record):
             write_json(self.record, record)
-        if self.finished:
-            return None
-        checkpoint = newest_sound_checkpoint(self.checkpoints)
-        write_text(
-            self.config, yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
-        )
-        return checkpoint
+        if not self.finished:
+            config = yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
+            write_text(self.config, config)
 
     def _stored(self) -> Any:
         try:
@@ -80,7 +102,7 @@ class RunFolder:
                 "weights, give a checkpoint to model.from_pretrained, with another run.dir."
             ) from None
 
-    def _refuse_foreign_files(self) -> None:
+    def refuse_foreign_files(self) -> None:
         if not self.record.exists():
             outputs = (self.config, self.metrics, self.summary, self.curves, self.masks)
             for output in (*outputs, self.checkpoints, self.model):
@@ -92,10 +114,7 @@ class RunFolder:
 
     def _refuse_another_run(self, record: dict[str, Any]) -> None:
         stored = self._stored()
-        require(
-            stored["format"] <= RUN_FORMAT,
-            f"{self.path} was written by a newer pretrain (format {stored['format']}). Upgrade it.",
-        )
+        self._check_format(stored["format"], RUN_FORMAT)
         differences = _differences(stored, record)
         require(
             not differences,
@@ -105,14 +124,10 @@ class RunFolder:
         )
 
 
-def lock_folder(path: Path, until: ExitStack) -> None:
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        until.enter_context(FileLock(path / ".lock", timeout=0))
-    except Timeout:
-        raise UserError(
-            f"Another job is running in {path}. Wait for it, or set another run.dir."
-        ) from None
+def list_checkpoints(folder: Path) -> list[Path]:
+    """Oldest first."""
+    named = (path for path in folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name))
+    return sorted(named, key=lambda path: int(path.name.removeprefix("step-")))
 
 
 def portable_settings(settings: TrainSettings) -> dict[str, Any]:
@@ -133,21 +148,17 @@ def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
     ]
 
 
-class ResultFolder:
+class ResultFolder(JobFolder):
+    """Of `evaluate`, `finetune` or `compare`, which start again."""
+
     def __init__(self, path: str | Path, command: str) -> None:
-        self.path, self._command = Path(path).expanduser(), command
-        self.summary = self.path / "summary.json"
-        self.metrics = self.path / "metrics.jsonl"
-        self.masks = self.path / "masks.jsonl"
-        self.model = self.path / "model"
-        self._record = self.path / "job.json"
+        super().__init__(path, "job.json")
+        self.masks, self._command = self.path / "masks.jsonl", command
         self.run_id = os.urandom(6).hex()
 
     def claim(self, identity: dict[str, Any], until: ExitStack) -> dict[str, Any] | None:
         """Lock the folder. Returns the summary, if the job with this identity has finished."""
-        self.refuse_foreign_files()
-        lock_folder(self.path, until)
-        remove_leftovers(self.path)
+        self._lock(until)
         stored = self._stored()
         if stored.get("identity") == identity and self.summary.exists():
             summary: dict[str, Any] = read_json(self.summary)
@@ -161,7 +172,7 @@ class ResultFolder:
         )
         self.clear()
         record = {"format": JOB_FORMAT, "command": self._command, "identity": identity}
-        write_json(self._record, record)
+        write_json(self.record, record)
         return None
 
     def clear(self) -> None:
@@ -170,21 +181,18 @@ class ResultFolder:
 
     def refuse_foreign_files(self) -> None:
         stored = self._stored()
-        for name in () if stored else (*_OUTPUTS, "run.json", self._record.name):
+        for name in () if stored else (*_OUTPUTS, "run.json", self.record.name):
             require(
                 not (self.path / name).exists(),
                 f"{self.path} has a {name} that {self._command} did not write. "
                 "Set another run.dir.",
             )
-        require(
-            stored.get("format", 0) <= JOB_FORMAT,
-            f"{self.path} was written by a newer pretrain. Upgrade it.",
-        )
+        self._check_format(stored.get("format", 0), JOB_FORMAT)
 
     def _stored(self) -> dict[str, Any]:
         """Empty unless this command wrote it."""
         try:
-            stored: dict[str, Any] = read_json(self._record)
+            stored: dict[str, Any] = read_json(self.record)
             return stored if stored["command"] == self._command else {}
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return {}

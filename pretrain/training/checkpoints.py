@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from pretrain.errors import require
 from pretrain.files import atomic_folder, digest, file_digest, read_json, remove_folder, write_json
 from pretrain.metrics import Totals
 from pretrain.model.hf_io import load_model
+from pretrain.runtime.folders import list_checkpoints
 from pretrain.training.metrics import Progress
 from pretrain.training.trainer import Trainer
 
@@ -27,12 +27,6 @@ _ALWAYS_STORED = (
 _EMPTY_TOTALS = Totals(dict.fromkeys(_ALWAYS_STORED.split(), 0.0))
 
 logger = logging.getLogger(__name__)
-
-
-def list_checkpoints(folder: Path) -> list[Path]:
-    """Oldest first."""
-    named = (path for path in folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name))
-    return sorted(named, key=lambda path: int(path.name.removeprefix("step-")))
 
 
 def best_checkpoint(folder: Path) -> Path | None:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from pretrain.runtime.folders import RunFolder
 from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import TrainSettings
 from pretrain.training.build import pretrainer, starting_model
-from pretrain.training.checkpoints import load_checkpoint
+from pretrain.training.checkpoints import load_checkpoint, newest_sound_checkpoint
 from pretrain.training.logger import RunLogger
 from pretrain.training.loop import run_steps
 from pretrain.training.metrics import Progress, rates
@@ -39,10 +40,14 @@ def train(
     trainer = pretrainer(model, loop, settings.seed)
     accelerator, main = trainer.accelerator, trainer.accelerator.is_main_process
     with ExitStack() as cleanup:
-        checkpoint, finished = from_main_process(
-            accelerator,
-            lambda: (folder.claim(settings, dataset.fingerprints, cleanup), folder.finished),
-        )
+
+        def claim() -> tuple[bool, Path | None]:
+            folder.claim(settings, dataset.fingerprints, cleanup)
+            if folder.finished:
+                return True, None
+            return False, newest_sound_checkpoint(folder.checkpoints)
+
+        finished, checkpoint = from_main_process(accelerator, claim)
         if finished:
             logger.info(
                 "This run has already finished. For a new one, set another seed or run.dir."

@@ -1,7 +1,5 @@
 """`train`: prepare if needed, train, evaluate and export."""
 
-from pathlib import Path
-
 from pretrain.cli.config import masking_name
 from pretrain.runtime.distributed import leaving_on_exit
 from pretrain.runtime.folders import RunFolder, portable_settings
@@ -23,10 +21,4 @@ def run(settings: TrainSettings) -> None:
         identity |= {f"train.{name}": getattr(settings.train, name) for name in _IN_STEP}
         identity["the overlap"] = corpus.overlap  # which takes a while, so it is counted here
     with leaving_on_exit():
-        train(
-            settings,
-            corpus,
-            dataset,
-            masking_name(),
-            RunFolder(Path(settings.run.dir).expanduser()),
-        )
+        train(settings, corpus, dataset, masking_name(), RunFolder(settings.run.dir))
