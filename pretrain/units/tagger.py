@@ -1,6 +1,5 @@
 """Entities or phrases from a Hugging Face token-classification model."""
 
-import re
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
@@ -13,12 +12,11 @@ from pretrain.masking.documents import Tags
 from pretrain.model.hf_io import load_tagger, load_tokenizer
 from pretrain.units.characters import LETTER
 from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters
+from pretrain.units.entity_tags import OUTSIDE, entities, marks_an_entity
 
 _WINDOW = 256
 _MARGIN = 16  # a token is labelled with at least this much context on either side
 _BATCH = 16
-# B begins, I and M continue, E and L end, and S and U stand alone.
-_LABEL = re.compile(r"(?:([BIMELSU])[-_])?(.*)", re.DOTALL)
 
 Labelled = tuple[int, int, str]  # characters, and their label
 
@@ -40,27 +38,23 @@ class Tagger:
             self._model.cuda()
 
     def __call__(self, encoded: Encoded, words: Tags) -> Tags:
-        spans: list[Span] = []
-        open_kind, reached = None, -1
+        spans, tags, reached = list[Span](), list[str](), -1  # of the model's own words
         for start, stop, label in sorted(self._label(encoded.text.split(BETWEEN_CHUNKS))):
             # Such models are trained on a word's first piece; what they say of the rest is noise.
-            is_piece = start < reached or (
+            if start < reached or (
                 start == reached and (encoded.kinds[start - 1 : start + 1] == LETTER).all()
-            )
-            if is_piece:
-                if spans and spans[-1][1] == reached:
-                    spans[-1] = (spans[-1][0], stop)
-            elif label == "O":
-                open_kind = None
+            ):
+                spans[-1] = (spans[-1][0], stop)
             else:
-                prefix, kind = _LABEL.findall(label)[0]
-                same_chunk = BETWEEN_CHUNKS not in encoded.text[reached:start]
-                if kind == open_kind and prefix not in ("B", "S", "U") and same_chunk:
-                    start = spans.pop()[0]
+                if BETWEEN_CHUNKS in encoded.text[max(0, reached) : start]:
+                    spans.append((start, start))
+                    tags.append(OUTSIDE)
                 spans.append((start, stop))
-                open_kind = None if prefix in ("E", "L", "S", "U") else kind
+                is_a_tag = label == OUTSIDE or (marks_an_entity(label) and label[0].isupper())
+                tags.append(label if is_a_tag else f"I-{label}")
             reached = stop
-        return tags_of_characters(encoded, spans)
+        found = [(spans[first][0], spans[end - 1][1]) for first, end, _ in entities(tags)]
+        return tags_of_characters(encoded, found)
 
     def _label(self, chunks: list[str]) -> Iterator[Labelled]:
         windows = self._tokenizer(
