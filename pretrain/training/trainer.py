@@ -41,7 +41,7 @@ class Trainer:
         self.accelerator, self._settings, self._seed = accelerator, settings, seed
         if accelerator.device.type == "cpu":
             keep_freed_memory()
-        self.model = model.to(accelerator.device)
+        self.model = model.to(accelerator.device).train()  # transformers loads it in eval mode
         self._synchronised, self.optimiser = accelerator.prepare(
             model, make_optimiser(model, settings)
         )

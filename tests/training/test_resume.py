@@ -24,6 +24,14 @@ def test_a_stopped_run_resumes_to_identical_weights_and_logs(train, tmp_path):
     assert results(tmp_path / "parts") == results(tmp_path / "whole")
 
 
+def test_a_resumed_run_of_a_loaded_model_keeps_its_dropout(train, tmp_path):
+    train("run.dir=start")
+    train("run.dir=whole", "model.from_pretrained=start")
+    train("run.dir=parts", "model.from_pretrained=start", "train.stop_after=4")
+    train("run.dir=parts", "model.from_pretrained=start")
+    assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
+
+
 def test_a_half_written_checkpoint_is_passed_over_and_no_step_is_logged_twice(train, tmp_path):
     train("run.dir=whole")
     train("run.dir=killed", "train.save_every=2", "train.stop_after=6")
