@@ -63,11 +63,11 @@ def in_order(labels: set[str]) -> list[str]:
 
 
 def warn_of_odd_classes(counts: Counter[str]) -> None:
-    blanks = [label for label in counts if label.casefold() in _OFTEN_NO_LABEL]
-    if blanks and len(counts) > 2:
+    missing = [label for label in counts if label.casefold() in _OFTEN_NO_LABEL]
+    if missing and len(counts) > 2:
         logger.warning(
             "%s is trained on and scored as a class. If it means no label, remove those rows.",
-            listed(blanks),
+            listed(missing),
         )
     if once := [label for label, count in counts.items() if count == 1]:
         logger.warning(

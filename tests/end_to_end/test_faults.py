@@ -50,10 +50,10 @@ def at_step(step, action):
     """To be run in a job's process before it starts."""
     take = Trainer.step
 
-    def take_and_act(self, share, **options):
-        if share.step == step:
+    def take_and_act(self, batch, **options):
+        if batch.step == step:
             action(self)
-        return take(self, share, **options)
+        return take(self, batch, **options)
 
     Trainer.step = take_and_act
 

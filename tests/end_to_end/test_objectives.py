@@ -47,8 +47,8 @@ def test_each_objective_resumes_exactly_agrees_on_two_ranks_and_exports(
     assert not any(report.values())
     assert ("means little" in shown) == (objective in ("permutation", "mass"))
     assert ("Own objective" in shown) == (objective != "mlm")
-    for head in objective_named(objective).heads:
-        assert series(one, f"train/{head}_loss")
+    for loss in objective_named(objective).own_losses[1:]:
+        assert series(one, f"train/{loss.name}_loss")
         pretrain(*asked, "run.dir=more", "model.from_pretrained=one", "train.learning_rate=0")
         before, after = (
             load_file(tmp_path / run / "model/heads.safetensors") for run in ("one", "more")
@@ -63,7 +63,7 @@ def test_a_rank_without_rows_still_trains_the_extra_heads(small, tmp_path):
         assert summary(tmp_path / objective)["steps"] == 6
 
 
-@pytest.mark.parametrize("objective", [*OBJECTIVES[1:], "mlm", "leaky"])
+@pytest.mark.parametrize("objective", [*OBJECTIVES, "leaky"])
 def test_no_objective_beats_chance_on_random_words(pretrain, small, tmp_path, objective):
     text = written(tmp_path, lambda chance: [chance.choices(WORDS, k=7) for _ in range(4)])
     # Plain masking that hides nothing shows that a leak would be found in this many steps.
@@ -149,13 +149,13 @@ def test_experiments_and_objectives_bring_their_masking(pretrain, asked, objecti
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
-def test_inspect_draws_who_sees_whom(pretrain, small, tmp_path, objective):
+def test_inspect_draws_the_attention_mask(pretrain, small, tmp_path, objective):
     asked = ["inspect", *small, f"objective={objective}", "rows=1"]
     shown = pretrain(*asked).out
-    assert shown.count("Who sees whom") == (4 if objective == "unilm" else 1)
+    assert shown.count("Attention mask") == (4 if objective == "unilm" else 1)
     assert (" # . " in shown) == (objective in ("mlm", "permutation", "mass", "unilm"))
     pretrain(*asked, "format=html", "output=page.html")
-    marks = shown[shown.index("Who sees whom") :].split().count("#")
-    assert (tmp_path / "page.html").read_text().count('<td class="seen">') == marks
+    marks = shown[shown.index("Attention mask") :].split().count("#")
+    assert (tmp_path / "page.html").read_text().count('<td class="attended">') == marks
     row = json.loads(pretrain(*asked, "format=jsonl").out)
     assert len(row["tokens"]) == len(row["labels"]) and "[MASK]" not in row["tokens"]

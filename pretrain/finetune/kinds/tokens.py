@@ -51,7 +51,7 @@ class Tagging(Task):
         words = items_of(cell, fields[0], place)
         require(
             words and len(words) == len(tags),
-            f"{place} has {len(words)} {fields[0]} and {len(tags)} {fields[1]}. Give a tag for each.",
+            f"{place} has {len(words)} {fields[0]} and {len(tags)} {fields[1]}. Give each a tag.",
         )
         labels = [label_of(tag, fields[1], place) for tag in tags]
         require(
