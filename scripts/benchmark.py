@@ -16,10 +16,10 @@ from typing import NamedTuple
 import torch
 from contenders import NAMES, Contender, Setup, contender
 
-from pretrain.model.cost import product_rate, training_flops
 from pretrain.reports.terminal import show_table
 from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.runtime.distributed import compute_dtype
+from pretrain.training.metrics import product_rate, training_flops
 
 _MASK_RATE = 0.15
 _resident: list[Contender] = []  # in a contender's process, that contender

@@ -26,7 +26,7 @@ from pretrain.settings.commands import (
 from pretrain.settings.train import DataSettings, RunSettings, TrainSettings, WandbSettings
 from pretrain.training.build import starting_model
 from pretrain.training.inputs import prepared, training_dataset
-from pretrain.training.job import train
+from pretrain.training.loop import train
 
 Result = dict[str, Any]  # one object of results.json
 _OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")

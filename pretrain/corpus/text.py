@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pretrain.corpus import hub
 from pretrain.corpus.cache import cached, content_digest
 from pretrain.corpus.chunks import Chunk
 from pretrain.corpus.embedded import embedded_corpus
 from pretrain.corpus.readers.formats import format_of, read_chunks
-from pretrain.corpus.sources import find_files
+from pretrain.corpus.sources import HUB_PREFIX, find_files, hub_file
 from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.settings.train import DataSettings
@@ -46,8 +45,8 @@ class Text:
             name = "the Python standard library's documentation"
             sources.append(Source(name, [embedded_corpus()], replace(ours, format="text")))
         for name in [named] if isinstance(named, str) else named or []:
-            if name.startswith(hub.PREFIX):
-                files = [hub.hub_file(setting, name, settings)]
+            if name.startswith(HUB_PREFIX):
+                files = [hub_file(setting, name, settings)]
                 sources.append(Source(name, files, replace(ours, format="jsonl")))
             else:
                 found = {path.resolve(): path for path in find_files(setting, name)}

@@ -2,21 +2,25 @@
 
 import logging
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import IntEnum
+from itertools import count, islice, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints, Span
+from pretrain.corpus.cache import cached
 from pretrain.corpus.splits import Split
-from pretrain.corpus.tables import Column
+from pretrain.corpus.tables import Column, write_table
 from pretrain.data.packing import examples_of
 from pretrain.data.rows import Examples
-from pretrain.data.sentences import SentenceIndex
 from pretrain.errors import require
+from pretrain.files import read_json, write_json
+from pretrain.masking.documents import JOINED
 from pretrain.seeding import Keys, derive, key, uniform
-from pretrain.units.layers import cached_layer
+from pretrain.units.layers import TagLayer, cached_layer
 from pretrain.units.segmentation import find_sentences
 from pretrain.units.spelling import Spelling
 
@@ -25,6 +29,9 @@ _GENUINE, _FALSE = 0, 1
 _PURPOSES = ("cut", "coin", "foreign")  # of `_Draws`; stored runs resume on these strings
 # Shares of negative pairs.
 _NOTABLY_UNEVEN, _USELESSLY_UNEVEN = 0.6, 0.9
+_SHORT_AIM_SHARE = 0.1
+_BLOCK = 1 << 16
+_SENTENCE_COLUMNS = ("start", "stop", "document")
 
 logger = logging.getLogger(__name__)
 
@@ -156,3 +163,89 @@ def _trimmed(sides: list[Span], room: int, row_key: np.uint64) -> list[Span]:
             start += int(from_front.sum())
         trimmed.append((start, start + length))
     return trimmed
+
+
+class SentenceIndex:
+    """A sentence is a span of tokens and its document's number; a chunk, a range of sentences."""
+
+    def __init__(self, split: Split, layer: TagLayer, room: int) -> None:
+        """`room` is the number of tokens that a row's two sides can hold."""
+        folder = cached(
+            "sentences",
+            [layer.key, split.part, room],
+            lambda folder: _write(folder, split.spans(), layer.tags, room),
+        )
+        self.starts, self.stops, self.documents = (
+            Column(folder / "sentences.arrow", name) for name in _SENTENCE_COLUMNS
+        )
+        self.firsts, self.ends, self.aims = (
+            Column(folder / "chunks.arrow", name) for name in ("first", "end", "aim")
+        )
+        facts = read_json(folder / "facts.json")
+        self.document_count: int = facts["documents"]
+        self.single_share: float = facts["single"] / len(self.firsts)  # of chunks of one sentence
+        self.trimmed_share: float = facts["trimmed"] / facts["tokens"]  # that overflow their rows
+
+
+def _write(folder: Path, documents: Iterable[Span], tags: Column, room: int) -> None:
+    facts = dict.fromkeys(["documents", "single", "trimmed", "tokens"], 0)
+    chunks = _chunks(documents, tags, room)
+    with (
+        write_table(
+            folder / "sentences.arrow", **dict.fromkeys(_SENTENCE_COLUMNS, "int64")
+        ) as each,
+        write_table(folder / "chunks.arrow", first="int64", end="int64", aim="int64") as table,
+    ):
+        while batch := list(islice(chunks, _BLOCK)):
+            sizes = np.array([len(sentences) for sentences, _ in batch])
+            ends = each.length + np.cumsum(sizes)
+            table.append(first=ends - sizes, end=ends, aim=[aim for _, aim in batch])
+            starts, stops, owners = np.array([row for rows, _ in batch for row in rows]).T
+            each.append(start=starts, stop=stops, document=owners)
+            lengths = np.array([rows[-1][1] - rows[0][0] for rows, _ in batch])
+            facts["documents"] = int(owners[-1]) + 1
+            facts["single"] += int((sizes == 1).sum())
+            facts["trimmed"] += int(np.maximum(0, lengths - room).sum())
+            facts["tokens"] += int(lengths.sum())
+    write_json(folder / "facts.json", facts)
+
+
+def _chunks(
+    documents: Iterable[Span], tags: Column, room: int
+) -> Iterator[tuple[list[tuple[int, int, int]], int]]:
+    """Whole sentences, until they reach the aim or the document ends."""
+    aims = _aims(room)
+    aim = next(aims)
+    for number, document in enumerate(documents):
+        chunk = []
+        for start, stop in _sentences(document, tags, room):
+            chunk.append((start, stop, number))
+            if stop - chunk[0][0] >= aim or stop == document[1]:
+                yield chunk, aim
+                chunk, aim = [], next(aims)
+
+
+def _aims(room: int) -> Iterator[int]:
+    """Mostly a full row, and sometimes any shorter length, as the texts of later tasks are."""
+    for first in count(0, _BLOCK):
+        keys = derive(key("aims"), np.arange(first, first + _BLOCK))
+        short = 2 + (uniform(keys, "length") * (room - 1)).astype(np.int64)
+        yield from np.where(uniform(keys, "short") < _SHORT_AIM_SHARE, short, room).tolist()
+
+
+def _sentences(document: Span, tags: Column, room: int) -> Iterator[Span]:
+    """One that is longer than a row counts as several, so that little of it is trimmed."""
+
+    def bounds() -> Iterator[int]:
+        yield document[0]
+        for first in range(document[0] + 1, document[1], _BLOCK):
+            opens = tags.read(first, min(first + _BLOCK, document[1])) & JOINED == 0
+            yield from (first + np.flatnonzero(opens)).tolist()
+        yield document[1]
+
+    step = max(1, (room + 1) // 2)
+    for start, stop in pairwise(bounds()):
+        if stop - start <= room:
+            yield start, stop
+        else:
+            yield from ((first, min(first + step, stop)) for first in range(start, stop, step))

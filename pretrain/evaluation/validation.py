@@ -1,22 +1,25 @@
 """Scoring held-out text: under one fixed masking for every run, and under its own objective."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 
+from pretrain.arrays import IGNORED, Ints
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
+from pretrain.data.rows import Rows
 from pretrain.evaluation.scoring import score_on_all_ranks
+from pretrain.evaluation.validation import Sample
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.metrics import Metrics, Totals
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 from pretrain.objectives.model import MaskedLM
-from pretrain.reports.predictions import Sample, sample_of
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings
 
@@ -24,6 +27,7 @@ from pretrain.settings.train import LoopSettings
 # baseline with nothing learnt from context.
 EVALUATION_MASKING = Strategy(selection="budget", rate=0.15, mask_share=1.0, random_share=0.0)
 _SAMPLE_ROWS = 8
+_CONTEXT_TOKENS = 6
 
 
 class Evaluator:
@@ -92,3 +96,33 @@ class Evaluator:
     def _count(self, rows: MaskedRows) -> int:
         """The rows come shuffled, so the first of them are a fair sample."""
         return min(len(rows.packed), self._settings.eval_rows or len(rows.packed))
+
+
+class Sample(NamedTuple):
+    text: str
+    label: str
+    predictions: str
+
+
+def sample_of(row: Rows, predictions: Ints, tokenizer: Any) -> Sample:
+    """`predictions` holds the best ids for each of the row's targets."""
+
+    def token(token_id: int) -> str:
+        return str(tokenizer.decode([token_id]).strip())
+
+    positions = np.flatnonzero(row["labels"] != IGNORED)
+    words = [
+        index for index, label in enumerate(row["labels"][positions]) if token(label).isalpha()
+    ]
+    target = words[len(words) // 2] if words else 0
+    position = positions[target]
+    document = np.flatnonzero(row["document_ids"] == row["document_ids"][position])
+    start = max(document[0] + 1, position - _CONTEXT_TOKENS)
+    stop = min(document[-1], position + 1 + _CONTEXT_TOKENS)
+    before = tokenizer.decode(row["input_ids"][start:position].tolist())
+    after = tokenizer.decode(row["input_ids"][position + 1 : stop].tolist())
+    return Sample(
+        text=" ".join(f"{before} ____ {after}".split()),
+        label=token(row["labels"][position]),
+        predictions="  ".join(token(each) for each in predictions[target]),
+    )

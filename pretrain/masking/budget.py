@@ -1,8 +1,8 @@
-"""Selection of a fixed number of targets in each document."""
+"""The samplers that take a fixed number of targets in each document."""
 
 import numpy as np
 
-from pretrain.arrays import Flags, Ints, offsets, runs
+from pretrain.arrays import Flags, Ints, offsets, ranges, runs
 from pretrain.masking.documents import Documents
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.units import Units, draw_spans
@@ -11,6 +11,7 @@ from pretrain.seeding import derive, key, uniform
 # 0.15 * 120 is a little over 18 in floating point, and must not be rounded up to 19.
 _TOLERANCE = 1e-9
 _ORDER_BITS = 24
+_AT_EACH_END = 0.2
 
 
 def select_by_budget(documents: Documents, strategy: Strategy) -> Flags:
@@ -119,4 +120,51 @@ def _take_spans(sequence: Documents, costs: Ints, budgets: Ints, strategy: Strat
             if cost and taken.find(1, max(first, start - gap), min(end, stop + gap)) < 0:
                 taken[start:stop] = b"\1" * (stop - start)
                 left -= cost
+    return np.frombuffer(taken, dtype=bool)
+
+
+def select_fragment(documents: Documents, strategy: Strategy) -> Flags:
+    """MASS: one run of the whole budget, at the start, at the end, or anywhere."""
+    sizes = budgets_of(documents.lengths, documents, strategy)
+    latest = documents.lengths - sizes
+    place = uniform(documents.keys, "fragment's place")
+    anywhere = (uniform(documents.keys, "fragment's start") * (latest + 1)).astype(np.int64)
+    starts = np.select([place < _AT_EACH_END, place < 2 * _AT_EACH_END], [0, latest], anywhere)
+    targets = np.zeros(len(documents.tokens), dtype=bool)
+    targets[ranges(offsets(documents.lengths) + starts, sizes)] = True
+    return targets
+
+
+def select_by_sweep(documents: Documents, strategy: Strategy) -> Flags:
+    """XLNet: a sweep, then single tokens at random until the budget is met."""
+    budgets = budgets_of(documents.lengths, documents, strategy)
+    targets = sweep(documents, budgets, strategy)
+    missing = budgets - np.bincount(documents.owners[targets], minlength=len(budgets))
+    order = shuffled(documents)
+    free = ~targets[order]
+    counted = np.cumsum(free)
+    before: Ints = (counted - free)[offsets(documents.lengths)]
+    targets[order[free & (counted <= (before + missing)[documents.owners])]] = True
+    return targets
+
+
+def sweep(documents: Documents, budgets: Ints, strategy: Strategy) -> Flags:
+    """Each span of tokens opens at a unit's start, within a context of 1/rate times its length."""
+    assert strategy.rate is not None
+    keys, count, context = documents.token_keys, len(documents.tokens), round(1 / strategy.rate)
+    spans = draw_spans(keys, documents.lengths[documents.owners], strategy).data
+    splits = uniform(keys, "context split").data
+    openings = np.where(documents.unit_starts(strategy.layers), np.arange(count), count)
+    next_opening = np.minimum.accumulate(openings[::-1])[::-1].data
+    taken, end = bytearray(count), 0
+    for length, left in zip(documents.lengths.tolist(), budgets.tolist(), strict=True):
+        here, end = end, end + length
+        while left and here < end:
+            span = min(spans[here], left)
+            skipped = int(splits[here] * span * context)
+            if here + skipped >= end or (start := next_opening[here + skipped]) + span > end:
+                break
+            taken[start : start + span] = b"\1" * span
+            left -= span
+            here = start + span + span * context - skipped
     return np.frombuffer(taken, dtype=bool)

@@ -16,11 +16,9 @@ SAMPLERS = {
     "budget": Sampler("pretrain.masking.budget:select_by_budget"),
     "cover": Sampler("pretrain.masking.budget:select_by_cover", cuts_units=True),
     "sweep": Sampler(
-        "pretrain.masking.stretches:select_by_sweep",
+        "pretrain.masking.budget:select_by_sweep",
         cuts_units=True,
         spans_of="tokens from the starts of {units}",
     ),
-    "fragment": Sampler(
-        "pretrain.masking.stretches:select_fragment", cuts_units=True, one_run=True
-    ),
+    "fragment": Sampler("pretrain.masking.budget:select_fragment", cuts_units=True, one_run=True),
 }

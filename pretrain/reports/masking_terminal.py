@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from pretrain.masking.statistics import LONGEST_RUN_SHOWN
 from pretrain.reports.grid import MARKS, TokenColumn, examples, wrapped
-from pretrain.reports.masking import MaskingReport
+from pretrain.reports.masking import LONGEST_RUN_SHOWN, MaskingReport
 from pretrain.reports.terminal import NAME_CELLS, plain, printable, results, show_facts
 from pretrain.units.spelling import Spelling
 

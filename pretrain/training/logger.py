@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from pretrain.corpus.splits import Corpus
+from pretrain.evaluation.validation import Sample
 from pretrain.files import atomic_file, atomic_folder, flush, write_json, write_text
 from pretrain.metrics import Metrics, append_metrics, read_metrics, rewind_metrics
 from pretrain.reports.curves import plot_curves
@@ -12,8 +13,7 @@ from pretrain.reports.html import masking_page
 from pretrain.reports.masking import MaskingReport
 from pretrain.reports.masking_terminal import show_masking_briefly
 from pretrain.reports.model_card import model_card
-from pretrain.reports.predictions import Sample
-from pretrain.reports.progress import ProgressBar
+from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.folders import RunFolder
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.train import TrainSettings

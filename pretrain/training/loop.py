@@ -1,16 +1,128 @@
-"""The training loop."""
+"""A pretraining job from start to end: resume or begin, take the steps, score, export."""
 
-from contextlib import closing
+import logging
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
 
-from pretrain.data.dataset import StepStream
+import numpy as np
+
+from pretrain.corpus.splits import Corpus
+from pretrain.data.dataset import PretrainingDataset, StepStream
 from pretrain.evaluation.validation import Evaluator
+from pretrain.files import read_json
 from pretrain.metrics import Metrics
+from pretrain.reports.masking import masking_reports
+from pretrain.reports.summary import show_plan, show_summary
+from pretrain.runtime.distributed import from_main_process
+from pretrain.runtime.folders import RunFolder
 from pretrain.runtime.signals import StopRequest
-from pretrain.settings.train import LoopSettings
+from pretrain.settings.train import LoopSettings, TrainSettings
+from pretrain.training.build import pretrainer, starting_model
+from pretrain.training.checkpoints import load_checkpoint, newest_sound_checkpoint
 from pretrain.training.logger import RunLogger
-from pretrain.training.metrics import Progress, TrainingMetrics
+from pretrain.training.metrics import Progress, TrainingMetrics, rates
 from pretrain.training.optimiser import learning_rate
 from pretrain.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    settings: TrainSettings,
+    corpus: Corpus,
+    dataset: PretrainingDataset,
+    masking_name: str,
+    folder: RunFolder,
+) -> None:
+    loop = settings.train
+    model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
+    trainer = pretrainer(model, loop, settings.seed)
+    accelerator, main = trainer.accelerator, trainer.accelerator.is_main_process
+    with ExitStack() as cleanup:
+
+        def claim() -> tuple[bool, Path | None]:
+            folder.claim(settings, dataset.fingerprints, cleanup)
+            if folder.finished:
+                return True, None
+            return False, newest_sound_checkpoint(folder.checkpoints)
+
+        finished, checkpoint = from_main_process(accelerator, claim)
+        if finished:
+            logger.info(
+                "This run has already finished. For a new one, set another seed or run.dir."
+            )
+            if main:
+                show_summary(read_json(folder.summary), model.objective, [], folder.path)
+            return
+
+        stop = cleanup.enter_context(StopRequest())
+        evaluator = Evaluator(model, accelerator, corpus, dataset.validation, loop)
+        progress = load_checkpoint(checkpoint, trainer) if checkpoint else Progress()
+        if checkpoint:
+            logger.info("Resuming from step %d (%s)", progress.step, checkpoint)
+        run_logger = None
+        if main:
+            show_plan(
+                settings, corpus, dataset, model.stock, evaluator.row_count, _hardware(trainer)
+            )
+            run_logger = RunLogger(settings, folder, corpus, progress.step, cleanup)
+            reports = masking_reports(masking_name, dataset.train, dataset.coverage, np.arange(2))
+            run_logger.open_with(reports, progress.step)
+
+        final_step = min(loop.steps, loop.stop_after or loop.steps)
+        stream = StepStream(
+            dataset.train,
+            steps=range(progress.step + 1, final_step + 1),
+            batch_size=loop.batch_size,
+            micro_batch_size=loop.micro_batch_size,
+            rank=accelerator.process_index,
+            world_size=accelerator.num_processes,
+            last_step=loop.steps,
+        )
+        score = run_steps(stream, trainer, evaluator, run_logger, progress, stop, loop)
+
+        if progress.step < loop.steps:
+            how = "again" if progress.step < final_step else "without train.stop_after"
+            logger.info(
+                "Stopped at step %d of %d, and saved. To go on, run the command %s.",
+                *(progress.step, loop.steps, how),
+            )
+        else:
+            summary = _summary(progress, score or evaluator.score(), trainer, settings)
+            if run_logger:
+                samples = evaluator.samples()
+                run_logger.conclude(trainer, summary, samples)
+                show_summary(read_json(folder.summary), model.objective, samples, folder.path)
+        # A launcher ends all ranks when one exits, so none may before rank 0 has saved.
+        accelerator.wait_for_everyone()
+    if progress.step < final_step or (stop.pending and progress.step < loop.steps):
+        raise stop.as_exception()
+
+
+def _hardware(trainer: Trainer) -> str:
+    accelerator = trainer.accelerator
+    precision = "float32" if accelerator.mixed_precision == "no" else accelerator.mixed_precision
+    processes = "1 process" if (n := accelerator.num_processes) == 1 else f"{n} processes"
+    return f"{processes} on {accelerator.device.type}, {precision}"
+
+
+def _summary(
+    progress: Progress, score: Metrics, trainer: Trainer, settings: TrainSettings
+) -> dict[str, Any]:
+    renamed = {name: f"eval_{name}" for name in ("loss", "accuracy", "targets")}
+    return {
+        "steps": progress.step,
+        "tokens": int(progress.total["tokens"]),
+        "world_size": trainer.accelerator.num_processes,
+        "objective": settings.objective.name,
+        "fills_blanks": trainer.model.stock.config.pretraining["fills_blanks"],
+        "started_from": settings.model.from_pretrained,
+        "initial_eval_loss": progress.initial_loss,
+        **{renamed.get(name, name): value for name, value in score.items()},
+        **rates(progress.total),
+        "training_seconds": progress.total["seconds"],
+    }
 
 
 def run_steps(

@@ -5,8 +5,8 @@ import pytest
 import torch
 from pytest import approx
 
+from pretrain.masking.budget import sweep
 from pretrain.masking.documents import JOINED
-from pretrain.masking.stretches import sweep
 from pretrain.objectives.base import objective_named
 from pretrain.objectives.model import MaskedLM
 from pretrain.objectives.span_boundaries import BoundaryLoss

@@ -4,11 +4,9 @@ from contextlib import ExitStack
 
 from pretrain.cli.config import typed_keys
 from pretrain.errors import UserError
-from pretrain.evaluation.job import EvaluationJob
-from pretrain.evaluation.scored_text import corpus_to_score
+from pretrain.evaluation.job import EvaluationJob, corpus_to_score
 from pretrain.reports.scores import show_suite
-from pretrain.runtime.distributed import leaving_on_exit, start_accelerator
-from pretrain.runtime.rendezvous import ranks_rendezvous
+from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.commands import EvaluateSettings
 

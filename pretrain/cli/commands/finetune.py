@@ -2,8 +2,7 @@
 
 from pretrain.finetune.job import FinetuneJob
 from pretrain.reports.scores import show_task_scores
-from pretrain.runtime.distributed import leaving_on_exit, start_accelerator
-from pretrain.runtime.rendezvous import ranks_rendezvous
+from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.settings.commands import FinetuneSettings
 
 

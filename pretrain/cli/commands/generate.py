@@ -1,7 +1,7 @@
 """`generate`: continue a text with a `unilm` model."""
 
 from pretrain.errors import UserError
-from pretrain.evaluation.generate import continuation
+from pretrain.evaluation.fill import continuation
 from pretrain.model.hf_io import load_model, load_tokenizer
 from pretrain.reports.terminal import plain, results
 from pretrain.settings.commands import GenerateSettings

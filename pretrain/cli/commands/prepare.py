@@ -1,6 +1,6 @@
 """`prepare`: fill the cache with the vocabulary, tokens and boundaries, and describe the corpus."""
 
-from pretrain.reports.corpus import show_corpus
+from pretrain.reports.summary import show_corpus
 from pretrain.reports.terminal import show_facts
 from pretrain.settings.train import TrainSettings
 from pretrain.training.inputs import prepared, training_dataset

@@ -1,12 +1,11 @@
 """`train`: prepare if needed, train, evaluate and export."""
 
 from pretrain.cli.config import masking_name
-from pretrain.runtime.distributed import leaving_on_exit
+from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous
 from pretrain.runtime.folders import RunFolder, portable_settings
-from pretrain.runtime.rendezvous import ranks_rendezvous
 from pretrain.settings.train import TrainSettings
 from pretrain.training.inputs import prepared, training_dataset
-from pretrain.training.job import train
+from pretrain.training.loop import train
 
 # These leave the result alone, but ranks that differed in them would wait for each other for ever.
 _IN_STEP = ("log_every", "eval_every", "eval_rows", "save_every", "stop_after")

@@ -13,8 +13,7 @@ from torch.nn.functional import cross_entropy
 from pretrain.arrays import Batch
 from pretrain.errors import chosen, require_choice
 from pretrain.finetune.dataset import Row
-from pretrain.finetune.examples import Example
-from pretrain.finetune.labels import label_counts
+from pretrain.finetune.examples import Example, label_counts
 from pretrain.metrics import Metrics
 from pretrain.settings.commands import TaskSettings
 

@@ -14,9 +14,17 @@ from pretrain.arrays import IGNORED, Batch
 from pretrain.corpus.readers.records import folded, listed
 from pretrain.errors import UserError, require
 from pretrain.finetune.dataset import Row, compact
-from pretrain.finetune.examples import Example, is_empty, label_of, text_of
+from pretrain.finetune.examples import (
+    Example,
+    checked_classes,
+    in_order,
+    is_empty,
+    label_counts,
+    label_of,
+    text_of,
+    warn_of_odd_classes,
+)
 from pretrain.finetune.kinds.base import Splits, Task
-from pretrain.finetune.labels import checked_classes, in_order, label_counts, warn_of_odd_classes
 from pretrain.model.architectures import ARCHITECTURES
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder

@@ -15,9 +15,15 @@ from pretrain.arrays import IGNORED
 from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require
 from pretrain.finetune.dataset import Row, compact
-from pretrain.finetune.examples import Example, items_of, label_of, text_of
+from pretrain.finetune.examples import (
+    Example,
+    checked_classes,
+    in_order,
+    items_of,
+    label_of,
+    text_of,
+)
 from pretrain.finetune.kinds.base import Splits, Task
-from pretrain.finetune.labels import checked_classes, in_order
 from pretrain.metrics import Metrics
 from pretrain.settings.commands import TaskSettings
 from pretrain.units.entity_tags import as_iob2, continuing, entities, is_outside, marks_an_entity
