@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _RESUME = "Checkpoints and the cache are intact, and the same command goes on from them."
 _FAULTS = {
@@ -32,6 +34,12 @@ class UserError(ValueError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+def required(value: T | None, message: str) -> T:
+    if value is None:
+        raise UserError(message)
+    return value
 
 
 def require_choice(key: str, value: object, choices: tuple[str, ...]) -> None:

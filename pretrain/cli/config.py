@@ -14,26 +14,19 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from pretrain.files import digest
-from pretrain.settings.commands import (
-    CompareSettings,
-    EvaluateSettings,
-    FillSettings,
-    FinetuneSettings,
-    GenerateSettings,
-    InspectSettings,
-)
+from pretrain.settings import commands
 from pretrain.settings.presets import CONFIG_FOLDER
 from pretrain.settings.train import TrainSettings, result_settings
 
 SCHEMAS: dict[str, type] = {
     "train": TrainSettings,
     "prepare": TrainSettings,
-    "inspect": InspectSettings,
-    "evaluate": EvaluateSettings,
-    "fill": FillSettings,
-    "generate": GenerateSettings,
-    "finetune": FinetuneSettings,
-    "compare": CompareSettings,
+    "inspect": commands.InspectSettings,
+    "evaluate": commands.EvaluateSettings,
+    "fill": commands.FillSettings,
+    "generate": commands.GenerateSettings,
+    "finetune": commands.FinetuneSettings,
+    "compare": commands.CompareSettings,
 }
 for _command, _schema in SCHEMAS.items():
     ConfigStore.instance().store(name=f"{_command}_schema", node=_schema)

@@ -13,16 +13,8 @@ from pretrain.model.hf_io import predicts_masks
 from pretrain.objectives.base import objective_of
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.runtime.folders import RunFolder
-from pretrain.settings.commands import (
-    EvaluateSettings,
-    FinetuneSettings,
-    SavedModelSettings,
-    ScoringSettings,
-    TaskSettings,
-    TunedModelSettings,
-    TuningLoopSettings,
-    TuningSettings,
-)
+from pretrain.settings import commands
+from pretrain.settings.commands import EvaluateSettings, FinetuneSettings, TaskSettings
 from pretrain.settings.train import DataSettings, RunSettings, TrainSettings, WandbSettings
 from pretrain.training.build import starting_model
 from pretrain.training.inputs import prepared, training_dataset
@@ -41,7 +33,7 @@ class Trial:
     trained: bool  # or else it is the control: the weights that the baseline starts from
     scored_text: DataSettings
     tasks: dict[str, TaskSettings]
-    tuning: TuningSettings
+    tuning: commands.TuningSettings
     refusal: str | None  # why it cannot run
 
     def __str__(self) -> str:
@@ -55,9 +47,7 @@ class Trial:
         """Stage by stage, so that a failure keeps what came before. Finished stages are read."""
         settings, corpus = self.settings, prepared(self.settings)
         if self.trained:
-            train(
-                settings, corpus, training_dataset(settings, corpus), self.experiment, self.folder
-            )
+            train(settings, corpus, training_dataset(settings, corpus), self.experiment)
             summary = read_json(self.folder.summary)
             of_losses = (key for loss in objective_of(settings).losses for key in loss.compared)
             kept = (*_OF_TRAINING, *_OF_OBJECTIVE, *of_losses)
@@ -82,9 +72,11 @@ class Trial:
     def _suite(self, corpus: Corpus) -> Result:
         loop = self.settings.train
         settings = EvaluateSettings(
-            model=SavedModelSettings(from_pretrained=str(self.folder.model)),
+            model=commands.SavedModelSettings(from_pretrained=str(self.folder.model)),
             data=self.scored_text,
-            train=ScoringSettings(eval_rows=loop.eval_rows, micro_batch_size=loop.micro_batch_size),
+            train=commands.ScoringSettings(
+                eval_rows=loop.eval_rows, micro_batch_size=loop.micro_batch_size
+            ),
             run=RunSettings(dir=str(self.folder.path / "evaluation")),
         )
         with ExitStack() as cleanup:
@@ -97,9 +89,11 @@ class Trial:
     def _task(self, task: TaskSettings) -> Result:
         loop, identity = self.settings.train, digest([asdict(task), asdict(self.tuning)])[:8]
         settings = FinetuneSettings(
-            model=TunedModelSettings(from_pretrained=str(self.folder.model)),
+            model=commands.TunedModelSettings(from_pretrained=str(self.folder.model)),
             task=task,
-            train=TuningLoopSettings(**asdict(self.tuning), micro_batch_size=loop.micro_batch_size),
+            train=commands.TuningLoopSettings(
+                **asdict(self.tuning), micro_batch_size=loop.micro_batch_size
+            ),
             seed=self.settings.seed,
             run=RunSettings(dir=str(self.folder.path / f"task-{identity}")),
             wandb=WandbSettings(mode="disabled"),

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pretrain.arrays import Ints, Span
 from pretrain.corpus.statistics import CorpusStatistics, Distinct
@@ -62,10 +61,10 @@ class Corpus:
         return self.validation.statistics.shared_with(self.train.statistics)
 
     @property
-    def log_prior(self) -> NDArray[np.float64]:
+    def log_prior(self) -> Floats:
         """The log of each token's frequency in the training text, with one added to each count."""
         smoothed = self.train.counts + 1.0
-        log_shares: NDArray[np.float64] = np.log(smoothed / smoothed.sum())
+        log_shares: Floats = np.log(smoothed / smoothed.sum())
         return log_shares
 
 

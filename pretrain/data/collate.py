@@ -4,12 +4,12 @@ Finding the targets on a GPU makes the host wait for it. So they are found here,
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
-from pretrain.arrays import Batch, Ints, places
+from pretrain.arrays import IGNORED, Batch, Ints, places
 from pretrain.data.rows import Rows
 
 
@@ -18,6 +18,12 @@ class Targets(NamedTuple):
 
     positions: Sequence[Ints]  # [targets] each, counting through the rows: the states that it reads
     arrays: Mapping[str, Ints]  # its `labels`, and any other input
+
+    @classmethod
+    def at(cls, labels: Ints) -> Self:
+        """Each position that has a label, in an array of [rows, positions]."""
+        positions = np.flatnonzero(labels != IGNORED)
+        return cls([positions], {"labels": labels.ravel()[positions]})
 
 
 def collate(rows: Rows, targets: Mapping[str, Targets]) -> Batch:

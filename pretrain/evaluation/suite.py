@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -65,17 +65,12 @@ class Suite:
         commonest = np.argsort(-self._log_prior, kind="stable")[:_TOP]
 
         def score(rows: Sequence[int]) -> Iterator[Totals]:
-            waiting: dict[int, list[MaskedDocument]] = {}
             for document in self._documents(name, rows):
                 labels = document.labels[document.labels != IGNORED]
-                right = labels[:, None] == commonest
-                yield Totals(
-                    unigram_loss=-float(self._log_prior[labels].sum()),
-                    unigram_top1=int(right[:, 0].sum()),
-                    unigram_top5=int(right.sum()),
-                )
-                yield from self._scored_when_full(model, waiting, document, batch_rows)
-            yield from (_sums(model, batch) for batch in waiting.values())
+                right, loss = labels[:, None] == commonest, -self._log_prior[labels].sum().item()
+                top1, top5 = int(right[:, 0].sum()), int(right.sum())
+                yield Totals(unigram_loss=loss, unigram_top1=top1, unigram_top5=top5)
+            yield from _scored(model, self._documents(name, rows), batch_rows * self._row_length)
 
         totals = score_on_all_ranks(model, accelerator, range(self.row_count), score, Totals())
         names = [prefix + name for prefix in ("", "unigram_") for name in ("loss", "top1", "top5")]
@@ -87,17 +82,15 @@ class Suite:
     ) -> Metrics:
         """Salazar et al.: each token is masked in turn, with all the others in view."""
 
-        def score(rows: Sequence[int]) -> Iterator[Totals]:
-            waiting: dict[int, list[MaskedDocument]] = {}
+        def copies(rows: Sequence[int]) -> Iterator[MaskedDocument]:
             for shown, labels in self._documents("token", rows):
                 text = np.where(labels == IGNORED, shown, labels)
-                for position in range(1, len(text) - 1):
-                    here = np.arange(len(text)) == position
-                    copy = MaskedDocument(
-                        np.where(here, self._ids.mask_id, text), np.where(here, text, IGNORED)
-                    )
-                    yield from self._scored_when_full(model, waiting, copy, batch_rows)
-            yield from (_sums(model, batch) for batch in waiting.values())
+                for here in np.eye(len(text), dtype=bool)[1:-1]:
+                    masked = np.where(here, self._ids.mask_id, text)
+                    yield MaskedDocument(masked, np.where(here, text, IGNORED))
+
+        def score(rows: Sequence[int]) -> Iterator[Totals]:
+            return _scored(model, copies(rows), batch_rows * self._row_length)
 
         rows = range(min(most_rows, self.row_count))
         totals = score_on_all_ranks(model, accelerator, rows, score, Totals())
@@ -128,15 +121,16 @@ class Suite:
                     np.hstack([IGNORED, labels, IGNORED]),
                 )
 
-    def _scored_when_full(
-        self, model: Any, waiting: dict[int, list[MaskedDocument]], new: MaskedDocument, rows: int
-    ) -> Iterator[Totals]:
-        """A batch holds documents of one length, because some architectures can see padding."""
-        if (new.labels != IGNORED).any():
-            length = len(new.labels)
-            waiting.setdefault(length, []).append(new)
-            if (len(waiting[length]) + 1) * length > rows * self._row_length:
+
+def _scored(model: Any, documents: Iterable[MaskedDocument], positions: int) -> Iterator[Totals]:
+    """A batch holds documents of one length, because some architectures can see padding."""
+    waiting: dict[int, list[MaskedDocument]] = {}
+    for document in documents:
+        if (document.labels != IGNORED).any():
+            waiting.setdefault(length := len(document.labels), []).append(document)
+            if (len(waiting[length]) + 1) * length > positions:
                 yield _sums(model, waiting.pop(length))
+    yield from (_sums(model, batch) for batch in waiting.values())
 
 
 def _sums(model: Any, batch: list[MaskedDocument]) -> Totals:

@@ -13,11 +13,11 @@ import torch
 from accelerate import Accelerator
 
 from pretrain.corpus.cache import model_identity
-from pretrain.errors import UserError, require
+from pretrain.errors import require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.finetune.dataset import TaskDataset
 from pretrain.finetune.model import TaskModel
-from pretrain.finetune.reading import read_task
+from pretrain.finetune.reading import USAGE, read_task
 from pretrain.metrics import Metrics, append_metrics
 from pretrain.model.architectures import check_length, check_vocabulary, longest_row
 from pretrain.model.hf_io import load_config, load_tokenizer, save_tokenizer
@@ -41,11 +41,7 @@ logger = logging.getLogger(__name__)
 
 class FinetuneJob:
     def __init__(self, settings: FinetuneSettings) -> None:
-        if (name := settings.model.from_pretrained) is None:
-            raise UserError(
-                "finetune needs a model: "
-                "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE"
-            )
+        name = required(settings.model.from_pretrained, f"finetune needs a model: {USAGE}")
         self._settings, self._name = settings, name
         self.task = read_task(settings.task)
         self._tokenizer, config = load_tokenizer(name), load_config(name)

@@ -29,7 +29,9 @@ class TaskModel(nn.Module):
         config.id2label = dict(enumerate(task.labels))
         config.label2id = {label: index for index, label in enumerate(task.labels)}
         config.problem_type = task.problem_type
-        self.stock: Any = load_with_head(name, task.head, config)
+        # A head that the model has already is kept, if it is of the right size.
+        options = {"config": config, "ignore_mismatched_sizes": True}
+        self.stock: Any = load_with_head(task.head, "an encoder", name, **options)[0]
         self.terms = [Term("loss", "labels")]
         self._task, self._logits = task, task.logits_of(self.stock)
 

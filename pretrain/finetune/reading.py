@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from pretrain.corpus.readers.formats import format_of, read_records
 from pretrain.corpus.readers.records import Record, folded, listed
 from pretrain.errors import UserError, require
 from pretrain.finetune.examples import Example, is_empty
-from pretrain.finetune.kinds.base import Task, task_kinds
+from pretrain.finetune.kinds.base import Task, TaskFile, task_kinds
 from pretrain.seeding import key, permute
 from pretrain.settings.commands import TaskSettings
 
+USAGE = "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE"
 MOST_EXAMPLES = 2_000_000
 _HELD_OUT_SHARE = 0.1
 _SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
@@ -26,19 +27,8 @@ _SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val"
 logger = logging.getLogger(__name__)
 
 
-class TaskFile(NamedTuple):
-    path: Path
-    kind: type[Task]
-    examples: list[Example]
-    unused: list[str]  # fields
-
-
 def read_task(settings: TaskSettings) -> Task:
-    require(
-        settings.train,
-        "finetune needs labelled examples: "
-        "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE",
-    )
+    require(settings.train, f"finetune needs labelled examples: {USAGE}")
     named = {"task.train": settings.train, "task.validation": settings.validation}
     files = {key: read_task_file(key, name, settings) for key, name in named.items() if name}
     first, last = files["task.train"], [*files.values()][-1]
@@ -51,8 +41,10 @@ def read_task(settings: TaskSettings) -> Task:
     train, validation = splits if len(splits) == 2 else _with_held_out(splits[0])
     _warn_of_overlap(train, validation)
     fingerprints = {key: content_digest(file.path) for key, file in files.items()}
-    labels = kind.outputs(name, train, validation, first.path)
-    return kind(name, train, validation, labels, first.unused, fingerprints)
+    used = set(map(folded, kind.fields(settings)))
+    unused = [field for field in first.fields if field.strip() and folded(field) not in used]
+    task = kind(name, train, validation, [], unused, fingerprints)
+    return replace(task, labels=task.outputs(first.path))
 
 
 def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
@@ -74,10 +66,8 @@ def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
             len(examples) <= MOST_EXAMPLES,
             f"{path} is over the limit of {MOST_EXAMPLES:,} examples. Give a sample of it.",
         )
-    kind.check_file(path, examples, list(seen), settings)
-    used = set(map(folded, fields))
-    unused = [name for name in seen if name.strip() and folded(name) not in used]
-    return TaskFile(path, kind, examples, unused)
+    kind.check_file(read := TaskFile(path, kind, examples, list(seen)), settings)
+    return read
 
 
 def _filled_records(file: InputFile, fields: list[str]) -> Iterator[Record]:

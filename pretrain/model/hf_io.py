@@ -6,16 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import (
-    AutoConfig,
-    AutoModel,
-    AutoModelForMaskedLM,
-    AutoModelForPreTraining,
-    AutoModelForTokenClassification,
-    AutoTokenizer,
-)
+from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer
 
 from pretrain.errors import UserError, require
+
+_MASKED_LM = AutoModelForMaskedLM, "a masked language model"
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +29,7 @@ def load_config(name: str) -> Any:
 
 
 def load_model(name: str, to_train: bool = False, **config: Any) -> Any:
-    model, new_head = _load_encoder_of(
-        AutoModelForMaskedLM, "a masked language model", name, config
-    )
+    model, new_head = load_with_head(*_MASKED_LM, name, **config)
     if new_head:
         lack = f"{name} has no trained masked-LM head"
         require(
@@ -48,42 +41,27 @@ def load_model(name: str, to_train: bool = False, **config: Any) -> Any:
 
 def predicts_masks(name: str) -> bool:
     """Whether it has a head for `[MASK]`, and was taught to use it."""
-    model, new_head = _load_encoder_of(AutoModelForMaskedLM, "a masked language model", name, {})
+    model, new_head = load_with_head(*_MASKED_LM, name)
     return not new_head and getattr(model.config, "pretraining", {}).get("fills_blanks", True)
 
 
-def load_with_head(name: str, loader: Any, config: Any) -> Any:
-    """A head that the model has already is kept, if it is of the right size."""
-    options = {"config": config, "ignore_mismatched_sizes": True}
-    return _load_encoder_of(loader, "an encoder", name, options)[0]
-
-
-def _load_encoder_of(loader: Any, what: str, name: str, options: Any) -> tuple[Any, bool]:
-    """The model, and whether any of its head is new."""
+def load_as(loader: Any, what: str, name: str, **options: Any) -> tuple[Any, list[str]]:
+    """The model, in float32, and the names of the weights that it lacked."""
     model, report = _load(
         loader, what, name, dtype=torch.float32, output_loading_info=True, **options
     )
-    missing = sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
+    return model, sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
+
+
+def load_with_head(loader: Any, what: str, name: str, **options: Any) -> tuple[Any, bool]:
+    """The model, whose encoder must be whole, and whether any of its head is new."""
+    model, missing = load_as(loader, what, name, **options)
     for weight in missing:
         require(
             "pooler" in weight or not weight.startswith(model.base_model_prefix),
             f"{name} lacks some of its encoder's weights, such as {weight}.",
         )
     return model, bool(missing)
-
-
-def load_for_pretraining(name: str) -> Any:
-    return _load(
-        AutoModelForPreTraining, "a model", name, dtype=torch.float32, output_loading_info=True
-    )
-
-
-def load_encoder(name: str) -> Any:
-    return _load(AutoModel, "a model", name, dtype=torch.float32)
-
-
-def load_tagger(name: str) -> Any:
-    return _load(AutoModelForTokenClassification, "a tagger", name, dtype=torch.float32)
 
 
 def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:

@@ -1,5 +1,6 @@
 """What an objective and a loss are, and the tables of both."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -33,7 +34,7 @@ OBJECTIVES = {
 AUXILIARY_LOSSES: dict[str, str] = {}
 
 
-class Loss(nn.Module):
+class Loss(nn.Module, ABC):
     """A head, its loss and its metrics. Class methods need no weights, and run in the loader."""
 
     name: ClassVar[str]  # begins the names of its weights, sums and metrics
@@ -49,8 +50,8 @@ class Loss(nn.Module):
         """Take any weights for this head that a published model carries."""
 
     @classmethod
-    def targets(cls, rows: Rows) -> Targets:
-        raise NotImplementedError
+    @abstractmethod
+    def targets(cls, rows: Rows) -> Targets: ...
 
     @classmethod
     def key(cls, quantity: str) -> str:

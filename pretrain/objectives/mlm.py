@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from pretrain.arrays import IGNORED
@@ -22,9 +21,7 @@ class MLMLoss(Loss):
 
     @classmethod
     def targets(cls, rows: Rows) -> Targets:
-        labels = rows["labels"].ravel()
-        positions = np.flatnonzero(labels != IGNORED)
-        return Targets([positions], {"labels": labels[positions]})
+        return Targets.at(rows["labels"])
 
     def forward(self, stock: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
         decoder = stock.get_output_embeddings()

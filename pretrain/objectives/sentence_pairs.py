@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from transformers import AutoModelForPreTraining
 
 from pretrain.arrays import IGNORED, Batch, Ints
 from pretrain.corpus.splits import Split
@@ -17,7 +18,7 @@ from pretrain.masking.masker import Masked
 from pretrain.masking.vocabulary import Vocabulary
 from pretrain.metrics import Metrics, Totals
 from pretrain.model.architectures import ARCHITECTURES
-from pretrain.model.hf_io import load_for_pretraining
+from pretrain.model.hf_io import load_as
 from pretrain.objectives.base import Illustration, Loss, Objective
 from pretrain.objectives.mlm import MLMLoss
 from pretrain.seeding import Keys
@@ -42,15 +43,13 @@ class PairLoss(Loss):
     def start_from(self, name: str, stock: Any) -> None:
         """Google's BERT checkpoints, and many made from them, carry their next-sentence head."""
         if ARCHITECTURES[stock.config.model_type].has_pooler:
-            model, report = load_for_pretraining(name)
-            if not any("pooler" in key or "seq_relat" in key for key in report["missing_keys"]):
+            model, missing = load_as(AutoModelForPreTraining, "a model", name)
+            if not any("pooler" in key or "seq_relationship" in key for key in missing):
                 self.pooler, self.classifier = model.bert.pooler.dense, model.cls.seq_relationship
 
     @classmethod
     def targets(cls, rows: Rows) -> Targets:
-        labels = rows["pair_labels"].ravel()
-        positions = np.flatnonzero(labels != IGNORED)
-        return Targets([positions], {"labels": labels[positions]})
+        return Targets.at(rows["pair_labels"])
 
     def forward(self, stock: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
         logits = self.classifier(self.pooler(states).tanh()).float()

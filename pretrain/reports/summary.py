@@ -65,31 +65,16 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
     show_facts(facts)
 
 
-def show_plan(
-    settings: TrainSettings,
-    corpus: Corpus,
-    dataset: PretrainingDataset,
-    model: Any,
-    scored_rows: int,
-    hardware: str,
-) -> None:
-    config = model.config
-    show_corpus(corpus, dataset, settings)
-    show_facts(
-        [
-            (
-                "Model",
-                f"{ARCHITECTURES[config.model_type].name}, {config.num_hidden_layers} layers, "
-                f"{config.hidden_size} wide, {model.num_parameters():,} parameters; {hardware}",
-            ),
-            (
-                "Objective",
-                f"{settings.objective.name}, at a learning rate of {settings.train.learning_rate:g}"
-                f"; scored on {scored_rows:,} validation rows",
-            ),
-            ("Run folder", settings.run.dir),
-        ]
-    )
+def show_plan(settings: TrainSettings, model: Any, scored_rows: int, hardware: str) -> None:
+    config, rate = model.config, settings.train.learning_rate
+    facts = {
+        "Model": f"{ARCHITECTURES[config.model_type].name}, {config.num_hidden_layers} layers, "
+        f"{config.hidden_size} wide, {model.num_parameters():,} parameters; {hardware}",
+        "Objective": f"{settings.objective.name}, at a learning rate of {rate:g}; scored on "
+        f"{scored_rows:,} validation rows",
+        "Run folder": settings.run.dir,
+    }
+    show_facts(facts.items())
 
 
 def show_summary(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -24,7 +25,7 @@ JOB_FORMAT = 1
 _OUTPUTS = ("summary.json", "metrics.jsonl", "masks.jsonl", "results.json", "report.html", "model")
 
 
-class JobFolder:
+class JobFolder(ABC):
     """`record` names the file that says which job the folder holds."""
 
     def __init__(self, path: str | Path, record: str) -> None:
@@ -34,8 +35,8 @@ class JobFolder:
         self.summary = self.path / "summary.json"  # written last
         self.model = self.path / "model"
 
-    def refuse_foreign_files(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def refuse_foreign_files(self) -> None: ...
 
     def _lock(self, until: ExitStack) -> None:
         """The start of every claim: become the only writer, and clear up after a killed one."""

@@ -1,6 +1,5 @@
 """The settings of the commands beside `train`. As in `train.py`, no default may change."""
 
-import math
 from dataclasses import dataclass, field
 
 from pretrain.errors import require, require_choice
@@ -66,7 +65,7 @@ class FillSettings:
     top_k: int = 5
 
     def __post_init__(self) -> None:
-        require(self.top_k >= 1, f"top_k is {self.top_k}; it must be at least 1.")
+        require_at_least(1, "", self, "top_k")
 
 
 @dataclass(kw_only=True)
@@ -80,11 +79,8 @@ class GenerateSettings:
 
     def __post_init__(self) -> None:
         require_choice("mode", self.mode, ("seq2seq", "left_to_right"))
-        require(self.max_tokens >= 1, f"max_tokens is {self.max_tokens}; it must be at least 1.")
-        require(
-            0 <= self.temperature < math.inf,
-            f"temperature is {self.temperature}; it must be at least 0.",
-        )
+        require_at_least(1, "", self, "max_tokens")
+        require_at_least(0, "", self, "temperature")
 
 
 @dataclass(kw_only=True)
@@ -113,7 +109,7 @@ class EvaluateSettings:
     wandb: WandbSettings = field(default_factory=WandbSettings)
 
     def __post_init__(self) -> None:
-        require(self.pseudo_rows >= 1, f"pseudo_rows is {self.pseudo_rows}; it must be at least 1.")
+        require_at_least(1, "", self, "pseudo_rows")
 
 
 @dataclass(kw_only=True)
@@ -214,7 +210,7 @@ class CompareSettings(TrainSettings):
             self.train.stop_after is None,
             "compare scores finished runs only. Use train.steps instead of train.stop_after.",
         )
-        require(self.jobs is None or self.jobs >= 1, f"jobs is {self.jobs}; it must be at least 1.")
+        require_at_least(1, "", self, "jobs")
 
     def _check_sources(self) -> None:
         """A source may be meant for only some of the experiments, so they are checked together."""

@@ -30,7 +30,7 @@ def require_at_least(lowest: int, group: str, settings: object, *names: str) -> 
         value = getattr(settings, name)
         require(
             value is None or lowest <= value < math.inf,
-            f"{group}.{name} is {value}; it must be at least {lowest}.",
+            f"{group}.{name} is {value}; it must be at least {lowest}.".removeprefix("."),
         )
 
 

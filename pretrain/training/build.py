@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
@@ -51,9 +49,7 @@ def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
     return Trainer(model, settings, seed, accelerator)
 
 
-def starting_model(
-    settings: TrainSettings, tokenizer: Any, log_prior: NDArray[np.float64]
-) -> MaskedLM:
+def starting_model(settings: TrainSettings, tokenizer: Any, log_prior: Floats) -> MaskedLM:
     objective, name = objective_of(settings), settings.model.from_pretrained
     length = settings.data.max_length
     if name is None:
@@ -78,11 +74,7 @@ def starting_model(
 
 
 def new_model(
-    settings: ModelSettings,
-    tokenizer: Any,
-    row_length: int,
-    log_prior: NDArray[np.float64],
-    seed: int,
+    settings: ModelSettings, tokenizer: Any, row_length: int, log_prior: Floats, seed: int
 ) -> Any:
     architecture = ARCHITECTURES[settings.architecture]
     assert architecture.new_config

@@ -27,13 +27,9 @@ _SECONDS_BETWEEN_PLOTS = 30
 
 class RunLogger:
     def __init__(
-        self,
-        settings: TrainSettings,
-        folder: RunFolder,
-        corpus: Corpus,
-        step: int,
-        until: ExitStack,
+        self, settings: TrainSettings, corpus: Corpus, step: int, until: ExitStack
     ) -> None:
+        folder = RunFolder(str(settings.run.dir))
         self._settings, self._folder, self._tokenizer = settings, folder, corpus.tokenizer
         self._corpus_name = corpus.train.name
         self._plotted = time.monotonic()

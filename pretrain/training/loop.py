@@ -13,11 +13,11 @@ from pretrain.evaluation.validation import Evaluator
 from pretrain.files import read_json
 from pretrain.metrics import Metrics
 from pretrain.reports.masking import masking_reports
-from pretrain.reports.summary import show_plan, show_summary
+from pretrain.reports.summary import show_corpus, show_plan, show_summary
 from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import RunFolder
 from pretrain.runtime.signals import StopRequest
-from pretrain.settings.train import LoopSettings, TrainSettings
+from pretrain.settings.train import TrainSettings
 from pretrain.training.build import pretrainer, starting_model
 from pretrain.training.checkpoints import load_checkpoint, newest_sound_checkpoint
 from pretrain.training.logger import RunLogger
@@ -28,14 +28,9 @@ from pretrain.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 
-def train(
-    settings: TrainSettings,
-    corpus: Corpus,
-    dataset: PretrainingDataset,
-    masking_name: str,
-    folder: RunFolder,
-) -> None:
-    loop = settings.train
+def train(settings: TrainSettings, corpus: Corpus, dataset: PretrainingDataset, name: str) -> None:
+    """`name` is the masking's, for the reports."""
+    loop, folder = settings.train, RunFolder(str(settings.run.dir))
     model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
     trainer = pretrainer(model, loop, settings.seed)
     accelerator, main = trainer.accelerator, trainer.accelerator.is_main_process
@@ -63,11 +58,10 @@ def train(
             logger.info("Resuming from step %d (%s)", progress.step, checkpoint)
         run_logger = None
         if main:
-            show_plan(
-                settings, corpus, dataset, model.stock, evaluator.row_count, _hardware(trainer)
-            )
-            run_logger = RunLogger(settings, folder, corpus, progress.step, cleanup)
-            reports = masking_reports(masking_name, dataset.train, dataset.coverage, np.arange(2))
+            show_corpus(corpus, dataset, settings)
+            show_plan(settings, model.stock, evaluator.row_count, _hardware(trainer))
+            run_logger = RunLogger(settings, corpus, progress.step, cleanup)
+            reports = masking_reports(name, dataset.train, dataset.coverage, np.arange(2))
             run_logger.open_with(reports, progress.step)
 
         final_step = min(loop.steps, loop.stop_after or loop.steps)
@@ -80,7 +74,7 @@ def train(
             world_size=accelerator.num_processes,
             last_step=loop.steps,
         )
-        score = run_steps(stream, trainer, evaluator, run_logger, progress, stop, loop)
+        score = run_steps(stream, trainer, evaluator, run_logger, progress, stop)
 
         if progress.step < loop.steps:
             how = "again" if progress.step < final_step else "without train.stop_after"
@@ -132,10 +126,9 @@ def run_steps(
     run_logger: RunLogger | None,
     progress: Progress,
     stop: StopRequest,
-    settings: LoopSettings,
 ) -> Metrics | None:
     """Take the stream's steps, and return the last one's score. Only rank 0 has a run_logger."""
-    score = None
+    score, settings = None, trainer.settings
     if progress.step == 0:
         score = evaluator.score()
         progress.initial_loss = score["loss"]

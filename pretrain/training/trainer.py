@@ -38,7 +38,7 @@ class Trainer:
     def __init__(
         self, model: Any, settings: LoopSettings, seed: int, accelerator: Accelerator
     ) -> None:
-        self.accelerator, self._settings, self._seed = accelerator, settings, seed
+        self.accelerator, self.settings, self._seed = accelerator, settings, seed
         if accelerator.device.type == "cpu":
             keep_freed_memory()
         self.model = model.to(accelerator.device).train()  # transformers loads it in eval mode
@@ -53,10 +53,10 @@ class Trainer:
     def step(self, batch: RankBatch, asks_to_stop: bool = False) -> PendingStep:
         """Nothing here waits for the device: `read` does."""
         names, values = self.accumulate_gradients(batch, asks_to_stop)
-        limit = self._settings.max_grad_norm or torch.inf
+        limit = self.settings.max_grad_norm or torch.inf
         norm = self.accelerator.clip_grad_norm_(self._parameters, limit)
         for group in self.optimiser.param_groups:
-            group["lr"] = learning_rate(batch.step, self._settings)
+            group["lr"] = learning_rate(batch.step, self.settings)
         self.optimiser.step()
         self.optimiser.zero_grad()
         if batch.step % _STEPS_BETWEEN_RELEASES == 0 and self.accelerator.device.type == "cpu":

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
+from transformers import AutoModel
 
 from pretrain.corpus.tokens import text_encoder
-from pretrain.model.hf_io import load_encoder, load_tokenizer
+from pretrain.model.hf_io import load_as, load_tokenizer
 from pretrain.units.similarity import Vectors
 
 
 def word_vectors(name: str, words: Sequence[str]) -> Vectors:
     """The mean of each word's pieces, less what all words share. Zero for an unknown word."""
     tokenizer = load_tokenizer(name)
-    table = load_encoder(name).get_input_embeddings().weight.detach().numpy()
+    table = load_as(AutoModel, "a model", name)[0].get_input_embeddings().weight.detach().numpy()
     vectors = np.zeros((len(words), table.shape[1]), dtype=np.float32)
     known = np.zeros(len(words), dtype=bool)
     encodings = text_encoder(tokenizer).encode_batch_fast(words, add_special_tokens=False)

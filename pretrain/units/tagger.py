@@ -5,11 +5,12 @@ from itertools import accumulate
 from typing import Any
 
 import torch
+from transformers import AutoModelForTokenClassification
 
 from pretrain.arrays import Span
 from pretrain.errors import require
 from pretrain.masking.documents import Tags
-from pretrain.model.hf_io import load_tagger, load_tokenizer
+from pretrain.model.hf_io import load_as, load_tokenizer
 from pretrain.units.characters import LETTER
 from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters
 from pretrain.units.entity_tags import OUTSIDE, entities, marks_an_entity
@@ -23,7 +24,8 @@ Labelled = tuple[int, int, str]  # characters, and their label
 
 class Tagger:
     def __init__(self, name: str) -> None:
-        self._tokenizer, self._model = load_tokenizer(name), load_tagger(name).eval()
+        self._tokenizer = load_tokenizer(name)
+        self._model = load_as(AutoModelForTokenClassification, "a tagger", name)[0].eval()
         self._labels = self._model.config.id2label
         require(
             "O" in self._labels.values(),

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from pretrain.cli.config import typed_keys
-from pretrain.errors import UserError
+from pretrain.errors import required
 from pretrain.evaluation.job import EvaluationJob, corpus_to_score
 from pretrain.reports.scores import show_suite
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
@@ -12,12 +12,9 @@ from pretrain.settings.commands import EvaluateSettings
 
 
 def run(settings: EvaluateSettings) -> None:
-    name, timeout = settings.model.from_pretrained, settings.train.timeout_seconds
-    if name is None:
-        raise UserError(
-            "evaluate needs a model: "
-            "pretrain evaluate model.from_pretrained=DIR data.validation=FILE"
-        )
+    usage = "pretrain evaluate model.from_pretrained=DIR data.validation=FILE"
+    name = required(settings.model.from_pretrained, f"evaluate needs a model: {usage}")
+    timeout = settings.train.timeout_seconds
     with ranks_rendezvous(timeout) as identity:
         job = EvaluationJob(settings, corpus_to_score(name, settings.data, typed_keys()))
         identity |= job.identity

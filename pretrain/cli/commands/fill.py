@@ -1,6 +1,6 @@
 """`fill`: a model's top predictions for each `[MASK]` in a text."""
 
-from pretrain.errors import UserError
+from pretrain.errors import required
 from pretrain.evaluation.fill import fill_masks
 from pretrain.model.hf_io import load_model, load_tokenizer
 from pretrain.reports.terminal import plain, results, show_table
@@ -8,12 +8,9 @@ from pretrain.settings.commands import FillSettings
 
 
 def run(settings: FillSettings) -> None:
-    name, text = settings.model.from_pretrained, settings.text
-    if name is None or text is None:
-        raise UserError(
-            "fill needs a model and a text: "
-            "pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words'"
-        )
+    usage = "pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words'"
+    given = settings.model.from_pretrained, settings.text
+    name, text = (required(each, f"fill needs a model and a text: {usage}") for each in given)
     masks = fill_masks(load_model(name), load_tokenizer(name), text, settings.top_k)
     results.print(plain(text))
     for number, predictions in enumerate(masks, start=1):

@@ -1,6 +1,6 @@
 """`generate`: continue a text with a `unilm` model."""
 
-from pretrain.errors import UserError
+from pretrain.errors import required
 from pretrain.evaluation.fill import continuation
 from pretrain.model.hf_io import load_model, load_tokenizer
 from pretrain.reports.terminal import plain, results
@@ -9,12 +9,9 @@ from pretrain.units.spelling import Spelling
 
 
 def run(settings: GenerateSettings) -> None:
-    name, text = settings.model.from_pretrained, settings.text
-    if name is None or text is None:
-        raise UserError(
-            "generate needs a model and a text: "
-            "pretrain generate model.from_pretrained=DIR 'text=It was late.'"
-        )
+    usage = "pretrain generate model.from_pretrained=DIR 'text=It was late.'"
+    given = settings.model.from_pretrained, settings.text
+    name, text = (required(each, f"generate needs a model and a text: {usage}") for each in given)
     tokenizer = load_tokenizer(name)
     ids = continuation(load_model(name), tokenizer, text, settings)
     results.print(plain(Spelling(tokenizer).text(ids).strip()), soft_wrap=True)

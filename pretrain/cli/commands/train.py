@@ -2,7 +2,7 @@
 
 from pretrain.cli.config import masking_name
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous
-from pretrain.runtime.folders import RunFolder, portable_settings
+from pretrain.runtime.folders import portable_settings
 from pretrain.settings.train import TrainSettings
 from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.loop import train
@@ -12,7 +12,6 @@ _IN_STEP = ("log_every", "eval_every", "eval_rows", "save_every", "stop_after")
 
 
 def run(settings: TrainSettings) -> None:
-    assert settings.run.dir is not None
     with ranks_rendezvous(settings.train.timeout_seconds) as identity:
         corpus = prepared(settings)
         dataset = training_dataset(settings, corpus)
@@ -20,4 +19,4 @@ def run(settings: TrainSettings) -> None:
         identity |= {f"train.{name}": getattr(settings.train, name) for name in _IN_STEP}
         identity["the overlap"] = corpus.overlap  # which takes a while, so it is counted here
     with leaving_on_exit():
-        train(settings, corpus, dataset, masking_name(), RunFolder(settings.run.dir))
+        train(settings, corpus, dataset, masking_name())

@@ -1,11 +1,12 @@
 """What a kind of task is, and the table of them. The defaults are those of classification."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -13,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from pretrain.arrays import Batch
 from pretrain.errors import chosen, require_choice
 from pretrain.finetune.dataset import Row
-from pretrain.finetune.examples import Example, label_counts
+from pretrain.finetune.examples import Example, checked_classes, in_order, label_counts
 from pretrain.metrics import Metrics
 from pretrain.settings.commands import TaskSettings
 
@@ -26,8 +27,15 @@ _KNOWN_BY_THEIR_FIELDS = ["sentences", "tokens"]
 Splits = list[list[Example]]
 
 
+class TaskFile(NamedTuple):
+    path: Path
+    kind: "type[Task]"
+    examples: list[Example]
+    fields: list[str]  # all that it has
+
+
 @dataclass(frozen=True)
-class Task:
+class Task(ABC):
     """A subclass is a kind: its encoding, head, loss and metrics. An instance holds examples."""
 
     name: str  # in summaries: sentences, pairs, words or entities
@@ -44,33 +52,30 @@ class Task:
     baseline: ClassVar[str] = "majority"  # names what `baseline_prediction` gives
 
     @classmethod
+    @abstractmethod
     def fields(cls, settings: TaskSettings) -> list[str]:
         """Of the content, of the label, and any that a record may lack."""
-        raise NotImplementedError
 
     @classmethod
-    def example(cls, values: list[Any], fields: list[str], place: str) -> Example:
-        raise NotImplementedError
+    @abstractmethod
+    def example(cls, values: list[Any], fields: list[str], place: str) -> Example: ...
 
     @classmethod
-    def check_file(
-        cls, path: Path, examples: list[Example], found: list[str], settings: TaskSettings
-    ) -> None:
-        """`found` lists the file's fields."""
+    @abstractmethod
+    def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
+        """Refuse a file whose records are sound one by one, and not together."""
 
     @classmethod
+    @abstractmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
         """The task's name, and the examples with their labels in standard form."""
-        raise NotImplementedError
 
-    @classmethod
-    def outputs(
-        cls, name: str, train: list[Example], validation: list[Example], path: Path
-    ) -> list[str]:
-        raise NotImplementedError
+    def outputs(self, path: Path) -> list[str]:
+        """The `labels` to give the head. `path` is the training file."""
+        return in_order(checked_classes(self.train, self.validation, path))
 
-    def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
-        raise NotImplementedError
+    @abstractmethod
+    def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]: ...
 
     def logits_of(self, stock: Any) -> Callable[[Batch], Tensor]:
         """A function from a batch to [rows, positions, outputs]."""

@@ -16,15 +16,13 @@ from pretrain.errors import UserError, require
 from pretrain.finetune.dataset import Row, compact
 from pretrain.finetune.examples import (
     Example,
-    checked_classes,
-    in_order,
     is_empty,
     label_counts,
     label_of,
     text_of,
     warn_of_odd_classes,
 )
-from pretrain.finetune.kinds.base import Splits, Task
+from pretrain.finetune.kinds.base import Splits, Task, TaskFile
 from pretrain.model.architectures import ARCHITECTURES
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
@@ -51,13 +49,11 @@ class Sentences(Task):
         return Example(texts, [label_of(label, fields[1], place)], place)
 
     @classmethod
-    def check_file(
-        cls, path: Path, examples: list[Example], found: list[str], settings: TaskSettings
-    ) -> None:
-        field = settings.pair_field
+    def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
+        field, found = settings.pair_field, file.fields
         require(
             field in (None, TaskSettings.pair_field) or folded(str(field)) in map(folded, found),
-            f"{path} has no field {field!r} (task.pair_field), only {listed(found)}.",
+            f"{file.path} has no field {field!r} (task.pair_field), only {listed(found)}.",
         )
 
     @classmethod
@@ -73,13 +69,10 @@ class Sentences(Task):
             )
         return "pairs" if paired else "sentences", splits
 
-    @classmethod
-    def outputs(
-        cls, name: str, train: list[Example], validation: list[Example], path: Path
-    ) -> list[str]:
-        classes = checked_classes(train, validation, path)
-        warn_of_odd_classes(label_counts(train + validation))
-        return in_order(classes)
+    def outputs(self, path: Path) -> list[str]:
+        classes = super().outputs(path)
+        warn_of_odd_classes(label_counts(self.train + self.validation))
+        return classes
 
     def targets(self, examples: list[Example]) -> NDArray[Any]:
         """[examples, 1]: what the loss is given as `labels`."""

@@ -23,7 +23,7 @@ from pretrain.finetune.examples import (
     label_of,
     text_of,
 )
-from pretrain.finetune.kinds.base import Splits, Task
+from pretrain.finetune.kinds.base import Splits, Task, TaskFile
 from pretrain.metrics import Metrics
 from pretrain.settings.commands import TaskSettings
 from pretrain.units.entity_tags import as_iob2, continuing, entities, is_outside, marks_an_entity
@@ -68,13 +68,11 @@ class Tagging(Task):
         return Example([text_of(word, place) for word in words], labels, place)
 
     @classmethod
-    def check_file(
-        cls, path: Path, examples: list[Example], found: list[str], settings: TaskSettings
-    ) -> None:
+    def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
         require(
-            any(len(example.texts) > 1 for example in examples),
-            f"{path} has one word in each record. Give each sentence one record, with lists of "
-            f"{settings.tokens_field} and {settings.tags_field}.",
+            any(len(example.texts) > 1 for example in file.examples),
+            f"{file.path} has one word in each record. Give each sentence one record, with lists "
+            f"of {settings.tokens_field} and {settings.tags_field}.",
         )
 
     @classmethod
@@ -83,13 +81,10 @@ class Tagging(Task):
             return "words", splits
         return "entities", [[e._replace(labels=as_iob2(e.labels)) for e in each] for each in splits]
 
-    @classmethod
-    def outputs(
-        cls, name: str, train: list[Example], validation: list[Example], path: Path
-    ) -> list[str]:
-        if name != "entities":
-            return in_order(checked_classes(train, validation, path))
-        tags = checked_classes(train, validation, path, prefix=len("B-"))
+    def outputs(self, path: Path) -> list[str]:
+        if not self.of_entities:
+            return super().outputs(path)
+        tags = checked_classes(self.train, self.validation, path, prefix=len("B-"))
         return in_order({*tags, *map(continuing, tags)})
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
