@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 
 from pretrain.arrays import IGNORED, Ints, places, runs
 from pretrain.errors import require
-from pretrain.masking.documents import INSIDE, JOINED, Documents, Tags
+from pretrain.masking.documents import INSIDE, JOINED, Documents, Tags, Vocabulary, special_ids_of
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
 from pretrain.masking.strategy import SOURCES, Strategy, refuse_unused_sources
-from pretrain.masking.vocabulary import Vocabulary, special_ids_of
 from pretrain.seeding import Keys, derive, key
 from pretrain.settings.presets import load_strategy
 

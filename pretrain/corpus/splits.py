@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.arrays import Ints, Span
+from pretrain.arrays import Floats, Ints, Span
 from pretrain.corpus.statistics import CorpusStatistics, Distinct
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.errors import require
 from pretrain.files import digest
-from pretrain.masking.vocabulary import Vocabulary
+from pretrain.masking.documents import Vocabulary
 from pretrain.seeding import key, permute
 from pretrain.settings.train import DataSettings, TokenizerSettings
 

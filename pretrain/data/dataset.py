@@ -16,8 +16,8 @@ from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
 from pretrain.data.sampler import Mixture, shuffled_rows
+from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import DocumentMasker, Masked
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.metrics import Totals
 from pretrain.seeding import derive, key
 

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints, places
-from pretrain.masking.documents import Documents
+from pretrain.masking.documents import Documents, Vocabulary
 from pretrain.masking.masker import Masked
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.seeding import Keys
 
 STRUCTURE_TOKENS = 2

@@ -10,7 +10,7 @@ from pretrain.arrays import Ints
 from pretrain.corpus.tokens import text_encoder
 from pretrain.data.rows import unset
 from pretrain.errors import require
-from pretrain.masking.vocabulary import Vocabulary
+from pretrain.masking.documents import Vocabulary
 from pretrain.model.architectures import longest_row
 from pretrain.objectives.base import objective_named
 from pretrain.objectives.mlm import PLAIN_MLM

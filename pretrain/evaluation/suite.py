@@ -17,12 +17,12 @@ from pretrain.arrays import IGNORED, Ints
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
-from pretrain.evaluation.scoring import score_on_all_ranks
 from pretrain.evaluation.validation import EVALUATION_MASKING
 from pretrain.files import atomic_file
 from pretrain.masking.masker import DocumentMasker
 from pretrain.metrics import Metrics, Totals
 from pretrain.objectives.mlm import PLAIN_MLM
+from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.seeding import key
 from pretrain.units.sources import BoundarySources
 

@@ -13,13 +13,12 @@ from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
 from pretrain.data.rows import Rows
-from pretrain.evaluation.scoring import score_on_all_ranks
-from pretrain.evaluation.validation import Sample
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.metrics import Metrics, Totals
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 from pretrain.objectives.model import MaskedLM
+from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings
 
@@ -28,6 +27,12 @@ from pretrain.settings.train import LoopSettings
 EVALUATION_MASKING = Strategy(selection="budget", rate=0.15, mask_share=1.0, random_share=0.0)
 _SAMPLE_ROWS = 8
 _CONTEXT_TOKENS = 6
+
+
+class Sample(NamedTuple):
+    text: str
+    label: str
+    predictions: str
 
 
 class Evaluator:
@@ -96,12 +101,6 @@ class Evaluator:
     def _count(self, rows: MaskedRows) -> int:
         """The rows come shuffled, so the first of them are a fair sample."""
         return min(len(rows.packed), self._settings.eval_rows or len(rows.packed))
-
-
-class Sample(NamedTuple):
-    text: str
-    label: str
-    predictions: str
 
 
 def sample_of(row: Rows, predictions: Ints, tokenizer: Any) -> Sample:

@@ -68,8 +68,7 @@ def text_of(value: Any, place: str) -> str:
 def label_of(value: Any, field: str, place: str) -> str:
     """1, 1.0 and "1" are one label, since a spreadsheet turns each into the others."""
     require(
-        not is_empty(value),
-        f"{place}: {field!r} is missing or empty. Label the row, or remove it.",
+        not is_empty(value), f"{place}: {field!r} is missing or empty. Label the row, or remove it."
     )
     require(
         not isinstance(value, list | dict) and not _WRITTEN_LIST.fullmatch(str(value).strip()),

@@ -9,12 +9,12 @@ from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from pretrain.arrays import Batch
-from pretrain.evaluation.scoring import score_on_all_ranks
 from pretrain.finetune.dataset import Row, padded
 from pretrain.finetune.kinds.base import Task
 from pretrain.metrics import Metrics, Term
 from pretrain.model.architectures import ARCHITECTURES
 from pretrain.model.hf_io import load_config, load_with_head
+from pretrain.runtime.distributed import score_on_all_ranks
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
 

@@ -5,10 +5,9 @@ from enum import IntEnum
 import numpy as np
 
 from pretrain.arrays import Flags, Ints, ranges, runs
-from pretrain.masking.documents import Documents, Tags
+from pretrain.masking.documents import Documents, Tags, Vocabulary
 from pretrain.masking.replacements import NONE, Replacements, Words, word_hashes
 from pretrain.masking.strategy import Strategy
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.seeding import Keys, uniform
 
 

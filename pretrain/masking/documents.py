@@ -1,13 +1,16 @@
-"""What the masker works on: the content of several documents, end to end in flat arrays."""
+"""What the masker works on: documents, end to end in flat arrays, and the vocabulary's ids."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pretrain.arrays import Flags, Ints, places
+from pretrain.errors import require
 from pretrain.seeding import Keys, derive
 
 Tags = NDArray[np.uint8]
@@ -16,6 +19,7 @@ Tags = NDArray[np.uint8]
 JOINED = 1  # it is in the same unit as the token before
 INSIDE = 2  # it is in a unit of this kind; in the word layer, punctuation and [UNK] are not
 OPENING = 4  # it is the first of a chunk, so nothing before it is its neighbour
+_RESERVED = re.compile(r"\[unused\d+\]")
 
 
 @dataclass(frozen=True)
@@ -49,3 +53,44 @@ class Documents:
         # The end of a row can cut a unit, whose two parts are then units of their own.
         starts[self.positions == 0] = True
         return starts
+
+
+def special_ids_of(tokenizer: Any) -> set[int]:
+    added = (index for index, token in tokenizer.added_tokens_decoder.items() if token.special)
+    return {*tokenizer.all_special_ids, *added}
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    mask_id: int
+    pad_id: int
+    cls_id: int
+    sep_id: int
+    ordinary_ids: Ints  # what a random replacement is drawn from
+
+    @classmethod
+    def from_tokenizer(cls, tokenizer: Any) -> Self:
+        for role in ("mask", "pad", "cls", "sep"):
+            require(
+                getattr(tokenizer, f"{role}_token_id") is not None,
+                f"The tokenizer {tokenizer.name_or_path} has no {role} token. Use a masked "
+                "language model's tokenizer, or leave tokenizer.name unset to train one.",
+            )
+        special = special_ids_of(tokenizer)
+        ordinary = sorted(
+            token_id
+            for token, token_id in tokenizer.get_vocab().items()
+            if token_id not in special and not _RESERVED.fullmatch(token)
+        )
+        require(
+            ordinary,
+            f"The tokenizer {tokenizer.name_or_path} holds only special tokens. Check that the "
+            "folder has its tokenizer.json or vocab.txt.",
+        )
+        return cls(
+            mask_id=tokenizer.mask_token_id,
+            pad_id=tokenizer.pad_token_id,
+            cls_id=tokenizer.cls_token_id,
+            sep_id=tokenizer.sep_token_id,
+            ordinary_ids=np.array(ordinary, dtype=np.int64),
+        )

@@ -8,10 +8,9 @@ import numpy as np
 
 from pretrain.arrays import IGNORED, Ints
 from pretrain.masking.corruption import corrupt, draw_treatments
-from pretrain.masking.documents import Documents, Tags
+from pretrain.masking.documents import Documents, Tags, Vocabulary
 from pretrain.masking.replacements import Replacements
 from pretrain.masking.strategy import Strategy
-from pretrain.masking.vocabulary import Vocabulary
 
 
 class Masked(NamedTuple):

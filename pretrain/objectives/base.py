@@ -13,8 +13,8 @@ from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.rows import Examples, Rows, laid_out
 from pretrain.errors import chosen, require
+from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.metrics import Metrics, Totals
 from pretrain.model.architectures import ARCHITECTURES
 from pretrain.seeding import Keys

@@ -9,8 +9,8 @@ import numpy as np
 
 from pretrain.arrays import IGNORED, places
 from pretrain.data.rows import NEVER, Examples, Rows, unset, with_added_positions
+from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.base import Objective
 from pretrain.objectives.mlm import MLMLoss
 

@@ -14,8 +14,8 @@ from pretrain.data.collate import Targets
 from pretrain.data.pairs import Pairing, PairRows
 from pretrain.data.rows import Examples, Rows, laid_out, unset
 from pretrain.errors import require
+from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.metrics import Metrics, Totals
 from pretrain.model.architectures import ARCHITECTURES
 from pretrain.model.hf_io import load_as

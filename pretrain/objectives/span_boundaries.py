@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from pretrain.arrays import IGNORED, runs
 from pretrain.data.collate import Targets
 from pretrain.data.rows import Examples, Rows
+from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.metrics import Metrics
 from pretrain.model.fused_loss import vocabulary_loss
 from pretrain.objectives.base import Loss, Objective

@@ -7,8 +7,8 @@ import numpy as np
 from pretrain.arrays import IGNORED, Ints
 from pretrain.data.pairs import Pairing
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
+from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.objectives.base import Illustration
 from pretrain.objectives.sentence_pairs import NextSentence
 from pretrain.seeding import Keys, uniform

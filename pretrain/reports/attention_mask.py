@@ -9,9 +9,8 @@ from rich.cells import cell_len, set_cell_size
 
 from pretrain.arrays import IGNORED, Ints
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
-from pretrain.masking.documents import Documents
+from pretrain.masking.documents import Documents, Vocabulary
 from pretrain.masking.masker import Masked
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.model.attention import masked_out
 from pretrain.objectives.base import Objective
 from pretrain.reports.grid import token_label

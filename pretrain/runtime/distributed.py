@@ -1,28 +1,33 @@
-"""Joining the other ranks: the rendezvous after each one's preparation, and then accelerate."""
+"""Several ranks: the rendezvous after each one's preparation, accelerate, and scoring on all."""
 
 import atexit
 import json
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import cache
+from functools import cache, reduce
 from itertools import count
+from operator import add, iadd
 from threading import Event, Thread
 from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
-from accelerate.utils import broadcast_object_list
+from accelerate.utils import broadcast_object_list, gather_object
+from torch import nn
 from torch.distributed import DistError
 from torch.distributed.rendezvous import rendezvous
 
 from pretrain.errors import UserError, require
+from pretrain.metrics import Totals
 
 T = TypeVar("T")
 _jobs = count()  # of a multirun
+Item = TypeVar("Item")
+Sum = TypeVar("Sum", Totals, list[Any])
 
 logger = logging.getLogger(__name__)
 
@@ -168,3 +173,21 @@ def _rendezvous() -> tuple[Any, int, int]:
     """Kept for the life of the process, since rank 0 may be the store's server."""
     store, rank, world_size = next(rendezvous("env://"))
     return store, rank, world_size
+
+
+@torch.no_grad()
+def score_on_all_ranks(
+    model: nn.Module,
+    accelerator: Accelerator,
+    items: Sequence[Item],
+    score: Callable[[Sequence[Item]], Iterable[Sum]],
+    nothing: Sum,
+) -> Sum:
+    """Deal the items out, each to one rank, and add up what `score` yields for each rank's.
+
+    Every rank must call this. Nothing is repeated or padded to make the ranks' parts equal.
+    """
+    model.eval()
+    mine = items[accelerator.process_index :: accelerator.num_processes]
+    total: Sum = reduce(add, gather_object([reduce(iadd, score(mine), nothing)]))
+    return total

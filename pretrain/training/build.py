@@ -1,28 +1,29 @@
-"""Making the model that a run starts from, and its trainer."""
+"""Making the model that a run starts from, with any new words, and its trainer."""
 
 from typing import Any
 
 import torch
+from tokenizers import AddedToken
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
+from pretrain.arrays import Floats
+from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, check_new_model
 from pretrain.model.attention import Kernels
-from pretrain.model.hf_io import (
-    load_config,
-    load_model,
-    load_tokenizer,
-    model_folder,
-)
+from pretrain.model.hf_io import load_config, load_model, load_tokenizer, model_folder
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings, ModelSettings, TrainSettings
-from pretrain.training.new_words import embed_new_words
 from pretrain.training.optimiser import OPTIMISERS
 from pretrain.training.trainer import Trainer
+from pretrain.units.characters import HAN, kind_table
+from pretrain.units.lists import list_file, read_lexicon
+
+_SETTING = "tokenizer.new_words"
 
 
 def check_choices(settings: TrainSettings) -> None:
@@ -114,3 +115,31 @@ def _add_segments(stock: Any, count: int) -> None:
         copies = old[torch.arange(count) % len(old)]
         tables.token_type_embeddings = nn.Embedding.from_pretrained(copies, freeze=False)
         stock.config.type_vocab_size = count
+
+
+def with_new_words(tokenizer: Any, file: str) -> Any:
+    """Each word becomes one token, unless it is one already. The old ids stay as they are."""
+    encoder, new = text_encoder(tokenizer), dict[str, AddedToken]()
+    for word in read_lexicon(list_file(_SETTING, file), _SETTING):
+        pieces = encoder.encode(f" {word}").ids
+        if len(pieces) > 1 or pieces == [tokenizer.unk_token_id]:
+            spaced = all(kind_table()[ord(word[end])] != HAN for end in (0, -1))
+            spelling = encoder.normalizer.normalize_str(word) if encoder.normalizer else word
+            new.setdefault(spelling, AddedToken(word, single_word=spaced, lstrip=spaced))
+    tokenizer.add_tokens(list(new.values()))
+    return tokenizer
+
+
+@torch.no_grad()
+def embed_new_words(stock: Any, original: Any, extended: Any) -> None:
+    """A new word starts as the mean of the pieces that it used to be."""
+    if len(extended) > stock.config.vocab_size:
+        stock.resize_token_embeddings(len(extended), mean_resizing=False)
+    encoder, decoder = text_encoder(original), stock.get_output_embeddings()
+    known = set(original.get_vocab().values())
+    for index, token in extended.added_tokens_decoder.items():
+        if index not in known:
+            pieces = encoder.encode(f" {token.content}").ids
+            for table in (stock.get_input_embeddings().weight, decoder.weight, decoder.bias):
+                if table is not None:
+                    table[index] = table[pieces].mean(dim=0)

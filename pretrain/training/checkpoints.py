@@ -98,10 +98,8 @@ def save_checkpoint(
         save_file(moments, partial / _MOMENTS)
         state = {
             "format": CHECKPOINT_FORMAT,
-            "step": progress.step,
-            "total": _EMPTY_TOTALS + progress.total,
-            "unlogged": _EMPTY_TOTALS + progress.unlogged,
-            "initial_loss": progress.initial_loss,
+            **vars(progress),
+            **{name: _EMPTY_TOTALS + getattr(progress, name) for name in ("total", "unlogged")},
             "held_out_loss": held_out_loss,
             "loss_scaler": scaler.state_dict() if scaler else None,
             "files": {path.name: file_digest(path) for path in sorted(partial.iterdir())},

@@ -1,6 +1,7 @@
 """From a run's settings to its corpus and its dataset."""
 
 from bisect import bisect_left
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.sampler import ROUND, Mixture
 from pretrain.errors import require
-from pretrain.masking.vocabulary import Vocabulary
+from pretrain.masking.documents import Vocabulary
 from pretrain.model.architectures import check_length, check_trainable, check_vocabulary
 from pretrain.model.hf_io import load_config, load_tokenizer
 from pretrain.objectives.base import Objective, objective_of
 from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings
-from pretrain.training.new_words import with_new_words
+from pretrain.training.build import with_new_words
 from pretrain.units.coverage import plan_masking
 from pretrain.units.sources import BoundarySources, check_files
 
@@ -25,18 +26,16 @@ from pretrain.units.sources import BoundarySources, check_files
 def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingDataset:
     objective = objective_of(settings)
     boundaries = BoundarySources(settings.masking, corpus.tokenizer, lambda: corpus.train.tokens)
-    dataset = dataset_of(
-        corpus.train, boundaries, objective, corpus.vocabulary, settings.seed, True
-    )
+    ids = corpus.vocabulary
+    dataset = dataset_of(corpus.train, boundaries, objective, ids, settings.seed, training=True)
     validation = None
     if not objective.plain or not settings.masking.mask_share:
         split = corpus.validation
         layers = {kind: boundaries.layer(kind, split.tokens).tags for kind in dataset.train.layers}
         rows, _ = objective.source(split, boundaries, training=False)
         validation = MaskedRows(rows, dataset.train.masker, objective, key("evaluation"), layers)
-    return PretrainingDataset(
-        dataset.train, dataset.coverage, corpus.fingerprints | dataset.fingerprints, validation
-    )
+    fingerprints = corpus.fingerprints | dataset.fingerprints
+    return replace(dataset, fingerprints=fingerprints, validation=validation)
 
 
 def dataset_of(

@@ -6,16 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pretrain.arrays import Ints
+from pretrain.arrays import Floats, Ints
 from pretrain.masking.documents import INSIDE, Tags
 from pretrain.masking.replacements import NONE, look_up
 from pretrain.seeding import Keys
 from pretrain.units.counting import Counts, Reader, Stretch, count_frequent, ngram_hashes
 from pretrain.units.encoded import Encoded, tags_of_tokens, without_overlaps
-
-Floats = NDArray[np.float64]
 
 # Of a list of collocations, the share that has each number of words.
 LIST_SHARES = {2: 0.5, 3: 0.25, 4: 0.125, 5: 0.125}

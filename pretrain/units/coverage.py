@@ -8,10 +8,10 @@ import numpy as np
 from pretrain.corpus.tables import Column
 from pretrain.corpus.tokens import Tokens
 from pretrain.errors import require
+from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.replacements import NONE, Thesaurus
 from pretrain.masking.strategy import Strategy
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.units.layers import Coverage, TagLayer
 from pretrain.units.sources import PLURALS, BoundarySources
 

@@ -2,10 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pretrain.masking.documents import INSIDE, JOINED, Documents
+from pretrain.masking.documents import INSIDE, JOINED, Documents, Vocabulary
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.seeding import derive, key
 
 MASK = 4

@@ -11,10 +11,9 @@ from transformers import BertTokenizer
 from pretrain.data.rows import laid_out
 from pretrain.errors import UserError
 from pretrain.masking.corruption import Treatment
-from pretrain.masking.documents import JOINED, Documents
+from pretrain.masking.documents import JOINED, Documents, Vocabulary
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import UNIT_LAYERS, Strategy
-from pretrain.masking.vocabulary import Vocabulary
 from pretrain.settings.presets import masking_presets
 from tests.masking.support import MASK, VOCABULARY, documents_of, mask_many, masked, partly_masked
 from tests.support import preset

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pretrain.cli.config import typed_keys
 from pretrain.errors import required
 from pretrain.evaluation.job import EvaluationJob, corpus_to_score
-from pretrain.reports.scores import show_suite
+from pretrain.reports.summary import show_suite
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.commands import EvaluateSettings

@@ -1,7 +1,7 @@
 """`finetune`: train a classifier on a model's encoder, score it and save it."""
 
 from pretrain.finetune.job import FinetuneJob
-from pretrain.reports.scores import show_task_scores
+from pretrain.reports.summary import show_task_scores
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.settings.commands import FinetuneSettings
 

@@ -16,7 +16,7 @@ from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.data.dataset import MaskedRows, progress_at
 from pretrain.files import write_text
-from pretrain.masking.vocabulary import Vocabulary
+from pretrain.masking.documents import Vocabulary
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.attention_mask import pictures, show_picture
