@@ -30,8 +30,9 @@ OBJECTIVES = {
     "permutation": "pretrain.objectives.permutation:Permutation",
     "mass": "pretrain.objectives.mass:Mass",
 }
-# These can be added to any objective, each with a weight, by `objective.auxiliary`.
-AUXILIARY_LOSSES: dict[str, str] = {}
+AUXILIARY_LOSSES: dict[str, str] = {
+    # These can be added to any objective, each with a weight, by `objective.auxiliary`.
+}
 
 
 class Loss(nn.Module, ABC):

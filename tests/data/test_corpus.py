@@ -86,7 +86,7 @@ def test_the_vocabulary_is_the_same_in_every_process(tmp_path):
     words = ("".join(rng.choice(list("abcdefghijklmnopé语言"), 5)) for _ in range(4000))
     (tmp_path / "ties.txt").write_text(" ".join(words), encoding="utf-8")
     script = (
-        "from pretrain.data.text import *; from pretrain.data.tokenizer import train_vocabulary;"
+        "from pretrain.corpus.text import *; from pretrain.corpus.tokenizer import *;"
         "print(ascii(train_vocabulary(Text.find('', 'ties.txt', DataSettings()), 1500)))"
     )
     first, second = (

@@ -7,6 +7,7 @@ from pretrain.corpus.splits import prepare_corpus
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.data.packing import PackedRows
 from pretrain.masking.masker import DocumentMasker
+from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text
 from tests.support import preset
@@ -15,9 +16,8 @@ ARRAYS = ("input_ids", "labels", "position_ids")
 
 
 def masked_rows(corpus, seed=0, masking="ngram"):
-    return MaskedRows(
-        PackedRows(corpus.train), DocumentMasker(preset(masking), corpus.vocabulary), seed
-    )
+    masker = DocumentMasker(preset(masking), corpus.vocabulary)
+    return MaskedRows(PackedRows(corpus.train), masker, PLAIN_MLM, seed)
 
 
 def originals(rows):

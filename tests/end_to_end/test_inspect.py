@@ -167,7 +167,7 @@ def test_the_page_is_self_contained_and_holds_text_as_text(pretrain, tmp_path):
     parser, attributes, texts = HTMLParser(), set(), []
     parser.handle_starttag = lambda tag, pairs: attributes.update([tag, *dict(pairs)])
     parser.handle_data = texts.append
-    parser.dataset(page)
+    parser.feed(page)
     assert attack in texts and "decaying, last step" in texts
     assert not attributes & {"script", "img", "link", "src", "href", "onerror"}
 

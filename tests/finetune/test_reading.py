@@ -69,7 +69,8 @@ def test_parquet_gives_the_same_and_names_the_fields_left_unused(tmp_path):
     parquet.write_table(pa.table(columns), tmp_path / "a.parquet")
     file = read_task_file("task.train", str(tmp_path / "a.parquet"), TaskSettings())
     assert [(example.texts, example.labels) for example in file.examples] == SENTENCES
-    assert file.unused == ["hypothesis"]
+    task = read_task(TaskSettings(train=str(file.path), validation=str(file.path)))
+    assert task.unused_fields == ["hypothesis"]
 
 
 @pytest.mark.parametrize(
