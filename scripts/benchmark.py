@@ -60,6 +60,7 @@ def _peak_bytes(on_gpu: bool) -> int:
 def _bound(setup: Setup) -> float:
     """Tokens a second, if our step were nothing but matrix products at the best measured rate."""
     (trainer,) = _resident
+    product_rate.cache_clear()  # each round has its own conditions
     rate = product_rate(trainer.accelerator.device, compute_dtype(trainer.accelerator), 20)
     return rate / training_flops(trainer.model.config, 1, setup.length, _MASK_RATE)
 

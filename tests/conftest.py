@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 
 # Before torch is imported: test processes run side by side, and so do their children.
 os.environ["OMP_NUM_THREADS"] = "1"
+gc.set_threshold(50_000)  # as the command line does
 
 from tests.support import Outcome, story
 

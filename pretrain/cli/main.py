@@ -1,5 +1,6 @@
 """The command line: pick the subcommand, let Hydra compose its config, show mistakes plainly."""
 
+import gc
 import importlib
 import os
 import sys
@@ -49,7 +50,7 @@ def main() -> None:
         sys.exit(1)
 
     show_log_messages(wanted=os.environ.get("RANK", "0") == "0")
-    _quieten_libraries()
+    _set_up_libraries()
     try:
         succeeded = _run(name, arguments)
     except KeyboardInterrupt:
@@ -104,7 +105,8 @@ def _message(error: Exception, schema: type) -> str | None:
     return explain_fault(error) or (str(error) if isinstance(error, OSError) else None)
 
 
-def _quieten_libraries() -> None:
+def _set_up_libraries() -> None:
+    gc.set_threshold(50_000)  # at the default, collections take a quarter of the start-up
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")  # a request, even for local files
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

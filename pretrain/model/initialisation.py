@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import BertForMaskedLM
 
 from pretrain.seeding import derive, key, uniform
 
@@ -29,13 +28,10 @@ _VALUE_GAIN = 0.7
 
 
 @torch.no_grad()
-def initialise_locally(model: BertForMaskedLM) -> None:
+def initialise_locally(model: Any) -> None:
     config = model.config
-    width, heads, length = (
-        config.hidden_size,
-        config.num_attention_heads,
-        config.max_position_embeddings,
-    )
+    width, heads = config.hidden_size, config.num_attention_heads
+    length = config.max_position_embeddings
     head_width = width // heads
     waves = min(_MOST_WAVES, width // 8, head_width // 2)
     reserved = 2 * waves  # the leading dimensions, which hold a cosine and a sine for each wave

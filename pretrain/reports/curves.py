@@ -27,14 +27,16 @@ _PANELS = {
 
 
 def plot_curves(history: list[dict[str, float]], path: Path) -> None:
-    figure = Figure(figsize=(10, 6.5), layout="constrained")
+    figure = Figure(figsize=(10, 6.5))
+    figure.subplots_adjust(left=0.07, bottom=0.08, right=0.98, top=0.95, wspace=0.2, hspace=0.32)
     names = dict.fromkeys(name for row in history for name in row)
     for axes, (title, curves) in zip(figure.subplots(2, 2).flat, _PANELS.items(), strict=True):
         for (pattern, (label, style)), name in product(curves.items(), names):
             if match := re.fullmatch(pattern, name):
                 points = {row["step"]: row[name] for row in history if name in row}
                 axes.plot(list(points), list(points.values()), style, label=match.expand(label))
-        axes.set(title=title, xlabel="Step")
+        axes.set_title(title, y=1)  # a given place saves measuring all that is around it
+        axes.set_xlabel("Step")
         axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
         axes.grid(alpha=0.3)
         if len(axes.lines) > 1:

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import torch
@@ -102,6 +103,7 @@ def training_flops(config: Any, positions: float, row_length: int, targets: floa
     return float(3 * 2 * multiplications)
 
 
+@cache
 def product_rate(device: torch.device, dtype: torch.dtype, repeats: int = 5) -> float:
     """FLOP/s in the best of a few large matrix products."""
     size = 1024 if device.type == "cpu" else 8192
