@@ -4,4 +4,5 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/setup.sh dev
-exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal "$@"
+# A worker more than two cores, since many tests wait for other processes.
+exec .venv/bin/python -m pytest --numprocesses 3 --dist worksteal "$@"

@@ -1,14 +1,18 @@
 import gc
 import os
+import shutil
 import sys
 
 import pytest
 
 # Before torch is imported: test processes run side by side, and so do their children.
 os.environ["OMP_NUM_THREADS"] = "1"
-gc.set_threshold(50_000)  # as the command line does
 
 from tests.support import Outcome, story
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # as the command line does
 
 
 def pytest_addoption(parser):
@@ -42,7 +46,7 @@ def corpus_file(tmp_path_factory):
     return path
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def small(corpus_file):
     """Overrides for a run that takes a second."""
     return [
@@ -53,6 +57,24 @@ def small(corpus_file):
         "train.batch_size=6",
         "train.log_every=1",
     ]
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory, small):
+    from pretrain.cli import main
+
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WANDB_MODE", "disabled")
+        patch.setattr(sys, "argv", ["pretrain", "train", *small, f"run.dir={folder}"])
+        main()
+    return folder
+
+
+@pytest.fixture
+def trained(finished_run, tmp_path):
+    """A copy, named `run`, of a small run that is trained only once."""
+    return shutil.copytree(finished_run, tmp_path / "run")
 
 
 @pytest.fixture

@@ -150,6 +150,7 @@ def test_entities_that_an_uncased_tokenizer_hides_are_warned_of(caplog, monkeypa
 
 
 @pytest.mark.parametrize("name", masking_presets())
+@pytest.mark.slow
 def test_every_strategy_trains_in_a_stock_trainer(name, corpus_file, tmp_path):
     tokenizer = family_tokenizer("wordpiece")
     collator = MaskingCollator(tokenizer, name, corpus=corpus_file)

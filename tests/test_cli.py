@@ -14,6 +14,7 @@ def composed(pretrain, *arguments, command="train"):
     return yaml.safe_load(pretrain(command, "--cfg", "job", "--resolve", *arguments).out)
 
 
+@pytest.mark.slow
 def test_help_and_cfg_answer_without_loading_torch(tmp_path):
     for arguments, expected in [
         (["--help"], "fill"),
@@ -128,6 +129,7 @@ def test_a_users_own_presets_are_used_and_checked(pretrain, small, tmp_path):
         (["seed=0,1", "run.dir=seed${seed}"], "seed[01]"),
     ],
 )
+@pytest.mark.slow
 def test_each_job_of_a_multirun_has_its_own_folder(pretrain, small, tmp_path, arguments, pattern):
     pretrain("train", "--multirun", *small, *arguments)
     assert len({summary(folder)["eval_loss"] for folder in tmp_path.glob(pattern)}) == 2

@@ -61,6 +61,7 @@ def test_special_tokens_in_the_text_stay_text(tmp_path):
     assert corpus.tokenizer.tokenize("a [MASK]") == ["a", "[MASK]"]
 
 
+@pytest.mark.slow
 @pytest.mark.download
 @pytest.mark.parametrize(
     "name",
@@ -81,6 +82,7 @@ def test_published_tokenizers_neither_truncate_nor_find_special_tokens(
     assert tokenizer.decode(ids).replace(" ", "") == specials.replace(" ", "")
 
 
+@pytest.mark.slow
 def test_the_vocabulary_is_the_same_in_every_process(tmp_path):
     rng = np.random.default_rng(0)
     words = ("".join(rng.choice(list("abcdefghijklmnopé语言"), 5)) for _ in range(4000))

@@ -15,6 +15,7 @@ def compared(folder):
     return {(result["experiment"], result["seed"]): result for result in results}
 
 
+@pytest.mark.slow
 def test_a_strategy_equals_itself_on_other_seeds_and_a_crippled_one_is_found(
     pretrain, small, tmp_path
 ):
@@ -35,6 +36,7 @@ def test_a_strategy_equals_itself_on_other_seeds_and_a_crippled_one_is_found(
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
 
 
+@pytest.mark.slow
 def test_runs_are_alike_in_weights_and_tokens_and_only_masked_lms_are_ranked_by_loss(
     pretrain, small, tmp_path
 ):
@@ -62,6 +64,7 @@ def group_of(path):
     return next(r.run.run_group for r in read_records(path.parent) if r.HasField("run"))
 
 
+@pytest.mark.slow
 def test_finished_runs_are_kept_and_a_failed_one_loses_nothing(pretrain, small, tmp_path):
     arguments = ["compare", *small, "seeds=[0]"]
     pretrain(*arguments, "experiments=[ngram]")
@@ -79,6 +82,7 @@ def test_finished_runs_are_kept_and_a_failed_one_loses_nothing(pretrain, small, 
     assert len(list(folder.glob("*-seed0-*"))) == 3
 
 
+@pytest.mark.slow
 def test_a_starting_model_that_has_changed_is_not_taken_for_the_old_one(pretrain, small, tmp_path):
     losses = []
     for seed in (0, 1):
@@ -95,6 +99,7 @@ def test_a_starting_model_that_has_changed_is_not_taken_for_the_old_one(pretrain
     assert losses[0] != losses[1]
 
 
+@pytest.mark.slow
 def test_a_stopped_comparison_saves_its_runs_and_leaves_no_process(small, tmp_path):
     arguments = ["compare", "experiments=[ngram]", *small, "train.steps=100000", "run.dir=out"]
     with Job([*arguments, "jobs=1"], tmp_path) as job:

@@ -11,13 +11,6 @@ from tests.support import on_ranks, story, summary
 SCORED = ["evaluate", "model.from_pretrained=run"]
 
 
-@pytest.fixture
-def trained(pretrain, small, tmp_path):
-    pretrain("train", *small, "train.steps=30", "run.dir=run")
-    (tmp_path / "other.txt").write_text(story(documents=12, seed=1))
-    return tmp_path / "run"
-
-
 def flat(folder):
     scores = summary(folder)
     masks = {(name, key): x for name, each in scores["masks"].items() for key, x in each.items()}
@@ -45,6 +38,7 @@ def test_scores_are_those_of_plain_transformers_and_of_the_run_itself(pretrain, 
         assert summary(tmp_path / "out")[key] == pytest.approx(summary(trained)[key], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.download
 def test_a_published_model_finds_spans_harder_than_tokens(pretrain, hub_tokenizer, tmp_path):
     hub_tokenizer(name := "google/bert_uncased_L-2_H-128_A-2")
@@ -55,7 +49,9 @@ def test_a_published_model_finds_spans_harder_than_tokens(pretrain, hub_tokenize
     assert flat(tmp_path / "out")["token", "loss"] < flat(tmp_path / "out")["span", "loss"]
 
 
+@pytest.mark.slow
 def test_scores_ignore_the_batch_size_and_the_process_count(pretrain, trained, tmp_path):
+    (tmp_path / "other.txt").write_text(story(documents=12, seed=1))
     arguments = [*SCORED, "data.validation=other.txt", "pseudo_perplexity=true", "pseudo_rows=3"]
     pretrain(*arguments, "run.dir=a")
     pretrain(*arguments, "run.dir=b", "train.batch_size=1")
@@ -79,6 +75,7 @@ def test_pseudo_perplexity_hides_each_token_in_turn(pretrain, trained, tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_a_runs_own_text_is_checked_and_a_typed_default_is_obeyed(pretrain, small, tmp_path):
     (text := tmp_path / "mine.txt").write_text(story(documents=60))
     pretrain("train", *small, "data.train=mine.txt", "data.max_length=160", "run.dir=run")

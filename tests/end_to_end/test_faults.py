@@ -17,6 +17,8 @@ from pretrain.cli.commands import train
 from pretrain.training.trainer import Trainer
 from tests.support import metrics, on_ranks, results, story, weights
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = ["train.steps=100000", "train.save_every=5", "run.dir=run"]
 
 

@@ -14,11 +14,7 @@ TUNED = [
     "train.batch_size=8",
     "train.learning_rate=5e-3",
 ]
-
-
-@pytest.fixture(autouse=True)
-def trained(pretrain, small):
-    pretrain("train", *small, "run.dir=run")
+pytestmark = pytest.mark.usefixtures("trained")
 
 
 @pytest.mark.parametrize("kind", ["sentences", "pairs"])
@@ -44,6 +40,7 @@ def test_pipeline_finds_the_entities_that_were_taught(pretrain, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_the_result_ignores_micro_batches_and_the_process_count(pretrain, tmp_path):
     task_folder(tmp_path / "task", "entities")
     arguments = [*TUNED, "train.epochs=1", "train.batch_size=17", "model.dropout=0"]

@@ -50,6 +50,7 @@ def test_chinese_words_stay_whole_with_no_other_setting(rows):
     check_the_sentence(rows(f"text={SENTENCE}", "masking=whole_word", "rows=1500"), mask_id=4)
 
 
+@pytest.mark.slow
 @pytest.mark.download
 def test_chinese_words_stay_whole_under_chinese_bert(rows, hub_tokenizer):
     name = "google-bert/bert-base-chinese"
@@ -145,6 +146,7 @@ def test_the_report_measures_rate_runs_and_corruption(pretrain, corpus_file):
     assert list(map(float, runs)) == approx([71, 20, 9], abs=1.5)
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_colour_and_obeys_nothing_in_the_text(tmp_path, tokenizer):
     text = "text=[red]a[/red] \x1b]0;title\x07 \x1b[2J :smile: \u202e"
     asked = ["inspect", text, tokenizer("byte-level"), "masking=mask_only"]
@@ -197,6 +199,7 @@ def test_mistakes_are_named(pretrain, arguments, message):
     assert message in pretrain("inspect", *arguments, fails=True).err
 
 
+@pytest.mark.slow
 def test_a_reader_that_stops_early_causes_no_error(tmp_path, corpus_file):
     command = '"$0" -m pretrain inspect format=jsonl rows=100000 "data.train=$1" | head -1'
     outcome = run(

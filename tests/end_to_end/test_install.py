@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import ROOT, run, summary
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_trains_outside_the_checkout(small, tmp_path, source):

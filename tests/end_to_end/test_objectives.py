@@ -25,6 +25,7 @@ def written(folder, document, count=600):
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.slow
 def test_each_objective_resumes_exactly_agrees_on_two_ranks_and_exports(
     pretrain, small, tmp_path, objective
 ):
@@ -56,6 +57,7 @@ def test_each_objective_resumes_exactly_agrees_on_two_ranks_and_exports(
         torch.testing.assert_close(after, before, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_rank_without_rows_still_trains_the_extra_heads(small, tmp_path):
     for objective in ("unilm", "mlm_sbo"):
         asked = [f"objective={objective}", "train.batch_size=1", f"run.dir={objective}"]
@@ -64,6 +66,7 @@ def test_a_rank_without_rows_still_trains_the_extra_heads(small, tmp_path):
 
 
 @pytest.mark.parametrize("objective", [*OBJECTIVES, "leaky"])
+@pytest.mark.slow
 def test_no_objective_beats_chance_on_random_words(pretrain, small, tmp_path, objective):
     text = written(tmp_path, lambda chance: [chance.choices(WORDS, k=7) for _ in range(4)])
     # Plain masking that hides nothing shows that a leak would be found in this many steps.
@@ -94,6 +97,7 @@ def in_order(chance):
 @pytest.mark.parametrize(
     ("objective", "document", "enough"), [("mlm_nsp", one_topic, 0.8), ("mlm_sop", in_order, 0.9)]
 )
+@pytest.mark.slow
 def test_the_pair_head_learns_what_can_be_learnt(
     pretrain, small, tmp_path, objective, document, enough
 ):
@@ -105,6 +109,7 @@ def test_the_pair_head_learns_what_can_be_learnt(
     assert series(tmp_path / "run", "train/pair_accuracy")[400] > enough
 
 
+@pytest.mark.slow
 def test_a_unilm_model_copies_inputs_that_it_has_not_seen(pretrain, small, tmp_path):
     text = written(tmp_path, lambda chance: [chance.choices(WORDS, k=4)] * 2, count=2000)
     asked = ["+experiment=unilm", "masking.rate=0.3", "data.max_length=12", "model.width=64"]
@@ -123,8 +128,14 @@ def test_a_unilm_model_copies_inputs_that_it_has_not_seen(pretrain, small, tmp_p
     assert "at most 12" in pretrain(*generate, "text=" + "wa " * 11, fails=True).err
 
 
-def test_generate_refuses_other_models_and_permutation_refuses_corruption(pretrain, small):
-    pretrain("train", *small, "run.dir=run")
+def test_generate_writes_as_many_tokens_as_asked(pretrain, small):
+    pretrain("train", *small, "+experiment=unilm", "run.dir=run")
+    asked = ["model.from_pretrained=run", "text=The baker", "mode=left_to_right"]
+    one, three = (pretrain("generate", *asked, f"max_tokens={n}").out.strip() for n in (1, 3))
+    assert one and three.startswith(one) and len(three) > len(one)
+
+
+def test_generate_refuses_other_models_and_permutation_refuses_corruption(pretrain, trained):
     error = pretrain("generate", "model.from_pretrained=run", "text=a", fails=True).err
     assert "not trained with objective=unilm" in error
     error = pretrain("train", "objective=permutation", "masking.mask_share=0.5", fails=True).err

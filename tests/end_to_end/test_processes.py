@@ -10,6 +10,8 @@ from ranks import free_port
 
 from tests.support import ROOT, launch_two, on_ranks, run, series, story, summary
 
+pytestmark = pytest.mark.slow
+
 
 def assert_same_run(one, two, ranks=2):
     assert (summary(one)["world_size"], summary(two)["world_size"]) == (1, ranks)

@@ -14,6 +14,7 @@ REPORTED = {
 
 @pytest.mark.parametrize("language", ["English", "Chinese"])
 @pytest.mark.parametrize("name", masking_presets())
+@pytest.mark.slow
 def test_every_preset_trains_with_no_other_file(pretrain, small, tmp_path, name, language):
     data = [f"data.train={CHINESE}"] if language == "Chinese" else []
     sizes = ["train.batch_size=32", "train.steps=4", "train.eval_rows=2"]

@@ -17,6 +17,7 @@ print(json.dumps([fill(sys.argv[1])[0], fill.tokenizer.model_max_length]))
 """
 
 
+@pytest.mark.slow
 def test_a_run_learns_from_context_and_opens_in_plain_transformers(pretrain, small, tmp_path):
     settings = ["model.width=64", "train.steps=200", "train.batch_size=8", "train.eval_every=100"]
     shown = pretrain("train", "+experiment=ngram", *small, *settings, "run.dir=run").out
@@ -41,6 +42,7 @@ def test_a_run_learns_from_context_and_opens_in_plain_transformers(pretrain, sma
         assert filled.split()[-2:] == ["kneads", f"{best['score']:.1%}"]
 
 
+@pytest.mark.slow
 def test_the_default_corpus_is_english_that_the_default_model_learns(pretrain, tmp_path):
     shown = pretrain("train", "+experiment=ngram", "train.steps=300", "train.batch_size=8").out
     (folder,) = (tmp_path / "runs").glob("ngram-*")
@@ -57,6 +59,7 @@ def test_chinese_text_trains_with_the_defaults(pretrain, small, tmp_path):
     assert "4,750 tokens" in shown and "0.00% unknown" in shown
 
 
+@pytest.mark.slow
 @pytest.mark.download
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "FacebookAI/roberta-base"])
 def test_a_named_tokenizer_is_exported_unchanged(pretrain, small, hub_tokenizer, name):
@@ -91,8 +94,7 @@ def test_a_model_that_does_not_fit_is_refused_before_the_first_step(pretrain, sm
     assert not (tmp_path / "further").exists()
 
 
-def test_fill_shows_text_as_text_and_names_mistakes(pretrain, small):
-    pretrain("train", *small, "run.dir=run")
+def test_fill_shows_text_as_text_and_names_mistakes(pretrain, trained):
     fill = ["fill", "model.from_pretrained=run"]
     shown = pretrain(*fill, "text=[red]\x1b[2J ${seed} 语, [mask] [MASK]").out
     assert shown.startswith("[red]\\x1b[2J ${seed} 语, [mask] [MASK]\n")

@@ -70,6 +70,7 @@ def test_a_packed_batch_has_the_loss_and_gradients_of_its_documents_alone(tmp_pa
     assert_close(*gradients, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.download
 @pytest.mark.parametrize(
     "name", ["google/bert_uncased_L-2_H-128_A-2", "distilbert/distilbert-base-uncased"]
@@ -82,6 +83,7 @@ def test_published_models_have_the_same_loss_too(tmp_path, hub_tokenizer, name):
 
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)
+@pytest.mark.slow
 def test_each_family_trains_further_gently_and_opens_in_a_pipeline(
     pretrain, small, start, tmp_path, kind
 ):
@@ -112,6 +114,7 @@ def test_what_an_architecture_cannot_take_is_refused(pretrain, small, start, kin
 @pytest.mark.parametrize(
     ("kind", "objective"), [("roberta", "unilm"), ("modernbert", "permutation")]
 )
+@pytest.mark.slow
 def test_other_objectives_on_other_families(pretrain, small, start, tmp_path, kind, objective):
     pretrain("train", *small, *start(kind), f"objective={objective}", "data.max_length=64")
     losses = series(tmp_path / "run", "eval/objective_loss")
@@ -119,6 +122,7 @@ def test_other_objectives_on_other_families(pretrain, small, start, tmp_path, ki
     assert pipeline("fill-mask", model="run/model")("the [MASK] kneads")
 
 
+@pytest.mark.slow
 def test_modernbert_learns_from_scratch_with_a_bpe_vocabulary(pretrain, small, tmp_path):
     asked = ["model.architecture=modernbert", "tokenizer.kind=bpe", "model.width=64"]
     pretrain("train", *small, *asked, "train.steps=200", "train.log_every=50", "run.dir=run")
@@ -128,6 +132,7 @@ def test_modernbert_learns_from_scratch_with_a_bpe_vocabulary(pretrain, small, t
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "xlm-roberta", "modernbert"])
+@pytest.mark.slow
 def test_a_new_word_is_one_token_that_starts_as_the_mean_of_its_pieces(
     pretrain, small, start, tmp_path, kind
 ):

@@ -107,6 +107,7 @@ def test_gradient_checkpointing_keeps_less_and_changes_nothing_with_dropout_on()
     assert results[1][1] < results[0][1] / 2
 
 
+@pytest.mark.slow
 def test_a_compiled_model_agrees_and_is_not_compiled_again_for_other_targets():
     plain, compiled = MaskedLM(stock_model()), MaskedLM(stock_model())
     compiled.use(Kernels(compile=True))

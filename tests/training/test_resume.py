@@ -95,6 +95,7 @@ def flip_a_bit(path):
         ("progress.json", lambda path: path.write_text(path.read_text().replace(": 6,", ": 7,"))),
     ],
 )
+@pytest.mark.slow
 def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(train, tmp_path, name, damage):
     train("run.dir=whole", "train.save_every=3")
     train("run.dir=run", "train.save_every=3", "train.stop_after=6")

@@ -1,6 +1,7 @@
 """Real W&B runs: offline, or against a port of this machine where nothing answers."""
 
 import json
+import os
 import shlex
 import socket
 import struct
@@ -13,7 +14,7 @@ import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
 from tests.end_to_end.test_faults import at_step
-from tests.support import metrics, on_ranks, run_pretrain
+from tests.support import metrics, on_ranks
 
 BLOCK, HEADER = 32768, 7
 
@@ -35,6 +36,16 @@ def read_records(run_folder):
     return records
 
 
+def tracked(*arguments, cwd, env=None):
+    """In a process of its own, and with W&B left to choose its mode."""
+    before = None if "WANDB_MODE" in (env or {}) else unset_the_mode
+    return on_ranks(1, *arguments, cwd=cwd, environment=env, before=before)
+
+
+def unset_the_mode():
+    del os.environ["WANDB_MODE"]
+
+
 def as_dict(items):
     return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
 
@@ -43,9 +54,10 @@ def history(records):
     return [as_dict(record.history.item) for record in records if record.HasField("history")]
 
 
+@pytest.mark.slow
 def test_the_masking_report_in_wandb_holds_text_as_text(small, tmp_path):
     (tmp_path / "<i>.txt").write_text("<script>alert(1)</script> & <b>\n\n" * 50)
-    run_pretrain("train", *small, "data.train=<i>.txt", "run.dir=run", cwd=tmp_path)
+    tracked("train", *small, "data.train=<i>.txt", "run.dir=run", cwd=tmp_path)
     (part,) = tmp_path.glob("run/wandb/offline-run-*")
     page = (part / "files" / history(read_records(part))[0]["masking.path"]).read_text()
     assert page == (tmp_path / "run/masking.html").read_text()
@@ -53,9 +65,10 @@ def test_the_masking_report_in_wandb_holds_text_as_text(small, tmp_path):
     assert "<script" not in page and "http" not in page.replace("http-equiv", "")
 
 
+@pytest.mark.slow
 def test_without_a_login_one_offline_run_holds_everything_across_a_resume(small, tmp_path):
-    run_pretrain("train", *small, "run.dir=my run", "train.stop_after=3", cwd=tmp_path)
-    messages = run_pretrain("train", *small, "run.dir=my run", cwd=tmp_path).err
+    tracked("train", *small, "run.dir=my run", "train.stop_after=3", cwd=tmp_path)
+    messages = tracked("train", *small, "run.dir=my run", cwd=tmp_path)
     folder = tmp_path / "my run"
 
     (line,) = (line for line in messages.splitlines() if "wandb sync" in line)
@@ -71,8 +84,8 @@ def test_without_a_login_one_offline_run_holds_everything_across_a_resume(small,
 
     *logged, samples = (row for row in history(first + second) if "masking.path" not in row)
     assert [row["step"] for row in logged] == list(range(7))
-    for tracked, written in zip(logged, metrics(folder), strict=True):
-        assert {name: tracked[name] for name in written} == pytest.approx(written)
+    for sent, written in zip(logged, metrics(folder), strict=True):
+        assert {name: sent[name] for name in written} == pytest.approx(written)
     names = ["loss", "accuracy", "lr", "grad_norm", "mask_rate", "tokens_per_second"]
     assert {f"train/{name}" for name in names} | {"eval/loss", "eval/accuracy"} <= set(logged[-1])
 
@@ -81,8 +94,9 @@ def test_without_a_login_one_offline_run_holds_everything_across_a_resume(small,
     assert table["data"] and all("____" in row[0] for row in table["data"])
 
 
+@pytest.mark.slow
 def test_asking_for_online_without_a_login_does_not_prompt(small, tmp_path):
-    outcome = run_pretrain(
+    outcome = tracked(
         "train",
         *small,
         "run.dir=run",
@@ -90,10 +104,11 @@ def test_asking_for_online_without_a_login_does_not_prompt(small, tmp_path):
         cwd=tmp_path,
         env={"WANDB_MODE": "disabled"},
     )
-    assert "not logged in" in outcome.err
+    assert "not logged in" in outcome
     assert len(list(tmp_path.glob("run/wandb/offline-run-*"))) == 1
 
 
+@pytest.mark.slow
 def test_a_server_that_never_answers_sends_the_run_offline(small, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         account = {
@@ -101,8 +116,8 @@ def test_a_server_that_never_answers_sends_the_run_offline(small, tmp_path):
             "WANDB_API_KEY": "0" * 40,
             "WANDB_INIT_TIMEOUT": "2",
         }
-        outcome = run_pretrain("train", *small, "run.dir=run", cwd=tmp_path, env=account)
-    assert "Recording offline instead" in outcome.err
+        outcome = tracked("train", *small, "run.dir=run", cwd=tmp_path, env=account)
+    assert "Recording offline instead" in outcome
     (part,) = tmp_path.glob("run/wandb/offline-run-*")
     assert history(read_records(part))[-1]["step"] == 6
 
@@ -124,6 +139,7 @@ def kill_wandb(_):
             child.kill()
 
 
+@pytest.mark.slow
 def test_training_outlives_wandb_and_a_resume_sends_what_was_missed(small, tmp_path):
     asked = ["train", *small, "train.steps=30", "run.dir=run", "wandb.mode=offline"]
     before = partial(at_step, 3, kill_wandb)

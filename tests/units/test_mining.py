@@ -132,6 +132,7 @@ def test_words_that_share_contexts_are_neighbours():
     assert len(neighbours) == 5 and neighbours < set(PLACES) - {"harbour"}
 
 
+@pytest.mark.slow
 @pytest.mark.download
 def test_neighbours_in_a_named_models_embeddings(hub_tokenizer, monkeypatch):
     from pretrain.units.embeddings import word_vectors

@@ -29,6 +29,7 @@ def test_words_are_the_same_under_every_kind_of_tokenizer(family, marked):
     assert (tags & JOINED).any()
 
 
+@pytest.mark.slow
 @pytest.mark.download
 @pytest.mark.parametrize("name", HUB)
 def test_published_tokenizers_cut_no_word(hub_tokenizer, name):

@@ -60,6 +60,7 @@ def test_a_model_that_marks_no_spans_is_refused(tmp_path):
         Tagger(saved_tagger(tmp_path, {"a": "NOUN", "b": "VERB"}))
 
 
+@pytest.mark.slow
 @pytest.mark.download
 def test_a_published_tagger(hub_tokenizer):
     hub_tokenizer("dslim/bert-base-NER")

@@ -22,7 +22,6 @@ TASK_KINDS = {
     "sentences": "pretrain.finetune.kinds.sentences:Sentences",
     "tokens": "pretrain.finetune.kinds.tokens:Tagging",
 }
-_KNOWN_BY_THEIR_FIELDS = ["sentences", "tokens"]
 
 Splits = list[list[Example]]
 
@@ -117,5 +116,5 @@ class Task(ABC):
 def task_kinds(name: str) -> list[type[Task]]:
     """Those that `task.kind` allows."""
     require_choice("task.kind", name, ("auto", *TASK_KINDS))
-    names = _KNOWN_BY_THEIR_FIELDS if name == "auto" else [name]
+    names = ["sentences", "tokens"] if name == "auto" else [name]  # their fields tell them apart
     return [chosen("task.kind", each, TASK_KINDS) for each in names]
