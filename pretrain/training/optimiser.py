@@ -10,7 +10,10 @@ from torch.optim import AdamW, Optimizer
 from pretrain.errors import chosen
 from pretrain.settings.train import LoopSettings
 
-OPTIMISERS = {"adamw": "pretrain.training.optimiser:adamw"}
+OPTIMISERS = {
+    "adamw": "pretrain.training.optimiser:adamw",
+    "muon": "pretrain.training.muon:Muon",
+}
 
 
 def make_optimiser(model: nn.Module, settings: LoopSettings) -> Optimizer:
@@ -19,20 +22,21 @@ def make_optimiser(model: nn.Module, settings: LoopSettings) -> Optimizer:
 
 
 def adamw(model: nn.Module, settings: LoopSettings) -> AdamW:
-    """Biases and LayerNorm gains are not decayed."""
+    return AdamW(decay_groups(model), **adamw_options(settings))
+
+
+def adamw_options(settings: LoopSettings) -> dict[str, Any]:
+    rates = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay}
+    return rates | {"betas": (0.9, 0.98), "eps": 1e-6, "fused": True}
+
+
+def decay_groups(model: nn.Module) -> list[dict[str, Any]]:
+    """Matrices, and then biases and LayerNorm gains, which are not decayed."""
     named = list(model.named_parameters())
-    groups: list[dict[str, Any]] = [
+    return [
         {"params": [(name, p) for name, p in named if p.ndim > 1]},
         {"params": [(name, p) for name, p in named if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    return AdamW(
-        groups,
-        lr=settings.learning_rate,
-        betas=(0.9, 0.98),
-        eps=1e-6,
-        weight_decay=settings.weight_decay,
-        fused=True,
-    )
 
 
 def learning_rate(step: int, settings: LoopSettings) -> float:

@@ -1,0 +1,65 @@
+"""Muon (Jordan et al., 2024) for the layers' matrices, with AdamW for every other parameter.
+
+Muon replaces a matrix's momentum by the nearest orthogonal matrix, roughly. torch's own does so in
+bfloat16, a matrix at a time: most CPUs only emulate that, and its rounding would set runs on
+different numbers of ranks apart.
+"""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import AdamW
+
+from pretrain.settings.train import LoopSettings
+from pretrain.training.optimiser import adamw_options, decay_groups
+
+_IN_A_LAYER = re.compile(r"\.layers?\.\d+\.")
+_MOMENTUM = 0.95
+_NEWTON_SCHULZ_STEPS, _COEFFICIENTS = 5, (3.4445, -4.7750, 2.0315)
+# An update gets this root mean square, as AdamW's has, so that the two share a learning rate.
+_UPDATE_SIZE = 0.2
+
+
+class Muon(AdamW):
+    def __init__(self, model: nn.Module, settings: LoopSettings) -> None:
+        matrices, vectors = decay_groups(model)
+        hidden = [(name, p) for name, p in matrices["params"] if _IN_A_LAYER.search(name)]
+        others = [(name, p) for name, p in matrices["params"] if not _IN_A_LAYER.search(name)]
+        super().__init__(
+            [{"params": hidden}, {"params": others}, vectors], **adamw_options(settings)
+        )
+        # Fused AdamW would skip an fp16 overflow by itself. Have the loss scaler skip all of it.
+        self._step_supports_amp_scaling = False
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        group, by_shape = self.param_groups[0], defaultdict(list)
+        for matrix in group["params"]:
+            state = self.state[matrix]
+            if not state:  # AdamW's loader expects a `step` in every state
+                state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
+            state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
+            nesterov = matrix.grad.lerp(state["momentum"], _MOMENTUM)
+            matrix.grad = None  # so that AdamW leaves it alone
+            wide = (matrix.T, nesterov.T) if len(matrix) > matrix.shape[1] else (matrix, nesterov)
+            by_shape[wide[0].shape].append(wide)
+        for (_, longer), alike in by_shape.items():
+            updates = orthogonalised(torch.stack([update for _, update in alike]))
+            for (matrix, _), update in zip(alike, updates, strict=True):
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                matrix.add_(update, alpha=-group["lr"] * _UPDATE_SIZE * longer**0.5)
+        super().step()
+
+
+def orthogonalised(wide: Tensor) -> Tensor:
+    """[matrices, rows, columns], with the same singular vectors, and singular values near 1."""
+    linear, cubic, quintic = _COEFFICIENTS
+    wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = wide @ wide.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        wide = torch.baddbmm(wide, polynomial, wide, beta=linear)
+    return wide

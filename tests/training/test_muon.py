@@ -1,0 +1,42 @@
+import copy
+from dataclasses import replace
+
+import torch
+from torch.testing import assert_close
+
+from pretrain.training.muon import orthogonalised
+from pretrain.training.optimiser import make_optimiser
+from tests.model.support import stock_model
+from tests.training.test_trainer import SETTINGS
+
+
+def test_an_update_keeps_its_singular_vectors_and_gets_singular_values_near_1():
+    matrices = torch.randn(3, 16, 64, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    core = left.mT @ orthogonalised(matrices * 1e-3) @ right.mT
+    values = core.diagonal(dim1=1, dim2=2)
+    assert values.min() > 0.65 and values.max() < 1.2
+    assert_close(core, values.diag_embed(), atol=1e-4, rtol=0)
+
+
+def test_the_layers_take_torchs_muon_step_and_the_rest_adamws():
+    ours, settings = stock_model(), replace(SETTINGS, learning_rate=0.01, weight_decay=0.5)
+    start, by_muon, by_adamw = (copy.deepcopy(ours) for _ in range(3))
+    hidden = {n: p for n, p in by_muon.named_parameters() if ".layer." in n and p.ndim == 2}
+    optimisers = [
+        make_optimiser(ours, replace(settings, optimiser="muon")),
+        torch.optim.Muon(hidden.values(), 0.01, 0.5, adjust_lr_fn="match_rms_adamw"),
+        make_optimiser(by_adamw, settings),
+    ]
+    for step in range(3):
+        for model, optimiser in zip((ours, by_muon, by_adamw), optimisers, strict=True):
+            generator = torch.Generator().manual_seed(step)
+            for parameter in model.parameters():
+                parameter.grad = torch.randn(parameter.shape, generator=generator)
+            optimiser.step()
+    assert len(hidden) == 12
+    for name, mine in ours.named_parameters():
+        if name in hidden:  # torch's is in bfloat16
+            assert (mine - hidden[name]).norm() < 0.05 * (mine - start.get_parameter(name)).norm()
+        else:
+            assert torch.equal(mine, by_adamw.get_parameter(name))
