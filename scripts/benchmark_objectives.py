@@ -28,7 +28,7 @@ class Trainee:
             config = compose("train", for_hydra("train", [f"objective={objective}", *sys.argv[1:]]))
         settings = checked(config, TrainSettings)
         corpus, loop = prepared(settings), settings.train
-        model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
+        model = starting_model(settings, corpus)
         self._trainer = pretrainer(model, loop, 0)
         rows = training_dataset(settings, corpus).train
         stream = StepStream(rows, range(1, loop.steps), loop.batch_size, loop.micro_batch_size)

@@ -66,7 +66,7 @@ class Trial:
 
     def _save_starting_model(self, corpus: Corpus) -> None:
         with atomic_folder(self.folder.model) as partial:
-            model = starting_model(self.settings, corpus.tokenizer, corpus.log_prior)
+            model = starting_model(self.settings, corpus)
             model.save(partial, corpus.tokenizer)
 
     def _suite(self, corpus: Corpus) -> Result:

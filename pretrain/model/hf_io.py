@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokenizer
 
 from pretrain.errors import UserError, require
 
@@ -62,6 +62,22 @@ def load_with_head(loader: Any, what: str, name: str, **options: Any) -> tuple[A
             f"{name} lacks some of its encoder's weights, such as {weight}.",
         )
     return model, bool(missing)
+
+
+def add_pooler(stock: Any, name: str | None = None) -> Any:
+    """Give a masked language model the pooler that its classifiers have, and transformers leaves
+    out of it: that of the model `name`, if it has one. It stays frozen until a loss asks for it.
+    """
+    base = stock.base_model
+    if base.pooler is None:
+        from transformers.models.bert.modeling_bert import BertPooler
+
+        base.pooler = BertPooler(stock.config).requires_grad_(False)
+    if name is not None:
+        encoder, missing = load_as(AutoModel, "a model", name)
+        if not any("pooler" in weight for weight in missing):
+            base.pooler.load_state_dict(encoder.pooler.state_dict())
+    return base.pooler
 
 
 def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:

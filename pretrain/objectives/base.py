@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from torch import Tensor, nn
 
 from pretrain.arrays import IGNORED, Batch
-from pretrain.corpus.splits import Split
+from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.collate import Targets, collate
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
@@ -30,8 +30,9 @@ OBJECTIVES = {
     "permutation": "pretrain.objectives.permutation:Permutation",
     "mass": "pretrain.objectives.mass:Mass",
 }
-AUXILIARY_LOSSES: dict[str, str] = {
-    # These can be added to any objective, each with a weight, by `objective.auxiliary`.
+# These can be added to any objective, each with a weight, by `objective.auxiliary`.
+AUXILIARY_LOSSES = {
+    "bag_of_words": "pretrain.objectives.auxiliary.bag_of_words:BagOfWordsLoss",
 }
 
 
@@ -46,6 +47,9 @@ class Loss(nn.Module, ABC):
 
     def __init__(self, stock: Any) -> None:
         super().__init__()
+
+    def start_from_corpus(self, corpus: Corpus) -> None:
+        """Take what the head needs of the training text, such as its tokens' frequencies."""
 
     def start_from(self, name: str, stock: Any) -> None:
         """Take any weights for this head that a published model carries."""

@@ -11,7 +11,7 @@ from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, longest_row, transformed
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
-from pretrain.model.hf_io import save_tokenizer
+from pretrain.model.hf_io import add_pooler, model_folder, save_tokenizer
 from pretrain.objectives.base import Objective
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 
@@ -60,9 +60,11 @@ class MaskedLM(nn.Module):
             save_file(weights, folder / _HEADS_FILE, {"heads_format": _HEADS_FORMAT})
         save_tokenizer(folder, tokenizer, longest_row(self.stock.config))
 
-    def load_heads(self, folder: Path) -> None:
-        """Those that the folder has. The others stay as they are."""
-        if (folder / _HEADS_FILE).exists():
-            stored, own = load_file(folder / _HEADS_FILE), self.heads.state_dict()
-            for name in stored.keys() & own.keys():
-                own[name][: len(stored[name])] = stored[name]  # the vocabulary may have grown
+    def load_heads(self, name: str) -> None:
+        """Those that the saved model has, and its pooler. The others stay as they are."""
+        if getattr(self.stock.base_model, "pooler", None):
+            add_pooler(self.stock, name)
+        if (path := model_folder(name) / _HEADS_FILE).exists():
+            stored, own = load_file(path), self.heads.state_dict()
+            for key in stored.keys() & own.keys():
+                own[key][: len(stored[key])] = stored[key]  # the vocabulary may have grown

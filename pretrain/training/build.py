@@ -8,11 +8,12 @@ from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
 from pretrain.arrays import Floats
+from pretrain.corpus.splits import Corpus
 from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, check_new_model
 from pretrain.model.attention import Kernels
-from pretrain.model.hf_io import load_config, load_model, load_tokenizer, model_folder
+from pretrain.model.hf_io import add_pooler, load_config, load_model, load_tokenizer
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
@@ -50,16 +51,18 @@ def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
     return Trainer(model, settings, seed, accelerator)
 
 
-def starting_model(settings: TrainSettings, tokenizer: Any, log_prior: Floats) -> MaskedLM:
+def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
     objective, name = objective_of(settings), settings.model.from_pretrained
-    length = settings.data.max_length
+    length, tokenizer = settings.data.max_length, corpus.tokenizer
     if name is None:
         objective.check_architecture(settings.model.architecture)
-        stock = new_model(settings.model, tokenizer, length, log_prior, settings.seed)
+        stock = new_model(settings.model, tokenizer, length, corpus.log_prior, settings.seed)
     else:
         stock = _trained_model(name, settings, tokenizer)
     if objective.segments > 1:
         _add_segments(stock, objective.segments)
+    if getattr(stock.config, "pretraining", {}).get("pooler"):
+        add_pooler(stock)  # one that an earlier run has trained is carried on
     stock.config.pretraining = {
         "objective": objective.name,
         "row_length": length,
@@ -67,10 +70,14 @@ def starting_model(settings: TrainSettings, tokenizer: Any, log_prior: Floats) -
     }
     torch.manual_seed(key(settings.seed, "heads"))
     model = MaskedLM(stock, objective)
-    if name is not None:
-        for head in model.heads.values():
+    if getattr(stock.base_model, "pooler", None):
+        stock.config.pretraining["pooler"] = True
+    for head in model.heads.values():
+        head.start_from_corpus(corpus)
+        if name is not None:
             head.start_from(name, stock)
-        model.load_heads(model_folder(name))
+    if name is not None:
+        model.load_heads(name)
     return model
 
 

@@ -116,8 +116,9 @@ def load_checkpoint(checkpoint: Path, trainer: Trainer) -> Progress:
         "machines, run.dir must be on a file system that they share.",
     )
     state = read_json(checkpoint / _STATE)
-    trainer.model.stock.load_state_dict(load_model(str(checkpoint)).state_dict())
-    trainer.model.load_heads(checkpoint)
+    stock = trainer.model.stock
+    stock.load_state_dict(stock.state_dict() | load_model(str(checkpoint)).state_dict())
+    trainer.model.load_heads(str(checkpoint))
     _load_moments(trainer.optimiser, load_file(checkpoint / _MOMENTS))
     if trainer.accelerator.scaler and state["loss_scaler"]:
         trainer.accelerator.scaler.load_state_dict(state["loss_scaler"])

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 def train(settings: TrainSettings, corpus: Corpus, dataset: PretrainingDataset, name: str) -> None:
     """`name` is the masking's, for the reports."""
     loop, folder = settings.train, RunFolder(str(settings.run.dir))
-    model = starting_model(settings, corpus.tokenizer, corpus.log_prior)
+    model = starting_model(settings, corpus)
     trainer = pretrainer(model, loop, settings.seed)
     accelerator, main = trainer.accelerator, trainer.accelerator.is_main_process
     with ExitStack() as cleanup:

@@ -1,0 +1,92 @@
+"""A bag-of-words loss on [CLS]: through the pooler, it predicts its document's distinct tokens.
+
+Masked language modelling never trains [CLS], which is what a classifier reads. The original tokens
+are only this loss's labels, so they cannot reach another loss's targets. Ma et al. use the idea for
+retrieval ("Drop your Decoder", 2024).
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from pretrain.arrays import Batch
+from pretrain.corpus.splits import Corpus
+from pretrain.data.collate import Targets
+from pretrain.data.rows import PADDING_DOCUMENT, Rows
+from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.attention import masked_out
+from pretrain.model.hf_io import add_pooler
+from pretrain.objectives.base import Loss
+
+# A token more frequent than this weighs less, by the root of the ratio, as in word2vec.
+_COMMON_FREQUENCY = 1e-4
+
+
+class BagOfWordsLoss(Loss):
+    name = "bag_of_words"
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__(stock)
+        width, size = stock.config.hidden_size, stock.config.vocab_size
+        # Where the architecture has a pooler, it is that one that learns, in the main weights.
+        shared = ARCHITECTURES[stock.config.model_type].has_pooler
+        self.own_pooler = None if shared else nn.Linear(width, width)
+        self.projection = nn.Linear(width, width, bias=False)
+        self.bias = nn.Parameter(torch.zeros(size))
+        self.weights = nn.Buffer(torch.zeros(size), persistent=False)
+        if shared:
+            add_pooler(stock).requires_grad_()
+
+    @torch.no_grad()
+    def start_from_corpus(self, corpus: Corpus) -> None:
+        """Special tokens weigh nothing, and the bias starts at the best constant prediction."""
+        ids, frequencies = corpus.vocabulary.ordinary_ids, np.exp(corpus.log_prior)
+        weights = np.minimum(1, np.sqrt(_COMMON_FREQUENCY / frequencies[ids]))
+        expected = torch.from_numpy(frequencies[ids] * weights)
+        self.weights[ids] = torch.from_numpy(weights).to(self.weights.dtype)
+        self.bias.fill_(expected.min().log().item())
+        self.bias[ids] = expected.log().to(self.bias.dtype)
+
+    @classmethod
+    def targets(cls, rows: Rows) -> Targets:
+        """A [CLS] that attends only to itself, as in UniLM's left-to-right rows, is left out."""
+        documents, length = rows["document_ids"], rows["labels"].shape[1]
+        owners, columns = np.nonzero(documents != PADDING_DOCUMENT)
+        # A document's first position is its [CLS]; positions that an objective adds come later.
+        _, firsts, numbers = np.unique(
+            owners * length + documents[owners, columns], return_index=True, return_inverse=True
+        )
+        own_rows, at_cls = (
+            {name: array[owners[firsts]] for name, array in rows.items()},
+            (owners[firsts], columns[firsts]),
+        )
+        attended = ~masked_out(own_rows, lambda name: rows[name][at_cls][:, None])
+        informed = attended.sum(axis=(1, 2)) > 1
+        tokens = rows["original_ids"][owners, columns]
+        size = tokens.max() + 1
+        bags = np.unique(((np.cumsum(informed) - 1)[numbers] * size + tokens)[informed[numbers]])
+        positions = (owners * length + columns)[firsts[informed]]
+        return Targets([positions], {"documents": bags // size, "labels": bags % size})
+
+    @classmethod
+    def counts(cls, batch: Batch) -> dict[str, int]:
+        """A document counts by its distinct tokens, so the scrap at a row's end counts little."""
+        return {cls.key("targets"): len(batch[f"{cls.name}/labels"])}
+
+    def forward(
+        self, stock: Any, states: Tensor, documents: Tensor, labels: Tensor
+    ) -> dict[str, Tensor]:
+        pooled = (self.own_pooler or stock.base_model.pooler.dense)(states).tanh()
+        logits = linear(self.projection(pooled), stock.get_output_embeddings().weight, self.bias)
+        weights = self.weights[labels]
+        masses, sizes = (
+            weights.new_zeros(len(states)).index_add(0, documents, each)
+            for each in (weights, torch.ones_like(weights))
+        )
+        shares = weights * (sizes / masses.clamp(min=1e-9))[documents]
+        log_chances = logits.log_softmax(dim=-1, dtype=weights.dtype).flatten()
+        at_labels = log_chances.index_select(0, documents * len(self.bias) + labels)
+        return {"loss": -(shares * at_labels).sum()}
