@@ -20,6 +20,7 @@ _NAMES = (
     *(f"masking.{source}" for source in SOURCES),
     "data.encoding",
     "data.text_field",
+    "model.embeddings_from",
     "model.from_pretrained",
     "output",
     "run.dir",

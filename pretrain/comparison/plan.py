@@ -116,8 +116,11 @@ def _tokens_per_row(rows: MaskedRows) -> float:
 
 def _untrained(baseline: TrainSettings) -> TrainSettings:
     """Without what only training depends on, so that it is not repeated when that changes."""
-    loop = replace(baseline.train, learning_rate=0.0, steps=1)
-    return replace(baseline, train=loop)
+    loop, model = replace(baseline.train, learning_rate=0.0, steps=1), baseline.model
+    # Embeddings from the text, or from another model, are pretraining too.
+    random = "local" if model.initialisation == "lsa" else model.initialisation
+    model = replace(model, initialisation=random, embeddings_from=None)
+    return replace(baseline, train=loop, model=model)
 
 
 def _named_tasks(settings: CompareSettings) -> dict[str, TaskSettings]:

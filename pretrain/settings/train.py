@@ -120,20 +120,26 @@ class ModelSettings:
     architecture: str = "bert"
     dropout: float = 0.0
     initialisation: str = "local"
+    embeddings_from: str | None = None
     from_pretrained: str | None = None
 
     def __post_init__(self) -> None:
         require_at_least(1, "model", self, "layers", "width", "heads")
         require_share("model", self, "dropout")
-        require_choice("model.initialisation", self.initialisation, ("local", "stock"))
+        require_choice("model.initialisation", self.initialisation, ("lsa", "local", "stock"))
         require(
             self.width % self.heads == 0,
             f"model.width ({self.width}) must be a multiple of model.heads ({self.heads}).",
         )
         require(
             self.initialisation == "stock" or self.width >= max(8, 2 * self.heads),
-            "model.initialisation=local needs a model.width of at least 8, and of at least 2 for "
-            "each head. Widen the model, or set model.initialisation=stock.",
+            f"model.initialisation={self.initialisation} needs a model.width of at least 8, and of "
+            "at least 2 for each head. Widen the model, or set model.initialisation=stock.",
+        )
+        require(
+            not (self.embeddings_from and self.from_pretrained),
+            "model.embeddings_from starts a new model, and model.from_pretrained brings its own "
+            "embeddings. Set only one of them.",
         )
 
 

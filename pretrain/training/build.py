@@ -19,6 +19,7 @@ from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings, ModelSettings, TrainSettings
+from pretrain.training.embeddings import initialise_embeddings
 from pretrain.training.optimiser import OPTIMISERS
 from pretrain.training.trainer import Trainer
 from pretrain.units.characters import HAN, kind_table
@@ -57,6 +58,7 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
     if name is None:
         objective.check_architecture(settings.model.architecture)
         stock = new_model(settings.model, tokenizer, length, corpus.log_prior, settings.seed)
+        initialise_embeddings(stock, settings.model, corpus)
     else:
         stock = _trained_model(name, settings, tokenizer)
     if objective.segments > 1:
@@ -98,7 +100,7 @@ def new_model(
     }
     torch.manual_seed(key(seed, "weights"))
     model = AutoModelForMaskedLM.from_config(AutoConfig.for_model(settings.architecture, **shape))
-    if settings.initialisation == "local":
+    if settings.initialisation != "stock":
         model.get_output_embeddings().bias.data.copy_(torch.from_numpy(log_prior))
         if architecture.initialise_locally:
             architecture.initialise_locally(model)

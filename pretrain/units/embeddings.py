@@ -1,25 +1,33 @@
 """Word vectors from the input embeddings of a Hugging Face model."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 from transformers import AutoModel
 
 from pretrain.corpus.tokens import text_encoder
-from pretrain.model.hf_io import load_as, load_tokenizer
+from pretrain.model.architectures import check_vocabulary
+from pretrain.model.hf_io import load_as, load_config, load_tokenizer
 from pretrain.units.similarity import Vectors
 
 
-def word_vectors(name: str, words: Sequence[str]) -> Vectors:
-    """The mean of each word's pieces, less what all words share. Zero for an unknown word."""
+def word_vectors(name: str, words: Sequence[str], tokens: Sequence[str] = ()) -> Vectors:
+    """The mean of each word's pieces, less what all words share. Zero for an unknown word.
+
+    `tokens` are the words as a vocabulary writes them. One that the model has is taken whole.
+    """
     tokenizer = load_tokenizer(name)
     table = load_as(AutoModel, "a model", name)[0].get_input_embeddings().weight.detach().numpy()
     vectors = np.zeros((len(words), table.shape[1]), dtype=np.float32)
     known = np.zeros(len(words), dtype=bool)
     encodings = text_encoder(tokenizer).encode_batch_fast(words, add_special_tokens=False)
-    for index, word in enumerate(encodings):
-        if word.ids and tokenizer.unk_token_id not in word.ids:
-            vectors[index], known[index] = table[word.ids].mean(axis=0), True
+    vocabulary = tokenizer.get_vocab()
+    check_vocabulary(len(tokenizer), name, load_config(name))
+    for index, (word, token) in enumerate(zip_longest(encodings, tokens)):
+        ids = [vocabulary[token]] if token in vocabulary else word.ids
+        if ids and tokenizer.unk_token_id not in ids:
+            vectors[index], known[index] = table[ids].mean(axis=0), True
     if known.any():
         vectors[known] -= vectors[known].mean(axis=0)
     return vectors

@@ -1,0 +1,124 @@
+"""A new model's first embeddings: from the training text's own statistics, or another model's.
+
+Gradient steps reach a rare word seldom. Latent semantic analysis (Deerwester et al., 1990) places
+every token by the documents that it occurs in, in seconds.
+"""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import linalg, sparse
+from torch import nn
+
+from pretrain.arrays import Floats
+from pretrain.corpus.cache import cached
+from pretrain.corpus.splits import Corpus, Split
+from pretrain.errors import require
+from pretrain.seeding import key, permute
+from pretrain.settings.train import ModelSettings
+from pretrain.units.embeddings import word_vectors
+from pretrain.units.spelling import Spelling
+
+# The analysis reads a sample of so many documents. A longer one counts as several.
+MOST_DOCUMENTS, LONGEST_DOCUMENT = 100_000, 512
+_SPARE_DIRECTIONS, _ITERATIONS = 32, 4  # of the randomised SVD
+_LENGTH = 1.5  # of an embedding: many times the stock one, so that early steps do not erase it
+_MOST_UNKNOWN = 0.5
+
+logger = logging.getLogger(__name__)
+
+
+@torch.no_grad()
+def initialise_embeddings(stock: Any, settings: ModelSettings, corpus: Corpus) -> None:
+    words = stock.get_input_embeddings().weight
+    free = words.any(dim=0)  # the dimensions that are not reserved for positions
+    if settings.embeddings_from:
+        vectors = _borrowed(settings.embeddings_from, settings.width, corpus, int(free.sum()))
+    elif settings.initialisation == "lsa":
+        vectors = _latent_semantics(corpus.train, int(free.sum()))
+    else:
+        return
+    known = np.intersect1d(np.flatnonzero(vectors.any(axis=1)), corpus.vocabulary.ordinary_ids)
+    directions = vectors[known] / np.linalg.norm(vectors[known], axis=1, keepdims=True)
+    if len(known) > 1:
+        directions -= directions.mean(axis=0)
+    # The random values stay as a small part, which tells apart tokens that always occur together.
+    started = words[known]
+    started[:, free] += _LENGTH * torch.from_numpy(directions).float()
+    growth = _LENGTH / words.norm(dim=1).mean()
+    for table in stock.base_model.embeddings.modules():
+        if isinstance(table, nn.Embedding):
+            table.weight *= growth  # so that positions and unknown tokens keep their share
+    words[known] = started
+
+
+def _latent_semantics(split: Split, width: int) -> Floats:
+    def build(folder: Path) -> None:
+        logger.info("Placing the vocabulary by the documents of %s", split.name)
+        occurrences = _occurrences(split)
+        rarity = np.log((occurrences.shape[0] + 1) / (occurrences.sum(axis=0) + 0.5))
+        weighted = occurrences * rarity.astype(np.float32)
+        weighted = weighted * (weighted * weighted).sum(axis=1)[:, None] ** -0.5
+        # The first direction says only how frequent a token is.
+        np.save(folder / "vectors.npy", _column_vectors(weighted.tocsr(), width, skipped=1))
+
+    vectors: Floats = np.load(
+        cached("lsa", [split.tokens.key, split.part, width], build) / "vectors.npy"
+    )
+    return vectors
+
+
+def _occurrences(split: Split) -> Any:
+    """[documents, vocabulary]: 1 where the token occurs."""
+    pieces = (
+        (first, min(first + LONGEST_DOCUMENT, stop))
+        for start, stop in split.spans()
+        for first in range(start, stop, LONGEST_DOCUMENT)
+    )
+    spans = np.fromiter(pieces, (np.int64, 2))
+    sample = permute(np.arange(min(len(spans), MOST_DOCUMENTS)), len(spans), key("lsa"))
+    bags = [np.unique(split.tokens.ids.read(*span)) for span in spans[np.sort(sample)].tolist()]
+    ids, ends = np.concatenate(bags, dtype=np.int32), np.cumsum([0, *map(len, bags)])
+    return sparse.csr_array(
+        (np.ones(len(ids), np.float32), ids, ends), (len(bags), len(split.counts))
+    )
+
+
+def _borrowed(name: str, model_width: int, corpus: Corpus, width: int) -> Floats:
+    """A token that the other model lacks takes the mean of its pieces there."""
+    ids, spelling = range(len(corpus.tokenizer)), Spelling(corpus.tokenizer)
+    texts = [spelling.text(np.array([index])) for index in ids]
+    vectors = word_vectors(name, texts, corpus.tokenizer.convert_ids_to_tokens(ids))
+    require(
+        vectors.shape[1] >= model_width,
+        f"model.embeddings_from: the embeddings of {name} are {vectors.shape[1]} wide, and "
+        f"model.width is {model_width}. Name a model that is at least as wide.",
+    )
+    unknown = corpus.train.counts[~vectors.any(axis=1)].sum() / corpus.train.counts.sum()
+    require(
+        unknown <= _MOST_UNKNOWN,
+        f"model.embeddings_from: {name} does not know {unknown:.0%} of the tokens in "
+        f"{corpus.train.name}. Name a model of the text's language.",
+    )
+    return _column_vectors(vectors.T, width)
+
+
+def _column_vectors(matrix: Any, width: int, skipped: int = 0) -> Floats:
+    """[columns, width]: the leading right singular vectors, weighted by their values' roots."""
+    random = np.random.default_rng(key("directions"))
+    basis = random.standard_normal((matrix.shape[1], width + skipped + _SPARE_DIRECTIONS))
+    for _ in range(_ITERATIONS):
+        basis = np.linalg.qr((matrix.T @ (matrix @ basis.astype(np.float32))).astype(float)).Q
+    projected = matrix @ basis.astype(np.float32)
+    squares, turn = np.linalg.eigh(projected.T.astype(float) @ projected)
+    leading = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][skipped : skipped + width]
+    directions = basis @ turn[:, leading]
+    # A rotation that follows the directions spreads them evenly over the dimensions, and undoes
+    # the arbitrary signs that the decomposition gives them.
+    rotation = linalg.polar(directions.T @ random.standard_normal((len(basis), width)))[0]
+    vectors: Floats = directions * squares[leading] ** 0.25 @ rotation
+    vectors[np.asarray(abs(matrix).sum(axis=0)) == 0] = 0
+    return vectors
