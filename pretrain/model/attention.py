@@ -20,6 +20,7 @@ class Kernels:
     compile: bool = False
     recompute: bool = False
     by_document: bool = False
+    fast_math: bool = False
 
 
 def masked_out(rows: Mapping[str, Any], at_queries: Callable[[str], Any]) -> Any:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pretrain.arrays import IGNORED
+from pretrain.model.fast_math import applies_to, unshifted_loss
 
 _CHUNK_LOGITS = {"cpu": 1 << 24, "cuda": 1 << 28}
 # A CPU makes its several passes over one slice of the vocabulary while that is in its cache.
@@ -20,11 +21,14 @@ _ALIGNMENT = 16  # of the number of targets, for vector units and tensor cores
 _LOG2_E = math.log2(math.e)  # exp2 is quicker than exp
 
 
-def vocabulary_loss(states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
+def vocabulary_loss(
+    states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, fast_math: bool = False
+) -> Tensor:
     """[2]: the summed loss and the number of correct predictions."""
     device = states.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
     spare = -len(labels) % _ALIGNMENT
+    unshifted = fast_math and torch.is_grad_enabled() and applies_to(states)
     with torch.autocast(device, enabled=False):
         sums: Tensor = _Loss.apply(
             pad(states, (0, 0, 0, spare)).to(weight.dtype),
@@ -33,6 +37,7 @@ def vocabulary_loss(states: Tensor, weight: Tensor, bias: Tensor | None, labels:
             pad(labels, (0, spare), value=IGNORED),
             dtype,
             torch.is_grad_enabled(),
+            unshifted,
         )
     return sums
 
@@ -47,6 +52,7 @@ class _Loss(torch.autograd.Function):
         labels: Tensor,
         dtype: torch.dtype,
         learning: bool,
+        unshifted: bool,
     ) -> Tensor:
         size, on_cpu = len(weight), weight.device.type == "cpu"
         chunks = max(1, math.ceil(len(labels) * size / _CHUNK_LOGITS["cpu" if on_cpu else "cuda"]))
@@ -54,15 +60,22 @@ class _Loss(torch.autograd.Function):
         width = _CPU_SLICE if on_cpu else size
         weights = weight.to(dtype).split(width)
         biases = (bias * _LOG2_E).to(dtype)[:, None].split(width)
-        buffer = weight.new_empty(size * chunk, dtype=dtype)
+        buffer = weight.new_empty(0, dtype=dtype)
         sums = weight.new_zeros(2)
         if learning:
             ctx.gradients = [torch.zeros_like(tensor) for tensor in (states, weight, bias)]
 
         for first in range(0, len(labels), chunk):
+            if unshifted:
+                own = slice(first, first + chunk)
+                gradients = [ctx.gradients[0][own], *ctx.gradients[1:]]
+                found = unshifted_loss(states[own], weight, bias, labels[own], gradients)
+                if found is not None:
+                    sums += found
+                    continue
             part, counted = states[first : first + chunk], labels[first : first + chunk] != IGNORED
             where = labels[None, first : first + chunk].clamp(min=0)
-            logits = buffer[: size * len(part)].view(size, len(part))
+            logits = buffer.resize_(size, len(part))
             scaled = (part * _LOG2_E).to(dtype).T
             tops = [
                 _column_maxima(torch.addmm(offsets, rows, scaled, out=out))
@@ -97,7 +110,7 @@ class _Loss(torch.autograd.Function):
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradients = [gradient.mul_(upstream[0][0]) for gradient in ctx.gradients]
         del ctx.gradients  # so that autograd can keep them without a copy
-        return *gradients, None, None, None
+        return *gradients, None, None, None, None
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:

@@ -41,6 +41,7 @@ class Loss(nn.Module, ABC):
 
     name: ClassVar[str]  # begins the names of its weights, sums and metrics
     compared: ClassVar[tuple[str, ...]] = ()  # the metrics that `compare` keeps
+    fast_math = False  # the model sets it from `train.fast_math`
     # Takes the stock model, the states at each array of `positions`, and the `arrays` by name.
     # Returns sums over the targets: the `loss`, and perhaps the number that are `correct`.
     forward: Callable[..., dict[str, Tensor]]

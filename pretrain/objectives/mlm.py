@@ -25,7 +25,8 @@ class MLMLoss(Loss):
 
     def forward(self, stock: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
         decoder = stock.get_output_embeddings()
-        sums = vocabulary_loss(transformed(stock, states), decoder.weight, decoder.bias, labels)
+        read = transformed(stock, states)
+        sums = vocabulary_loss(read, decoder.weight, decoder.bias, labels, self.fast_math)
         return {"loss": sums[0], "correct": sums[1]}
 
     @classmethod

@@ -32,6 +32,8 @@ class MaskedLM(nn.Module):
     def use(self, kernels: Kernels) -> None:
         kind = ARCHITECTURES[self.stock.config.model_type].own_encoder or Encoder
         self.final_states = kind(self.stock, kernels)
+        for head in self.heads.values():
+            head.fast_math = kernels.fast_math
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """The named sums of each loss that the batch has targets for.

@@ -53,7 +53,8 @@ class BoundaryLoss(Loss):
         self, stock: Any, left: Tensor, right: Tensor, labels: Tensor, places: Tensor
     ) -> dict[str, Tensor]:
         read = self.transform(torch.cat([left, right, self.places(places)], dim=-1))
-        sums = vocabulary_loss(read, stock.get_output_embeddings().weight, self.bias, labels)
+        weight = stock.get_output_embeddings().weight
+        sums = vocabulary_loss(read, weight, self.bias, labels, self.fast_math)
         return {"loss": sums[0], "correct": sums[1]}
 
     @classmethod

@@ -165,6 +165,7 @@ class LoopSettings:
     weight_decay: float = 0.01
     max_grad_norm: float = 1.0
     precision: str = operational("auto")
+    fast_math: bool = operational(False)
     micro_batch_size: int = operational(32)
     gradient_checkpointing: bool = operational(False)
     compile: bool = operational(False)

@@ -48,7 +48,8 @@ def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
         "train.attention=varlen needs an Ampere GPU or newer, bf16 or fp16, and heads whose width "
         "is a multiple of 8. Set train.attention=dense.",
     )
-    model.use(Kernels(settings.compile, settings.gradient_checkpointing, by_document))
+    recompute = settings.gradient_checkpointing
+    model.use(Kernels(settings.compile, recompute, by_document, settings.fast_math))
     return Trainer(model, settings, seed, accelerator)
 
 
