@@ -3,6 +3,7 @@ defaults:
   - masking: ngram
   - objective: mlm
   - model: tiny
+  - recipe: transfer
   - schedule
   - common
   - _self_

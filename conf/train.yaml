@@ -4,6 +4,7 @@ defaults:
   - masking: ngram
   - objective: mlm
   - model: tiny
+  - recipe: transfer
   - common
   - _self_
 

@@ -88,7 +88,8 @@ def main() -> None:
         options.pop, ["rounds", "seconds", "also", "same_allocator"]
     )
     setup = Setup(**options)
-    turns: dict[str, list[Turn]] = {name: [] for name in ["stock", "sparse", "ours", *also]}
+    names = ["stock", "sparse", "ours", "classic", "transfer", *also]
+    turns: dict[str, list[Turn]] = {name: [] for name in names}
     bounds = []
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")

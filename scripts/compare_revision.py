@@ -1,7 +1,8 @@
 """Run the same short jobs with a git revision and with the working tree, and compare exactly:
 weights, optimiser states, logged values and folder names. Timings are left out.
 
-The working tree also resumes runs that the revision has stopped. Any difference gives status 1.
+The working tree also resumes runs that the revision has stopped, under the same command. A revision
+from before there were recipes is compared with recipe=classic. Any difference gives status 1.
 """
 
 import argparse
@@ -52,8 +53,10 @@ JOBS = {
 }
 RESUMED = ("start", "ngram", "two-ranks")
 _STOP = "train.stop_after=3"
-# Timings, W&B's random id, and a checksum over timings.
-_VARYING = re.compile(r"(training_)?seconds|(train/)?(tokens_per_second|utilisation)|id|digest")
+# Timings, W&B's random id, a checksum over timings, and the recipe's name, which was once not kept.
+_VARYING = re.compile(
+    r"(training_)?seconds|(train/)?(tokens_per_second|utilisation)|id|digest|recipe"
+)
 
 
 def write_inputs(folder: Path) -> None:
@@ -85,7 +88,8 @@ def run_jobs(tree: Path, folder: Path, names: list[str], more: list[str]) -> Non
     assert Path(pretrain.__file__).is_relative_to(tree), f"{pretrain.__file__} is not in {tree}"
     for name in names:
         ranks, command = JOBS[name]
-        with Job([*command.split(), *more], folder, ranks) as job:
+        own = [each for each in more if command.startswith(("train", "compare"))]
+        with Job([*command.split(), *own], folder, ranks) as job:
             if job.wait() != [0] * ranks:
                 sys.exit(f"{name} failed in {tree}:\n{job.output}")
         if name in RESUMED and folder.name == "resumed" and "Resuming" not in job.output:
@@ -141,7 +145,8 @@ def compare(revision: str, tree: Path, work: Path, names: list[str]) -> bool:
         sys.exit(1)
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=checkout, check=True)
     write_inputs(work)
-    finish(start(checkout, work / "theirs", names), start(tree, work / "ours", names))
+    alike = [] if (checkout / "conf/recipe").exists() else ["recipe=classic"]
+    finish(start(checkout, work / "theirs", names), start(tree, work / "ours", names, *alike))
     finish(start(checkout, work / "stopped", resumed, _STOP))
     shutil.copytree(work / "stopped", work / "resumed")
     finish(start(tree, work / "resumed", resumed))

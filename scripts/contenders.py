@@ -28,7 +28,7 @@ from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.data.packing import PackedRows
 from pretrain.masking.masker import DocumentMasker
-from pretrain.objectives.mlm import PLAIN_MLM
+from pretrain.objectives.base import objective_named
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.presets import CONFIG_FOLDER, load_strategy
@@ -39,7 +39,9 @@ from pretrain.training.optimiser import make_optimiser
 NAMES = {
     "stock": "(a) stock BertForMaskedLM",
     "sparse": "(b) the same, head on targets only",
-    "ours": "(c) pretrain",
+    "ours": "(c) pretrain, classic with fast_math",
+    "classic": "pretrain, classic",
+    "transfer": "the default recipe, which does more",
     "compiled": "(c) with train.compile",
     "varlen": "(c) with train.attention=varlen",
     "modernbert": "ModernBertForMaskedLM",
@@ -72,7 +74,7 @@ class Setup:
 
 
 class Contender(ABC):
-    """Whole steps: loading, forward, backward, clipping and fused AdamW."""
+    """Whole steps: loading, forward, backward, clipping and the optimiser."""
 
     model: Any
 
@@ -105,10 +107,18 @@ class Ours(Contender):
         super().__init__(setup)
         self.loop.compile = name == "compiled"
         self.loop.attention = "varlen" if name == "varlen" else "dense"
+        self.loop.fast_math = name != "classic"
+        recipe = "transfer" if name == "transfer" else "classic"
+        preset = yaml.safe_load((CONFIG_FOLDER / f"recipe/{recipe}.yaml").read_text("utf-8"))
+        self.loop = replace(self.loop, **preset.get("train", {}))
+        objective = objective_named("mlm", preset.get("objective", {}).get("auxiliary"))
         self.model = new_model(setup.shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
-        self._trainer = pretrainer(MaskedLM(self.model), self.loop, 0)
+        model = MaskedLM(self.model, objective)
+        for head in model.heads.values():
+            head.start_from_corpus(corpus)
+        self._trainer = pretrainer(model, self.loop, 0)
         masker = DocumentMasker(load_strategy(setup.masking), corpus.vocabulary)
-        rows = MaskedRows(PackedRows(corpus.train), masker, PLAIN_MLM, 0)
+        rows = MaskedRows(PackedRows(corpus.train), masker, objective, 0)
         stream = StepStream(rows, range(1, self.loop.steps), setup.rows, setup.rows)
         self.batches = stream.loader(self.loop.workers, self.accelerator.device)
 

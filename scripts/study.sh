@@ -37,4 +37,4 @@ root=$(dirname "$0")/..
 "$root/scripts/setup.sh"
 exec "$root/.venv/bin/python" -m pretrain compare "experiments=[${compared%,}]" "seeds=[0,1,2]" \
     "data.train=$corpus" ${tasks:+"tasks=[$tasks]"} "train.steps=$steps" train.eval_every=100 \
-    train.eval_rows=256 finetune.epochs=4 ${settings[@]+"${settings[@]}"}
+    train.eval_rows=256 recipe=classic finetune.epochs=4 ${settings[@]+"${settings[@]}"}

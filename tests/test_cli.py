@@ -83,6 +83,10 @@ def test_lists_hydra_quotes_and_null_still_work(pretrain):
         ("steps=3", "Did you mean train.steps?"),
         ("maskng=ngram", "Did you mean masking?"),
         ("masking=ngarm", "ngram_15"),
+        ("recipe=clasic", "Available options in 'recipe'"),
+        ("train.optimiser=sgd", "choose from adamw, muon"),
+        ("objective.auxiliary.bag=1", "choose from bag_of_words"),
+        ("objective.auxiliary.bag_of_words=-1", "bag_of_words is -1.0; it must be at least 0"),
         ("+experiment=ngarm", "experiment/ngarm"),
         ("train.steps=many", "train.steps: Value 'many'"),
         ("train.steps=0", "train.steps is 0; it must be at least 1"),
@@ -146,3 +150,13 @@ def test_the_reference_lists_exactly_the_settings_that_exist():
     first_cells = re.findall(r"^\| (`[^|]*)\|", reference, re.MULTILINE)
     documented = set(re.findall(r"`([\w.]+)`", " ".join(first_cells)))
     assert documented == {name for schema in SCHEMAS.values() for name in setting_names(schema)}
+
+
+def test_a_new_model_gets_the_default_recipe_and_a_trained_one_classic(
+    pretrain, small, trained, tmp_path
+):
+    assert summary(trained)["recipe"] == "transfer"
+    assert "`transfer` recipe" in (trained / "model/README.md").read_text()
+    further = ["train", *small, "model.from_pretrained=run"]
+    assert "Recipe         classic, with adamw" in pretrain(*further, "run.dir=a").out
+    assert "Recipe         transfer, with muon" in pretrain(*further, "recipe=transfer").out

@@ -25,7 +25,7 @@ def run_again(pretrain, command, *more):
 
 def test_a_stopped_run_resumes_to_the_losses_that_it_had_then(pretrain, tmp_path):
     told = pretrain("train", *(tmp_path / "arguments.txt").read_text().split()).err
-    assert "Resuming from step 3" in told
+    assert "Resuming from step 3" in told and "goes on as recipe=classic" in told
     for name, expected in json.loads((tmp_path / "uninterrupted.json").read_text()).items():
         assert list(series(tmp_path / "run", name).values()) == pytest.approx(expected, abs=1e-4)
 
@@ -55,3 +55,48 @@ def test_a_comparison_is_reported_again_without_training(pretrain, tmp_path):
     for name in ("results.json", "summary.json"):
         assert (tmp_path / folder / name).read_text() == (STORED / folder / name).read_text()
     assert (tmp_path / folder / "report.html").exists()
+
+
+def test_a_stored_run_stays_classic_however_often_it_is_stopped(pretrain, tmp_path):
+    asked = ["train", *(tmp_path / "arguments.txt").read_text().split()]
+    pretrain(*asked, "train.stop_after=4", "recipe=classic")
+    assert "Resuming from step 4" in pretrain(*asked, "train.fast_math=true").err
+    assert summary(tmp_path / "run")["recipe"] == "classic"
+
+
+def test_a_stored_run_is_found_by_its_name_and_another_recipe_gets_its_own(pretrain, tmp_path):
+    asked = [a for a in (tmp_path / "arguments.txt").read_text().split() if "run.dir" not in a]
+    before = set(tmp_path.glob("runs/*"))
+    pretrain("train", *asked, "recipe=classic", "train.stop_after=1")
+    (named,) = set(tmp_path.glob("runs/*")) - before
+    # A classic run of this release is not taken for the default's.
+    assert "Resuming" not in pretrain("train", *asked, "train.stop_after=1").err
+    shutil.rmtree(named)
+    (tmp_path / "run").rename(named)
+    assert "Resuming from step 3" in pretrain("train", *asked).err
+    assert "Resuming from step 1" in pretrain("train", *asked, "recipe=transfer").err
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.suffix}
+
+
+def test_a_typed_recipe_never_overwrites_what_is_stored(pretrain, tmp_path):
+    (folder,), before = tmp_path.glob("runs/compare-*"), files_in(tmp_path)
+    asked = ["train", *(tmp_path / "arguments.txt").read_text().split(), "recipe=transfer"]
+    assert "the recipe was classic and is now transfer" in pretrain(*asked, fails=True).err
+    asked = ["compare", *COMMANDS["compare"].split(), "recipe=transfer", f"run.dir={folder}"]
+    assert "a comparison under recipe=classic" in pretrain(*asked, fails=True).err
+    assert files_in(tmp_path) == before
+
+
+@pytest.mark.slow
+def test_what_is_added_to_a_stored_comparison_is_classic_too(pretrain, tmp_path):
+    (folder,) = tmp_path.glob("runs/compare-*")
+    (folder / "summary.json").unlink()  # as if it had been stopped
+    asked = [a for a in COMMANDS["compare"].split() if not a.startswith(("seeds", "experiments"))]
+    for added in (["experiments=[ngram]", "seeds=[1]"], ["experiments=[ngram,wwm]", "seeds=[0]"]):
+        assert "goes on as recipe=classic" in pretrain("compare", *asked, *added).err
+    for pattern in ("ngram-seed1-*", "wwm-seed0-*"):
+        (run,) = folder.glob(pattern)
+        assert summary(run)["recipe"] == "classic"

@@ -16,7 +16,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 from pretrain.files import digest
 from pretrain.settings import commands
 from pretrain.settings.presets import CONFIG_FOLDER
-from pretrain.settings.train import TrainSettings, result_settings
+from pretrain.settings.train import CLASSIC, TrainSettings, result_settings
 
 SCHEMAS: dict[str, type] = {
     "train": TrainSettings,
@@ -87,6 +87,8 @@ def name_run(command: str, settings: Any, config: DictConfig) -> None:
             if _SHARED.match(key) or (key in typed_keys() and not _LISTED.match(key))
         }
         identity |= {key: choices[key] for key in ("masking", "objective") if key in typed_keys()}
+        if settings.recipe.name != CLASSIC:
+            identity["recipe"] = settings.recipe.name
     run.name = run.name or name
     folder = f"{run.name.replace('/', '-')}-{digest(identity)[:8]}"
     if not run.dir:

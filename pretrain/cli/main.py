@@ -13,8 +13,9 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from pretrain.cli.config import SCHEMAS, explain, name_run
+from pretrain.cli.config import SCHEMAS, explain
 from pretrain.cli.overrides import for_hydra
+from pretrain.cli.recipes import named_settings, settings_with_recipe
 from pretrain.cli.variants import checked_settings
 from pretrain.errors import Stopped, UserError, explain_fault
 from pretrain.reports.terminal import results, show_log_messages, tell
@@ -84,9 +85,12 @@ def _run(name: str, arguments: list[str]) -> bool:
     @hydra.main(config_path=str(CONFIG_FOLDER), config_name=name, version_base="1.3")
     def job(config: DictConfig) -> None:
         with mistakes_shown():  # for each job, so that the rest of a multirun goes on
-            settings = checked_settings(config, schema)
-            if name in ("train", "prepare", "evaluate", "finetune", "compare"):
-                name_run(name, settings, config)
+            if name in ("train", "compare"):
+                settings = settings_with_recipe(name, config, schema)
+            elif name in ("prepare", "evaluate", "finetune"):
+                settings = named_settings(name, config, schema)
+            else:
+                settings = checked_settings(config, schema)
             # Imported only now, so that --help and a misspelt setting answer without loading torch.
             importlib.import_module(f"pretrain.cli.commands.{name}").run(settings)
 

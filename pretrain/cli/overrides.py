@@ -66,6 +66,8 @@ def _side_by_side(prefix: str, key: str, value: str) -> tuple[str, str, str]:
 def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
     if key in ("experiment", "data"):
         prefix = "+"
+    elif key.startswith("objective.auxiliary."):
+        prefix = "++"  # whether or not the recipe has this loss
     elif key == "experiments":
         value = f"[{','.join(_quoted(_unquoted(entry)) for entry in _entries(value))}]"
     elif key in ("seeds", "tasks") and not (sweeping or value.startswith("[")):

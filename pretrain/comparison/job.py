@@ -10,13 +10,13 @@ from pretrain.comparison.pool import default_jobs, run_trials
 from pretrain.comparison.report import Comparison, show_comparison
 from pretrain.corpus.readers.records import listed
 from pretrain.errors import require
-from pretrain.files import write_json, write_text
+from pretrain.files import names_no_recipe, write_json, write_text
 from pretrain.metrics import read_metrics
 from pretrain.reports.terminal import messages, show_facts
 from pretrain.runtime.folders import ResultFolder
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.commands import CompareSettings
-from pretrain.settings.train import TrainSettings
+from pretrain.settings.train import CLASSIC, TrainSettings
 from pretrain.units.spelling import Spelling
 
 
@@ -24,11 +24,17 @@ def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) ->
     folder = ResultFolder(str(settings.run.dir), "compare")
     settings.wandb.group = settings.wandb.group or folder.path.resolve().name
     folder.refuse_foreign_files()
+    recipe = settings.recipe.name
+    require(
+        recipe == CLASSIC or not names_no_recipe(folder.record),
+        f"{folder.path} holds a comparison under recipe={CLASSIC}, whose report this one would "
+        f"replace. Set another run.dir, or add an entry such as 'ngram recipe={recipe}'.",
+    )
     plan = plan_comparison(settings, experiments, folder.path)
     jobs = min(settings.jobs or default_jobs(), len(plan.trials))
     facts = list(_facts(settings, experiments, plan, jobs))
     with ExitStack() as cleanup:
-        folder.claim({}, cleanup)
+        folder.claim({}, cleanup, recipe)
         show_facts([*facts, ("Folder", folder.path)], messages)
         results = run_trials(plan.trials, jobs)
         names = list(dict.fromkeys(result["experiment"] for result in results))
@@ -74,6 +80,7 @@ def _facts(
         f"{len(corpus.tokenizer):,}; scored on {corpus.validation.name}",
     )
     yield "Model", model.from_pretrained or f"{model.layers} layers, {model.width} wide"
+    yield "Recipe", baseline.recipe.name
     yield (
         "Budget",
         f"the tokens of {loop.steps:,} steps of {loop.batch_size} rows of "
@@ -94,7 +101,7 @@ def _differences(own: TrainSettings, baseline: TrainSettings) -> str:
     ours, theirs = asdict(own), asdict(baseline)
     found = [
         f"{group}.{key}={value}"
-        for group in ("data", "model", "train")
+        for group in ("data", "recipe", "model", "train")
         for key, value in ours[group].items()
         if value != theirs[group][key]
     ]

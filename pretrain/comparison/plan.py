@@ -120,7 +120,8 @@ def _untrained(baseline: TrainSettings) -> TrainSettings:
     # Embeddings from the text, or from another model, are pretraining too.
     random = "local" if model.initialisation == "lsa" else model.initialisation
     model = replace(model, initialisation=random, embeddings_from=None)
-    return replace(baseline, train=loop, model=model)
+    objective = replace(baseline.objective, auxiliary={})
+    return replace(baseline, train=loop, model=model, objective=objective)
 
 
 def _named_tasks(settings: CompareSettings) -> dict[str, TaskSettings]:

@@ -18,9 +18,9 @@ tags: [{config.model_type}, masked-lm]
 
 # {family}, {config.num_hidden_layers} layers, {config.hidden_size} wide
 
-A masked language model of {parameters:,} parameters, trained with `pretrain` for {steps:,} steps
-({tokens:,} tokens, {mask_rate:.1%} of the text masked). It reads up to
-{longest} tokens at a time, and reflects the text that it was trained on.
+A masked language model of {parameters:,} parameters, trained with `pretrain` and its
+`{recipe}` recipe for {steps:,} steps ({tokens:,} tokens, {mask_rate:.1%} of the text masked).
+It reads up to {longest} tokens at a time, and reflects the text that it was trained on.
 
 ```python
 from transformers import pipeline

@@ -14,7 +14,7 @@ from pretrain.data.sampler import ROUND
 from pretrain.model.architectures import ARCHITECTURES
 from pretrain.objectives.base import Objective
 from pretrain.reports.terminal import results, show_facts, show_table
-from pretrain.settings.train import TrainSettings
+from pretrain.settings.train import CLASSIC, TrainSettings
 
 NEVER_PREDICTED_MASKS = "This run never taught the model to predict a [MASK], so"
 
@@ -73,6 +73,7 @@ def show_plan(settings: TrainSettings, model: Any, scored_rows: int, hardware: s
         f"{config.hidden_size} wide, {model.num_parameters():,} parameters; {hardware}",
         "Objective": f"{settings.objective.name}, at a learning rate of {rate:g}; scored on "
         f"{scored_rows:,} validation rows",
+        "Recipe": f"{settings.recipe.name}, with {settings.train.optimiser}",
         "Run folder": settings.run.dir,
     }
     show_facts(facts.items())
@@ -96,6 +97,7 @@ def show_summary(
             f"{summary['steps']:,} steps, {summary['tokens']:,} tokens, "
             f"{summary['tokens_per_second']:,.0f} tokens/s",
         ),
+        ("Recipe", summary.get("recipe", CLASSIC)),
         ("Model", str(folder / "model")),
     ]
     if objective.generates:

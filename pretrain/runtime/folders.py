@@ -12,9 +12,9 @@ import yaml
 from filelock import FileLock, Timeout
 
 from pretrain.errors import UserError, require
-from pretrain.files import read_json, remove_leftovers, write_json, write_text
+from pretrain.files import names_no_recipe, read_json, remove_leftovers, write_json, write_text
 from pretrain.masking.strategy import FILE_SOURCES
-from pretrain.settings.train import TrainSettings, result_settings
+from pretrain.settings.train import CLASSIC, TrainSettings, result_settings
 
 RUN_FORMAT = 1
 # These are compared by content instead, so that files can move between a stop and a resume.
@@ -49,6 +49,11 @@ class JobFolder(ABC):
                 f"Another job is running in {self.path}. Wait for it, or set another run.dir."
             ) from None
         remove_leftovers(self.path)
+
+    def _write_record(self, record: dict[str, Any], recipe: str | None) -> None:
+        """A record from before there were recipes names none, and stays so while it is classic."""
+        unnamed = recipe is None or (recipe == CLASSIC and names_no_recipe(self.record))
+        write_json(self.record, record if unnamed else record | {"recipe": recipe})
 
     def _check_format(self, found: int, newest: int) -> None:
         require(
@@ -87,9 +92,9 @@ class RunFolder(JobFolder):
             "fingerprints": fingerprints,
         }
         if list_checkpoints(self.checkpoints) or self.model.exists():
-            self._refuse_another_run(record)
+            self._refuse_another_run(record, settings.recipe.name)
         elif not self.record.exists() or _differences(self._stored(), record):
-            write_json(self.record, record)
+            self._write_record(record, settings.recipe.name)
         if not self.finished:
             config = yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
             write_text(self.config, config)
@@ -113,10 +118,12 @@ class RunFolder(JobFolder):
                     f"{output.name}. Set another run.dir.",
                 )
 
-    def _refuse_another_run(self, record: dict[str, Any]) -> None:
+    def _refuse_another_run(self, record: dict[str, Any], recipe: str) -> None:
         stored = self._stored()
         self._check_format(stored["format"], RUN_FORMAT)
         differences = _differences(stored, record)
+        if differences and (then := stored.get("recipe", CLASSIC)) != recipe:
+            differences.insert(0, f"the recipe was {then} and is now {recipe}")
         require(
             not differences,
             f"{self.path} holds a different run:\n"
@@ -157,7 +164,9 @@ class ResultFolder(JobFolder):
         self.masks, self._command = self.path / "masks.jsonl", command
         self.run_id = os.urandom(6).hex()
 
-    def claim(self, identity: dict[str, Any], until: ExitStack) -> dict[str, Any] | None:
+    def claim(
+        self, identity: dict[str, Any], until: ExitStack, recipe: str | None = None
+    ) -> dict[str, Any] | None:
         """Lock the folder. Returns the summary, if the job with this identity has finished."""
         self._lock(until)
         stored = self._stored()
@@ -173,7 +182,7 @@ class ResultFolder(JobFolder):
         )
         self.clear()
         record = {"format": JOB_FORMAT, "command": self._command, "identity": identity}
-        write_json(self.record, record)
+        self._write_record(record, recipe)
         return None
 
     def clear(self) -> None:

@@ -18,6 +18,7 @@ from pretrain.masking.strategy import Strategy, refuse_unused_sources
 FORMATS = ("auto", "text", "jsonl", "json", "csv", "tsv", "parquet")
 PRECISIONS = ("auto", "fp32", "tf32", "bf16", "fp16")
 LONGEST_ROW = 8192
+CLASSIC = "classic"  # the recipe that the defaults here make up
 
 
 def operational(default: Any) -> Any:
@@ -195,6 +196,11 @@ class LoopSettings:
 
 
 @dataclass(kw_only=True)
+class RecipeSettings:
+    name: str = operational(CLASSIC)  # only a label: a recipe acts through the other settings
+
+
+@dataclass(kw_only=True)
 class RunSettings:
     name: str | None = operational(None)
     dir: str | None = operational(None)
@@ -225,6 +231,7 @@ class TrainSettings:
     tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
     masking: Strategy
     objective: ObjectiveSettings = field(default_factory=ObjectiveSettings)
+    recipe: RecipeSettings = field(default_factory=RecipeSettings)
     model: ModelSettings
     train: LoopSettings
     run: RunSettings = field(default_factory=RunSettings)

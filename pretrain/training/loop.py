@@ -110,6 +110,7 @@ def _summary(
         "tokens": int(progress.total["tokens"]),
         "world_size": trainer.accelerator.num_processes,
         "objective": settings.objective.name,
+        "recipe": settings.recipe.name,
         "fills_blanks": trainer.model.stock.config.pretraining["fills_blanks"],
         "started_from": settings.model.from_pretrained,
         "initial_eval_loss": progress.initial_loss,

@@ -43,6 +43,7 @@ def test_runs_are_alike_in_weights_and_tokens_and_only_masked_lms_are_ranked_by_
     task_folder(tmp_path / "places")
     arguments = [*small, "seeds=[3]", "tasks=[places]", "finetune.steps=2", "run.dir=out"]
     frozen = ["train.learning_rate=0", "train.steps=20", "wandb.mode=offline"]
+    frozen.append("recipe=classic")  # under which the control starts as the others do
     shown = pretrain("compare", "experiments=[roberta,xlnet,bert]", *arguments, *frozen).out
 
     results = {name: result for (name, _), result in compared(tmp_path / "out").items()}
@@ -58,6 +59,16 @@ def test_runs_are_alike_in_weights_and_tokens_and_only_masked_lms_are_ranked_by_
     records = list(tmp_path.glob("out/**/run-*.wandb"))
     assert len(records) == 4  # three runs and the report
     assert {group_of(record) for record in records} == {"out"}
+
+
+@pytest.mark.slow
+def test_the_control_has_nothing_from_the_text(pretrain, small, tmp_path):
+    task_folder(tmp_path / "places")
+    asked = [*small, "seeds=[0]", "tasks=[places]", "finetune.steps=2", "run.dir=out"]
+    pretrain("compare", "experiments=[ngram]", *asked)
+    pretrain("train", *small, "recipe=classic", "train.learning_rate=0", "run.dir=random")
+    control = tmp_path / "out" / compared(tmp_path / "out")["no pretraining", 0]["folder"]
+    assert weights(control) == weights(tmp_path / "random")
 
 
 def group_of(path):

@@ -45,12 +45,14 @@ def test_each_objective_resumes_exactly_agrees_on_two_ranks_and_exports(
         assert mine == approx(theirs, abs=1e-4)
 
     _, report = AutoModelForMaskedLM.from_pretrained(one / "model", output_loading_info=True)
+    assert all("pooler" in key for key in report.pop("unexpected_keys"))
     assert not any(report.values())
     assert ("means little" in shown) == (objective in ("permutation", "mass"))
     assert ("Own objective" in shown) == (objective != "mlm")
     for loss in objective_named(objective).own_losses[1:]:
         assert series(one, f"train/{loss.name}_loss")
-        pretrain(*asked, "run.dir=more", "model.from_pretrained=one", "train.learning_rate=0")
+        further = ["model.from_pretrained=one", "recipe=transfer", "train.learning_rate=0"]
+        pretrain(*asked, "run.dir=more", *further)
         before, after = (
             load_file(tmp_path / run / "model/heads.safetensors") for run in ("one", "more")
         )

@@ -11,6 +11,7 @@ import json, sys
 sys.modules["pretrain"] = None  # importing it now fails
 from transformers import AutoModelForMaskedLM, pipeline
 _, report = AutoModelForMaskedLM.from_pretrained("run/model", output_loading_info=True)
+assert all("pooler" in key for key in report.pop("unexpected_keys"))  # which classifiers take
 assert not any(report.values()), report
 fill = pipeline("fill-mask", model="run/model")
 print(json.dumps([fill(sys.argv[1])[0], fill.tokenizer.model_max_length]))

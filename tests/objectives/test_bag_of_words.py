@@ -13,7 +13,7 @@ from tests.model.support import TOKENIZER, rows_of, stock_model
 from tests.objectives.support import rows_for
 from tests.support import series, summary
 
-ADDED = "++objective.auxiliary.bag_of_words=1"
+ADDED = "objective.auxiliary.bag_of_words=1"
 CLS = 2
 
 

@@ -1,0 +1,49 @@
+"""Choosing the recipe of a command that names none."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from hydra import compose
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, read_write
+
+from pretrain.cli.config import name_run, typed_keys
+from pretrain.cli.variants import checked_settings
+from pretrain.files import names_no_recipe
+from pretrain.settings.train import CLASSIC
+
+_DEFAULT = "transfer"
+_RECORDS = {"train": "run.json", "compare": "job.json"}
+
+logger = logging.getLogger(__name__)
+
+
+def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
+    """It is `classic` for a trained model, and for a folder from before there were recipes."""
+    hydra = HydraConfig.get()
+    unnamed = "recipe" not in typed_keys() and hydra.runtime.choices.get("recipe") == _DEFAULT
+    if unnamed and (config.model.from_pretrained or _may_be_stored(config)):
+        with read_write(hydra.overrides.task) as typed:
+            typed.append(f"recipe={CLASSIC}")  # as if typed, so that each entry gets it too
+            settings = named_settings(command, compose(hydra.job.config_name, [*typed]), schema)
+            if settings.model.from_pretrained:
+                return settings
+            if names_no_recipe(Path(settings.run.dir, _RECORDS[command]).expanduser()):
+                logger.info(
+                    "%s was made before there were recipes, so it goes on as recipe=%s.",
+                    *(settings.run.dir, CLASSIC),
+                )
+                return settings
+            typed.pop()
+    return named_settings(command, config, schema)
+
+
+def named_settings(command: str, config: DictConfig, schema: type) -> Any:
+    settings = checked_settings(config, schema)
+    name_run(command, settings, config)
+    return settings
+
+
+def _may_be_stored(config: DictConfig) -> bool:
+    return Path(config.run.dir or "runs").expanduser().exists()
