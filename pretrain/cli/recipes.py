@@ -24,7 +24,8 @@ def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
     hydra = HydraConfig.get()
     unnamed = "recipe" not in typed_keys() and hydra.runtime.choices.get("recipe") == _DEFAULT
     if unnamed and (config.model.from_pretrained or _may_be_stored(config)):
-        with read_write(hydra.overrides.task) as typed:
+        typed: Any = hydra.overrides.task
+        with read_write(typed):
             typed.append(f"recipe={CLASSIC}")  # as if typed, so that each entry gets it too
             settings = named_settings(command, compose(hydra.job.config_name, [*typed]), schema)
             if settings.model.from_pretrained:
