@@ -35,8 +35,7 @@ if ! { supported .venv/bin/python && [ -x .venv/bin/pip ]; }; then
 fi
 
 echo "Installing into .venv; the first time, this takes a few minutes." >&2
-# Few of the modules are ever imported, and compiling them all would double the time.
 # torch goes first and alone, so that a build you have installed or configured is the one kept.
-.venv/bin/python -m pip install --quiet --no-compile "$(grep '^torch==' constraints.txt)"
-.venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".${extra:+[$extra]}"
+.venv/bin/python -m pip install --quiet "$(grep '^torch==' constraints.txt)"
+.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".${extra:+[$extra]}"
 echo "$wanted" | tee .venv/.installed >"$stamp"
