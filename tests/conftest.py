@@ -66,6 +66,7 @@ def finished_run(tmp_path_factory, small):
     folder = tmp_path_factory.mktemp("finished") / "run"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WANDB_MODE", "disabled")
+        patch.setenv("HYDRA_FULL_ERROR", "0")  # which `main` sets, and must not outlast this
         patch.setattr(sys, "argv", ["pretrain", "train", *small, f"run.dir={folder}"])
         main()
     return folder

@@ -21,7 +21,13 @@ for arguments in json.loads(sys.argv[1]):
     sys.argv = arguments
     main()
 """
-SMALL = ["data.max_length=32", "model.width=32", "train.steps=60", "train.log_every=10"]
+SMALL = [
+    "recipe=classic",
+    "data.max_length=32",
+    "model.width=32",
+    "train.steps=60",
+    "train.log_every=10",
+]
 
 
 def blocks(language):

@@ -21,7 +21,7 @@ def test_a_strategy_equals_itself_on_other_seeds_and_a_crippled_one_is_found(
 ):
     again = "dynamic seed=100 run.name=again"
     crippled = "dynamic masking.rate=1 run.name=<i>crippled"  # it sees no context
-    arguments = [*small, "train.steps=100", "train.log_every=50", "run.dir=out"]
+    arguments = [*small, "recipe=classic", "train.steps=100", "train.log_every=50", "run.dir=out"]
     shown = pretrain("compare", f"experiments=[dynamic,{again},{crippled}]", *arguments).out
 
     found = summary(tmp_path / "out")
