@@ -37,7 +37,8 @@ def initialise_embeddings(stock: Any, settings: ModelSettings, corpus: Corpus) -
     free = words.any(dim=0)  # the dimensions that are not reserved for positions
     if settings.embeddings_from:
         vectors = _borrowed(settings.embeddings_from, settings.width, corpus, int(free.sum()))
-    elif settings.initialisation == "lsa":
+    # Only where positions have their own dimensions, as in the BERTs that it was measured on.
+    elif settings.initialisation == "lsa" and not free.all():
         vectors = _latent_semantics(corpus.train, int(free.sum()))
     else:
         return
