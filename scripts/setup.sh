@@ -36,6 +36,11 @@ fi
 
 echo "Installing into .venv; the first time, this takes a few minutes." >&2
 # torch goes first and alone, so that a build you have installed or configured is the one kept.
-.venv/bin/python -m pip install --quiet "$(grep '^torch==' constraints.txt)"
-.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".${extra:+[$extra]}"
+install=(.venv/bin/python -m pip install --quiet --no-compile)
+"${install[@]}" "$(grep '^torch==' constraints.txt)"
+"${install[@]}" --constraint constraints.txt --editable ".${extra:+[$extra]}"
+# Compiling every installed module would take most of the time. This compiles those that a run
+# imports, also where Python is told to keep no bytecode.
+PYTHONDONTWRITEBYTECODE= .venv/bin/python -c \
+  'import pretrain.cli.commands.train, transformers.models.bert.modeling_bert' >/dev/null
 echo "$wanted" | tee .venv/.installed >"$stamp"

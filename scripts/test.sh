@@ -4,5 +4,6 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/setup.sh dev
+unset PYTHONDONTWRITEBYTECODE # or each process that a test starts would compile its imports
 # A worker more than two cores, since many tests wait for other processes.
 exec .venv/bin/python -m pytest --numprocesses 3 --dist worksteal "$@"
