@@ -103,7 +103,7 @@ class MaskingCollator:
         return batch
 
 
-class _Progress(TrainerCallback):
+class _Progress(TrainerCallback):  # type: ignore[misc]
     def __init__(self, progress: torch.Tensor) -> None:
         self._progress = progress
 
