@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -52,7 +53,7 @@ JOBS = {
     ),
 }
 RESUMED = ("start", "ngram", "two-ranks")
-_STOP = "train.stop_after=3"
+_STOP, _AS_RUNNER = "train.stop_after=3", "--as-runner"
 # Timings, W&B's random id, a checksum over timings, and the recipe's name, which was once not kept.
 _VARYING = re.compile(
     r"(training_)?seconds|(train/)?(tokens_per_second|utilisation)|id|digest|recipe"
@@ -86,26 +87,34 @@ def run_jobs(tree: Path, folder: Path, names: list[str], more: list[str]) -> Non
     import pretrain
 
     assert Path(pretrain.__file__).is_relative_to(tree), f"{pretrain.__file__} is not in {tree}"
+    folder.mkdir(exist_ok=True)
     for name in names:
         ranks, command = JOBS[name]
         own = [each for each in more if command.startswith(("train", "compare"))]
-        with Job([*command.split(), *own], folder, ranks) as job:
+        cache = {"PRETRAIN_CACHE": f"{folder}.cache"}
+        with Job([*command.split(), *own], folder, ranks, cache) as job:
             if job.wait() != [0] * ranks:
                 sys.exit(f"{name} failed in {tree}:\n{job.output}")
         if name in RESUMED and folder.name == "resumed" and "Resuming" not in job.output:
             sys.exit(f"{name} did not resume:\n{job.output}")
 
 
-def start(tree: Path, folder: Path, names: list[str], *more: str) -> subprocess.Popen[bytes]:
-    folder.mkdir(exist_ok=True)
-    own = {"PYTHONPATH": str(tree), "PRETRAIN_CACHE": f"{folder}.cache", "CUDA_VISIBLE_DEVICES": ""}
-    order = json.dumps([str(tree), str(folder), names, more])
-    return subprocess.Popen([sys.executable, __file__, order], cwd=folder, env=os.environ | own)
+class Runner:
+    """One process for all of a tree's jobs, so that its libraries are imported once."""
 
+    def __init__(self, tree: Path, work: Path) -> None:
+        own = {"PYTHONPATH": str(tree), "CUDA_VISIBLE_DEVICES": ""}
+        command = [sys.executable, __file__, _AS_RUNNER, str(tree)]
+        self._process = subprocess.Popen(
+            command, cwd=work, env=os.environ | own, stdin=subprocess.PIPE, text=True
+        )
 
-def finish(*processes: subprocess.Popen[bytes]) -> None:
-    if any([process.wait() for process in processes]):  # noqa: C419 (all are waited for)
-        sys.exit(1)
+    def start(self, folder: Path, names: list[str], *more: str) -> None:
+        print(json.dumps([str(folder), names, more]), file=self._process.stdin, flush=True)
+
+    def succeeded(self) -> bool:
+        self._process.communicate()
+        return self._process.returncode == 0
 
 
 def values(value: Any, place: str) -> Iterator[tuple[str, Any]]:
@@ -146,10 +155,16 @@ def compare(revision: str, tree: Path, work: Path, names: list[str]) -> bool:
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=checkout, check=True)
     write_inputs(work)
     alike = [] if (checkout / "conf/recipe").exists() else ["recipe=classic"]
-    finish(start(checkout, work / "theirs", names), start(tree, work / "ours", names, *alike))
-    finish(start(checkout, work / "stopped", resumed, _STOP))
-    shutil.copytree(work / "stopped", work / "resumed")
-    finish(start(tree, work / "resumed", resumed))
+    old, new = Runner(checkout, work), Runner(tree, work)
+    old.start(work / "theirs", names)
+    old.start(work / "stopped", resumed, _STOP)
+    new.start(work / "ours", names, *alike)
+    if stopped := old.succeeded():
+        shutil.copytree(work / "stopped", work / "resumed")
+        with suppress(BrokenPipeError):  # it has failed, and said why
+            new.start(work / "resumed", resumed)
+    if not (new.succeeded() and stopped):
+        sys.exit(1)
 
     theirs, ours, after = (contents(work / name) for name in ("theirs", "ours", "resumed"))
     after = {name: value for name, value in after.items() if "step-3" not in name}
@@ -164,9 +179,10 @@ def compare(revision: str, tree: Path, work: Path, names: list[str]) -> bool:
 
 
 def main() -> None:
-    if sys.argv[1:] and sys.argv[1].startswith("["):
-        tree, folder, names, more = json.loads(sys.argv[1])
-        return run_jobs(Path(tree), Path(folder), names, more)
+    if sys.argv[1:2] == [_AS_RUNNER]:
+        for folder, names, more in map(json.loads, sys.stdin):
+            run_jobs(Path(sys.argv[2]), Path(folder), names, more)
+        return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("revision")
     parser.add_argument("--only", nargs="+", choices=JOBS, help="these jobs, after `start`")
