@@ -81,12 +81,20 @@ def trained(finished_run, tmp_path):
 @pytest.fixture
 def pretrain(tmp_path, monkeypatch, capsys):
     """The real command line in this process, which saves importing torch for each call."""
+    from hydra._internal.hydra import Hydra
+
     from pretrain.cli import main
+    from pretrain.reports.curves import plot_curves
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WANDB_MODE", "disabled")
+    # Half of a small run's time goes into drawing its curves, and into Hydra composing the config
+    # once more to read `hydra.mode`. Runs in processes of their own do both.
+    monkeypatch.setattr(Hydra, "get_mode", lambda *_, **__: None)
 
-    def call(*arguments, fails=False):
+    def call(*arguments, fails=False, curves=False):
+        plot = plot_curves if curves else lambda _, path: path.touch()
+        monkeypatch.setattr("pretrain.training.logger.plot_curves", plot)
         monkeypatch.setattr(sys, "argv", ["pretrain", *map(str, arguments)])
         monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
         capsys.readouterr()

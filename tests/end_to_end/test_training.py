@@ -21,7 +21,9 @@ print(json.dumps([fill(sys.argv[1])[0], fill.tokenizer.model_max_length]))
 @pytest.mark.slow
 def test_a_run_learns_from_context_and_opens_in_plain_transformers(pretrain, small, tmp_path):
     settings = ["model.width=64", "train.steps=200", "train.batch_size=8", "train.eval_every=100"]
-    shown = pretrain("train", "+experiment=ngram", *small, *settings, "run.dir=run").out
+    shown = pretrain(
+        "train", "+experiment=ngram", *small, *settings, "run.dir=run", curves=True
+    ).out
     folder = tmp_path / "run"
     result = summary(folder)
 

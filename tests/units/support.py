@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 import numpy as np
 
 from pretrain.masking.documents import INSIDE, JOINED
@@ -7,9 +9,11 @@ from pretrain.units.segmentation import Segmenter
 from pretrain.units.spelling import Spelling
 from tests.support import family_tokenizer
 
+spelling_of = lru_cache(maxsize=3)(Spelling)  # that of a large vocabulary takes seconds
+
 
 def encode(*texts, tokenizer=None, dictionary=()):
-    spelling = Spelling(tokenizer or family_tokenizer("wordpiece"))
+    spelling = spelling_of(tokenizer or family_tokenizer("wordpiece"))
     encoded = Encoded.from_texts(texts, spelling.encoder)
     return encoded, Segmenter(spelling, dictionary)(encoded)
 

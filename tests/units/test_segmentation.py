@@ -6,7 +6,7 @@ from pretrain.units.lists import DictionaryEntry
 from pretrain.units.segmentation import Segmenter
 from pretrain.units.spelling import Spelling
 from tests.support import CHINESE, FAMILIES, family_tokenizer, story
-from tests.units.support import encode, units
+from tests.units.support import encode, spelling_of, units
 
 WORDS = [
     "The| baker|,| kneading|\nunbelievable| café| dough|.",
@@ -43,7 +43,7 @@ def test_published_tokenizers_cut_no_word(hub_tokenizer, name):
             np.cumsum([len(w) for w in words])
         )
         assert len(ours) >= len(words) - 3
-        spelling = Spelling(tokenizer)
+        spelling = spelling_of(tokenizer)
         spelt = Segmenter(spelling)(spelling.encoded(encoded.ids, encoded.lengths))
         assert (spelt & JOINED == tags & JOINED).all()
 
