@@ -55,7 +55,9 @@ class _Loss(torch.autograd.Function):
         unshifted: bool,
     ) -> Tensor:
         size, on_cpu = len(weight), weight.device.type == "cpu"
-        chunks = max(1, math.ceil(len(labels) * size / _CHUNK_LOGITS["cpu" if on_cpu else "cuda"]))
+        # Each chunk reads all the weights and their gradient, so fewer are quicker.
+        most = _CHUNK_LOGITS["cpu" if on_cpu else "cuda"] * (2 if unshifted else 1)
+        chunks = max(1, math.ceil(len(labels) * size / most))
         chunk = _ALIGNMENT * max(1, math.ceil(len(labels) / chunks / _ALIGNMENT))
         width = _CPU_SLICE if on_cpu else size
         weights = weight.to(dtype).split(width)
