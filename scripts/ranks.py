@@ -93,7 +93,7 @@ class Job:
         while not condition():
             if not self.running or time.monotonic() > deadline:
                 return False
-            time.sleep(0.001)
+            time.sleep(0.002)
         return True
 
 

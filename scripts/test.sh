@@ -5,5 +5,5 @@ cd "$(dirname "$0")/.."
 
 scripts/setup.sh dev
 unset PYTHONDONTWRITEBYTECODE # or each process that a test starts would compile its imports
-# A worker more than two cores, since many tests wait for other processes.
-exec .venv/bin/python -m pytest --numprocesses 3 --dist worksteal "$@"
+# More workers would crowd the tests that start several ranks.
+exec .venv/bin/python -m pytest --numprocesses 2 --dist worksteal "$@"

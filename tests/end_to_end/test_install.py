@@ -10,24 +10,26 @@ from tests.support import ROOT, run, summary
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_trains_outside_the_checkout(small, tmp_path, source):
+def files_in(site):
+    return {p.relative_to(site): p.read_bytes() for p in site.glob("pretrain/**/*") if p.is_file()}
+
+
+def test_a_copy_installed_from_a_wheel_or_from_git_trains_outside_the_checkout(small, tmp_path):
     project, site, work = tmp_path / "project", tmp_path / "site", tmp_path / "work"
     work.mkdir()
     for folder in ("pretrain", "conf"):
         shutil.copytree(ROOT / folder, project / folder)
     for file in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / file, project)
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", cwd=project)
-        (requirement,) = project.glob("dist/*.whl")
-    else:
-        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
-        for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
-            run(*git, *command, cwd=project)
-        requirement = f"git+{project.as_uri()}"
-    install = ["install", "--no-deps", "--no-index", "--no-build-isolation", "--target", site]
-    run(sys.executable, "-m", "pip", *install, requirement, cwd=work)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
+        run(*git, *command, cwd=project)
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=project)
+    (wheel,) = project.glob("dist/*.whl")
+    install = ["pip", "install", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
+    for target, source in ((site, wheel), (tmp_path / "from_git", f"git+{project.as_uri()}")):
+        run(sys.executable, "-m", *install, "--target", target, source, cwd=work)
+    assert files_in(tmp_path / "from_git") == files_in(site)
     shutil.rmtree(project)
 
     env = {"PYTHONPATH": str(site), "WANDB_MODE": "disabled"}

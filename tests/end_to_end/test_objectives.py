@@ -115,8 +115,8 @@ def test_the_pair_head_learns_what_can_be_learnt(
 def test_a_unilm_model_copies_inputs_that_it_has_not_seen(pretrain, small, tmp_path):
     text = written(tmp_path, lambda chance: [chance.choices(WORDS, k=4)] * 2, count=2000)
     asked = ["+experiment=unilm", "masking.rate=0.3", "data.max_length=12", "model.width=64"]
-    asked += ["train.learning_rate=3e-3", "recipe=classic"]
-    pretrain("train", *small, *text, *asked, "train.steps=1200", "train.batch_size=32")
+    asked += ["train.learning_rate=3e-3", "recipe=classic", "train.optimiser=muon"]
+    pretrain("train", *small, *text, *asked, "train.steps=600", "train.batch_size=32")
     chance, seen = random.Random(1), (tmp_path / "text.txt").read_text()
     inputs = [" ".join(chance.choices(WORDS, k=4)) for _ in range(14)]
     unseen = [each for each in inputs if each not in seen][:8]

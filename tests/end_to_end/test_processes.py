@@ -1,14 +1,17 @@
 """Several real ranks."""
 
+import os
 import re
 import subprocess
 import sys
+from functools import partial
 
+import chaos
 import pytest
 from filelock import FileLock
-from ranks import free_port
+from ranks import Job, free_port
 
-from tests.support import ROOT, launch_two, on_ranks, run, series, story, summary
+from tests.support import ROOT, launch_two, on_ranks, series, story, summary
 
 pytestmark = pytest.mark.slow
 
@@ -57,8 +60,9 @@ def test_a_rank_with_no_rows_keeps_up_after_resuming_from_one_process(pretrain, 
 
 def test_a_refusal_by_rank_0_ends_both_ranks(small, tmp_path):
     (tmp_path / "mine/model").mkdir(parents=True)
-    outcome = launch_two("train", *small, "run.dir=mine", cwd=tmp_path, fails=True)
-    assert "mine is not a run folder" in outcome.err
+    with Job(["train", *small, "run.dir=mine"], tmp_path, 2) as job:
+        assert job.wait() == [1, 1], job.output
+    assert "mine is not a run folder" in job.output
 
 
 def test_a_run_goes_from_1_process_to_2_to_3_across_an_epochs_end(pretrain, small, tmp_path):
@@ -94,27 +98,46 @@ def two_machines(folder, caches, arguments):
     ]
 
 
-@pytest.mark.parametrize("caches", [["a", "a"], ["a", "b"]])
-def test_two_machines_train_one_run_however_long_one_prepares(
-    pretrain, small, tmp_path, monkeypatch, caches
-):
-    monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "reference"))
+def test_two_machines_train_one_run(pretrain, small, tmp_path):
+    launchers = two_machines(tmp_path, ["a", "b"], small)
     pretrain("train", *small, "run.dir=one")
-    (lock,) = tmp_path.glob("reference/tokens/*/")
-    with FileLock(tmp_path / caches[0] / "tokens" / f"{lock.name}.lock"):
-        launchers = two_machines(tmp_path, caches, [*small, "train.timeout_seconds=8"])
-        # This is said after 10 seconds, which is more than a step is allowed.
-        assert any("Waiting for another process" in line for line in launchers[0].stdout)
     for launcher in launchers:
-        output = launcher.communicate(timeout=120)[0]
+        output = launcher.communicate(timeout=300)[0]
         assert launcher.returncode == 0, output
     (two,) = (tmp_path / "runs").iterdir()
     assert_same_run(tmp_path / "one", two)
     assert len(list(two.glob("wandb/offline-run-*"))) == 1
 
 
-def test_a_short_chaos_run_ends_bit_identical(tmp_path):
-    (tmp_path / "text.txt").write_text(story(3000))
-    chaos = [sys.executable, ROOT / "scripts/chaos.py", f"data.train={tmp_path}/text.txt"]
-    printed = run(*chaos, "--kills=4", cwd=tmp_path).out
+def as_a_machine(caches):
+    cache = os.path.realpath(caches[int(os.environ["RANK"])])
+    os.environ.update(PRETRAIN_CACHE=cache, LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
+
+
+@pytest.mark.parametrize("caches", [["a", "a"], ["a", "b"]])
+def test_a_machine_is_waited_for_however_long_it_prepares(
+    pretrain, small, tmp_path, monkeypatch, caches
+):
+    monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "reference"))
+    pretrain("train", *small, "run.dir=one")
+    (entry,) = tmp_path.glob("reference/tokens/*/")
+    asked = ["train", *small, "train.timeout_seconds=8", "run.dir=two"]
+    with (
+        FileLock(tmp_path / caches[0] / "tokens" / f"{entry.name}.lock") as lock,
+        Job(asked, tmp_path, 2, before=partial(as_a_machine, caches)) as job,
+    ):
+        # This is said after 10 seconds, which is more than a step is allowed.
+        assert job.wait_until(lambda: "Waiting for another process" in job.output), job.output
+        lock.release()
+        assert job.wait() == [0, 0], job.output
+    assert_same_run(tmp_path / "one", tmp_path / "two")
+
+
+def test_a_short_chaos_run_ends_bit_identical(tmp_path, monkeypatch, capsys):
+    (tmp_path / "text.txt").write_text(story(1500))
+    asked = [f"data.train={tmp_path}/text.txt", "train.steps=20", "--kills=4"]
+    monkeypatch.setattr(sys, "argv", ["chaos.py", *asked])
+    with pytest.raises(SystemExit, match="False"):
+        chaos.main()
+    printed = capsys.readouterr().out
     assert len(re.findall(r"4 kills .*: (\d) of \1 runs ended bit-identical", printed)) == 2

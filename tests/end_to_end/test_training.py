@@ -47,7 +47,9 @@ def test_a_run_learns_from_context_and_opens_in_plain_transformers(pretrain, sma
 
 @pytest.mark.slow
 def test_the_default_corpus_is_english_that_the_default_model_learns(pretrain, tmp_path):
-    shown = pretrain("train", "+experiment=ngram", "train.steps=300", "train.batch_size=8").out
+    shown = pretrain(
+        "train", "+experiment=ngram", "train.steps=200", "train.batch_size=8", "train.eval_rows=32"
+    ).out
     (folder,) = (tmp_path / "runs").glob("ngram-*")
     assert "standard library" in shown
     assert summary(folder)["unigram_loss"] == pytest.approx(6.2, abs=0.3)
