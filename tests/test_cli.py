@@ -160,3 +160,10 @@ def test_a_new_model_gets_the_default_recipe_and_a_trained_one_classic(
     further = ["train", *small, "model.from_pretrained=run"]
     assert "Recipe         classic, with adamw" in pretrain(*further, "run.dir=a").out
     assert "Recipe         transfer, with muon" in pretrain(*further, "recipe=transfer").out
+
+
+def test_a_loss_of_the_recipe_can_be_deleted_beside_other_runs(pretrain, small, tmp_path):
+    (tmp_path / "run").mkdir()
+    pretrain("train", *small, "~objective.auxiliary.bag_of_words", "run.dir=run")
+    assert summary(tmp_path / "run")["recipe"] == "transfer"
+    assert not any("bag_of_words" in key for key in summary(tmp_path / "run"))

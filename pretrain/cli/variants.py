@@ -80,6 +80,14 @@ def compared_experiments(settings: CompareSettings) -> dict[str, TrainSettings]:
     return experiments
 
 
+def models_without_a_recipe(config: DictConfig) -> list[DictConfig]:
+    """The command's model, or those of the listed experiments that name no recipe themselves."""
+    if not config.get("experiments"):
+        return [config.model]
+    unnamed = (e for e in config.experiments if "recipe" not in map(key_of, words_of(e)))
+    return [_with_entry(entry).model for entry in unnamed]
+
+
 def _typed() -> list[str]:
     return list(HydraConfig.get().overrides.task)
 

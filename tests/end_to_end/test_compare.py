@@ -141,3 +141,26 @@ def test_an_unfair_or_mistyped_comparison_is_refused_at_once(
 ):
     assert message in pretrain("compare", *arguments, fails=True).err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def planned(pretrain, monkeypatch):
+    """The folder and each entry's recipe, as the command line hands them on."""
+    calls = []
+    monkeypatch.setattr("pretrain.cli.commands.compare.compare", lambda *both: calls.append(both))
+
+    def plan(*arguments):
+        pretrain("compare", *arguments)
+        settings, experiments = calls.pop()
+        return settings.run.dir, [each.recipe.name for each in experiments.values()]
+
+    return plan
+
+
+def test_entries_share_a_recipe_whatever_their_order_or_other_runs(planned, tmp_path):
+    modern = "ngram model.architecture=modernbert"
+    first = planned(f"experiments=[{modern},ngram]")
+    (tmp_path / "runs").mkdir()
+    assert planned(f"experiments=[{modern},ngram]") == first
+    assert planned(f"experiments=[ngram,{modern}]")[1] == first[1] == ["classic", "classic"]
+    assert planned(f"experiments=[ngram,{modern} recipe=classic]")[1] == ["transfer", "classic"]
