@@ -32,7 +32,7 @@ for _command, _schema in SCHEMAS.items():
     ConfigStore.instance().store(name=f"{_command}_schema", node=_schema)
 
 _RATE_FOR_A_TRAINED_MODEL = 5e-5
-_SHARED = re.compile(r"data\.|tokenizer\.|model\.|train\.steps")
+_SHARED = re.compile(r"data\.|tokenizer\.|model\.|train\.(steps|optimiser)|objective\.auxiliary")
 _LISTED = re.compile(r"experiments|seeds|task|finetune|train\.learning_rate")
 
 

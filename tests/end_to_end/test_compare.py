@@ -164,3 +164,11 @@ def test_entries_share_a_recipe_whatever_their_order_or_other_runs(planned, tmp_
     assert planned(f"experiments=[{modern},ngram]") == first
     assert planned(f"experiments=[ngram,{modern}]")[1] == first[1] == ["classic", "classic"]
     assert planned(f"experiments=[ngram,{modern} recipe=classic]")[1] == ["transfer", "classic"]
+
+
+@pytest.mark.parametrize("recipe", ["classic", "transfer"])
+def test_a_setting_typed_over_the_recipe_gets_another_folder(planned, recipe):
+    optimiser = {"classic": "muon", "transfer": "adamw"}[recipe]
+    changes = ["jobs=1", f"train.optimiser={optimiser}", "objective.auxiliary.bag_of_words=0.5"]
+    folders = {planned("experiments=[ngram]", f"recipe={recipe}", each)[0] for each in changes}
+    assert len(folders) == len(changes)
