@@ -84,6 +84,10 @@ def test_lists_hydra_quotes_and_null_still_work(pretrain):
         ("maskng=ngram", "Did you mean masking?"),
         ("masking=ngarm", "ngram_15"),
         ("recipe=clasic", "Available options in 'recipe'"),
+        ("recipe.name=classic", "Type recipe=classic"),
+        ("recipe=null", "Name a preset"),
+        ("masking=null", "Name a preset"),
+        ("objective.auxiliary={}", "give it a weight of 0"),
         ("train.optimiser=sgd", "choose from adamw, muon"),
         ("objective.auxiliary.bag=1", "choose from bag_of_words"),
         ("objective.auxiliary.bag_of_words=-1", "bag_of_words is -1.0; it must be at least 0"),
@@ -167,3 +171,14 @@ def test_a_loss_of_the_recipe_can_be_deleted_beside_other_runs(pretrain, small, 
     pretrain("train", *small, "~objective.auxiliary.bag_of_words", "run.dir=run")
     assert summary(tmp_path / "run")["recipe"] == "transfer"
     assert not any("bag_of_words" in key for key in summary(tmp_path / "run"))
+
+
+@pytest.mark.parametrize("recipe", ["classic", "transfer"])
+def test_auxiliary_losses_can_be_typed_as_a_mapping(pretrain, recipe):
+    config = composed(pretrain, f"recipe={recipe}", "objective.auxiliary={bag_of_words:0.5}")
+    assert config["objective"]["auxiliary"] == {"bag_of_words": 0.5}
+
+
+def test_another_commands_group_is_not_suggested_for_itself(pretrain):
+    told = pretrain("finetune", "recipe=classic", fails=True).err
+    assert "There is no setting recipe" in told and "Did you mean recipe?" not in told

@@ -134,6 +134,7 @@ def _unknown(key: str, schema: type) -> str:
     names = list(setting_names(schema))
     same_ending = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
     groups = [folder.name for folder in CONFIG_FOLDER.iterdir() if folder.is_dir()]
-    close = same_ending or difflib.get_close_matches(key, names + groups, n=1)
+    others = [name for name in names + groups if name != key]  # another command may have it
+    close = same_ending or difflib.get_close_matches(key, others, n=1)
     hint = f"Did you mean {' or '.join(close)}?" if close else "--help lists them all."
     return f"There is no setting {key}. {hint}"

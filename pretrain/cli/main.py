@@ -94,8 +94,8 @@ def _run(name: str, arguments: list[str]) -> bool:
             # Imported only now, so that --help and a misspelt setting answer without loading torch.
             importlib.import_module(f"pretrain.cli.commands.{name}").run(settings)
 
-    sys.argv = [f"pretrain {name}", *for_hydra(name, arguments)]
     with mistakes_shown():
+        sys.argv = [f"pretrain {name}", *for_hydra(name, arguments)]
         job()
     return not mistakes
 

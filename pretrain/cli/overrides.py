@@ -11,8 +11,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from pretrain.errors import require
 from pretrain.masking.strategy import SOURCES
-from pretrain.settings.presets import DISPLACES
+from pretrain.settings.presets import CONFIG_FOLDER, DISPLACES
 
 _TEXT = "text"
 _PATH_LISTS = ("data.train", "data.validation", "tasks")
@@ -64,9 +65,19 @@ def _side_by_side(prefix: str, key: str, value: str) -> tuple[str, str, str]:
 
 
 def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
+    require(key != "recipe.name", f"recipe.name is only a label. Type recipe={value}.")
+    require(
+        value != "null" or not (CONFIG_FOLDER / key).is_dir(),
+        f"{key}=null chooses nothing. Name a preset, or leave it out for the default.",
+    )
     if key in ("experiment", "data"):
         prefix = "+"
-    elif key.startswith("objective.auxiliary."):
+    elif key.startswith("objective.auxiliary"):
+        require(
+            bool(value.strip("{ }")),
+            f"{key}={value} changes no loss. To turn one off, give it a weight of 0, as in "
+            "objective.auxiliary.bag_of_words=0.",
+        )
         prefix = "++"  # whether or not the recipe has this loss
     elif key == "experiments":
         value = f"[{','.join(_quoted(_unquoted(entry)) for entry in _entries(value))}]"

@@ -28,7 +28,7 @@ def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) ->
     require(
         recipe == CLASSIC or not names_no_recipe(folder.record),
         f"{folder.path} holds a comparison under recipe={CLASSIC}, whose report this one would "
-        f"replace. Set another run.dir, or add an entry such as 'ngram recipe={recipe}'.",
+        f"replace. Set another run.dir, or list 'ngram recipe={recipe}' after the first entry.",
     )
     plan = plan_comparison(settings, experiments, folder.path)
     jobs = min(settings.jobs or default_jobs(), len(plan.trials))
