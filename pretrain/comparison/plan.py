@@ -117,6 +117,8 @@ def _tokens_per_row(rows: MaskedRows) -> float:
 def _untrained(baseline: TrainSettings) -> TrainSettings:
     """Without what only training depends on, so that it is not repeated when that changes."""
     loop, model = replace(baseline.train, learning_rate=0.0, steps=1), baseline.model
+    if model.from_pretrained:  # an auxiliary loss decides whether its pooler is kept
+        return replace(baseline, train=loop)
     # Embeddings from the text, or from another model, are pretraining too.
     random = "local" if model.initialisation == "lsa" else model.initialisation
     model = replace(model, initialisation=random, embeddings_from=None)

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 from ranks import Job
+from safetensors.torch import load_file
 
 from tests.finetune.support import task_folder
 from tests.support import summary, weights
@@ -172,3 +173,17 @@ def test_a_setting_typed_over_the_recipe_gets_another_folder(planned, recipe):
     changes = ["jobs=1", f"train.optimiser={optimiser}", "objective.auxiliary.bag_of_words=0.5"]
     folders = {planned("experiments=[ngram]", f"recipe={recipe}", each)[0] for each in changes}
     assert len(folders) == len(changes)
+
+
+@pytest.mark.slow
+def test_the_control_keeps_a_published_pooler_that_the_entries_keep(
+    pretrain, small, trained, tmp_path
+):
+    config = json.loads((trained / "model/config.json").read_text())
+    del config["pretraining"]  # as in a model from elsewhere
+    (trained / "model/config.json").write_text(json.dumps(config))
+    asked = [*small, f"model.from_pretrained={trained}", "seeds=[0]", "run.dir=out"]
+    pretrain("compare", "experiments=[ngram]", "recipe=transfer", *asked)
+    control = tmp_path / "out" / compared(tmp_path / "out")["no further pretraining", 0]["folder"]
+    theirs, ours = (load_file(run / "model/model.safetensors") for run in (trained, control))
+    assert ours["bert.pooler.dense.weight"].equal(theirs["bert.pooler.dense.weight"])
