@@ -58,10 +58,11 @@ def plan_comparison(
     if not name and any(each.data.max_length > shortest for each in experiments.values()):
         tasks = {n: replace(t, max_length=t.max_length or shortest) for n, t in tasks.items()}
     scored = replace(baseline.data, max_length=shortest)
-    origin = name and model_identity(name)
 
     def add(name: str, own: TrainSettings, fingerprints: object, refusal: str | None) -> None:
         slug = re.sub(r"[^\w.=]+", "-", name)[:40]
+        source = own.model.from_pretrained or own.model.embeddings_from
+        origin = source and model_identity(source)
         for seed in settings.seeds:
             seeded = replace(own, seed=own.seed + seed)
             ending = f"-seed{seed}-{digest([portable_settings(seeded), fingerprints, origin])[:8]}"

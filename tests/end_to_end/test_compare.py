@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from ranks import Job
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from tests.finetune.support import task_folder
 from tests.support import summary, weights
@@ -187,3 +187,15 @@ def test_the_control_keeps_a_published_pooler_that_the_entries_keep(
     control = tmp_path / "out" / compared(tmp_path / "out")["no further pretraining", 0]["folder"]
     theirs, ours = (load_file(run / "model/model.safetensors") for run in (trained, control))
     assert ours["bert.pooler.dense.weight"].equal(theirs["bert.pooler.dense.weight"])
+
+
+@pytest.mark.slow
+def test_borrowed_embeddings_that_have_changed_are_not_taken_for_the_old_ones(
+    pretrain, small, trained, tmp_path
+):
+    asked = [*small, f"model.embeddings_from={trained}", "seeds=[0]", "run.dir=out"]
+    pretrain("compare", "experiments=[ngram]", *asked)
+    tensors = load_file(path := trained / "model/model.safetensors")
+    save_file({name: -tensor for name, tensor in tensors.items()}, path, {"format": "pt"})
+    pretrain("compare", "experiments=[ngram]", *asked)
+    assert len(list(tmp_path.glob("out/ngram-seed0-*"))) == 2
