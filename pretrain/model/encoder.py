@@ -14,9 +14,8 @@ from torch.utils.checkpoint import checkpoint
 
 from pretrain.arrays import Batch
 from pretrain.errors import require
-from pretrain.model.architectures import ARCHITECTURES, EncoderLayer, Step, first_position
+from pretrain.model.architectures import ARCHITECTURES, EncoderLayer, first_position
 from pretrain.model.attention import Kernels, attend, attend_by_document, attention_mask, dropout
-from pretrain.model.fast_math import fast_linear
 
 
 class Encoder:
@@ -26,8 +25,7 @@ class Encoder:
             stock.config.num_attention_heads,
         )
         self._layers = [
-            EncoderLayer(heads, *(_fast(part) if kernels.fast_math else part for part in parts))
-            for parts in architecture.layers(stock.base_model)
+            EncoderLayer(heads, *parts) for parts in architecture.layers(stock.base_model)
         ]
         self._stock, self._kernels = stock, kernels
         self._dropout = getattr(stock.config, architecture.dropouts[0])
@@ -68,10 +66,6 @@ class Encoder:
             mixed.reshape(-1, width).index_select(0, batch["output_places"]),
             rate,
         )
-
-
-def _fast(part: Step) -> Step:
-    return partial(fast_linear, part) if isinstance(part, nn.Linear) else part
 
 
 def _whole_layer(
