@@ -28,6 +28,7 @@ def test_help_and_cfg_answer_without_loading_torch(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "choice",
     [

@@ -28,6 +28,7 @@ def test_one_comparison_is_the_paired_t_test():
     assert (found.adjusted_p, found.verdict) == (pytest.approx(test.pvalue), "better")
 
 
+@pytest.mark.slow
 def test_equal_strategies_are_seldom_told_apart_however_many_are_compared():
     rng, alarms, unadjusted = np.random.default_rng(0), 0, 0
     for _ in range(200):

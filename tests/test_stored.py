@@ -57,6 +57,7 @@ def test_a_comparison_is_reported_again_without_training(pretrain, tmp_path):
     assert (tmp_path / folder / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_a_stored_run_stays_classic_however_often_it_is_stopped(pretrain, tmp_path):
     asked = ["train", *(tmp_path / "arguments.txt").read_text().split()]
     pretrain(*asked, "train.stop_after=4", "recipe=classic")
@@ -64,6 +65,7 @@ def test_a_stored_run_stays_classic_however_often_it_is_stopped(pretrain, tmp_pa
     assert summary(tmp_path / "run")["recipe"] == "classic"
 
 
+@pytest.mark.slow
 def test_a_stored_run_is_found_by_its_name_and_another_recipe_gets_its_own(pretrain, tmp_path):
     asked = [a for a in (tmp_path / "arguments.txt").read_text().split() if "run.dir" not in a]
     before = set(tmp_path.glob("runs/*"))
@@ -81,6 +83,7 @@ def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.suffix}
 
 
+@pytest.mark.slow
 def test_a_typed_recipe_never_overwrites_what_is_stored(pretrain, tmp_path):
     (folder,), before = tmp_path.glob("runs/compare-*"), files_in(tmp_path)
     asked = ["train", *(tmp_path / "arguments.txt").read_text().split(), "recipe=transfer"]

@@ -143,6 +143,7 @@ def test_a_very_long_cell_is_read_whole_and_one_over_the_limit_is_refused(
         documents_in(path)
 
 
+@pytest.mark.slow
 def test_a_json_array_on_one_line_is_read_in_bounded_memory(tmp_path):
     path = saved(
         tmp_path, "a.json", json.dumps([{"text": "é " * 50, "n": -1.5e3, "b": True}] * 20_000)

@@ -158,6 +158,7 @@ def planned(pretrain, monkeypatch):
     return plan
 
 
+@pytest.mark.slow
 def test_entries_share_a_recipe_whatever_their_order_or_other_runs(planned, tmp_path):
     modern = "ngram model.architecture=modernbert"
     first = planned(f"experiments=[{modern},ngram]")
@@ -167,6 +168,7 @@ def test_entries_share_a_recipe_whatever_their_order_or_other_runs(planned, tmp_
     assert planned(f"experiments=[ngram,{modern} recipe=classic]")[1] == ["transfer", "classic"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["classic", "transfer"])
 def test_a_setting_typed_over_the_recipe_gets_another_folder(planned, recipe):
     optimiser = {"classic": "muon", "transfer": "adamw"}[recipe]

@@ -115,6 +115,7 @@ def test_epoch_chooses_among_static_masks(rows, tokenizer):
     assert first == again != next_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_strategies_line_up_under_the_same_chinese_text(pretrain, tokenizer, family):
     asked = [f"text={SENTENCE}，训练BERT。", "masking=dynamic,whole_word,span", tokenizer(family)]

@@ -24,6 +24,7 @@ def test_every_preset_trains_with_no_other_file(pretrain, small, tmp_path, name,
     assert f"Masking        {name}" in shown and f"\n{REPORTED.get(name, 'Rate')} " in shown
 
 
+@pytest.mark.slow
 def test_a_schedule_is_logged_and_goes_on_after_a_resume(pretrain, small, tmp_path):
     asked = ["train", *small, "masking=decaying", "train.batch_size=64", "train.steps=3"]
     pretrain(*asked, "run.dir=run", "train.stop_after=1")
@@ -41,6 +42,7 @@ def test_boundaries_are_found_once(pretrain, tmp_path):
     assert "Finding" not in pretrain(*asked, "masking=phrase").err
 
 
+@pytest.mark.slow
 def test_a_lexicon_may_move_between_a_stop_and_a_resume_but_not_change(pretrain, small, tmp_path):
     asked = ["train", *small, "masking=phrase", "run.dir=run"]
     (tmp_path / "a.txt").write_text("kneads dough\n")
@@ -52,6 +54,7 @@ def test_a_lexicon_may_move_between_a_stop_and_a_resume_but_not_change(pretrain,
     assert "Resuming" in pretrain(*asked, "masking.lexicon=b.txt").err
 
 
+@pytest.mark.slow
 def test_a_source_that_finds_nothing_is_never_passed_over(pretrain, small, tmp_path):
     (tmp_path / "list.tsv").write_text("语言模型\t大模型\n", encoding="utf-8")
     for arguments, message in [

@@ -77,6 +77,7 @@ def test_a_named_tokenizer_is_exported_unchanged(pretrain, small, hub_tokenizer,
     assert "Mask 1" in pretrain("fill", "model.from_pretrained=run", "text=a [MASK] b").out
 
 
+@pytest.mark.slow
 def test_a_model_that_does_not_fit_is_refused_before_the_first_step(pretrain, small, tmp_path):
     from transformers import AutoTokenizer
 

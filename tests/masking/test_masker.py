@@ -76,6 +76,7 @@ def test_units_are_selected_whole(strategy, documents, progress):
             assert not partly_masked(treatments, starts)[labels != -100].any()
 
 
+@pytest.mark.slow
 @thoroughly
 @given(strategies(), documents)
 def test_a_mask_does_not_depend_on_the_rest_of_the_batch(strategy, documents):

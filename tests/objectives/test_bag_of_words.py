@@ -57,6 +57,7 @@ def test_the_loss_is_a_weighted_cross_entropy_of_each_document_read_alone(tmp_pa
     assert model.objective.counts(batch)["bag_of_words_targets"] == count
 
 
+@pytest.mark.slow
 def test_it_leaves_the_masked_lm_loss_alone_and_is_logged_under_its_own_name(
     pretrain, small, tmp_path
 ):
@@ -75,6 +76,7 @@ def pooler(folder):
     return load_file(folder / "model/model.safetensors")["bert.pooler.dense.weight"]
 
 
+@pytest.mark.slow
 def test_the_trained_pooler_reaches_classifiers_and_survives_further_training(
     pretrain, small, tmp_path
 ):

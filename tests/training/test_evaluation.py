@@ -11,6 +11,7 @@ from tests.support import series, summary
 from tests.training.test_trainer import SETTINGS, trainer
 
 
+@pytest.mark.slow
 def test_the_score_ignores_the_training_masking_the_seed_and_the_batch_size(
     pretrain, small, tmp_path
 ):
@@ -35,6 +36,7 @@ def test_the_unigram_loss_comes_from_the_training_counts(pretrain, small, tmp_pa
     assert summary(tmp_path / "r")["eval_targets"] == 3
 
 
+@pytest.mark.slow
 def test_scoring_50_times_the_rows_takes_no_more_memory(tmp_path):
     peaks = []
     for count in (100, 5000):

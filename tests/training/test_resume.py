@@ -24,6 +24,7 @@ def test_a_stopped_run_resumes_to_identical_weights_and_logs(train, tmp_path):
     assert results(tmp_path / "parts") == results(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_resumed_run_of_a_loaded_model_keeps_its_dropout(train, tmp_path):
     train("run.dir=start")
     train("run.dir=whole", "model.from_pretrained=start")
@@ -32,6 +33,7 @@ def test_a_resumed_run_of_a_loaded_model_keeps_its_dropout(train, tmp_path):
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_half_written_checkpoint_is_passed_over_and_no_step_is_logged_twice(train, tmp_path):
     train("run.dir=whole")
     train("run.dir=killed", "train.save_every=2", "train.stop_after=6")
@@ -46,6 +48,7 @@ def test_a_half_written_checkpoint_is_passed_over_and_no_step_is_logged_twice(tr
     assert [row["step"] for row in metrics(tmp_path / "killed")] == list(range(11))
 
 
+@pytest.mark.slow
 def test_a_finished_run_says_so_and_a_lost_export_is_made_again(train, tmp_path):
     train("run.dir=run")
     before = weights(tmp_path / "run"), metrics(tmp_path / "run")
@@ -55,6 +58,7 @@ def test_a_finished_run_says_so_and_a_lost_export_is_made_again(train, tmp_path)
     assert (weights(tmp_path / "run"), metrics(tmp_path / "run")) == before
 
 
+@pytest.mark.slow
 def test_another_run_in_the_folder_is_refused_with_the_difference(train, tmp_path, corpus_file):
     train("run.dir=run", "train.stop_after=2")
     error = train("run.dir=run", "train.batch_size=8", "seed=1", fails=True).err
@@ -115,6 +119,7 @@ def test_a_newer_format_is_refused_and_left_alone(train, tmp_path):
     assert {path.suffix for path in state.parent.iterdir()} == {".json", ".safetensors"}
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_stays_beside_the_newest_and_can_be_trained_further(train, tmp_path):
     (tmp_path / "unlike.txt").write_text("near near near near . . . . " * 40)
     unlike = ["data.validation=unlike.txt", "train.save_every=2"]
