@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pretrain.comparison.trial import Trial
-from pretrain.corpus.cache import model_identity
+from pretrain.corpus.fingerprints import model_identity
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.errors import UserError, require

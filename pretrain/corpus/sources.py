@@ -10,7 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 from datasets import load_dataset
 
-from pretrain.corpus.cache import cached, content_digest
+from pretrain.corpus.cache import cached
+from pretrain.corpus.fingerprints import content_digest
 from pretrain.corpus.readers.records import record_texts
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.files import read_json

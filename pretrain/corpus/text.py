@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pretrain.corpus.cache import cached, content_digest
+from pretrain.corpus.cache import cached
 from pretrain.corpus.chunks import Chunk
 from pretrain.corpus.embedded import embedded_corpus
+from pretrain.corpus.fingerprints import content_digest
 from pretrain.corpus.readers.formats import format_of, read_chunks
 from pretrain.corpus.sources import HUB_PREFIX, find_files, hub_file
 from pretrain.errors import require

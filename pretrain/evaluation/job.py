@@ -10,7 +10,7 @@ import torch
 import yaml
 from accelerate import Accelerator
 
-from pretrain.corpus.cache import model_identity
+from pretrain.corpus.fingerprints import model_identity
 from pretrain.corpus.splits import Corpus, prepare_corpus, scored_alone
 from pretrain.errors import UserError
 from pretrain.evaluation.suite import SUITE, Suite

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from pretrain.corpus.cache import model_identity
+from pretrain.corpus.fingerprints import model_identity
 from pretrain.errors import require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.finetune.dataset import TaskDataset

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.corpus.cache import content_digest
+from pretrain.corpus.fingerprints import content_digest
 from pretrain.corpus.readers.decoding import InputFile
 from pretrain.corpus.readers.formats import format_of, read_records
 from pretrain.corpus.readers.records import Record, folded, listed

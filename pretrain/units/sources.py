@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.corpus.cache import cached, content_digest, model_identity
+from pretrain.corpus.cache import cached
+from pretrain.corpus.fingerprints import content_digest, model_identity
 from pretrain.corpus.tokens import Tokens
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements, Thesaurus, Words

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pretrain.corpus import cache, tables
+from pretrain.corpus import cache, fingerprints, tables
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.data.packing import pack
 from pretrain.errors import UserError
@@ -101,8 +101,8 @@ def test_the_vocabulary_is_the_same_in_every_process(tmp_path):
 
 def test_the_cache_follows_content_and_settings_and_not_names(tmp_path, monkeypatch):
     monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "_TIMESTAMP_SECONDS", 0)
-    monkeypatch.setattr(cache, "_SMALLEST_REMEMBERED", 0)
+    monkeypatch.setattr(fingerprints, "_TIMESTAMP_SECONDS", 0)
+    monkeypatch.setattr(fingerprints, "_SMALLEST_REMEMBERED", 0)
 
     def entries_after(name, **options):
         corpus = prepare_corpus(DataSettings(train=str(tmp_path / name), **options), NUMBERED)
