@@ -31,6 +31,16 @@ class UserError(ValueError):
     """Something the user can fix. The message names the cause and the fix."""
 
 
+class InputChanged(UserError):
+    """A file is no longer the one that the job began with."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} changed while this job was using it. Nothing was made from the "
+            "changed file. Run the command again once it has settled."
+        )
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)

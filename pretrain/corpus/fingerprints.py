@@ -1,38 +1,87 @@
 """Fingerprints of what a job reads: hashes of its files and of its models."""
 
+import logging
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from pretrain.corpus.cache import cache_root
-from pretrain.files import digest, file_digest, write_text
+from pretrain.errors import InputChanged
+from pretrain.files import digest, file_digest, stamp_of, write_text
 
-# Two writes closer together than this can leave a file with the same timestamps.
-_TIMESTAMP_SECONDS = 3
 _SMALLEST_REMEMBERED = 100_000  # bytes; a smaller file is as quickly read as its memo
 _MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")  # and not its README
+# How long a file's timestamps can stand still: where they are in whole seconds, and elsewhere.
+_COARSE_TICK, _FINE_TICK = 2.0, 0.02
+
+logger = logging.getLogger(__name__)
 
 
-def content_digest(path: Path) -> str:
-    """A hash of the file's bytes, remembered so that an untouched corpus is not read again."""
-    stat = path.stat()
-    if stat.st_size < _SMALLEST_REMEMBERED:
-        return file_digest(path)
-    identity = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    memo = cache_root() / "digests" / digest(identity)
-    if memo.exists() and (remembered := memo.read_text(encoding="utf-8")):
-        return remembered
-    settled = time.time() - stat.st_ctime > _TIMESTAMP_SECONDS
-    content = file_digest(path)
-    if settled:
+class FileVersion:
+    """A file as it is now. What is read before a `check` that passes has the hash `digest`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._stamp = path, stamp_of(path)
+        if self._stamp is None:
+            raise InputChanged(path)
+        # Within the tick of its last write, another write could leave the same timestamps.
+        tick = _FINE_TICK if self._stamp.changed % 10**9 else _COARSE_TICK
+        if abs(time.time() - self._stamp.changed / 1e9) < tick:
+            time.sleep(tick)
+        self._size = self._stamp.size
+
+    @cached_property
+    def digest(self) -> str:
+        with unchanged([self]):
+            return file_digest(self.path) if self._size < _SMALLEST_REMEMBERED else self._recalled()
+
+    def check(self) -> None:
+        if stamp_of(self.path) != self._stamp:
+            raise InputChanged(self.path)
+
+    def check_content(self) -> None:
+        """For a file that is not being read, and so may have been touched or copied."""
+        if stamp_of(self.path) != self._stamp and FileVersion(self.path).digest != self.digest:
+            raise InputChanged(self.path)
+
+    def _recalled(self) -> str:
+        """The hash is remembered, so that an untouched corpus is not read again."""
+        memo = cache_root() / "hashes" / digest([str(self.path.resolve()), self._stamp])
+        if memo.exists():
+            content, _, checksum = memo.read_text("ascii", errors="replace").partition(" ")
+            if checksum == digest(content):
+                return content
+            logger.warning("The cache's hash of %s is damaged, so it is rebuilt.", self.path)
+        content = file_digest(self.path)
+        self.check()
         memo.parent.mkdir(parents=True, exist_ok=True)
-        write_text(memo, content)
-    return content
+        write_text(memo, f"{content} {digest(content)}")
+        return content
+
+
+@contextmanager
+def unchanged(files: Iterable[FileVersion]) -> Iterator[None]:
+    """Read the files inside this. If one changes, that is the cause of any error too."""
+    try:
+        yield
+    except Exception:
+        for file in files:
+            file.check()
+        raise
+    for file in files:
+        file.check()
+
+
+def model_files(name: str) -> list[FileVersion]:
+    """Of a folder. A Hub id has none."""
+    folder = Path(name).expanduser()
+    is_run = not (folder / "config.json").exists()
+    files = sorted(folder.glob("model/*" if is_run else "*"))
+    return [FileVersion(p) for p in files if p.is_file() and p.suffix in _MODEL_SUFFIXES]
 
 
 def model_identity(name: str) -> object:
     """A folder by its content, so that a model trained anew is not taken for the old one."""
-    folder = Path(name).expanduser()
-    is_run = not (folder / "config.json").exists()
-    files = sorted(folder.glob("model/*" if is_run else "*"))
-    parts = [path for path in files if path.is_file() and path.suffix in _MODEL_SUFFIXES]
-    return list(map(content_digest, parts)) or name
+    return [file.digest for file in model_files(name)] or name

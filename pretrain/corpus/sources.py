@@ -11,7 +11,7 @@ import pyarrow as pa
 from datasets import load_dataset
 
 from pretrain.corpus.cache import cached
-from pretrain.corpus.fingerprints import content_digest
+from pretrain.corpus.fingerprints import FileVersion, unchanged
 from pretrain.corpus.readers.records import record_texts
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.files import read_json
@@ -107,5 +107,6 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
             ) from error
 
     local = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
-    content = [content_digest(path) for path in local if path.is_file()]
-    return cached("hub", [name, config, split, field, cap, content], build) / _FILE
+    files = [FileVersion(path) for path in local if path.is_file()]
+    made_from = [name, config, split, field, cap, [file.digest for file in files]]
+    return cached("hub", made_from, unchanged(files)(build)) / _FILE

@@ -143,8 +143,8 @@ def _warn_of_skipped_rows(tokens: Tokens) -> None:
 
 
 def _warn_of_shared_files(train: Text, validation: Text) -> None:
-    trained_on = {path.resolve() for path in train.files}
-    for path in validation.files:
+    trained_on = {file.path.resolve() for file in train.files}
+    for path in (file.path for file in validation.files):
         if path.resolve() in trained_on:
             logger.warning("%s is in both data.train and data.validation: not held out.", path)
 

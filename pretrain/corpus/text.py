@@ -1,35 +1,48 @@
 """A set of sources, with the settings needed to read them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from pretrain.corpus.cache import cached
-from pretrain.corpus.chunks import Chunk
+from pretrain.corpus.chunks import Chunk, in_batches
 from pretrain.corpus.embedded import embedded_corpus
-from pretrain.corpus.fingerprints import content_digest
+from pretrain.corpus.fingerprints import FileVersion, unchanged
 from pretrain.corpus.readers.formats import format_of, read_chunks
 from pretrain.corpus.sources import HUB_PREFIX, find_files, hub_file
 from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.settings.train import DataSettings
 
+_CHARACTERS_BETWEEN_CHECKS = 200_000
+
 
 class Source(NamedTuple):
     name: str
-    files: list[Path]
+    files: list[FileVersion]
     reading: DataSettings  # for a file of our own making, not the user's encoding or format
 
     def chunks(self, annotations: str | None = None) -> Iterator[Chunk]:
-        left = self.reading.max_documents
-        for path in self.files:
+        """Each is handed on only after a check that its file has not changed."""
+        left = math.inf if self.reading.max_documents is None else self.reading.max_documents
+
+        def within_the_limit(path: Path) -> Iterator[Chunk]:
+            nonlocal left
             for chunk in read_chunks(path, self.reading, annotations):
-                if left is not None and chunk.starts_document and chunk.text:
-                    if not left:
-                        return
-                    left -= 1
+                left -= chunk.starts_document and bool(chunk.text)
+                if left < 0:
+                    return
                 yield chunk
+
+        for file in self.files:
+            with unchanged([file]):
+                for batch in in_batches(within_the_limit(file.path), _CHARACTERS_BETWEEN_CHECKS):
+                    file.check()
+                    yield from batch
+            if left < 0:
+                return
 
 
 @dataclass(frozen=True)
@@ -44,14 +57,16 @@ class Text:
         ours, sources, seen = replace(settings, encoding="utf-8"), [], set[Path]()
         if named is None:
             name = "the Python standard library's documentation"
-            sources.append(Source(name, [embedded_corpus()], replace(ours, format="text")))
+            files = [FileVersion(embedded_corpus())]
+            sources.append(Source(name, files, replace(ours, format="text")))
         for name in [named] if isinstance(named, str) else named or []:
             if name.startswith(HUB_PREFIX):
-                files = [hub_file(setting, name, settings)]
+                files = [FileVersion(hub_file(setting, name, settings))]
                 sources.append(Source(name, files, replace(ours, format="jsonl")))
             else:
                 found = {path.resolve(): path for path in find_files(setting, name)}
-                sources.append(Source(name, [found[p] for p in found if p not in seen], settings))
+                files = [FileVersion(found[path]) for path in found if path not in seen]
+                sources.append(Source(name, files, settings))
                 seen |= found.keys()
         text = cls(sources, settings, "")
         for source in sources:
@@ -60,7 +75,7 @@ class Text:
                 not source.files or any(chunk.text for chunk in source.chunks()),
                 f"{setting}: {source.name} holds no text; it is empty or has only blank lines.",
             )
-        return replace(text, content=digest([content_digest(path) for path in text.files]))
+        return replace(text, content=digest([file.digest for file in text.files]))
 
     @classmethod
     def typed(cls, text: str, settings: DataSettings) -> Self:
@@ -71,20 +86,20 @@ class Text:
             (folder / "text.txt").write_text(text, encoding="utf-8", errors="replace")
 
         reading = DataSettings(documents=settings.documents, format="text")
-        source = Source("the text", [cached("typed", text, build) / "text.txt"], reading)
-        return cls([source], reading, digest(text))
+        file = FileVersion(cached("typed", text, build) / "text.txt")
+        return cls([Source("the text", [file], reading)], reading, digest(text))
 
     @property
     def name(self) -> str:
         return ", ".join(source.name for source in self.sources)
 
     @property
-    def files(self) -> list[Path]:
-        return [path for source in self.sources for path in source.files]
+    def files(self) -> list[FileVersion]:
+        return [file for source in self.sources for file in source.files]
 
     @property
     def formats(self) -> list[list[str]]:
-        return [[format_of(path, how.format) for path in files] for _, files, how in self.sources]
+        return [[format_of(f.path, how.format) for f in files] for _, files, how in self.sources]
 
     @property
     def cache_key(self) -> list[object]:
@@ -94,8 +109,9 @@ class Text:
 
     def chunks(self, annotations: str | None = None) -> Iterator[Chunk]:
         for _, files, reading in self.sources:
-            for path in files:  # so that a mistake in the last file is not found hours later
-                next(read_chunks(path, reading, annotations), None)
+            for file in files:  # so that a mistake in the last file is not found hours later
+                with unchanged([file]):
+                    next(read_chunks(file.path, reading, annotations), None)
         for number, source in enumerate(self.sources):
             for chunk in source.chunks(annotations):
                 yield chunk._replace(source=number) if number else chunk

@@ -54,7 +54,8 @@ class FinetuneJob:
                 f"The tokenizer of {name} has no {role} token. Give an encoder, such as a BERT.",
             )
         self.folder = ResultFolder(str(settings.run.dir), "finetune")
-        self.identity = result_settings(settings) | self.task.fingerprints
+        self.identity = result_settings(settings)
+        self.identity |= {setting: file.digest for setting, file in self.task.files.items()}
         self.identity["model.from_pretrained"] = model_identity(name)
 
     def run(self, accelerator: Accelerator, keep_model: bool = True) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.corpus.fingerprints import content_digest
+from pretrain.corpus.fingerprints import FileVersion, unchanged
 from pretrain.corpus.readers.decoding import InputFile
 from pretrain.corpus.readers.formats import format_of, read_records
 from pretrain.corpus.readers.records import Record, folded, listed
@@ -40,10 +40,10 @@ def read_task(settings: TaskSettings) -> Task:
     name, splits = kind.identified([file.examples for file in files.values()])
     train, validation = splits if len(splits) == 2 else _with_held_out(splits[0])
     _warn_of_overlap(train, validation)
-    fingerprints = {key: content_digest(file.path) for key, file in files.items()}
+    versions = {key: file.version for key, file in files.items()}
     used = set(map(folded, kind.fields(settings)))
     unused = [field for field in first.fields if field.strip() and folded(field) not in used]
-    task = kind(name, train, validation, [], unused, fingerprints)
+    task = kind(name, train, validation, [], unused, versions)
     return replace(task, labels=task.outputs(first.path))
 
 
@@ -56,7 +56,12 @@ def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
         f"{path} does not have the name of a JSONL, JSON, CSV, TSV or Parquet file. If it is one, "
         "say which with task.format.",
     )
-    kind = _kind_of(file, settings)
+    with unchanged([version := FileVersion(path)]):
+        return _read_examples(file, version, settings)
+
+
+def _read_examples(file: InputFile, version: FileVersion, settings: TaskSettings) -> TaskFile:
+    path, kind = file.path, _kind_of(file, settings)
     fields, examples, seen = kind.fields(settings), [], dict[str, None]()
     for number, record in _filled_records(file, fields):
         place = f"{path}, {file.unit} {number}"
@@ -66,7 +71,7 @@ def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
             len(examples) <= MOST_EXAMPLES,
             f"{path} is over the limit of {MOST_EXAMPLES:,} examples. Give a sample of it.",
         )
-    kind.check_file(read := TaskFile(path, kind, examples, list(seen)), settings)
+    kind.check_file(read := TaskFile(path, version, kind, examples, list(seen)), settings)
     return read
 
 

@@ -106,7 +106,7 @@ def cached_layer(
                 if not len(encoded.ids):
                     continue
                 part = (state["tokens"], state["tokens"] + len(encoded.ids))
-                _require_unchanged(
+                _require_aligned(
                     tokens,
                     part[1] <= len(tokens.ids)
                     and np.array_equal(encoded.ids, tokens.ids.read(*part)),
@@ -123,7 +123,7 @@ def cached_layer(
         state: State = {"tokens": 0, "coverage": []}
         batches = in_batches(tokens.text.chunks(annotations), _BATCH_CHARACTERS)
         shards = write_shards(folder, batches, state, partial(write, find))
-        _require_unchanged(tokens, state["tokens"] == len(tokens.ids))
+        _require_aligned(tokens, state["tokens"] == len(tokens.ids))
         join_tables(folder / "tags.arrow", shards, "tag", "uint8")
         write_json(folder / "coverage.json", state["coverage"])
 
@@ -131,5 +131,9 @@ def cached_layer(
     return TagLayer(cached("layers", name, build), tokens)
 
 
-def _require_unchanged(tokens: Tokens, unchanged: bool) -> None:
-    require(unchanged, f"{tokens.text.name} changed while it was being read. Run this again.")
+def _require_aligned(tokens: Tokens, aligned: bool) -> None:
+    require(
+        aligned,
+        f"{tokens.text.name} gave other tokens when it was read again, as it can where a span of "
+        "masking.annotations ends inside a word of a very long record. Divide such records.",
+    )

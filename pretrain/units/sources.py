@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pretrain.corpus.cache import cached
-from pretrain.corpus.fingerprints import content_digest, model_identity
+from pretrain.corpus.fingerprints import FileVersion, model_identity, unchanged
 from pretrain.corpus.tokens import Tokens
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
@@ -26,6 +26,8 @@ from pretrain.units.lists import list_file, read_dictionary, read_lexicon, read_
 from pretrain.units.names import NameFinder
 from pretrain.units.segmentation import Segmenter
 from pretrain.units.spelling import Spelling
+
+T = TypeVar("T")
 
 PLURALS = {
     "word": "words",
@@ -58,13 +60,17 @@ class BoundarySources:
     def __init__(self, strategy: Strategy, tokenizer: Any, corpus: Callable[[], Tokens]) -> None:
         """`corpus` is called only when something has to be mined from it."""
         self.strategy, self.spelling, self._corpus = strategy, Spelling(tokenizer), corpus
-        self._files = check_files(strategy)
-        self.digests = {source: content_digest(path) for source, path in self._files.items()}
+        self._files = {source: FileVersion(path) for source, path in check_files(strategy).items()}
+        self.digests = {source: file.digest for source, file in self._files.items()}
+
+    def _read(self, source: str, reader: Callable[[Path], T]) -> T:
+        with unchanged([self._files[source]]):
+            return reader(self._files[source].path)
 
     @cached_property
     def segmenter(self) -> Segmenter:
-        path = self._files.get("dictionary")
-        return Segmenter(self.spelling, read_dictionary(path) if path else ())
+        entries = self._read("dictionary", read_dictionary) if "dictionary" in self._files else ()
+        return Segmenter(self.spelling, entries)
 
     def layer(self, kind: str, tokens: Tokens) -> TagLayer:
         if kind == "word":
@@ -91,12 +97,8 @@ class BoundarySources:
         """Those that the user named for this kind of unit, or else its default."""
         strategy, sources = self.strategy, []
         if "lexicon" in self._files and strategy.layer_from("lexicon") == kind:
-            path = self._files["lexicon"]
-            sources.append(
-                BoundarySource(
-                    str(path), self.digests["lexicon"], lambda: Lexicon(read_lexicon(path))
-                )
-            )
+            file, phrases = self._files["lexicon"], partial(self._read, "lexicon", read_lexicon)
+            sources.append(BoundarySource(str(file.path), file.digest, lambda: Lexicon(phrases())))
         if (field := strategy.annotations) and strategy.layer_from("annotations") == kind:
             sources.append(
                 BoundarySource(f"the records' field {field}", [field], lambda: _annotated)
@@ -143,7 +145,7 @@ class BoundarySources:
 
     def _build_thesaurus(self) -> Thesaurus:
         if "synonyms" in self._files:
-            return similarity.from_synonyms(read_synonyms(self._files["synonyms"]), self.spelling)
+            return similarity.from_synonyms(self._read("synonyms", read_synonyms), self.spelling)
         words = self._frequent_words
         texts = [self.spelling.text(ids) for ids in np.split(words.tokens, words.starts)[1:]]
         if self.strategy.embeddings:

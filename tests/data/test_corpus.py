@@ -101,7 +101,6 @@ def test_the_vocabulary_is_the_same_in_every_process(tmp_path):
 
 def test_the_cache_follows_content_and_settings_and_not_names(tmp_path, monkeypatch):
     monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(fingerprints, "_TIMESTAMP_SECONDS", 0)
     monkeypatch.setattr(fingerprints, "_SMALLEST_REMEMBERED", 0)
 
     def entries_after(name, **options):

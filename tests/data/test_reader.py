@@ -123,6 +123,7 @@ def test_files_folders_patterns_and_lists(tmp_path):
     assert find_files("data.train", str(root)) == [plain, odd, inner]
     assert find_files("data.train", f"{root}/*.txt") == [plain, odd]
     assert find_files("data.train", f"{root}/**/*.TXT") == [inner]
-    assert Text.find("", [str(inner), str(root)], DataSettings()).files == [inner, plain, odd]
+    found = Text.find("", [str(inner), str(root)], DataSettings()).files
+    assert [file.path for file in found] == [inner, plain, odd]
     with pytest.raises(UserError, match=r"data.train: nothing matches .*\*.rst"):
         find_files("data.train", f"{root}/*.rst")

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import Batch
+from pretrain.corpus.fingerprints import FileVersion
 from pretrain.errors import chosen, require_choice
 from pretrain.finetune.dataset import Row
 from pretrain.finetune.examples import Example, checked_classes, in_order, label_counts
@@ -28,6 +29,7 @@ Splits = list[list[Example]]
 
 class TaskFile(NamedTuple):
     path: Path
+    version: FileVersion
     kind: "type[Task]"
     examples: list[Example]
     fields: list[str]  # all that it has
@@ -42,7 +44,7 @@ class Task(ABC):
     validation: list[Example]
     labels: list[str]  # of the head's outputs
     unused_fields: list[str]
-    fingerprints: dict[str, str]
+    files: dict[str, FileVersion]  # by setting
 
     unit: ClassVar[str]  # what has a label
     head: ClassVar[Any]  # the transformers class
