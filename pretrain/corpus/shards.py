@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from pretrain.corpus.cache import work_folder
+from pretrain.corpus.cache import kept_if_sound, work_folder
 from pretrain.corpus.chunks import Chunk
-from pretrain.files import atomic_folder, read_json, write_json
+from pretrain.corpus.manifests import write_manifest
+from pretrain.files import atomic_folder, read_json, remove_folder, write_json
 
 SHARD_SECONDS = 10.0
 
@@ -24,7 +25,9 @@ def write_shards(
 ) -> list[Path]:
     """`write` fills a shard's folder and updates `state`. Where the shards end must not matter."""
     work = work_folder(entry)
-    shards = sorted(work.glob("[0-9]*"))
+    shards = list(takewhile(kept_if_sound, sorted(work.glob("[0-9]*"))))
+    for later in sorted(work.glob("[0-9]*"))[len(shards) :]:
+        remove_folder(later)
     state["batches"] = 0
     if shards:
         state |= read_json(shards[-1] / "state.json")
@@ -45,4 +48,5 @@ def write_shards(
         with atomic_folder(shards[-1]) as shard:
             write(shard, for_a_while(first), state)
             write_json(shard / "state.json", state)
+            write_manifest(shard)
     return shards

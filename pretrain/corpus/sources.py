@@ -4,13 +4,15 @@ import glob
 import json
 import logging
 import re
+import shutil
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 from datasets import load_dataset
 
-from pretrain.corpus.cache import cached
+from pretrain.corpus.cache import cached, entry_folder
 from pretrain.corpus.fingerprints import FileVersion, unchanged
 from pretrain.corpus.readers.records import record_texts
 from pretrain.errors import UserError, explain_fault, require
@@ -89,6 +91,11 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
     split, field, cap = split or split_for(setting), settings.text_field, settings.max_documents
 
     def build(folder: Path) -> None:
+        # The Hub's text may have changed since a stored run streamed it.
+        earlier = entry_folder("hub", made_from, version=1) / _FILE
+        if earlier.exists() and _is_whole(earlier):
+            shutil.copyfile(earlier, folder / _FILE)
+            return
         logger.info("Streaming %s into the cache", source)
         try:
             rows = enumerate(load_dataset(name, config or None, split=split, streaming=True), 1)
@@ -110,3 +117,12 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
     files = [FileVersion(path) for path in local if path.is_file()]
     made_from = [name, config, split, field, cap, [file.digest for file in files]]
     return cached("hub", made_from, unchanged(files)(build)) / _FILE
+
+
+def _is_whole(compressed: Path) -> bool:
+    last = b""
+    with suppress(OSError), pa.input_stream(compressed, compression="zstd") as file:
+        while block := file.read(1 << 20):
+            last = block
+        return last.endswith(b"\n")
+    return False

@@ -128,7 +128,7 @@ def test_a_failed_build_leaves_no_entry():
     with pytest.raises(OSError, match="disk full"):
         cache.cached("test", "failing", fail)
     folder = cache.cached("test", "failing", lambda folder: (folder / "whole").write_text(""))
-    assert [path.name for path in folder.iterdir()] == ["whole"]
+    assert {path.name for path in folder.iterdir()} == {"whole", "manifest.json"}
 
 
 def test_a_column_reads_across_record_batches_and_pickles_by_path(tmp_path, monkeypatch):
