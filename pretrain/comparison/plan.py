@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from pretrain.comparison.trial import Trial
-from pretrain.corpus.fingerprints import model_identity
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.errors import UserError, require
@@ -24,6 +23,7 @@ from pretrain.runtime.folders import portable_settings
 from pretrain.settings.commands import CompareSettings, TaskSettings
 from pretrain.settings.train import RunSettings, TrainSettings
 from pretrain.training.inputs import dataset_of, prepared, training_dataset
+from pretrain.units.model_version import ModelVersion
 from pretrain.units.sources import BoundarySources
 
 _SAMPLED_POSITIONS = 256_000
@@ -62,7 +62,7 @@ def plan_comparison(
     def add(name: str, own: TrainSettings, fingerprints: object, refusal: str | None) -> None:
         slug = re.sub(r"[^\w.=]+", "-", name)[:40]
         source = own.model.from_pretrained or own.model.embeddings_from
-        origin = source and model_identity(source)
+        origin = source and ModelVersion(source).identity
         for seed in settings.seeds:
             seeded = replace(own, seed=own.seed + seed)
             ending = f"-seed{seed}-{digest([portable_settings(seeded), fingerprints, origin])[:8]}"

@@ -1,4 +1,4 @@
-"""Fingerprints of what a job reads: hashes of its files and of its models."""
+"""The hash of a file that a job reads, and the check that the file has not changed since."""
 
 import logging
 import time
@@ -12,7 +12,6 @@ from pretrain.errors import InputChanged
 from pretrain.files import digest, file_digest, stamp_of, write_text
 
 _SMALLEST_REMEMBERED = 100_000  # bytes; a smaller file is as quickly read as its memo
-_MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")  # and not its README
 # How long a file's timestamps can stand still: where they are in whole seconds, and elsewhere.
 _COARSE_TICK, _FINE_TICK = 2.0, 0.02
 
@@ -72,16 +71,3 @@ def unchanged(files: Iterable[FileVersion]) -> Iterator[None]:
         raise
     for file in files:
         file.check()
-
-
-def model_files(name: str) -> list[FileVersion]:
-    """Of a folder. A Hub id has none."""
-    folder = Path(name).expanduser()
-    is_run = not (folder / "config.json").exists()
-    files = sorted(folder.glob("model/*" if is_run else "*"))
-    return [FileVersion(p) for p in files if p.is_file() and p.suffix in _MODEL_SUFFIXES]
-
-
-def model_identity(name: str) -> object:
-    """A folder by its content, so that a model trained anew is not taken for the old one."""
-    return [file.digest for file in model_files(name)] or name

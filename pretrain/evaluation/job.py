@@ -10,7 +10,7 @@ import torch
 import yaml
 from accelerate import Accelerator
 
-from pretrain.corpus.fingerprints import model_identity
+from pretrain.corpus.fingerprints import unchanged
 from pretrain.corpus.splits import Corpus, prepare_corpus, scored_alone
 from pretrain.errors import UserError
 from pretrain.evaluation.suite import SUITE, Suite
@@ -18,9 +18,10 @@ from pretrain.files import read_json, write_json
 from pretrain.model.architectures import check_length, check_vocabulary, longest_row
 from pretrain.model.hf_io import load_config, load_model, load_tokenizer, model_folder
 from pretrain.runtime.distributed import from_main_process
-from pretrain.runtime.folders import ResultFolder, RunFolder
+from pretrain.runtime.folders import ResultFolder, RunFolder, model_entries
 from pretrain.settings.commands import EvaluateSettings
 from pretrain.settings.train import DataSettings, result_settings
+from pretrain.units.model_version import ModelVersion
 
 _CHOOSING_THE_HELD_OUT = (
     "validation",
@@ -44,7 +45,8 @@ class EvaluationJob:
         self._suite = Suite(self._corpus, settings.train.eval_rows, settings.seed)
         self.folder = ResultFolder(str(settings.run.dir), "evaluate")
         self.identity = result_settings(settings) | self._corpus.fingerprints
-        self.identity["model.from_pretrained"] = model_identity(self._name)
+        self._model = ModelVersion(self._name)
+        self.identity |= model_entries(self._model)
 
     def run(self, accelerator: Accelerator, until: ExitStack, again: bool) -> dict[str, Any]:
         """Every rank must call this. Unless `again`, a finished job's summary is only read."""
@@ -60,7 +62,8 @@ class EvaluationJob:
 
     def _summary(self, accelerator: Accelerator) -> dict[str, Any]:
         settings, suite, corpus = self._settings, self._suite, self._corpus
-        model = load_model(self._name).to(accelerator.device).eval()
+        with unchanged(self._model.files):
+            model = load_model(self._name).to(accelerator.device).eval()
         torch.set_float32_matmul_precision("highest")  # or the batch size would show in the score
         size = settings.train.micro_batch_size
         if settings.train.batch_size:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from pretrain.corpus.fingerprints import model_identity
+from pretrain.corpus.fingerprints import unchanged
 from pretrain.errors import require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.finetune.dataset import TaskDataset
@@ -24,13 +24,14 @@ from pretrain.model.hf_io import load_config, load_tokenizer, save_tokenizer
 from pretrain.reports.summary import show_task
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.distributed import from_main_process
-from pretrain.runtime.folders import ResultFolder
+from pretrain.runtime.folders import ResultFolder, model_entries
 from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
 from pretrain.settings.commands import FinetuneSettings, TuningLoopSettings
 from pretrain.settings.train import LoopSettings, result_settings
 from pretrain.training.optimiser import learning_rate
 from pretrain.training.trainer import StepResult, Trainer
+from pretrain.units.model_version import ModelVersion
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
 _USUAL_LENGTH = 512
@@ -44,6 +45,7 @@ class FinetuneJob:
         name = required(settings.model.from_pretrained, f"finetune needs a model: {USAGE}")
         self._settings, self._name = settings, name
         self.task = read_task(settings.task)
+        self._model = ModelVersion(name)
         self._tokenizer, config = load_tokenizer(name), load_config(name)
         self._length = settings.task.max_length or min(longest_row(config), _USUAL_LENGTH)
         check_length("task.max_length", self._length, name, config)
@@ -56,7 +58,7 @@ class FinetuneJob:
         self.folder = ResultFolder(str(settings.run.dir), "finetune")
         self.identity = result_settings(settings)
         self.identity |= {setting: file.digest for setting, file in self.task.files.items()}
-        self.identity["model.from_pretrained"] = model_identity(name)
+        self.identity |= model_entries(self._model)
 
     def run(self, accelerator: Accelerator, keep_model: bool = True) -> dict[str, Any]:
         """Every rank must call this."""
@@ -71,7 +73,8 @@ class FinetuneJob:
             if accelerator.is_main_process:
                 folder.clear()
             torch.manual_seed(key(settings.seed, "classifier"))
-            model = TaskModel(self._name, self.task, settings.model.dropout)
+            with unchanged(self._model.files):
+                model = TaskModel(self._name, self.task, settings.model.dropout)
             record = None
             if accelerator.is_main_process:
                 record = cleanup.enter_context(WandbRun(settings, folder.path, folder.run_id))

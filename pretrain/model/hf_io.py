@@ -10,6 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokeni
 
 from pretrain.errors import UserError, require
 
+HEADS_FILE = "heads.safetensors"
 _MASKED_LM = AutoModelForMaskedLM, "a masked language model"
 
 logger = logging.getLogger(__name__)

@@ -11,11 +11,11 @@ from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, longest_row, transformed
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
-from pretrain.model.hf_io import add_pooler, model_folder, save_tokenizer
+from pretrain.model.hf_io import HEADS_FILE, add_pooler, model_folder, save_tokenizer
 from pretrain.objectives.base import Objective
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 
-_HEADS_FILE, _HEADS_FORMAT = "heads.safetensors", "1"
+_HEADS_FORMAT = "1"
 
 
 class MaskedLM(nn.Module):
@@ -59,14 +59,14 @@ class MaskedLM(nn.Module):
         """The heads go in a file of their own, so that the rest is an ordinary model."""
         self.stock.save_pretrained(folder)
         if weights := self.heads.state_dict():
-            save_file(weights, folder / _HEADS_FILE, {"heads_format": _HEADS_FORMAT})
+            save_file(weights, folder / HEADS_FILE, {"heads_format": _HEADS_FORMAT})
         save_tokenizer(folder, tokenizer, longest_row(self.stock.config))
 
     def load_heads(self, name: str) -> None:
         """Those that the saved model has, and its pooler. The others stay as they are."""
         if getattr(self.stock.base_model, "pooler", None):
             add_pooler(self.stock, name)
-        if (path := model_folder(name) / _HEADS_FILE).exists():
+        if (path := model_folder(name) / HEADS_FILE).exists():
             stored, own = load_file(path), self.heads.state_dict()
             for key in stored.keys() & own.keys():
                 own[key][: len(stored[key])] = stored[key]  # the vocabulary may have grown

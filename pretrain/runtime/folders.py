@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import asdict
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,19 @@ from pretrain.errors import UserError, require
 from pretrain.files import names_no_recipe, read_json, remove_leftovers, write_json, write_text
 from pretrain.masking.strategy import FILE_SOURCES
 from pretrain.settings.train import CLASSIC, TrainSettings, result_settings
+from pretrain.units.model_version import ModelVersion
 
 RUN_FORMAT = 1
 # These are compared by content instead, so that files can move between a stop and a resume.
 _LOCATIONS: tuple[str, ...] = ("data.train", "data.validation", "tokenizer.name")
 _LOCATIONS += ("tokenizer.new_words", *(f"masking.{source}" for source in FILE_SOURCES))
+# Each setting that names a model, with its fingerprint's name. The first release stored none.
+MODELS = {
+    "model.from_pretrained": "the starting model (model.from_pretrained)",
+    "model.embeddings_from": "the starting model (model.embeddings_from)",
+    "masking.tagger": "the model in masking.tagger",
+    "masking.embeddings": "the model in masking.embeddings",
+}
 
 JOB_FORMAT = 1
 _OUTPUTS = ("summary.json", "metrics.jsonl", "masks.jsonl", "results.json", "report.html", "model")
@@ -143,6 +152,18 @@ def portable_settings(settings: TrainSettings) -> dict[str, Any]:
     return {name: value for name, value in changed.items() if name not in _LOCATIONS}
 
 
+def model_entries(model: ModelVersion) -> dict[str, object]:
+    """For the identity of a job that reads `model.from_pretrained`."""
+    setting = "model.from_pretrained"
+    return {setting: model.identity} | ({} if model.files else {MODELS[setting]: model.fingerprint})
+
+
+def models_of(settings: TrainSettings) -> dict[str, ModelVersion]:
+    """Those that a run reads, by their fingerprints' names."""
+    named = {title: attrgetter(setting)(settings) for setting, title in MODELS.items()}
+    return {title: ModelVersion(name) for title, name in named.items() if name}
+
+
 def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
     then, now = stored["settings"], current["settings"]
     return [
@@ -150,10 +171,13 @@ def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
         for name in sorted(then.keys() | now.keys())
         if then.get(name) != now.get(name)
     ] + [
-        f"{name} has changed"
-        for name in stored["fingerprints"] | current["fingerprints"]
-        if current["fingerprints"].get(name) != stored["fingerprints"].get(name)
+        f"{name} has changed" for name in _changed(stored["fingerprints"], current["fingerprints"])
     ]
+
+
+def _changed(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    compared = (name for name in then | now if name in then or name not in MODELS.values())
+    return [name for name in compared if then.get(name) != now.get(name)]
 
 
 class ResultFolder(JobFolder):
@@ -170,15 +194,14 @@ class ResultFolder(JobFolder):
         """Lock the folder. Returns the summary, if the job with this identity has finished."""
         self._lock(until)
         stored = self._stored()
-        if stored.get("identity") == identity and self.summary.exists():
+        changed = _changed(stored.get("identity", {}), identity)
+        if stored and not changed and self.summary.exists():
             summary: dict[str, Any] = read_json(self.summary)
             return summary
-        before = stored.get("identity", {})
-        changed = [name for name in before | identity if before.get(name) != identity.get(name)]
         require(
             not (changed and self.model.exists()),
-            f"{self.path} holds a model that was made with another {', '.join(changed)}. "
-            "Set another run.dir.",
+            f"{self.path} holds a model that was made with another "
+            f"{', '.join(name.removeprefix('the ') for name in changed)}. Set another run.dir.",
         )
         self.clear()
         record = {"format": JOB_FORMAT, "command": self._command, "identity": identity}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pretrain.corpus.fingerprints import unchanged
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import PretrainingDataset, StepStream
 from pretrain.evaluation.validation import Evaluator
@@ -15,7 +16,7 @@ from pretrain.metrics import Metrics
 from pretrain.reports.masking import masking_reports
 from pretrain.reports.summary import show_corpus, show_plan, show_summary
 from pretrain.runtime.distributed import from_main_process
-from pretrain.runtime.folders import RunFolder
+from pretrain.runtime.folders import RunFolder, models_of
 from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import TrainSettings
 from pretrain.training.build import pretrainer, starting_model
@@ -31,13 +32,16 @@ logger = logging.getLogger(__name__)
 def train(settings: TrainSettings, corpus: Corpus, dataset: PretrainingDataset, name: str) -> None:
     """`name` is the masking's, for the reports."""
     loop, folder = settings.train, RunFolder(str(settings.run.dir))
-    model = starting_model(settings, corpus)
+    models = models_of(settings)
+    fingerprints = dataset.fingerprints | {name: each.fingerprint for name, each in models.items()}
+    with unchanged([file for each in models.values() for file in each.files]):
+        model = starting_model(settings, corpus)
     trainer = pretrainer(model, loop, settings.seed)
     accelerator, main = trainer.accelerator, trainer.accelerator.is_main_process
     with ExitStack() as cleanup:
 
         def claim() -> tuple[bool, Path | None]:
-            folder.claim(settings, dataset.fingerprints, cleanup)
+            folder.claim(settings, fingerprints, cleanup)
             if folder.finished:
                 return True, None
             return False, newest_sound_checkpoint(folder.checkpoints)

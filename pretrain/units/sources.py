@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pretrain.corpus.cache import cached
-from pretrain.corpus.fingerprints import FileVersion, model_identity, unchanged
+from pretrain.corpus.fingerprints import FileVersion, unchanged
 from pretrain.corpus.tokens import Tokens
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
@@ -23,6 +23,7 @@ from pretrain.units.encoded import Encoded, tags_of_characters
 from pretrain.units.layers import Find, TagLayer, cached_layer
 from pretrain.units.lexicon import Lexicon
 from pretrain.units.lists import list_file, read_dictionary, read_lexicon, read_synonyms
+from pretrain.units.model_version import ModelVersion
 from pretrain.units.names import NameFinder
 from pretrain.units.segmentation import Segmenter
 from pretrain.units.spelling import Spelling
@@ -104,7 +105,9 @@ class BoundarySources:
                 BoundarySource(f"the records' field {field}", [field], lambda: _annotated)
             )
         if (name := strategy.tagger) and strategy.layer_from("tagger") == kind:
-            sources.append(BoundarySource(name, model_identity(name), lambda: _tagger(name)))
+            model = ModelVersion(name)
+            load = partial(_tagger, name, model)
+            sources.append(BoundarySource(name, [model.identity, model.fingerprint], load))
         if sources:
             return sources
         if kind == "entity":
@@ -129,15 +132,16 @@ class BoundarySources:
         )
 
     def thesaurus(self) -> Thesaurus:
+        model = ModelVersion(self.strategy.embeddings) if self.strategy.embeddings else None
         if "synonyms" in self._files:
             made_from: object = [self.digests["synonyms"], self.spelling.encoder.to_str()]
         else:
-            name = self.strategy.embeddings
-            made_from = [self._words.key, name and model_identity(name)]
+            made_from = [self._words.key, model and [model.identity, model.fingerprint]]
 
         def build() -> list[NDArray[Any]]:
             logger.info("Finding similar words from %s", self.similarity_origin)
-            made = self._build_thesaurus()
+            with unchanged(model.files if model else []):
+                made = self._build_thesaurus()
             return [made.words.tokens, made.words.sizes, made.counts, made.neighbours]
 
         tokens, sizes, counts, neighbours = _cached_arrays("thesauri", made_from, build)
@@ -190,10 +194,11 @@ def _cached_arrays(
         return list(arrays.values())
 
 
-def _tagger(name: str) -> Find:
+def _tagger(name: str, model: ModelVersion) -> Find:
     from pretrain.units.tagger import Tagger  # only now: it imports torch
 
-    return Tagger(name)
+    with unchanged(model.files):
+        return Tagger(name)
 
 
 def _annotated(encoded: Encoded, words: Tags) -> Tags:

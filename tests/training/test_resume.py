@@ -4,6 +4,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
+from pretrain.units.model_version import ModelVersion
 from tests.support import metrics, results, series, story, summary, weights
 
 
@@ -137,3 +138,34 @@ def test_a_diverging_run_stops_and_saves_nothing(train, tmp_path):
     assert "not finite at step" in error
     assert list(series(tmp_path / "run", "train/loss")) == [1]
     assert not (tmp_path / "run/checkpoints").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", ["model.from_pretrained", "model.embeddings_from"])
+def test_other_weights_in_the_starting_folder_make_another_run(train, trained, tmp_path, setting):
+    asked = [f"{setting}=run/model", "train.steps=2", "run.dir=further"]
+    train(*asked)
+    (trained / "model/eval_results.json").write_text("{}")
+    assert "already finished" in train(*asked).err
+    train("run.dir=other", "seed=1", "train.steps=1")
+    shutil.copy(tmp_path / "other/model/model.safetensors", trained / "model")
+    assert f"the starting model ({setting}) has changed" in train(*asked, fails=True).err
+
+    record = json.loads((path := tmp_path / "further/run.json").read_text())
+    del record["fingerprints"][f"the starting model ({setting})"]  # as the first release stored it
+    path.write_text(json.dumps(record))
+    assert "already finished" in train(*asked).err
+
+
+@pytest.mark.slow
+@pytest.mark.download
+def test_a_hub_model_has_the_fingerprint_of_its_files(hub_tokenizer, tmp_path):
+    from transformers.utils import cached_file
+
+    hub_tokenizer(name := "google/bert_uncased_L-2_H-128_A-2")
+    for file in ("config.json", "model.safetensors"):
+        shutil.copyfile(cached_file(name, file), tmp_path / file)
+    assert ModelVersion(name).fingerprint == ModelVersion(str(tmp_path)).fingerprint
+    with (tmp_path / "model.safetensors").open("ab") as weights_file:
+        weights_file.write(b" ")
+    assert ModelVersion(name).fingerprint != ModelVersion(str(tmp_path)).fingerprint

@@ -20,7 +20,6 @@ def run(settings: EvaluateSettings) -> None:
         identity |= job.identity
     with leaving_on_exit(), ExitStack() as cleanup:
         accelerator, folder = start_accelerator("fp32", timeout), job.folder
-        # Always afresh: a Hub id can name other weights than it did last time.
         summary = job.run(accelerator, cleanup, again=True)
         if accelerator.is_main_process:
             with WandbRun(settings, folder.path, folder.run_id) as record:

@@ -2,7 +2,7 @@
 
 from pretrain.cli.config import masking_name
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous
-from pretrain.runtime.folders import portable_settings
+from pretrain.runtime.folders import models_of, portable_settings
 from pretrain.settings.train import TrainSettings
 from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.loop import train
@@ -16,6 +16,7 @@ def run(settings: TrainSettings) -> None:
         corpus = prepared(settings)
         dataset = training_dataset(settings, corpus)
         identity |= dataset.fingerprints | portable_settings(settings)
+        identity |= {name: model.fingerprint for name, model in models_of(settings).items()}
         identity |= {f"train.{name}": getattr(settings.train, name) for name in _IN_STEP}
         identity["the overlap"] = corpus.overlap  # which takes a while, so it is counted here
     with leaving_on_exit():
