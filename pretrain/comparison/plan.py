@@ -2,15 +2,18 @@
 
 import logging
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from pretrain.comparison.trial import Trial
+from pretrain.corpus.fingerprints import FileVersion
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
-from pretrain.errors import UserError, require
+from pretrain.errors import InputChanged, UserError, require
 from pretrain.files import digest
 from pretrain.finetune.kinds.base import Task
 from pretrain.finetune.reading import in_folder, read_task
@@ -19,12 +22,12 @@ from pretrain.model.hf_io import load_config
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.masking import MaskingReport, masking_reports
-from pretrain.runtime.folders import portable_settings
+from pretrain.runtime.folders import models_of, portable_settings
 from pretrain.settings.commands import CompareSettings, TaskSettings
 from pretrain.settings.train import RunSettings, TrainSettings
 from pretrain.training.inputs import dataset_of, prepared, training_dataset
 from pretrain.units.model_version import ModelVersion
-from pretrain.units.sources import BoundarySources
+from pretrain.units.sources import BoundarySources, check_files
 
 _SAMPLED_POSITIONS = 256_000
 _BUDGET_TOLERANCE = 0.01
@@ -47,6 +50,7 @@ def plan_comparison(
     read = {name: read_task(task) for name, task in tasks.items()}  # before hours of training
     baseline = next(iter(experiments.values()))
     plan = Plan(prepared(baseline), read)
+    inputs = _inputs(plan, experiments.values())
     shortest = min(each.data.max_length for each in experiments.values())
     require(
         not tasks or settings.model.from_pretrained or (settings.task.max_length or 0) <= shortest,
@@ -72,12 +76,16 @@ def plan_comparison(
             seeded.wandb = settings.wandb
             trained = name in experiments
             plan.trials.append(
-                Trial(name, seed, seeded, trained, scored, tasks, settings.finetune, refusal)
+                Trial(
+                    name, seed, seeded, trained, scored, tasks, settings.finetune, refusal, inputs
+                )
             )
 
     for name, own in experiments.items():
         try:
             add(name, *_on_budget(name, own, baseline, plan), None)
+        except InputChanged:
+            raise
         except UserError as error:  # such as a text that gives no pairs; the others can still run
             add(name, own, None, str(error))
     if tasks or baseline.model.from_pretrained:
@@ -86,6 +94,16 @@ def plan_comparison(
         add(control, _untrained(baseline), plan.corpus.fingerprints, None)
     plan.trials.sort(key=lambda trial: settings.seeds.index(trial.seed))
     return plan
+
+
+def _inputs(plan: Plan, experiments: Iterable[TrainSettings]) -> list[FileVersion]:
+    """Each is hashed now, before it can change."""
+    files = plan.corpus.files + [f for task in plan.tasks.values() for f in task.files.values()]
+    for own in experiments:
+        with suppress(UserError):  # a missing list or model fails only this experiment's runs
+            files += map(FileVersion, check_files(own.masking).values())
+            files += (file for model in models_of(own).values() for file in model.files)
+    return list({(file.path, file.digest): file for file in files}.values())
 
 
 def _on_budget(

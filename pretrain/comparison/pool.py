@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from pretrain.comparison.trial import Result, Trial
-from pretrain.errors import Stopped, UserError, explain_fault
+from pretrain.errors import InputChanged, Stopped, UserError, explain_fault
 from pretrain.metrics import read_metrics
 from pretrain.reports.terminal import show_log_messages, tell
 from pretrain.runtime.distributed import has_gpu
@@ -84,7 +84,9 @@ class _Worker:
     def hear(self) -> bool:
         """Take in what it has found. False once it has ended."""
         try:
-            self.result |= self.pipe.recv()
+            if isinstance(heard := self.pipe.recv(), InputChanged):
+                raise heard  # which ends all trials, since no later one could have the same input
+            self.result |= heard
             return True
         except EOFError:
             self.process.join()
@@ -148,6 +150,8 @@ def _work(
             pipe.send(found)
     except Stopped as stop:
         sys.exit(stop.exit_status)
+    except InputChanged as error:
+        pipe.send(error)
     except Exception as error:
         traceback.print_exc()
         unforeseen = f"{type(error).__name__}: {error} (see {trial.folder.path / LOG})"

@@ -1,11 +1,13 @@
 """One experiment at one seed: trained, then scored on the suite and on each task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from pretrain.corpus.fingerprints import FileVersion
 from pretrain.corpus.splits import Corpus, prepare_corpus
+from pretrain.errors import InputChanged
 from pretrain.evaluation.job import EvaluationJob
 from pretrain.files import atomic_folder, digest, read_json
 from pretrain.finetune.job import FinetuneJob
@@ -35,6 +37,7 @@ class Trial:
     tasks: dict[str, TaskSettings]
     tuning: commands.TuningSettings
     refusal: str | None  # why it cannot run
+    inputs: list[FileVersion]  # the text, lists, models and tasks, as they were for the plan
 
     def __str__(self) -> str:
         return f"{self.experiment}, seed {self.seed}"
@@ -45,9 +48,13 @@ class Trial:
 
     def findings(self) -> Iterator[Result]:
         """Stage by stage, so that a failure keeps what came before. Finished stages are read."""
+        self._check_inputs()
         settings, corpus = self.settings, prepared(self.settings)
+        self._check_inputs(corpus.files)
         if self.trained:
-            train(settings, corpus, training_dataset(settings, corpus), self.experiment)
+            dataset = training_dataset(settings, corpus)
+            self._check_inputs()
+            train(settings, corpus, dataset, self.experiment)
             summary = read_json(self.folder.summary)
             of_losses = (key for loss in objective_of(settings).losses for key in loss.compared)
             kept = (*_OF_TRAINING, *_OF_OBJECTIVE, *of_losses)
@@ -58,11 +65,23 @@ class Trial:
             found = {"control": True, "fills_blanks": name is not None and predicts_masks(name)}
         yield found
         if found["fills_blanks"]:
-            yield self._suite(prepare_corpus(self.scored_text, corpus.tokenizer))
+            self._check_inputs()
+            scored = prepare_corpus(self.scored_text, corpus.tokenizer)
+            self._check_inputs(scored.files)
+            yield self._suite(scored)
         scores: dict[str, Any] = {}
         for name, task in self.tasks.items():
             scores[name] = self._task(task)
             yield {"tasks": scores}
+
+    def _check_inputs(self, read: Iterable[FileVersion] = ()) -> None:
+        """All trials must read the same. `read` can hold a file that a folder has gained."""
+        planned = {file.path: file.digest for file in self.inputs}
+        for file in read:
+            if planned.get(file.path) != file.digest:
+                raise InputChanged(file.path)
+        for file in self.inputs:
+            file.check_content()
 
     def _save_starting_model(self, corpus: Corpus) -> None:
         with atomic_folder(self.folder.model) as partial:
@@ -98,7 +117,9 @@ class Trial:
             run=RunSettings(dir=str(self.folder.path / f"task-{identity}")),
             wandb=WandbSettings(mode="disabled"),
         )
+        self._check_inputs()
         job = FinetuneJob(settings)
+        self._check_inputs(job.task.files.values())
         summary = job.run(start_accelerator(loop.precision), keep_model=False)
         baselines = list(job.task.baseline_scores())
         scores = [key.removeprefix(f"{job.task.baseline}_") for key in baselines]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pretrain.arrays import Floats, Ints, Span
+from pretrain.corpus.fingerprints import FileVersion
 from pretrain.corpus.statistics import CorpusStatistics, Distinct
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
@@ -54,6 +55,11 @@ class Corpus:
     train: Split
     validation: Split
     fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
+
+    @property
+    def files(self) -> list[FileVersion]:
+        texts = self.train.tokens.text, self.validation.tokens.text
+        return list(dict.fromkeys(file for text in texts for file in text.files))
 
     @cached_property
     def overlap(self) -> int:

@@ -6,8 +6,9 @@ import pytest
 from ranks import Job
 from safetensors.torch import load_file, save_file
 
+from pretrain.comparison import pool
 from tests.finetune.support import task_folder
-from tests.support import summary, weights
+from tests.support import story, summary, weights
 from tests.training.test_tracking import read_records
 
 
@@ -201,3 +202,27 @@ def test_borrowed_embeddings_that_have_changed_are_not_taken_for_the_old_ones(
     save_file({name: -tensor for name, tensor in tensors.items()}, path, {"format": "pt"})
     pretrain("compare", "experiments=[ngram]", *asked)
     assert len(list(tmp_path.glob("out/ngram-seed0-*"))) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "stops"), [("text/a.txt", True), ("text/new.txt", True), ("text/a.txt", False)]
+)
+def test_all_trials_get_one_text(pretrain, small, tmp_path, monkeypatch, name, stops):
+    (tmp_path / "text").mkdir()
+    (tmp_path / "text/a.txt").write_text(story(60))
+    start = pool._Worker
+
+    def change_before_the_second(trial, *rest):
+        if trial.seed == 1:
+            with (tmp_path / name).open("a") as file:
+                file.write("A late addition.\n" * stops)
+            (tmp_path / name).touch()
+        return start(trial, *rest)
+
+    monkeypatch.setattr(pool, "_Worker", change_before_the_second)
+    asked = [*small, "data.train=text", "train.steps=1", "seeds=[0,1]", "jobs=1", "run.dir=out"]
+    told = pretrain("compare", "experiments=[ngram]", *asked, fails=stops).err
+    assert (f"Error: {name} changed" in told) == stops
+    assert len(list(tmp_path.glob("out/*/model"))) == 2 - stops
+    assert (tmp_path / "out/summary.json").exists() != stops
