@@ -11,11 +11,10 @@ from pathlib import Path
 
 from pretrain.corpus.readers import decoding
 from pretrain.corpus.readers.decoding import InputFile
-from pretrain.corpus.readers.records import Record, folded, no_such_field, refuse_repeated_columns
+from pretrain.corpus.readers.headers import ONE_COLUMN, cells_of, find_header
+from pretrain.corpus.readers.records import Record, folded, refuse_repeated_columns
 from pretrain.errors import UserError, require
 
-_SEPARATORS = "\t,;|"
-_ONE_COLUMN = "\x1f"  # a separator that no text holds
 _LINES_ABOVE_THE_HEADER = 30
 
 Lines = Iterator[tuple[int, str]]
@@ -29,8 +28,8 @@ def csv_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
     if not head:
         return
     head += islice(lines, _LINES_ABOVE_THE_HEADER)
-    place, separator = _find_header(file, head, field)
-    header = _cells(head[place][1], separator)
+    place, separator = find_header(file, head, field)
+    header = cells_of(head[place][1], separator)
     names = list(map(folded, header))
     refuse_repeated_columns(f"{path}, line {head[place][0]}", header, fields)
     # With nothing named after the text, what lies beyond it can only be a part of it.
@@ -55,44 +54,6 @@ def csv_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
             )
         previous = len(cells)
         yield number, dict(zip(header, chain(cells, [""] * width), strict=False))
-
-
-def header_separator(line: str, field: str) -> str | None:
-    """The separator under which the line has several cells, of which one names the field."""
-    for separator in _SEPARATORS:
-        cells = _cells(line, separator)
-        if len(cells) > 1 and folded(field) in map(folded, cells):
-            return separator
-    return None
-
-
-def _find_header(file: InputFile, head: list[tuple[int, str]], field: str) -> tuple[int, str]:
-    filled = [(place, line) for place, (_, line) in enumerate(head) if line.strip()]
-    for (place, line), (_, following) in zip(filled, [*filled[1:], (0, "")], strict=True):
-        if separator := header_separator(line, field):
-            # Under a line as full as itself it is no header, but a row that holds the word "text".
-            above = (each for _, each in head[:place] if not each.startswith("#"))
-            if all(_filled(each, separator) < _filled(line, separator) for each in above):
-                return place, separator
-            break
-        alone = list(map(folded, _cells(line, _ONE_COLUMN))) == [folded(field)]
-        if alone and not header_separator(following, field):  # or it is a title
-            return place, _ONE_COLUMN
-    widest = max(
-        (_cells(line, separator) for _, line in filled[:3] for separator in _SEPARATORS), key=len
-    )
-    raise UserError(
-        f"{file.path}, line {head[0][0]}: {no_such_field(field, widest, file.group)} If the file "
-        "has no header, add one."
-    )
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True), [])
-
-
-def _filled(line: str, separator: str) -> int:
-    return sum(bool(cell.strip()) for cell in _cells(line, separator))
 
 
 def _is_an_id(cell: str) -> bool:
@@ -130,7 +91,7 @@ def _rows(path: Path, lines: Lines, separator: str, width: int) -> Iterator[tupl
             cells = line.rstrip("\n").split(separator)
             # Tab-separated dumps seldom quote, so there a stray quote is the text's own.
             require(
-                separator in ("\t", _ONE_COLUMN) and len(cells) == width,
+                separator in ("\t", ONE_COLUMN) and len(cells) == width,
                 f"{path}, line {number}: a quote is left open, or is not doubled ({error}). "
                 'Inside a quoted cell, write " as "".',
             )

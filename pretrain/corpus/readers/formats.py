@@ -1,15 +1,17 @@
 """Reading a file of any format as a stream of bounded chunks."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
+from pretrain.corpus.chunks import Chunk
 from pretrain.corpus.readers.arrow_records import arrow_records
-from pretrain.corpus.readers.csv_records import csv_records, header_separator
+from pretrain.corpus.readers.csv_records import csv_records
 from pretrain.corpus.readers.decoding import OPENERS, InputFile, fragments_of
+from pretrain.corpus.readers.headers import header_separator
 from pretrain.corpus.readers.json_records import json_records, jsonl_records
+from pretrain.corpus.readers.plain_text import text_chunks
 from pretrain.corpus.readers.records import Record, record_chunks
 from pretrain.errors import require
 from pretrain.settings.train import DataSettings
@@ -48,7 +50,7 @@ def read_chunks(
         fragments = fragments_of(file)
         if settings.format == "auto":
             fragments = _unless_records(path, fragments, field)
-        return _chunks(fragments, line_is_document=settings.documents == "lines")
+        return text_chunks(fragments, line_is_document=settings.documents == "lines")
     records = read_records(file, [field, annotations] if annotations else [field])
     return record_chunks(f"{path}", file.unit, records, field, annotations)
 
@@ -82,27 +84,3 @@ def _unless_records(path: Path, fragments: Iterator[str], field: str) -> Iterato
             f"data.format={kind}, or data.format=text if it is plain text.",
         )
     return chain(head, fragments)
-
-
-def _chunks(fragments: Iterable[str], line_is_document: bool) -> Iterator[Chunk]:
-    pending = ""
-    starts_document = True
-    line_is_blank = True
-    for fragment in fragments:
-        line_is_blank = line_is_blank and not fragment.strip()
-        ends_line = fragment.endswith("\n")
-        pending += fragment.rstrip() + "\n" if ends_line else fragment
-        while len(pending) > CHUNK_CHARACTERS:
-            end = cut(pending[:CHUNK_CHARACTERS])
-            text, pending = pending[:end], pending[end:]
-            if text.strip():
-                yield Chunk(text, starts_document)
-                starts_document = False
-        if ends_line:
-            if line_is_blank or line_is_document:
-                if pending.strip():
-                    yield Chunk(pending.rstrip(), starts_document)
-                pending, starts_document = "", True
-            line_is_blank = True
-    if pending.strip():
-        yield Chunk(pending.rstrip(), starts_document)

@@ -1,0 +1,29 @@
+"""The documents of a plain text, in chunks of a bounded size."""
+
+from collections.abc import Iterable, Iterator
+
+from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
+
+
+def text_chunks(fragments: Iterable[str], line_is_document: bool) -> Iterator[Chunk]:
+    pending = ""
+    starts_document = True
+    line_is_blank = True
+    for fragment in fragments:
+        line_is_blank = line_is_blank and not fragment.strip()
+        ends_line = fragment.endswith("\n")
+        pending += fragment.rstrip() + "\n" if ends_line else fragment
+        while len(pending) > CHUNK_CHARACTERS:
+            end = cut(pending[:CHUNK_CHARACTERS])
+            text, pending = pending[:end], pending[end:]
+            if text.strip():
+                yield Chunk(text, starts_document)
+                starts_document = False
+        if ends_line:
+            if line_is_blank or line_is_document:
+                if pending.strip():
+                    yield Chunk(pending.rstrip(), starts_document)
+                pending, starts_document = "", True
+            line_is_blank = True
+    if pending.strip():
+        yield Chunk(pending.rstrip(), starts_document)
