@@ -1,7 +1,7 @@
-"""Choosing the recipe of a command that names none."""
+"""Choosing the recipe of a command that names none, and recognising the first release's folders."""
 
 import logging
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,25 +24,28 @@ logger = logging.getLogger(__name__)
 def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
     """It is `classic` unless all models are new BERTs, and for a folder from before recipes."""
     hydra = HydraConfig.get()
-    if "recipe" in typed_keys() or hydra.runtime.choices.get("recipe") != _DEFAULT:
-        return named_settings(command, config, schema)
-    untuned = any(map(_is_untuned, models_without_a_recipe(config)))
-    if untuned or _may_be_stored(config):
-        typed: Any = hydra.overrides.task
-        with read_write(typed):
-            typed.append(f"recipe={CLASSIC}")  # as if typed, so that each entry gets it too
-            # A command that deletes a setting of the default recipe cannot be an old one.
-            with nullcontext() if untuned else suppress(HydraException):
-                settings = named_settings(command, compose(hydra.job.config_name, [*typed]), schema)
-                if untuned:
-                    return settings
-                if names_no_recipe(Path(settings.run.dir, _RECORDS[command]).expanduser()):
-                    logger.info(
-                        "%s was made before there were recipes, so it goes on as recipe=%s.",
-                        *(settings.run.dir, CLASSIC),
-                    )
-                    return settings
-            typed.pop()
+    typed, recipe = list(hydra.overrides.task), hydra.runtime.choices.get("recipe")
+    is_open = recipe == _DEFAULT and "recipe" not in typed_keys()
+    classic = [*typed, f"recipe={CLASSIC}"] if is_open else typed
+
+    def as_if_typed(overrides: list[str]) -> Any:
+        _set_typed(overrides)
+        return named_settings(command, compose(hydra.job.config_name, overrides), schema)
+
+    if (is_open or recipe == CLASSIC) and _may_be_stored(config):
+        # A command that deletes a setting of the default recipe cannot be an old one.
+        with suppress(HydraException):
+            settings = as_if_typed([*classic, "data.legacy_reading=true"])
+            if names_no_recipe(Path(settings.run.dir, _RECORDS[command]).expanduser()):
+                logger.info(
+                    "%s was made before there were recipes, so it goes on as recipe=%s, and reads "
+                    "its text as it did then.",
+                    *(settings.run.dir, CLASSIC),
+                )
+                return settings
+        _set_typed(typed)
+    if is_open and any(map(_is_untuned, models_without_a_recipe(config))):
+        return as_if_typed(classic)
     return named_settings(command, config, schema)
 
 
@@ -50,6 +53,14 @@ def named_settings(command: str, config: DictConfig, schema: type) -> Any:
     settings = checked_settings(config, schema)
     name_run(command, settings, config)
     return settings
+
+
+def _set_typed(overrides: list[str]) -> None:
+    """Each entry of a comparison is composed from these."""
+    typed: Any = HydraConfig.get().overrides.task
+    with read_write(typed):
+        typed.clear()
+        typed.extend(overrides)
 
 
 def _is_untuned(model: Any) -> bool:

@@ -100,7 +100,7 @@ def corpus_to_score(name: str, data: DataSettings, typed: Collection[str]) -> Co
     stored = yaml.safe_load(run.config.read_text("utf-8"))["data"] if run else {}
     on_own_text = data.train is None
     if run and on_own_text:
-        data = DataSettings(**stored | chosen)
+        data = DataSettings(**{"legacy_reading": True} | stored | chosen)  # unless it says not
     elif "max_length" not in chosen:
         data = replace(data, max_length=min(data.max_length, longest_row(config)))
     check_length("data.max_length", data.max_length, name, config)

@@ -65,6 +65,7 @@ class DataSettings:
     documents: str = "blocks"
     max_length: int = 128
     max_unknown_share: float = operational(0.1)
+    legacy_reading: bool = operational(False)  # a run's fingerprints cover what it changes
 
     def __post_init__(self) -> None:
         for name in ("train", "validation"):
