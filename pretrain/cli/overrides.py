@@ -16,7 +16,8 @@ from pretrain.masking.strategy import SOURCES
 from pretrain.settings.presets import CONFIG_FOLDER, DISPLACES
 
 _TEXT = "text"
-_PATH_LISTS = ("data.train", "data.validation", "tasks")
+_COLUMNS = ("data.columns", "task.columns")
+_PATH_LISTS = ("data.train", "data.validation", "data.exclude", "tasks", *_COLUMNS)
 _NAMES = (
     *(f"masking.{source}" for source in SOURCES),
     "data.encoding",
@@ -81,7 +82,9 @@ def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
         prefix = "++"  # whether or not the recipe has this loss
     elif key == "experiments":
         value = f"[{','.join(_quoted(_unquoted(entry)) for entry in _entries(value))}]"
-    elif key in ("seeds", "tasks") and not (sweeping or value.startswith("[")):
+    elif key in _COLUMNS and value == "null":
+        pass
+    elif key in ("seeds", "tasks", *_COLUMNS) and not (sweeping or value.startswith("[")):
         return _rewrite(prefix, key, f"[{value}]", sweeping)
     elif key == _TEXT:
         # OmegaConf reads `${` as an interpolation, and halves the backslashes before it.

@@ -24,6 +24,7 @@ from pretrain.training.loop import train
 
 Result = dict[str, Any]  # one object of results.json
 _OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")
+_LATER_TASK_SETTINGS = ("columns", "header_line")
 _OF_OBJECTIVE = ("fills_blanks", "objective_loss", "objective_unigram_loss")
 
 
@@ -106,7 +107,9 @@ class Trial:
         }
 
     def _task(self, task: TaskSettings) -> Result:
-        loop, identity = self.settings.train, digest([asdict(task), asdict(self.tuning)])[:8]
+        # Stored folders are named by the settings that there were then.
+        named = {k: v for k, v in asdict(task).items() if v or k not in _LATER_TASK_SETTINGS}
+        loop, identity = self.settings.train, digest([named, asdict(self.tuning)])[:8]
         settings = FinetuneSettings(
             model=commands.TunedModelSettings(from_pretrained=str(self.folder.model)),
             task=task,

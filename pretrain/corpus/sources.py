@@ -6,7 +6,9 @@ import logging
 import re
 import shutil
 from contextlib import suppress
-from itertools import islice
+from fnmatch import fnmatchcase
+from functools import cache
+from itertools import combinations, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +16,7 @@ from datasets import load_dataset
 
 from pretrain.corpus.cache import cached, entry_folder
 from pretrain.corpus.fingerprints import FileVersion, unchanged
+from pretrain.corpus.readers.log import ReadingLog
 from pretrain.corpus.readers.records import record_texts
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.files import read_json
@@ -31,7 +34,47 @@ _REPORT_DOCUMENTS = 100_000
 logger = logging.getLogger(__name__)
 
 
-def find_files(setting: str, source: str) -> list[Path]:
+class Exclusions:
+    """`data.exclude`. A pattern matches a name, or a path from anywhere below the source."""
+
+    def __init__(self, setting: str, patterns: str | list[str] | None = None) -> None:
+        self._setting, self._left_out = setting, 0
+        self._patterns = [patterns] if isinstance(patterns, str) else patterns or []
+        self._unused = set(self._patterns)
+
+    def covers(self, path: Path, root: Path) -> bool:
+        """`root` is the folder that was named, or the part of a pattern without a wildcard."""
+        if not self._patterns or (path == root and self._setting == "data.validation"):
+            return False  # so that a file can be left out of a folder in order to be held out
+        parts = path.relative_to(root).parts or (path.name,)
+        spans = combinations(range(len(parts) + 1), 2)
+        names = ["/".join(parts[start:stop]) for start, stop in spans]
+        below = [path, *path.parents[: len(parts) - 1]]
+        names += (each.as_posix() for folder in below for each in (folder, folder.absolute()))
+        matching = {
+            pattern
+            for pattern in self._patterns
+            for spelling in _spellings(pattern)
+            if any(name == spelling or fnmatchcase(name, spelling) for name in names)
+        }
+        self._unused -= matching
+        self._left_out += bool(matching)
+        return bool(matching)
+
+    def report(self) -> None:
+        if self._left_out:
+            logger.info("data.exclude leaves out %s of the files", f"{self._left_out:,}")
+        if self._unused and self._setting == "data.train":
+            logger.warning("data.exclude: no file matches %s.", ", ".join(sorted(self._unused)))
+
+
+@cache
+def _spellings(pattern: str) -> set[str]:
+    plain = Path(pattern).expanduser().as_posix()
+    return {plain, plain.replace("**/", "")}  # which stands for no folder too
+
+
+def find_files(setting: str, source: str, exclusions: Exclusions | None = None) -> list[Path]:
     """By name, within a folder or a pattern."""
     named = Path(source).expanduser()
     # A name that exists is taken literally, whatever brackets or stars it holds.
@@ -43,6 +86,10 @@ def find_files(setting: str, source: str) -> list[Path]:
     )
     files = [file for match in matches for file in _files_in(match, setting)]
     require(files, f"{setting}: there are no files in {source}.")
+    if exclusions:
+        root = next(path for path in (named, *named.parents) if path.exists())
+        files = [file for file in files if not exclusions.covers(file, root)]
+        require(files or root.is_file(), f"{setting}: data.exclude leaves no file of {source}.")
     for file in files:
         require(
             file.is_file(),
@@ -99,7 +146,8 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
         logger.info("Streaming %s into the cache", source)
         try:
             rows = enumerate(load_dataset(name, config or None, split=split, streaming=True), 1)
-            texts = (text for *_, text in record_texts(source, "row", rows, field) if text.strip())
+            records = record_texts(source, "row", rows, field, ReadingLog())
+            texts = (text for *_, text in records if text.strip())
             with pa.output_stream(folder / _FILE, compression="zstd") as file:
                 for count, text in enumerate(islice(texts, cap), start=1):
                     file.write(json.dumps({field: text}, ensure_ascii=False).encode() + b"\n")

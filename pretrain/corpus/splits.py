@@ -21,7 +21,7 @@ from pretrain.masking.documents import Vocabulary
 from pretrain.seeding import key, permute
 from pretrain.settings.train import DataSettings, TokenizerSettings
 
-_SUSPICIOUSLY_LONG_DOCUMENT = 100_000
+_SUSPICIOUSLY_MANY_TOKENS, _LONG_DOCUMENT = 100_000, 5000
 _NOTABLY_MANY_SKIPPED = 0.1
 
 MOST_HELD_OUT_TOKENS = 100_000
@@ -99,7 +99,7 @@ def prepare_corpus(
         settings.documents == "blocks"
         and all(kind == "text" for kinds in train_text.formats for kind in kinds)
         and tokens.document_count <= len(train_text.files)
-        and len(tokens.ids) > _SUSPICIOUSLY_LONG_DOCUMENT
+        and len(tokens.ids) > max(_SUSPICIOUSLY_MANY_TOKENS, _LONG_DOCUMENT * len(train_text.files))
     ):
         logger.warning(
             "No blank line divides %s, so each file is one document. If each line is one, "
@@ -140,6 +140,7 @@ def check_unknown_share(split: Split, tokenizer: Any, settings: DataSettings, re
 
 
 def _warn_of_skipped_rows(tokens: Tokens) -> None:
+    tokens.log.show(tokens.text.name)
     if tokens.skipped > _NOTABLY_MANY_SKIPPED * tokens.document_count:
         logger.warning(
             "%s rows of %s have no text, and are skipped. Check data.text_field.",

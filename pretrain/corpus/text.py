@@ -10,13 +10,15 @@ from pretrain.corpus.cache import cached
 from pretrain.corpus.chunks import Chunk, in_batches
 from pretrain.corpus.embedded import embedded_corpus
 from pretrain.corpus.fingerprints import FileVersion, unchanged
-from pretrain.corpus.readers.formats import format_of, read_chunks
-from pretrain.corpus.sources import HUB_PREFIX, find_files, hub_file
-from pretrain.errors import require
+from pretrain.corpus.readers.formats import format_of, new_log, read_chunks
+from pretrain.corpus.readers.log import ReadingLog
+from pretrain.corpus.sources import HUB_PREFIX, Exclusions, find_files, hub_file
+from pretrain.errors import UserError, require
 from pretrain.files import digest
 from pretrain.settings.train import DataSettings
 
 _CHARACTERS_BETWEEN_CHECKS = 200_000
+_EMPTY = "it is empty or has only blank lines."
 
 
 class Source(NamedTuple):
@@ -24,13 +26,13 @@ class Source(NamedTuple):
     files: list[FileVersion]
     reading: DataSettings  # for a file of our own making, not the user's encoding or format
 
-    def chunks(self, annotations: str | None = None) -> Iterator[Chunk]:
+    def chunks(self, annotations: str | None, log: ReadingLog) -> Iterator[Chunk]:
         """Each is handed on only after a check that its file has not changed."""
         left = math.inf if self.reading.max_documents is None else self.reading.max_documents
 
         def within_the_limit(path: Path) -> Iterator[Chunk]:
             nonlocal left
-            for chunk in read_chunks(path, self.reading, annotations):
+            for chunk in read_chunks(path, self.reading, annotations, log):
                 left -= chunk.starts_document and bool(chunk.text)
                 if left < 0:
                     return
@@ -54,7 +56,8 @@ class Text:
     @classmethod
     def find(cls, setting: str, named: str | list[str] | None, settings: DataSettings) -> Self:
         """A file that is named twice is read once."""
-        ours, sources, seen = replace(settings, encoding="utf-8"), [], set[Path]()
+        ours = replace(settings, encoding="utf-8", columns=None, header_line=None)
+        sources, seen, exclusions = [], set[Path](), Exclusions(setting, settings.exclude)
         if named is None:
             name = "the Python standard library's documentation"
             files = [FileVersion(embedded_corpus())]
@@ -64,17 +67,19 @@ class Text:
                 files = [FileVersion(hub_file(setting, name, settings))]
                 sources.append(Source(name, files, replace(ours, format="jsonl")))
             else:
-                found = {path.resolve(): path for path in find_files(setting, name)}
+                found = {path.resolve(): path for path in find_files(setting, name, exclusions)}
                 files = [FileVersion(found[path]) for path in found if path not in seen]
                 sources.append(Source(name, files, settings))
                 seen |= found.keys()
+        exclusions.report()
         text = cls(sources, settings, "")
+        require(text.files, f"{setting}: data.exclude leaves no file of {text.name}.")
         for source in sources:
             # Reading the first chunk refuses a binary file before a long hash of it.
-            require(
-                not source.files or any(chunk.text for chunk in source.chunks()),
-                f"{setting}: {source.name} holds no text; it is empty or has only blank lines.",
-            )
+            log = new_log(settings)
+            if source.files and not any(chunk.text for chunk in source.chunks(None, log)):
+                why = f"its records are broken.\n{log.first_bad[0]}" if log.bad else _EMPTY
+                raise UserError(f"{setting}: {source.name} holds no text; {why}")
         return replace(text, content=digest([file.digest for file in text.files]))
 
     @classmethod
@@ -85,7 +90,9 @@ class Text:
         def build(folder: Path) -> None:
             (folder / "text.txt").write_text(text, encoding="utf-8", errors="replace")
 
-        reading = DataSettings(documents=settings.documents, format="text")
+        reading = DataSettings(
+            documents=settings.documents, format="text", strip_html=settings.strip_html
+        )
         file = FileVersion(cached("typed", text, build) / "text.txt")
         return cls([Source("the text", [file], reading)], reading, digest(text))
 
@@ -99,19 +106,30 @@ class Text:
 
     @property
     def formats(self) -> list[list[str]]:
-        return [[format_of(f.path, how.format) for f in files] for _, files, how in self.sources]
+        return [[format_of(f.path, how) for f in files] for _, files, how in self.sources]
 
     @property
     def cache_key(self) -> list[object]:
         how = self.settings
-        reading = [how.encoding, how.documents, how.text_field, how.max_documents]
+        reading: list[object] = [
+            how.encoding,
+            how.documents,
+            how.text_field,
+            how.max_documents,
+            how.format,
+        ]
+        reading += [how.columns, how.header_line, how.strip_html, how.legacy_reading]
+        reading.append(how.skip_bad_records)
         return [self.content, self.formats, reading]
 
-    def chunks(self, annotations: str | None = None) -> Iterator[Chunk]:
+    def chunks(
+        self, annotations: str | None = None, log: ReadingLog | None = None
+    ) -> Iterator[Chunk]:
+        log = log or new_log(self.settings)
         for _, files, reading in self.sources:
             for file in files:  # so that a mistake in the last file is not found hours later
                 with unchanged([file]):
                     next(read_chunks(file.path, reading, annotations), None)
         for number, source in enumerate(self.sources):
-            for chunk in source.chunks(annotations):
+            for chunk in source.chunks(annotations, log):
                 yield chunk._replace(source=number) if number else chunk

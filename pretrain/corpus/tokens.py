@@ -7,6 +7,7 @@ from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
@@ -19,6 +20,8 @@ from tokenizers import Tokenizer
 from pretrain.arrays import Ints, Span
 from pretrain.corpus.cache import cached
 from pretrain.corpus.chunks import Chunk, in_batches
+from pretrain.corpus.readers.formats import new_log
+from pretrain.corpus.readers.log import ReadingLog
 from pretrain.corpus.shards import Batches, State, write_shards
 from pretrain.corpus.tables import Column, join_tables, write_table
 from pretrain.corpus.text import Text
@@ -45,6 +48,7 @@ class Tokens:
         self.document_count = len(self._starts)
         facts = read_json(folder / "facts.json")
         self.skipped: int = facts["records"] - self.document_count  # for having no text
+        self.log = ReadingLog(**facts["log"])
         self.source_starts: list[int] = facts["source_starts"]
         self.source_starts += [len(self.ids)] * (len(text.sources) - len(self.source_starts))
 
@@ -62,7 +66,8 @@ def tokenise(text: Text, tokenizer: Any) -> Tokens:
     def build(folder: Path) -> None:
         logger.info("Tokenising %s", text.name)
         state: State = {"tokens": 0, "records": 0, "opening": False, "source_starts": []}
-        batches = in_batches(text.chunks(), BATCH_CHARACTERS)
+        log = new_log(text.settings)  # whole after a resume too, which reads from the start
+        batches = in_batches(text.chunks(log=log), BATCH_CHARACTERS)
         shards = write_shards(folder, batches, state, partial(_write_shard, encoder, size))
         require(
             state["tokens"], f"{text.name} holds no text, only characters that are not printed."
@@ -70,7 +75,7 @@ def tokenise(text: Text, tokenizer: Any) -> Tokens:
         join_tables(folder / "tokens.arrow", shards, "id", _id_type(size))
         join_tables(folder / "documents.arrow", shards, "start", "int64")
         np.save(folder / "counts.npy", sum(np.load(shard / "counts.npy") for shard in shards))
-        write_json(folder / "facts.json", state)
+        write_json(folder / "facts.json", state | {"log": asdict(log)})
 
     return Tokens(cached("tokens", [text.cache_key, digest(encoder.to_str())], build), text)
 

@@ -30,6 +30,7 @@ _CHOOSING_THE_HELD_OUT = (
     "deduplicate",
     "documents",
     "text_field",
+    "strip_html",
 )
 _MAYBE_SEEN = (
     "so what is scored may have been trained on. Name a held-out text with data.validation."
@@ -100,7 +101,8 @@ def corpus_to_score(name: str, data: DataSettings, typed: Collection[str]) -> Co
     stored = yaml.safe_load(run.config.read_text("utf-8"))["data"] if run else {}
     on_own_text = data.train is None
     if run and on_own_text:
-        data = DataSettings(**{"legacy_reading": True} | stored | chosen)  # unless it says not
+        stored.setdefault("legacy_reading", True)  # the first release knew no other
+        data = DataSettings(**stored | chosen)
     elif "max_length" not in chosen:
         data = replace(data, max_length=min(data.max_length, longest_row(config)))
     check_length("data.max_length", data.max_length, name, config)
@@ -113,8 +115,8 @@ def corpus_to_score(name: str, data: DataSettings, typed: Collection[str]) -> Co
     then = read_json(run.record)["fingerprints"]
     if on_own_text or then["the training text"] == corpus.fingerprints["the training text"]:
         for key in _CHOOSING_THE_HELD_OUT:
-            if stored[key] != getattr(data, key):
-                logger.warning("This run had data.%s=%s, %s", key, stored[key], _MAYBE_SEEN)
+            if (had := stored.get(key, False)) != getattr(data, key):
+                logger.warning("This run had data.%s=%s, %s", key, had, _MAYBE_SEEN)
     return corpus
 
 

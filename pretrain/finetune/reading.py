@@ -10,7 +10,8 @@ import numpy as np
 
 from pretrain.corpus.fingerprints import FileVersion, unchanged
 from pretrain.corpus.readers.decoding import InputFile
-from pretrain.corpus.readers.formats import format_of, read_records
+from pretrain.corpus.readers.formats import has_records, input_file, read_records
+from pretrain.corpus.readers.log import ReadingLog
 from pretrain.corpus.readers.records import Record, folded, listed
 from pretrain.errors import UserError, require
 from pretrain.finetune.examples import Example, is_empty
@@ -50,9 +51,9 @@ def read_task(settings: TaskSettings) -> Task:
 def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
     path = Path(name).expanduser()
     require(path.is_file(), f"{setting}: there is no file {name} (looking from {Path.cwd()}).")
-    file = InputFile(path, format_of(path, settings.format), settings.encoding, "task")
+    file = input_file(path, settings, "task", ReadingLog())
     require(
-        file.format != "text",
+        has_records(file.format),
         f"{path} does not have the name of a JSONL, JSON, CSV, TSV or Parquet file. If it is one, "
         "say which with task.format.",
     )
@@ -61,7 +62,7 @@ def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
 
 
 def _read_examples(file: InputFile, version: FileVersion, settings: TaskSettings) -> TaskFile:
-    path, kind = file.path, _kind_of(file, settings)
+    path, kind = file.path, _kind_of(file._replace(log=ReadingLog()), settings)
     fields, examples, seen = kind.fields(settings), [], dict[str, None]()
     for number, record in _filled_records(file, fields):
         place = f"{path}, {file.unit} {number}"
@@ -71,6 +72,7 @@ def _read_examples(file: InputFile, version: FileVersion, settings: TaskSettings
             len(examples) <= MOST_EXAMPLES,
             f"{path} is over the limit of {MOST_EXAMPLES:,} examples. Give a sample of it.",
         )
+    file.log.show(str(path))
     kind.check_file(read := TaskFile(path, version, kind, examples, list(seen)), settings)
     return read
 

@@ -31,8 +31,10 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
 
     least, median, long, most = train.statistics.lengths
     skipped = f"{train.tokens.skipped:,} rows with no text"
+    skipped += f" and {train.tokens.log.bad:,} broken records" * bool(train.tokens.log.bad)
     if validation.tokens is not train.tokens:
-        skipped += f", and {validation.tokens.skipped:,} of the validation text"
+        others = validation.tokens.skipped + validation.tokens.log.bad
+        skipped += f", and {others:,} of the validation text"
     if isinstance(train.tokens, Distinct):
         duplicates = f"{train.tokens.removed:,} documents removed"
     else:

@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 
 from pretrain.errors import require, require_choice
 from pretrain.settings.train import (
-    FORMATS,
     LONGEST_ROW,
     PRECISIONS,
+    RECORD_FORMATS,
     DataSettings,
     RunSettings,
     TrainSettings,
     WandbSettings,
+    check_file_settings,
     operational,
     require_at_least,
-    require_encoding,
     require_share,
 )
 
@@ -119,6 +119,8 @@ class TaskSettings:
     kind: str = "auto"
     format: str = "auto"
     encoding: str = "utf-8"
+    columns: list[str] | None = None
+    header_line: int | None = None
     text_field: str = "text"
     pair_field: str | None = "text_pair"
     label_field: str = "label"
@@ -127,8 +129,7 @@ class TaskSettings:
     max_length: int | None = None
 
     def __post_init__(self) -> None:
-        require_choice("task.format", self.format, tuple(f for f in FORMATS if f != "text"))
-        require_encoding("task.encoding", self.encoding)
+        check_file_settings("task", self, ("auto", *RECORD_FORMATS))
         require(
             self.max_length is None or 5 <= self.max_length <= LONGEST_ROW,
             f"task.max_length is {self.max_length}; it must be from 5 to {LONGEST_ROW}.",

@@ -10,12 +10,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 from pretrain.errors import UserError, require, require_choice
 from pretrain.masking.strategy import Strategy, refuse_unused_sources
 
-FORMATS = ("auto", "text", "jsonl", "json", "csv", "tsv", "parquet")
+RECORD_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet")
+FORMATS = ("auto", "text", *RECORD_FORMATS, "wikiextractor", "fasta")
 PRECISIONS = ("auto", "fp32", "tf32", "bf16", "fp16")
 LONGEST_ROW = 8192
 CLASSIC = "classic"  # the recipe that the defaults here make up
@@ -51,10 +52,31 @@ def require_encoding(key: str, encoding: str) -> None:
         ) from None
 
 
+class FileSettings(Protocol):
+    """What says how to read a file, of a corpus or of a task."""
+
+    format: str
+    encoding: str
+    columns: list[str] | None
+    header_line: int | None
+
+
+def check_file_settings(group: str, settings: FileSettings, formats: tuple[str, ...]) -> None:
+    require_choice(f"{group}.format", settings.format, formats)
+    require_encoding(f"{group}.encoding", settings.encoding)
+    require_at_least(1, group, settings, "header_line")
+    require(
+        settings.format in ("auto", "csv", "tsv") or not (settings.columns or settings.header_line),
+        f"{group}.columns and {group}.header_line describe a CSV or TSV file, and {group}.format "
+        f"is {settings.format}.",
+    )
+
+
 @dataclass(kw_only=True)
 class DataSettings:
     train: Any = None
     validation: Any = None
+    exclude: Any = None
     validation_share: float = 0.05
     weights: list[float] | None = None
     max_documents: int | None = None
@@ -62,13 +84,17 @@ class DataSettings:
     format: str = "auto"
     text_field: str = "text"
     encoding: str = "utf-8"
+    columns: list[str] | None = None
+    header_line: int | None = None
     documents: str = "blocks"
+    strip_html: bool = False
+    skip_bad_records: int = 0
     max_length: int = 128
     max_unknown_share: float = operational(0.1)
     legacy_reading: bool = operational(False)  # a run's fingerprints cover what it changes
 
     def __post_init__(self) -> None:
-        for name in ("train", "validation"):
+        for name in ("train", "validation", "exclude"):
             value = getattr(self, name)
             paths = value if isinstance(value, list) else [value]
             require(
@@ -83,7 +109,8 @@ class DataSettings:
             "sources in data.train.",
         )
         require_at_least(1, "data", self, "max_documents")
-        require_choice("data.format", self.format, FORMATS)
+        require_at_least(0, "data", self, "skip_bad_records")
+        check_file_settings("data", self, FORMATS)
         require_choice("data.documents", self.documents, ("blocks", "lines"))
         require(
             3 <= self.max_length <= LONGEST_ROW,
@@ -95,7 +122,6 @@ class DataSettings:
             "0.5. To train on all of data.train, give data.validation.",
         )
         require_at_least(0, "data", self, "max_unknown_share")
-        require_encoding("data.encoding", self.encoding)
 
 
 @dataclass(kw_only=True)

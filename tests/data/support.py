@@ -41,3 +41,9 @@ def pieces(split):
 
 def token_ids(split):
     return [token for piece in pieces(split) for token in piece]
+
+
+def saved(folder, name, content):
+    (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path

@@ -17,7 +17,7 @@ from pretrain.corpus.readers.formats import read_chunks
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings
-from tests.data.support import documents_in, pieces
+from tests.data.support import documents_in, pieces, saved
 from tests.support import family_tokenizer
 
 TEXTS = [
@@ -46,11 +46,6 @@ def parquet_of(records):
     sink = io.BytesIO()
     parquet.write_table(pa.Table.from_pylist(records), sink, row_group_size=2)
     return sink.getvalue()
-
-
-def saved(folder, name, content):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder / name
 
 
 FILES = {

@@ -14,7 +14,7 @@ _BATCH_ROWS = 256
 
 
 def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[Record]:
-    path, kind, _, group = file
+    path, kind, group = file.path, file.format, file.group
     field, wanted, number = fields[0], set(map(folded, fields)), 0
     try:
         with pa.OSFile(str(path)) as opened:

@@ -1,59 +1,76 @@
-"""The records of a CSV or TSV file. Its header is the line that names the text field.
-
-That line also settles the separator, so neither a column nor a separator is ever guessed.
-"""
+"""The records of a CSV or TSV file."""
 
 import csv
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
-from pathlib import Path
 
 from pretrain.corpus.readers import decoding
-from pretrain.corpus.readers.decoding import InputFile
-from pretrain.corpus.readers.headers import ONE_COLUMN, cells_of, find_header
+from pretrain.corpus.readers.decoding import InputFile, is_broken
+from pretrain.corpus.readers.headers import ONE_COLUMN, find_header
 from pretrain.corpus.readers.records import Record, folded, refuse_repeated_columns
 from pretrain.errors import UserError, require
 
 _LINES_ABOVE_THE_HEADER = 30
 
 Lines = Iterator[tuple[int, str]]
+Rows = Iterator[tuple[int, list[str]]]
 
 
 def csv_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
     path, field = file.path, fields[0]
     csv.field_size_limit(2 * decoding.LONGEST_RECORD)
     lines = decoding.numbered_lines(path, decoding.fragments_of(file))
-    head = list(islice((line for line in lines if line[1].strip()), 1))
+    if file.header_line:
+        lines = islice(lines, file.header_line - 1, None)
+    head = list(islice((line for line in lines if line[1].strip() or file.header_line), 1))
+    require(head or not file.header_line, f"{path} ends before {file.group}.header_line.")
     if not head:
         return
     head += islice(lines, _LINES_ABOVE_THE_HEADER)
-    place, separator = find_header(file, head, field)
-    header = cells_of(head[place][1], separator)
-    names = list(map(folded, header))
-    refuse_repeated_columns(f"{path}, line {head[place][0]}", header, fields)
+    try:
+        header, separator, first = find_header(file, head, field)
+    except UserError:
+        decoding.require_text(file, head)  # the likelier cause
+        raise
+    refuse_repeated_columns(f"{path}, line {head[max(first - 1, 0)][0]}", header, fields)
+    rows = _rows(file, chain(head[first:], lines), separator, len(header))
+    for number, cells in _whole_rows(file, rows, header, field, separator):
+        yield number, dict(zip(header, chain(cells, [""] * len(header)), strict=False))
+
+
+def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, separator: str) -> Rows:
+    """A short row is held back, since the next may turn out to be the rest of it."""
+    names, width = list(map(folded, header)), len(header)
     # With nothing named after the text, what lies beyond it can only be a part of it.
     named = max(place for place, name in enumerate(names, start=1) if name)
-    usable = named if names[named - 1] == folded(field) else len(header)
-    width, previous = len(header), len(header)
-    for number, cells in _rows(path, chain(head[place + 1 :], lines), separator, width):
+    usable = named if names[named - 1] == folded(field) else width
+    previous, held = width, list[tuple[int, list[str]]]()
+    for number, cells in rows:
         if len(cells) < 2 and not "".join(cells).strip():
             continue
         if width > 1 and list(map(folded, cells)) == names:
             continue  # files joined with `cat` repeat their header
         if "".join(cells[usable:]).strip():
-            raise UserError(
-                f"{path}, line {number} has {len(cells)} cells, and the header {usable}: "
+            file.log.skip(
+                f"{file.path}, line {number} has {len(cells)} cells, and the header {usable}: "
                 f"{', '.join(header)}. Put quotes around a text that holds {separator!r}."
             )
+            continue
         # The two halves of a row that was cut in a cell have one cell too many between them.
         if previous + len(cells) == width + 1 and width > 1 and not _is_an_id(cells[0]):
-            raise UserError(
-                f"{path}, line {number} looks like the rest of the line before it, under the "
+            file.log.skip(
+                f"{file.path}, line {number} looks like the rest of the line before it, under the "
                 f"columns {', '.join(header)}. Put quotes around a text that holds a line break."
             )
-        previous = len(cells)
-        yield number, dict(zip(header, chain(cells, [""] * width), strict=False))
+            previous, held = width, []
+            continue
+        yield from held
+        previous, held = len(cells), [(number, cells)]
+        # A full row can only have been cut in its last cell.
+        if previous >= width and not (file.log.most_bad and names[-1] == folded(field)):
+            yield held.pop()
+    yield from held
 
 
 def _is_an_id(cell: str) -> bool:
@@ -61,7 +78,8 @@ def _is_an_id(cell: str) -> bool:
     return cell.isascii() and any(map(str.isdigit, cell)) and " " not in cell.strip()
 
 
-def _rows(path: Path, lines: Lines, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
+def _rows(file: InputFile, lines: Lines, separator: str, width: int) -> Rows:
+    path = file.path
     taken: list[tuple[int, str]] = []
     again: deque[tuple[int, str]] = deque()
 
@@ -81,8 +99,8 @@ def _rows(path: Path, lines: Lines, separator: str, width: int) -> Iterator[tupl
                 raw = [(number, line.rstrip("\n").split("\t")) for number, line in taken]
                 # Whole rows, between one that opens a quotation and one that closes it.
                 if separator == "\t" and len(raw) > 1 and {len(row) for _, row in raw} == {width}:
-                    yield from raw
-                else:
+                    yield from ((n, row) for n, row in raw if not is_broken(file, n, "".join(row)))
+                elif not is_broken(file, taken[0][0], "".join(cells)):
                     yield taken[0][0], cells
                 taken.clear()
             return
@@ -90,11 +108,12 @@ def _rows(path: Path, lines: Lines, separator: str, width: int) -> Iterator[tupl
             (number, line), *rest = taken
             cells = line.rstrip("\n").split(separator)
             # Tab-separated dumps seldom quote, so there a stray quote is the text's own.
-            require(
-                separator in ("\t", ONE_COLUMN) and len(cells) == width,
-                f"{path}, line {number}: a quote is left open, or is not doubled ({error}). "
-                'Inside a quoted cell, write " as "".',
-            )
-            yield number, cells
+            if separator not in ("\t", ONE_COLUMN) or len(cells) != width:
+                file.log.skip(
+                    f"{path}, line {number}: a quote is left open, or is not doubled ({error}). "
+                    'Inside a quoted cell, write " as "".'
+                )
+            elif not is_broken(file, number, line):
+                yield number, cells
             again.extendleft(reversed(rest))
             taken.clear()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from pretrain.corpus.chunks import CHUNK_CHARACTERS
+from pretrain.corpus.readers.log import ReadingLog
 from pretrain.errors import UserError
 
 LONGEST_RECORD = 64_000_000  # characters
@@ -32,6 +33,10 @@ class InputFile(NamedTuple):
     format: str
     encoding: str
     group: str  # of the settings that a message should name: data or task
+    log: ReadingLog
+    columns: tuple[str, ...] = ()
+    header_line: int | None = None
+    legacy: bool = False
 
     @property
     def unit(self) -> str:
@@ -40,21 +45,37 @@ class InputFile(NamedTuple):
 
 
 def fragments_of(file: InputFile) -> Iterator[str]:
-    """The file's lines, a long line in several parts."""
+    """The file's lines, a long line in several parts.
+
+    Where records may be skipped, bytes that are not text are left for `is_broken` to find.
+    """
     path, line = file.path, 1
     opener = OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))
     try:
         with io.TextIOWrapper(opener(path), file.encoding, errors="surrogateescape") as text:
             while fragment := text.readline(CHUNK_CHARACTERS):
-                if _UNREADABLE.search(fragment):
-                    raise _not_text(file, line)
+                if not file.log.most_bad and _UNREADABLE.search(fragment):
+                    file.log.skip(_not_text(file, line))
                 line += fragment.endswith("\n")
                 # Files joined with `cat` have byte-order marks at inner lines too.
                 yield fragment.removeprefix("\ufeff")
     except UnicodeError:
-        raise _not_text(file, line) from None
+        raise UserError(_not_text(file, line)) from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise UserError(f"{path} cannot be read beyond line {line}: {error}") from None
+
+
+def is_broken(file: InputFile, line: int, text: str) -> bool:
+    """Whether the record with this text has bytes that are not text, and so has been skipped."""
+    if broken := bool(file.log.most_bad and _UNREADABLE.search(text)):
+        file.log.skip(_not_text(file, line))
+    return broken
+
+
+def require_text(file: InputFile, lines: Iterable[tuple[int, str]]) -> None:
+    for number, line in lines:
+        if _UNREADABLE.search(line):
+            raise UserError(_not_text(file, number))
 
 
 def numbered_lines(path: Path, fragments: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -78,9 +99,9 @@ def check_length(path: Path, line: int, length: int) -> None:
         )
 
 
-def _not_text(file: InputFile, line: int) -> UserError:
+def _not_text(file: InputFile, line: int) -> str:
     key = f"{file.group}.encoding"
-    return UserError(
+    return (
         f"{file.path}, line {line}: these bytes are not {file.encoding} text. If it is a text "
         f"file, name its encoding, such as {key}=gb18030 (GBK Chinese), {key}=cp1252 (Western "
         f"Windows) or {key}=utf-16. It applies to every file, so convert one that differs."

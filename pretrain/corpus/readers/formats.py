@@ -9,12 +9,16 @@ from pretrain.corpus.chunks import Chunk
 from pretrain.corpus.readers.arrow_records import arrow_records
 from pretrain.corpus.readers.csv_records import csv_records
 from pretrain.corpus.readers.decoding import OPENERS, InputFile, fragments_of
-from pretrain.corpus.readers.headers import header_separator
+from pretrain.corpus.readers.fasta import begins_like_fasta, sequence_fragments
+from pretrain.corpus.readers.headers import table_likeness
 from pretrain.corpus.readers.json_records import json_records, jsonl_records
-from pretrain.corpus.readers.plain_text import text_chunks
+from pretrain.corpus.readers.log import ReadingLog
+from pretrain.corpus.readers.markup import chunks_without_html
+from pretrain.corpus.readers.plain_text import readable, text_chunks
 from pretrain.corpus.readers.records import Record, record_chunks
+from pretrain.corpus.readers.wikiextractor import OPENING_TAG, articles
 from pretrain.errors import require
-from pretrain.settings.train import DataSettings
+from pretrain.settings.train import RECORD_FORMATS, DataSettings, FileSettings
 
 _FORMATS = {
     ".jsonl": "jsonl",
@@ -25,34 +29,62 @@ _FORMATS = {
     ".parquet": "parquet",
     ".pq": "parquet",
     ".arrow": "arrow",
+    **dict.fromkeys([".fasta", ".fna", ".faa", ".ffn", ".frn", ".fas"], "fasta"),
+    ".fa": "fasta or Persian",
+    **dict.fromkeys([".html", ".htm", ".xhtml"], "page"),
 }
 _UNREAD = re.compile(r"\.(xlsx?|docx?|pptx?|od[ts]|rtf|pdf|epub|zip|tar|tgz|rar|7z)")
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_FIRST_LINES = 20
 
 
-def format_of(path: Path, named: str) -> str:
+def format_of(path: Path, settings: FileSettings) -> str:
+    """As far as the settings and the name tell. A text file's first lines may tell more."""
     suffix = (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
     require(
         not _UNREAD.fullmatch(suffix),
         f"{path} is a {suffix} file, and only text, JSON, CSV, TSV and Parquet are read. Unpack or "
-        "export it, or leave it out with a pattern such as 'folder/*.txt'.",
+        "export it."
+        + f" 'data.exclude=*{path.suffix}' leaves it out."
+        * isinstance(settings, DataSettings),
     )
-    return _FORMATS.get(suffix, "text") if named == "auto" else named
+    if settings.format != "auto":
+        return settings.format
+    return _FORMATS.get(suffix, "csv" if settings.columns or settings.header_line else "text")
+
+
+def has_records(kind: str) -> bool:
+    return kind in (*RECORD_FORMATS, "arrow")
+
+
+def input_file(path: Path, settings: FileSettings, group: str, log: ReadingLog) -> InputFile:
+    kind, columns = format_of(path, settings), tuple(settings.columns or ())
+    return InputFile(path, kind, settings.encoding, group, log, columns, settings.header_line)
+
+
+def new_log(settings: DataSettings) -> ReadingLog:
+    return ReadingLog(settings.skip_bad_records, "data.skip_bad_records")
 
 
 def read_chunks(
-    path: Path, settings: DataSettings, annotations: str | None = None
+    path: Path,
+    settings: DataSettings,
+    annotations: str | None = None,
+    log: ReadingLog | None = None,
 ) -> Iterator[Chunk]:
     """A record without text gives an empty chunk, so that it can be counted."""
-    file = InputFile(path, format_of(path, settings.format), settings.encoding, "data")
-    field = settings.text_field
-    if file.format == "text":
-        fragments = fragments_of(file)
-        if settings.format == "auto":
-            fragments = _unless_records(path, fragments, field)
-        return text_chunks(fragments, line_is_document=settings.documents == "lines")
-    records = read_records(file, [field, annotations] if annotations else [field])
-    return record_chunks(f"{path}", file.unit, records, field, annotations)
+    file = input_file(path, settings, "data", log or new_log(settings))
+    file, field = file._replace(legacy=settings.legacy_reading), settings.text_field
+    if has_records(file.format):
+        records = read_records(file, [field, annotations] if annotations else [field])
+        chunks = record_chunks(file, records, field, annotations)
+    else:
+        chunks = _chunks_of_text(file, settings)
+    if not settings.strip_html:
+        return chunks
+    return chunks_without_html(
+        path, chunks, (file.format, settings.documents) == ("page", "blocks")
+    )
 
 
 def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Iterator[Record]:
@@ -68,19 +100,58 @@ def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Ite
             return arrow_records(file, fields, whole)
 
 
-def _unless_records(path: Path, fragments: Iterator[str], field: str) -> Iterator[str]:
-    """Read as prose, records would be trained on with their keys, ids and separators."""
-    head: list[str] = []
-    for fragment in islice(fragments, 20):
-        head.append(fragment)
-        if any(map(str.isalnum, fragment)):
-            break
+def _chunks_of_text(file: InputFile, settings: DataSettings) -> Iterator[Chunk]:
+    kind, fragments, field = file.format, fragments_of(file), settings.text_field
+    if settings.format == "auto":
+        head: list[str] = []
+        for fragment in islice(fragments, _FIRST_LINES):
+            head.append(fragment)
+            if not fragment.endswith("\n"):  # a very long line
+                break
+        kind, fragments = _recognised(file, head, field), chain(head, fragments)
+    match kind:
+        case "wikiextractor":
+            return record_chunks(file, articles(file, fragments, field), field, None)
+        case "fasta":
+            return text_chunks(sequence_fragments(file, fragments), line_is_document=True)
+        case _:
+            lines = readable(file, fragments) if file.log.most_bad else fragments
+            return text_chunks(lines, settings.documents == "lines")
+
+
+def _recognised(file: InputFile, head: list[str], field: str) -> str:
     first = next((line for line in head if line.strip()), "")
-    looks = {"json": _JSON_OPENING.match("".join(head)), "csv": header_separator(first, field)}
+    if OPENING_TAG.match(first):
+        kind = "wikiextractor"
+    elif (
+        file.format == "fasta"
+        or (file.format == "fasta or Persian" and first.startswith(">"))
+        or begins_like_fasta(head)
+    ):
+        kind = "fasta"
+    else:
+        _refuse_records(file, head, field)
+        return "text"
+    if file.legacy:
+        file.log.note(
+            f"{file.path} is read as plain text, as when this run began, so its markup and headers "
+            f"are trained on. A new run reads it as data.format={kind}."
+        )
+    return "text" if file.legacy else kind
+
+
+def _refuse_records(file: InputFile, head: list[str], field: str) -> None:
+    """Read as prose, records would be trained on with their keys, ids and separators."""
+    table = table_likeness(head, field)
+    looks = {"json": _JSON_OPENING.match("".join(head)), "csv": table == "certain"}
     for kind, alike in looks.items():
         require(
             not alike,
-            f"{path} begins like a {kind.upper()} file, and its name does not say so. Set "
+            f"{file.path} begins like a {kind.upper()} file, and its name does not say so. Set "
             f"data.format={kind}, or data.format=text if it is plain text.",
         )
-    return chain(head, fragments)
+    for kind, akin in {"csv": table, "wikiextractor": any(map(OPENING_TAG.match, head))}.items():
+        if akin:
+            file.log.note(
+                f"{file.path} is read as plain text. If it is not, set data.format={kind}."
+            )

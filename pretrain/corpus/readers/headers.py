@@ -1,47 +1,217 @@
-"""A table's header: the line that names the text field. It also settles the separator."""
+"""A table's header: the line that names the text field. It also settles the separator.
+
+Lines above it are titles only where they cannot be rows. What could be either is refused.
+"""
 
 import csv
+import logging
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
 
 from pretrain.corpus.readers.decoding import InputFile
 from pretrain.corpus.readers.records import folded, no_such_field
-from pretrain.errors import UserError
+from pretrain.errors import UserError, require
 
-_SEPARATORS = "\t,;|"
 ONE_COLUMN = "\x1f"  # a separator that no text holds
+_SEPARATORS = "\t,;|"
+_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
+_NAME = re.compile(r"([\w#]([\w .:#()/-]*[\w#)])?)?")
+_SEPARATOR_HINT = re.compile(r'"?sep=.*\s*', re.IGNORECASE)  # which some programs write for Excel
+
+Head = list[tuple[int, str]]  # the first lines with their numbers, from the first that is not blank
 
 
-def header_separator(line: str, field: str) -> str | None:
-    """The separator under which the line has several cells, of which one names the field."""
-    for separator in _SEPARATORS:
-        cells = cells_of(line, separator)
-        if len(cells) > 1 and folded(field) in map(folded, cells):
-            return separator
-    return None
+class Header(NamedTuple):
+    names: list[str]
+    separator: str
+    rows_from: int  # a place in the head
 
 
-def find_header(file: InputFile, head: list[tuple[int, str]], field: str) -> tuple[int, str]:
-    filled = [(place, line) for place, (_, line) in enumerate(head) if line.strip()]
-    for (place, line), (_, following) in zip(filled, [*filled[1:], (0, "")], strict=True):
-        if separator := header_separator(line, field):
-            # Under a line as full as itself it is no header, but a row that holds the word "text".
-            above = (each for _, each in head[:place] if not each.startswith("#"))
-            if all(_filled(each, separator) < _filled(line, separator) for each in above):
-                return place, separator
+def find_header(file: InputFile, head: Head, field: str) -> Header:
+    if file.columns:
+        return _named_columns(file, head, field)
+    if file.header_line:
+        separator = _naming_separator(head[0][1], field)
+        if separator is None:
+            raise _no_header(file, head, field)
+        return _header_at(head, 0, separator)
+    if file.legacy:
+        return _legacy_header(file, head, field)
+    named = [
+        (place, separator)
+        for place, (_, line) in enumerate(head)
+        if (separator := _naming_separator(line, field))
+    ]
+    under_the_field = bool(named) and named[0] == (0, ONE_COLUMN)
+    for place, separator in named:
+        if separator != ONE_COLUMN:
+            if _heads_columns(head, place, separator, under_the_field):
+                _note_doubts(file, head, place, separator)
+                return _header_at(head, place, separator)
             break
-        alone = list(map(folded, cells_of(line, ONE_COLUMN))) == [folded(field)]
-        if alone and not header_separator(following, field):  # or it is a title
-            return place, ONE_COLUMN
-    widest = max(
-        (cells_of(line, separator) for _, line in filled[:3] for separator in _SEPARATORS), key=len
+    if not named:
+        raise _no_header(file, head, field)
+    place, separator = named[0]
+    number = head[place][0]
+    if separator != ONE_COLUMN:
+        raise _no_header(file, head, field, doubtful=number)
+    require(
+        not _titles(head, place),
+        f"{file.path}, line {number} could be the header, or a row that reads "
+        f"{head[place][1].strip()!r}. If it is the header, and the lines above it are titles, set "
+        f"{file.group}.header_line={number}. If the file has no header, set "
+        f"'{file.group}.columns=[{field}]'.",
     )
-    raise UserError(
-        f"{file.path}, line {head[0][0]}: {no_such_field(field, widest, file.group)} If the file "
-        "has no header, add one."
-    )
+    return _header_at(head, place, separator)
+
+
+def table_likeness(lines: list[str], field: str) -> str | None:
+    """Of a text file's first lines: `certain`, or `possible` if the first could be a sentence."""
+    first, *rest = [line for line in lines if line.strip()] or [""]
+    separator = _naming_separator(first, field)
+    if separator is None or separator == ONE_COLUMN:
+        return None
+    names, widths = cells_of(first, separator), [len(row) for row in _rows(rest, separator)]
+    if sum(width == len(names) for width in widths) <= len(widths) / 2:
+        return None
+    is_spaced = f"{separator} " in first
+    are_names = not is_spaced and all(map(_NAME.fullmatch, names))
+    return "certain" if are_names or separator == "\t" else "possible"
 
 
 def cells_of(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True), [])
+
+
+def _naming_separator(line: str, field: str) -> str | None:
+    """The one under which a cell of the line names the field."""
+    for separator in (*_SEPARATORS, ONE_COLUMN):
+        cells = cells_of(line, separator)
+        if (len(cells) > 1 or separator == ONE_COLUMN) and folded(field) in map(folded, cells):
+            return separator
+    return None
+
+
+def _header_at(head: Head, place: int, separator: str) -> Header:
+    return Header(cells_of(head[place][1], separator), separator, place + 1)
+
+
+def _heads_columns(head: Head, place: int, separator: str, under_the_field: bool) -> bool:
+    """Or else the line is a row, or a sentence with commas, that holds the field's name."""
+    line = head[place][1]
+    names, is_spaced = cells_of(line, separator), f"{separator} " in line
+    widths = [len(row) for row in _rows((each for _, each in head[place + 1 :]), separator)]
+    has_rows = sum(width > 1 for width in widths) >= max(len(widths) / 2, 1)
+    above = [each for each in _titles(head, place) if not each.startswith("#")]
+    if not _titles(head, place):
+        return has_rows or not is_spaced
+    return (
+        has_rows
+        and not (is_spaced and under_the_field)
+        and not any(map(_NUMBER.fullmatch, names))
+        and all(_filled(each, separator) < _filled(line, separator) for each in above)
+    )
+
+
+def _note_doubts(file: InputFile, head: Head, place: int, separator: str) -> None:
+    (number, line), titles = head[place], _titles(head, place)
+    names = cells_of(line, separator)
+    could_be_rows = any(
+        len(cells_of(each, separator)) == len(names) and _filled(each, separator) > 1
+        for each in titles
+    )
+    is_doubtful = could_be_rows or (titles and f"{separator} " in line)
+    is_doubtful = is_doubtful or any(map(_NUMBER.fullmatch, names))
+    message = f"{file.path}: line {number} is taken for the header"
+    message += ", and what is above it for a title." if titles else "."
+    if is_doubtful:
+        file.log.note(f"{message} If the file has none, name its columns in {file.group}.columns.")
+    elif titles:
+        file.log.note(message, logging.INFO)
+
+
+def _named_columns(file: InputFile, head: Head, field: str) -> Header:
+    """With a `header_line` too, the names replace those of that line."""
+    names, setting, first = list(file.columns), f"{file.group}.columns", bool(file.header_line)
+    require(
+        folded(field) in map(folded, names), f"{setting}: {no_such_field(field, names, file.group)}"
+    )
+    if len(names) == 1:
+        return Header(names, ONE_COLUMN, first)
+    lines = [line for _, line in head]
+    fitting = {s: sum(len(row) == len(names) for row in _rows(lines, s)) for s in _SEPARATORS}
+    best = [separator for separator in _SEPARATORS if fitting[separator] == max(fitting.values())]
+    require(
+        fitting[best[0]],
+        f"{file.path}, line {head[0][0]}: no comma, semicolon, tab or bar divides the first rows "
+        f"into the {len(names)} cells that {setting} names. Name every column.",
+    )
+    require(
+        len(best) == 1 or best[0] == "\t",
+        f"{file.path}: both {best[0]!r} and {best[-1]!r} divide the first rows into {len(names)} "
+        "cells. Give the file a header, which settles the separator.",
+    )
+    return Header(names, best[0], first)
+
+
+def _legacy_header(file: InputFile, head: Head, field: str) -> Header:
+    """The first release's rule, under which a stored run has its rows."""
+    filled = [(place, line) for place, (_, line) in enumerate(head) if line.strip()]
+    for (place, line), (_, following) in zip(filled, [*filled[1:], (0, "")], strict=True):
+        separator = _naming_separator(line, field)
+        if separator == ONE_COLUMN:
+            if _naming_separator(following, field) not in (None, ONE_COLUMN):
+                continue
+        elif separator is None:
+            continue
+        elif any(
+            not each.startswith("#") and _filled(each, separator) >= _filled(line, separator)
+            for _, each in head[:place]
+        ):
+            break
+        header = _header_at(head, place, separator)
+        with suppress(UserError):
+            if find_header(file._replace(legacy=False), head, field) == header:
+                return header
+        file.log.note(
+            f"{file.path}: as when this run began, line {head[place][0]} is taken for the header, "
+            "and the lines above it are left out. They may be rows."
+        )
+        return header
+    raise _no_header(file, head, field)
+
+
+def _no_header(file: InputFile, head: Head, field: str, doubtful: int | None = None) -> UserError:
+    lines = [line for _, line in head if line.strip()][: 1 if file.header_line or doubtful else 3]
+    widest = max(
+        (cells_of(line, each) for line in lines for each in _SEPARATORS), key=len, default=[]
+    )
+    group, first = file.group, head[0][0]
+    message = f"{file.path}, line {first}: {no_such_field(field, widest, group)} "
+    if doubtful:
+        message = message if doubtful != first else f"{file.path}: "
+        message += (
+            f"Line {doubtful} has a cell {field!r}, and could be the header or a row. If it is the "
+            f"header, set {group}.header_line={doubtful}. "
+        )
+    example = f"{field},label" if len(widest) > 1 else field
+    return UserError(
+        f"{message}If the file has no header, name its columns: '{group}.columns=[{example}]'."
+    )
+
+
+def _titles(head: Head, place: int) -> list[str]:
+    """The lines above the place that hold anything."""
+    lines = (line for _, line in head[:place] if not _SEPARATOR_HINT.fullmatch(line))
+    return [line for line in lines if line.strip(f' \n"{_SEPARATORS}')]
+
+
+def _rows(lines: Iterable[str], separator: str) -> list[list[str]]:
+    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)  # type: ignore[arg-type]
+    return [row for row in rows if any(map(str.strip, row))]
 
 
 def _filled(line: str, separator: str) -> int:

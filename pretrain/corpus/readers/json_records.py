@@ -3,45 +3,53 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
-from pretrain.corpus.readers.decoding import InputFile, check_length, fragments_of, numbered_lines
+from pretrain.corpus.readers.decoding import (
+    InputFile,
+    check_length,
+    fragments_of,
+    is_broken,
+    numbered_lines,
+)
 from pretrain.corpus.readers.records import Record
-from pretrain.errors import UserError, require
+from pretrain.errors import require
 
 _BLOCK = 1 << 16
+_UNSKIPPABLE = " Broken syntax can be skipped only in JSONL, whose records are lines."
 _SPACE = re.compile(r"\s*")
 
 
 def jsonl_records(file: InputFile) -> Iterator[Record]:
     path, as_json = file.path, f"{file.group}.format=json"
     for number, line in numbered_lines(path, fragments_of(file)):
-        if not line.strip():
+        if not line.strip() or is_broken(file, number, line):
             continue
         try:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
-            raise UserError(
+            file.log.skip(
                 f"{path}, line {number}: this is not JSON ({getattr(error, 'msg', error)}). Each "
                 f"line must be one object. For an array, or indented JSON, set {as_json}."
-            ) from None
-        if not isinstance(record, dict):
-            raise UserError(
+            )
+            continue
+        if isinstance(record, dict):
+            yield number, record
+        else:
+            file.log.skip(
                 f'{path}, line {number}: each line must be an object, such as {{"text": "..."}}. '
                 f"For an array, set {as_json}."
             )
-        yield number, record
 
 
 def json_records(file: InputFile, field: str) -> Iterator[Record]:
     """Arrays of objects or of strings, or objects one after another, as in JSONL."""
-    source = _JsonText(file.path, fragments_of(file))
+    source = _JsonText(file)
     while source.peek():
         if not source.take("["):
-            yield source.record(field)
+            yield from source.record(field)
             continue
         while not source.take("]"):
-            yield source.record(field)
+            yield from source.record(field)
             require(
                 source.take(",") or source.peek() == "]",
                 f"{file.path}, line {source.line}: this is not JSON (a comma or ] is missing).",
@@ -49,8 +57,9 @@ def json_records(file: InputFile, field: str) -> Iterator[Record]:
 
 
 class _JsonText:
-    def __init__(self, path: Path, fragments: Iterator[str]) -> None:
-        self._path, self._fragments, self._decoder = path, fragments, json.JSONDecoder()
+    def __init__(self, file: InputFile) -> None:
+        self._file, self._path, self._fragments = file, file.path, fragments_of(file)
+        self._decoder = json.JSONDecoder()
         self._text, self._place, self.line = "", 0, 1
 
     def peek(self) -> str:
@@ -65,7 +74,8 @@ class _JsonText:
         self._place += found
         return found
 
-    def record(self, field: str) -> Record:
+    def record(self, field: str) -> Iterator[Record]:
+        """The next one, unless it is skipped. After broken syntax, there is no next to find."""
         self.peek()
         line = self.line
         while True:
@@ -79,14 +89,17 @@ class _JsonText:
                 check_length(self._path, line, len(self._text) - self._place)
                 require(
                     cut_short and self._read_more(),
-                    f"{self._path}, line {bad_line}: this is not JSON ({reason}).",
+                    f"{self._path}, line {bad_line}: this is not JSON ({reason})."
+                    + _UNSKIPPABLE * bool(self._file.log.most_bad),
                 )
+        broken = is_broken(self._file, line, self._text[self._place : end])
         self._advance(end)
-        if value is None or isinstance(value, str):
-            return line, {field: value}
-        if not isinstance(value, dict):
-            raise UserError(f"{self._path}, line {line}: expected an object or a string.")
-        return line, value
+        if broken:
+            return
+        if isinstance(value, dict | str | None):
+            yield line, value if isinstance(value, dict) else {field: value}
+        else:
+            self._file.log.skip(f"{self._path}, line {line}: expected an object or a string.")
 
     def _advance(self, place: int) -> None:
         self.line += self._text.count("\n", self._place, place)

@@ -3,6 +3,18 @@
 from collections.abc import Iterable, Iterator
 
 from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
+from pretrain.corpus.readers.decoding import InputFile, is_broken
+
+
+def readable(file: InputFile, fragments: Iterable[str]) -> Iterator[str]:
+    """Of plain text, a line is what is skipped. The document around it stays one."""
+    number, opening = 1, True
+    for fragment in fragments:
+        if not is_broken(file, number, fragment):
+            yield fragment
+        elif not opening:
+            yield "\n" if fragment.endswith("\n") else " "
+        number += (opening := fragment.endswith("\n"))
 
 
 def text_chunks(fragments: Iterable[str], line_is_document: bool) -> Iterator[Chunk]:

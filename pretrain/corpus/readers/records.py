@@ -7,6 +7,8 @@ from typing import Any
 
 from pretrain.arrays import Span
 from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
+from pretrain.corpus.readers.decoding import InputFile
+from pretrain.corpus.readers.log import ReadingLog
 from pretrain.errors import UserError, require
 
 # So many at a file's start without the field, and it is taken for the wrong one.
@@ -17,20 +19,19 @@ Record = tuple[int, Mapping[str, Any]]  # with its line or row
 
 
 def record_chunks(
-    name: str, unit: str, records: Iterable[Record], field: str, annotations: str | None
+    file: InputFile, records: Iterable[Record], field: str, annotations: str | None
 ) -> Iterator[Chunk]:
-    for number, record, text in record_texts(name, unit, records, field):
+    name, unit = str(file.path), file.unit
+    for number, record, text in record_texts(name, unit, records, field, file.log):
         try:
             spans = _spans(record.get(annotations), text) if annotations else []
         except UserError as error:
             raise UserError(f"{name}, {unit} {number}: {error}") from None
-        yield from (
-            _divided(*_with_plain_line_ends(text, spans)) if text.strip() else [Chunk("", True)]
-        )
+        yield from divided(*_with_plain_line_ends(text, spans))
 
 
 def record_texts(
-    name: str, unit: str, records: Iterable[Record], field: str
+    name: str, unit: str, records: Iterable[Record], field: str, log: ReadingLog
 ) -> Iterator[tuple[int, Mapping[str, Any], str]]:
     """A text that is null or missing is empty."""
     seen, first, others = False, 0, dict[str, None]()
@@ -46,10 +47,11 @@ def record_texts(
         text = record[keys[0]] if keys else None
         if len(keys) > 1 or not isinstance(text, str | None):
             trouble = "is there twice" if len(keys) > 1 else "is not a string"
-            raise UserError(
+            log.skip(
                 f"{name}, {unit} {number}: the field {field!r} {trouble}. Name one of "
                 f"{listed(record)} with data.text_field."
             )
+            continue
         yield number, record, whole_characters(text or "")
     require(seen or not first, f"{name}, {unit} {first}: {no_such_field(field, others)}")
 
@@ -121,7 +123,10 @@ def _with_plain_line_ends(text: str, spans: list[Span]) -> tuple[str, list[Span]
     return text.replace("\r\n", "\n").rstrip(), moved
 
 
-def _divided(text: str, spans: list[Span]) -> Iterator[Chunk]:
+def divided(text: str, spans: list[Span]) -> Iterator[Chunk]:
+    """One document's chunks. One without text has an empty chunk."""
+    if not text.strip():
+        yield Chunk("", True)
     start, opening = 0, True
     spans.reverse()
     while start < len(text):

@@ -1,0 +1,54 @@
+"""What one pass over a text has skipped, and what it has to say of the files."""
+
+import logging
+from dataclasses import dataclass, field
+
+from pretrain.errors import UserError
+
+_MOST_NAMED = 3
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class ReadingLog:
+    most_bad: int = 0
+    setting: str | None = None  # the one that gives `most_bad`
+    bad: int = 0
+    first_bad: list[str] = field(default_factory=list)
+    notes: list[tuple[int, str]] = field(default_factory=list)  # each with its logging level
+    unlisted_notes: int = 0
+
+    def skip(self, reason: str) -> None:
+        """A broken record, which is an error unless it may be skipped. `reason` names its place."""
+        if self.bad < self.most_bad:
+            self.bad += 1
+            self.first_bad += [reason][: _MOST_NAMED - len(self.first_bad)]
+        elif self.most_bad:
+            raise UserError(
+                f"{reason}\nThat is one broken record more than {self.setting}={self.most_bad}."
+            )
+        else:
+            advice = f"\nTo skip up to N such records, set {self.setting}=N."
+            raise UserError(reason + advice * bool(self.setting))
+
+    def note(self, message: str, level: int = logging.WARNING) -> None:
+        if sum(level == listed for listed, _ in self.notes) < _MOST_NAMED:
+            self.notes.append((level, message))
+        else:
+            self.unlisted_notes += 1
+
+    def show(self, name: str) -> None:
+        for level, message in self.notes:
+            logger.log(level, "%s", message)
+        if self.unlisted_notes:
+            logger.info("The like holds for %s more files.", f"{self.unlisted_notes:,}")
+        if self.bad:
+            logger.warning(
+                "%s broken %s of %s skipped%s:%s",
+                f"{self.bad:,}",
+                "record" if self.bad == 1 else "records",
+                f"{name} is" if self.bad == 1 else f"{name} are",
+                ", beginning with" * (self.bad > len(self.first_bad)),
+                "".join(f"\n  {reason.partition('. ')[0]}" for reason in self.first_bad),
+            )

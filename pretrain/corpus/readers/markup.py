@@ -1,0 +1,119 @@
+"""Removing HTML's tags and entities, and nothing that merely looks like the start of one."""
+
+import re
+from collections.abc import Iterable, Iterator
+from html.parser import HTMLParser
+from pathlib import Path
+
+from pretrain.corpus.chunks import Chunk
+from pretrain.corpus.readers import decoding
+from pretrain.corpus.readers.records import divided
+from pretrain.errors import UserError, require
+
+_NAME = r"[A-Za-z][A-Za-z0-9:-]*+"
+_VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)"""
+_FLAG = "allowfullscreen|async|autoplay|checked|controls|defer|disabled|hidden|nowrap|open|selected"
+# One attribute must have a value, or be a flag: in `a<b and c>d` there is no tag.
+_TAG = (
+    rf"</{_NAME}\s*+>|<{_NAME}"
+    rf"(?:(?=[^<>]*?=|\s++(?:{_FLAG})\b)(?:\s*+[A-Za-z_:@][\w:.@-]*+(?:{_VALUE})?)++)?\s*+/?>"
+)
+_ENTITY = r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
+_MARKUP_OR_STRAY = re.compile(
+    rf"(?P<markup>{_TAG}|{_ENTITY}|<!(?i:doctype)[^<>]*+>|<\?xml[^<>]*+>)|<!--|[<&]"
+)
+_ENDS = {"<!--": "-->", "<script": "</script\\s*>", "<style": "</style\\s*>"}  # of what is unseen
+_UNSEEN = re.compile(r"<!--|<(?:script|style)(?=[\s>])", re.IGNORECASE)
+_COMMON = re.compile(rf"</{_NAME}>|<(?i:br|p|hr)\s*/?>|<(?i:a|img|div|span) [^<>]*=|{_ENTITY}")
+_INLINE = (
+    "a abbr b big cite code del em font i ins mark q s small span strike strong sub sup tt u wbr"
+)
+_BLOCKS = (
+    "article blockquote br dd div dt footer h1 h2 h3 h4 h5 h6 header hr li ol p pre section table "
+    "title tr ul"
+)
+_IN_PLACE_OF = dict.fromkeys(_INLINE.split(), "") | dict.fromkeys(_BLOCKS.split(), "\n")
+
+
+class _TextOnly(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+
+    def handle_data(self, data: str) -> None:
+        self.parts.append(data)
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.handle_endtag(tag)
+
+    def handle_endtag(self, tag: str) -> None:
+        self.parts.append(_IN_PLACE_OF.get(tag, " "))
+
+    def set_cdata_mode(self, *_: object, **__: object) -> None:
+        """Never: a <script> that is only mentioned would swallow the rest of the text."""
+
+
+def has_html(text: str) -> bool:
+    return ("<" in text or "&" in text) and bool(_COMMON.search(text))
+
+
+def without_html(text: str) -> str:
+    if "<" not in text and "&" not in text:
+        return text
+    # The parser would drop what follows a stray `<`, and read `&copy=1` as an entity.
+    escaped = _MARKUP_OR_STRAY.sub(
+        lambda m: m["markup"] or m[0].replace("&", "&amp;").replace("<", "&lt;"), _seen(text)
+    )
+    parser = _TextOnly()
+    parser.feed(escaped)
+    parser.close()
+    if (plain := "".join(parser.parts)) == text:
+        return text
+    lines = (re.sub("[ \t]+", " ", line).strip() for line in plain.split("\n"))
+    return "\n".join(filter(None, lines))
+
+
+def _seen(text: str) -> str:
+    """Without the comments, scripts and styles that are closed."""
+    parts, start, ends = [], 0, dict(_ENDS)
+    for opening in _UNSEEN.finditer(text):
+        if opening.start() >= start and (end := ends.get(opening[0].lower())):
+            if closing := re.compile(end, re.IGNORECASE).search(text, opening.end()):
+                parts.append(text[start : opening.start()])
+                start = closing.end()
+            else:
+                del ends[opening[0].lower()]  # nor is any later one
+    return "".join([*parts, text[start:]])
+
+
+def chunks_without_html(path: Path, chunks: Iterable[Chunk], one_page: bool) -> Iterator[Chunk]:
+    """A document at a time, so that no tag is cut, and no <br> ends a document."""
+    held: list[Chunk] = []
+    length = 0
+    for chunk in chunks:
+        if chunk.starts_document and held:
+            if one_page:
+                chunk = chunk._replace(text=f"\n{chunk.text}")
+            else:
+                yield from _stripped(path, held)
+                held, length = [], 0
+        held.append(chunk)
+        if (length := length + len(chunk.text)) > decoding.LONGEST_RECORD:
+            raise UserError(
+                f"{path} has a document of over {decoding.LONGEST_RECORD:,} characters, the limit "
+                "for data.strip_html. If each line is a document, set data.documents=lines.",
+            )
+    if held:
+        yield from _stripped(path, held)
+
+
+def _stripped(path: Path, document: list[Chunk]) -> Iterable[Chunk]:
+    text = "".join(chunk.text for chunk in document)
+    if (plain := without_html(text)) == text and sum(c.starts_document for c in document) == 1:
+        return document
+    require(
+        not any(chunk.annotations for chunk in document),
+        f"{path}: data.strip_html would move the characters that masking.annotations counts. "
+        "Remove the HTML before annotating.",
+    )
+    return divided(plain, [])
