@@ -1,7 +1,9 @@
-"""Training a WordPiece or byte-level BPE vocabulary that comes out the same on every run."""
+"""Training a vocabulary of word pieces, bytes or characters that is the same on every run."""
 
 import logging
 import math
+import random
+import unicodedata
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -14,96 +16,130 @@ from tokenizers.trainers import BpeTrainer, WordPieceTrainer
 from transformers import BertTokenizer, PreTrainedTokenizerFast
 
 from pretrain.corpus.cache import cached
+from pretrain.corpus.pipelines import ROLES, SPECIAL_TOKENS, characters, for_transformers, wordpiece
 from pretrain.corpus.text import Text
 from pretrain.files import read_json, write_json
+from pretrain.seeding import key
 from pretrain.settings.train import TokenizerSettings
 
-# Merges are learnt from an even sample of about this size; the alphabet from all of the text.
+# Merges are learnt from a sample of about this size; the alphabet from all of the text.
 SAMPLE_CHARACTERS = 100_000_000
 # To BPE a Chinese clause is one word, and the trainer holds every distinct word in memory.
 _BPE_SAMPLE_CHARACTERS = 20_000_000
-_ROLES = {f"{role}_token": f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")}
-_SPECIAL_TOKENS = list(_ROLES.values())
 
 logger = logging.getLogger(__name__)
 
 
 def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -> Any:
-    """Characters of `also` that a WordPiece vocabulary lacks are added at its end."""
-    size, cased, is_bpe = settings.vocab_size, settings.cased, settings.kind == "bpe"
+    """Characters of `also` that the vocabulary lacks are added at its end."""
+    kind, size, cased = settings.kind, settings.vocab_size, settings.keeps_case
 
     def build(folder: Path) -> None:
-        logger.info("Training a vocabulary of %s tokens", f"{size:,}")
-        if is_bpe:
-            _train_bpe(text, size, cased).save(str(folder / "tokenizer.json"))
+        if kind != "characters":
+            logger.info("Training a vocabulary of %s tokens", f"{size:,}")
+        if kind == "bpe":
+            _train_bpe(text, settings).save(str(folder / "tokenizer.json"))
         else:
-            write_json(folder / "vocabulary.json", train_vocabulary(text, size, cased))
+            write_json(folder / "vocabulary.json", train_vocabulary(text, settings))
 
-    made_from = [text.cache_key, settings.kind, cased, size, tokenizers.__version__]
+    made_from = [text.cache_key, kind, cased, size, settings.lossless, tokenizers.__version__]
     folder = cached("vocabularies", made_from, build)
-    if is_bpe:
+    if kind == "bpe":
         backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
         _warn_if_over(backend.get_vocab_size(), size)
-        return PreTrainedTokenizerFast(tokenizer_object=backend, **_ROLES)
+        return PreTrainedTokenizerFast(tokenizer_object=backend, **ROLES)
     tokens = read_json(folder / "vocabulary.json")
-    _warn_if_over(len(tokens), size)
-    tokens = dict.fromkeys([*tokens, *chain(*_alphabet(set(also), cased))])
+    if kind != "characters":
+        _warn_if_over(len(tokens), size)
+    alphabet = _alphabet(set(_composed(also)), settings)
+    tokens = list(dict.fromkeys([*tokens, *chain(*alphabet)]))
+    if kind == "characters":
+        return for_transformers(characters(tokens, cased))
+    if settings.lossless:
+        return for_transformers(wordpiece(tokens, cased))
     vocabulary = {token: index for index, token in enumerate(tokens)}
     return BertTokenizer(vocab=vocabulary, do_lower_case=not cased)
 
 
-def train_vocabulary(text: Text, vocab_size: int, cased: bool = False) -> list[str]:
-    characters, sample = _characters_and_sample(text, SAMPLE_CHARACTERS)
-    backend = Tokenizer.from_str(BertTokenizer(do_lower_case=not cased).backend_tokenizer.to_str())
-    alphabet, continuations = _alphabet(characters, cased)
+def train_vocabulary(text: Text, settings: TokenizerSettings) -> list[str]:
+    found, sample = _characters_and_sample(text, SAMPLE_CHARACTERS, settings)
+    alphabet, continuations = _alphabet(found, settings)
+    if settings.kind == "characters":
+        return SPECIAL_TOKENS + alphabet
     # The trainer numbers the `##x` pieces in hash order, and breaks ties between merges by those
     # numbers. Handing them over sorted, as special tokens, makes it repeatable.
     trainer = WordPieceTrainer(
-        vocab_size=vocab_size,
-        special_tokens=_SPECIAL_TOKENS + continuations,
+        vocab_size=settings.vocab_size,
+        special_tokens=SPECIAL_TOKENS + continuations,
         initial_alphabet=alphabet,
         show_progress=False,
     )
+    backend = _untrained_wordpiece(settings)
     backend.train_from_iterator(sample, trainer)
     vocabulary = backend.get_vocab()
     return sorted(vocabulary, key=vocabulary.__getitem__)
 
 
-def _train_bpe(text: Text, vocab_size: int, cased: bool) -> Tokenizer:
+def _untrained_wordpiece(settings: TokenizerSettings) -> Any:
+    if settings.lossless:
+        return wordpiece(SPECIAL_TOKENS, settings.keeps_case, to_train=True)
+    stock = BertTokenizer(do_lower_case=not settings.keeps_case)
+    return Tokenizer.from_str(stock.backend_tokenizer.to_str())
+
+
+def _train_bpe(text: Text, settings: TokenizerSettings) -> Tokenizer:
     backend = Tokenizer(models.BPE())
-    backend.normalizer = normalizers.Sequence([] if cased else [normalizers.Lowercase()])
+    steps = [normalizers.NFC()] if settings.lossless else []
+    backend.normalizer = normalizers.Sequence(
+        steps if settings.keeps_case else [*steps, normalizers.Lowercase()]
+    )
     backend.pre_tokenizer, backend.decoder = ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     # A word's token holds the space before it, so the mask must stand for that space too.
-    mask = AddedToken(_SPECIAL_TOKENS[-1], lstrip=True, special=True, normalized=False)
+    mask = AddedToken(SPECIAL_TOKENS[-1], lstrip=True, special=True, normalized=False)
     trainer = BpeTrainer(
-        vocab_size=vocab_size,
-        special_tokens=[*_SPECIAL_TOKENS[:-1], mask],
+        vocab_size=settings.vocab_size,
+        special_tokens=[*SPECIAL_TOKENS[:-1], mask],
         initial_alphabet=ByteLevel.alphabet(),
         show_progress=False,
     )
-    backend.train_from_iterator(_characters_and_sample(text, _BPE_SAMPLE_CHARACTERS)[1], trainer)
+    _, sample = _characters_and_sample(text, _BPE_SAMPLE_CHARACTERS, settings)
+    backend.train_from_iterator(sample, trainer)
     backend.post_processor = processors.BertProcessing(
-        ("[SEP]", _SPECIAL_TOKENS.index("[SEP]")), ("[CLS]", _SPECIAL_TOKENS.index("[CLS]"))
+        ("[SEP]", SPECIAL_TOKENS.index("[SEP]")), ("[CLS]", SPECIAL_TOKENS.index("[CLS]"))
     )
     return backend
 
 
-def _characters_and_sample(text: Text, sample_size: int) -> tuple[set[str], Iterator[str]]:
+def _characters_and_sample(
+    text: Text, sample_size: int, settings: TokenizerSettings
+) -> tuple[set[str], Iterator[str]]:
     """All of the text's characters, and a sample of its chunks."""
-    characters: set[str] = set()
-    length = 0
+    found: set[str] = set()
+    length, composes = 0, settings.lossless or settings.kind == "characters"
     for chunk in text.chunks():
-        characters.update(chunk.text)
+        found.update(_composed(chunk.text) if composes else chunk.text)
         length += len(chunk.text)
     texts = (chunk.text for chunk in text.chunks() if chunk.text)
-    return characters, islice(texts, 0, None, math.ceil(length / sample_size))
+    if not settings.lossless:
+        return found, islice(texts, 0, None, math.ceil(length / sample_size))
+    # At random, since every second line of a file can be another language.
+    chance = random.Random(key("vocabulary sample"))
+    return found, (each for each in texts if chance.random() * length < sample_size)
 
 
-def _alphabet(characters: set[str], cased: bool) -> tuple[list[str], list[str]]:
+def _composed(text: str) -> str:
+    """By the tokenizer's own NFC, whose version of Unicode is not Python's."""
+    return text if unicodedata.is_normalized("NFC", text) else normalizers.NFC().normalize_str(text)
+
+
+def _alphabet(found: set[str], settings: TokenizerSettings) -> tuple[list[str], list[str]]:
     """The one-character pieces that begin a word, and those that continue one."""
-    backend = BertTokenizer(do_lower_case=not cased).backend_tokenizer
+    if settings.kind == "characters":
+        normaliser: Any = characters(SPECIAL_TOKENS, settings.keeps_case).normalizer
+        return sorted({*normaliser.normalize_str(" " + " ".join(found))}), []
+    backend = _untrained_wordpiece(settings)
     # Doubling shows which characters can continue a word: punctuation and Chinese never do.
-    doubled = backend.normalizer.normalize_str(" ".join(c + c for c in characters))
+    doubled = backend.normalizer.normalize_str(" ".join(c + c for c in found))
     words = [word for word, _ in backend.pre_tokenizer.pre_tokenize_str(doubled)]
     return (
         sorted({character for word in words for character in word}),

@@ -129,15 +129,26 @@ class TokenizerSettings:
     name: str | None = None
     kind: str = "wordpiece"
     cased: bool = False
+    lowercase: bool | None = None
+    lossless: bool = False
     vocab_size: int = 8192
     new_words: str | None = None
 
     def __post_init__(self) -> None:
-        require_choice("tokenizer.kind", self.kind, ("wordpiece", "bpe"))
+        require_choice("tokenizer.kind", self.kind, ("wordpiece", "bpe", "characters"))
+        require(
+            not (self.cased and self.lowercase),
+            "tokenizer.cased=true and tokenizer.lowercase=true contradict each other. Set one.",
+        )
         require(
             6 <= self.vocab_size <= 1_000_000,
             f"tokenizer.vocab_size is {self.vocab_size}; it must be from 6 to 1,000,000.",
         )
+
+    @property
+    def keeps_case(self) -> bool:
+        """Of a vocabulary to train."""
+        return self.cased or self.lowercase is False
 
 
 @dataclass(kw_only=True)
@@ -274,7 +285,7 @@ class TrainSettings:
         require(
             not named or (vocabulary.kind, vocabulary.cased) == ("wordpiece", False),
             f"tokenizer.kind and tokenizer.cased describe a vocabulary to train, and {named} "
-            "brings its own. Leave them unset.",
+            "brings its own. Leave them unset; tokenizer.lowercase overrides its casing.",
         )
         require(
             named or not vocabulary.new_words,

@@ -89,7 +89,8 @@ def test_the_vocabulary_is_the_same_in_every_process(tmp_path):
     (tmp_path / "ties.txt").write_text(" ".join(words), encoding="utf-8")
     script = (
         "from pretrain.corpus.text import *; from pretrain.corpus.tokenizer import *;"
-        "print(ascii(train_vocabulary(Text.find('', 'ties.txt', DataSettings()), 1500)))"
+        "print(ascii(train_vocabulary(Text.find('', 'ties.txt', DataSettings()),"
+        "TokenizerSettings(vocab_size=1500, lossless=True))))"
     )
     first, second = (
         run(sys.executable, "-c", script, cwd=tmp_path, env={"RAYON_NUM_THREADS": threads}).out
