@@ -25,9 +25,9 @@ from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.runtime.folders import models_of, portable_settings
 from pretrain.settings.commands import CompareSettings, TaskSettings
 from pretrain.settings.train import RunSettings, TrainSettings
-from pretrain.training.inputs import dataset_of, prepared, training_dataset
+from pretrain.training.inputs import boundaries_of, dataset_of, prepared, training_dataset
 from pretrain.units.model_version import ModelVersion
-from pretrain.units.sources import BoundarySources, check_files
+from pretrain.units.sources import check_files
 
 _SAMPLED_POSITIONS = 256_000
 _BUDGET_TOLERANCE = 0.01
@@ -116,7 +116,7 @@ def _on_budget(
     corpus = shared if asdict(own.data) == asdict(baseline.data) else prepared(own)
     dataset = training_dataset(replace(own, seed=0), corpus)
     # Packed alike whatever the objective, so that every sample is of the same text.
-    boundaries = BoundarySources(own.masking, shared.tokenizer, lambda: shared.train.tokens)
+    boundaries = boundaries_of(own.masking, shared)
     packed = dataset_of(shared.train, boundaries, PLAIN_MLM, shared.vocabulary, 0, False).train
     plan.reports += masking_reports(name, packed, dataset.coverage, np.arange(1))
     full = baseline.train.batch_size * _tokens_per_row(packed)

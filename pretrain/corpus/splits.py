@@ -108,8 +108,7 @@ def prepare_corpus(
         )
 
     for split in (train, validation) if validation_text else (train,):
-        check_unknown_share(split, tokenizer, settings, refuse=True)
-        _warn_of_skipped_rows(split.tokens)
+        check_text(split, tokenizer, settings)
     fingerprints = {
         "the training text": train_text.content,
         "the validation text": validation_text.content if validation_text else None,
@@ -122,30 +121,30 @@ def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:
     """With no training text, the validation text gives the frequencies too."""
     text = Text.find("data.validation", settings.validation, settings)
     split = whole_split(tokenise(text, tokenizer), settings)
-    check_unknown_share(split, tokenizer, settings, refuse=True)
-    _warn_of_skipped_rows(split.tokens)
+    check_text(split, tokenizer, settings)
     fingerprints: dict[str, str | None] = {"the validation text": text.content}
     return Corpus(tokenizer, Vocabulary.from_tokenizer(tokenizer), split, split, fingerprints)
 
 
-def check_unknown_share(split: Split, tokenizer: Any, settings: DataSettings, refuse: bool) -> None:
+def check_text(split: Split, tokenizer: Any, settings: DataSettings, refuse: bool = True) -> None:
+    """Tell of what reading and tokenising have lost."""
+    tokens, legacy = split.tokens, settings.legacy_reading
+    name, lost = tokens.text.name, tokens.lost
+    tokens.log.show(name)
     if (share := split.unknown_share(tokenizer)) > settings.max_unknown_share:
         message = (
             f"{share:.1%} of the tokens in {split.name} are {tokenizer.unk_token}: the vocabulary "
             "does not fit this text. Use a tokenizer made for its language, check data.encoding, "
             "or allow it with data.max_unknown_share=1."
         )
-        require(not refuse, message)
+        require(not refuse, f"{message}\n{lost.summary(name, tokenizer, legacy)}")
         logger.warning("%s", message)
-
-
-def _warn_of_skipped_rows(tokens: Tokens) -> None:
-    tokens.log.show(tokens.text.name)
+    lost.warn(name, tokenizer, legacy)
     if tokens.skipped > _NOTABLY_MANY_SKIPPED * tokens.document_count:
         logger.warning(
             "%s rows of %s have no text, and are skipped. Check data.text_field.",
             f"{tokens.skipped:,}",
-            tokens.text.name,
+            name,
         )
 
 

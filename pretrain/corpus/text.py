@@ -90,9 +90,8 @@ class Text:
         def build(folder: Path) -> None:
             (folder / "text.txt").write_text(text, encoding="utf-8", errors="replace")
 
-        reading = DataSettings(
-            documents=settings.documents, format="text", strip_html=settings.strip_html
-        )
+        kept = ("documents", "strip_html", "legacy_reading")
+        reading = DataSettings(format="text", **{name: getattr(settings, name) for name in kept})
         file = FileVersion(cached("typed", text, build) / "text.txt")
         return cls([Source("the text", [file], reading)], reading, digest(text))
 

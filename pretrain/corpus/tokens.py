@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 from array import array
 from collections import deque
@@ -20,6 +21,7 @@ from tokenizers import Tokenizer
 from pretrain.arrays import Ints, Span
 from pretrain.corpus.cache import cached
 from pretrain.corpus.chunks import Chunk, in_batches
+from pretrain.corpus.lost_text import LossCounter, LostText
 from pretrain.corpus.readers.formats import new_log
 from pretrain.corpus.readers.log import ReadingLog
 from pretrain.corpus.shards import Batches, State, write_shards
@@ -29,6 +31,7 @@ from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
 
 BATCH_CHARACTERS = 1_000_000
+_ROLES = ("mask", "cls", "sep", "pad", "unk", "bos", "eos")
 
 _Encoded = tuple[list[Chunk], NDArray[Any], list[int]]  # with their ids, and each one's count
 
@@ -49,6 +52,7 @@ class Tokens:
         facts = read_json(folder / "facts.json")
         self.skipped: int = facts["records"] - self.document_count  # for having no text
         self.log = ReadingLog(**facts["log"])
+        self.lost = LostText(**facts["lost"])
         self.source_starts: list[int] = facts["source_starts"]
         self.source_starts += [len(self.ids)] * (len(text.sources) - len(self.source_starts))
 
@@ -61,14 +65,17 @@ class Tokens:
 
 
 def tokenise(text: Text, tokenizer: Any) -> Tokens:
-    encoder, size = text_encoder(tokenizer), len(tokenizer)
+    legacy, size = text.settings.legacy_reading, len(tokenizer)
+    encoder, split = text_encoder(tokenizer, legacy=legacy), added_special_tokens(tokenizer)
+    losses = LossCounter(encoder, tokenizer.unk_token_id, split if legacy else ())
 
     def build(folder: Path) -> None:
         logger.info("Tokenising %s", text.name)
         state: State = {"tokens": 0, "records": 0, "opening": False, "source_starts": []}
+        state["lost"] = {}
         log = new_log(text.settings)  # whole after a resume too, which reads from the start
         batches = in_batches(text.chunks(log=log), BATCH_CHARACTERS)
-        shards = write_shards(folder, batches, state, partial(_write_shard, encoder, size))
+        shards = write_shards(folder, batches, state, partial(_write_shard, encoder, losses, size))
         require(
             state["tokens"], f"{text.name} holds no text, only characters that are not printed."
         )
@@ -85,9 +92,14 @@ def _id_type(vocab_size: int) -> str:
 
 
 def _write_shard(
-    encoder: Tokenizer, vocab_size: int, folder: Path, batches: Batches, state: State
+    encoder: Tokenizer,
+    losses: LossCounter,
+    vocab_size: int,
+    folder: Path,
+    batches: Batches,
+    state: State,
 ) -> None:
-    counts = np.zeros(vocab_size, dtype=np.int64)
+    counts, lost = np.zeros(vocab_size, dtype=np.int64), LostText(**state["lost"])
     with (
         write_table(folder / "tokens.arrow", id=_id_type(vocab_size)) as tokens,
         write_table(folder / "documents.arrow", start="int64") as documents,
@@ -107,6 +119,8 @@ def _write_shard(
             counts += np.bincount(ids, minlength=vocab_size)
             tokens.append(id=ids)
             documents.append(start=starts)
+            losses.add(lost, [chunk.text for chunk in batch], ids, lengths)
+    state["lost"] = asdict(lost)
     np.save(folder / "counts.npy", counts)
 
 
@@ -130,19 +144,38 @@ def _encoded(batches: Iterable[list[Chunk]], encoder: Tokenizer) -> Iterator[_En
         yield from (future.result() for future in waiting)
 
 
-def text_encoder(tokenizer: Any, opening_space: bool = True) -> Tokenizer:
-    """A copy of the tokenizer that never truncates or pads, and reads `[MASK]` as plain text."""
+def added_special_tokens(tokenizer: Any) -> list[str]:
+    """Such as `[URL]`: those without a role in a row, which `[MASK]` and `[SEP]` have."""
+    roles = {str(getattr(tokenizer, f"{role}_token")) for role in _ROLES}
+    special = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
+    return [token for token in special if token not in roles]
+
+
+def text_encoder(tokenizer: Any, opening_space: bool = True, legacy: bool = False) -> Tokenizer:
+    """A copy of the tokenizer that never truncates or pads, and reads `[MASK]` as plain text.
+
+    Added special tokens stay whole, unless `legacy`.
+    """
     written = tokenizer.backend_tokenizer.to_str()
     if not opening_space:  # which some put before every text
         written = re.sub('"prepend_scheme":"(always|first)"', '"prepend_scheme":"never"', written)
         written = written.replace('"add_prefix_space":true', '"add_prefix_space":false')
     state = json.loads(written)
     state.update(truncation=None, padding=None, post_processor=None)
+    whole = set[str]() if legacy else set(added_special_tokens(tokenizer))
+    for token in state["added_tokens"]:
+        token["special"] &= token["content"] not in whole
     if state["model"]["type"] == "Unigram":
         # SentencePiece models would still match `</s>` and the like as ordinary pieces.
         for index in set(tokenizer.all_special_ids) & set(range(len(state["model"]["vocab"]))):
-            state["model"]["vocab"][index][0] = f"\0{index}"
-        state["added_tokens"] = [token for token in state["added_tokens"] if not token["special"]]
+            if (piece := state["model"]["vocab"][index])[0] not in whole:
+                piece[0] = f"\0{index}"
+        # One that lies beyond the pieces stays, or the ids of the tokens after it would shift.
+        beyond = math.inf if legacy else len(state["model"]["vocab"])
+        added = state["added_tokens"]
+        state["added_tokens"] = [
+            each for each in added if not each["special"] or each["id"] >= beyond
+        ]
     encoder = Tokenizer.from_str(json.dumps(state))
     encoder.encode_special_tokens = True
     return encoder

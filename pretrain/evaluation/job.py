@@ -92,9 +92,10 @@ class EvaluationJob:
         return summary
 
 
-def corpus_to_score(name: str, data: DataSettings, typed: Collection[str]) -> Corpus:
+def corpus_to_score(name: str, settings: EvaluateSettings, typed: Collection[str]) -> Corpus:
     """`typed` has the keys on the command line, since a default can be asked for too."""
-    tokenizer, config = load_tokenizer(name), load_config(name)
+    data, config = settings.data, load_config(name)
+    tokenizer = load_tokenizer(name, settings.tokenizer.lowercase)
     check_vocabulary(len(tokenizer), name, config)
     chosen = result_settings(data) | {k: v for k, v in vars(data).items() if f"data.{k}" in typed}
     run = _run_of(name) if data.validation is None else None

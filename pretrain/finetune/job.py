@@ -2,17 +2,23 @@
 
 import logging
 import math
+import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 
+from pretrain.corpus.chunks import CHUNK_CHARACTERS
 from pretrain.corpus.fingerprints import unchanged
+from pretrain.corpus.lost_text import LossCounter, LostText
+from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.finetune.dataset import TaskDataset
@@ -36,6 +42,7 @@ from pretrain.units.model_version import ModelVersion
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
 _USUAL_LENGTH = 512
 _LOG_EVERY = 20
+_EXAMPLES_FOR_LOST_TEXT = 2000
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +53,8 @@ class FinetuneJob:
         self._settings, self._name = settings, name
         self.task = read_task(settings.task)
         self._model = ModelVersion(name)
-        self._tokenizer, config = load_tokenizer(name), load_config(name)
+        self._tokenizer = load_tokenizer(name, settings.tokenizer.lowercase)
+        config = load_config(name)
         self._length = settings.task.max_length or min(longest_row(config), _USUAL_LENGTH)
         check_length("task.max_length", self._length, name, config)
         check_vocabulary(len(self._tokenizer), name, config)
@@ -89,6 +97,16 @@ class FinetuneJob:
             accelerator.wait_for_everyone()
             return summary
 
+    def _lost_text(self) -> LostText:
+        """In a sample of the training examples."""
+        examples, encoder = self.task.train, text_encoder(self._tokenizer)
+        sample = random.Random(0).sample(examples, min(len(examples), _EXAMPLES_FOR_LOST_TEXT))
+        texts = [" ".join(example.texts)[:CHUNK_CHARACTERS] for example in sample]
+        rows = [encoding.ids for encoding in encoder.encode_batch_fast(texts)]
+        lost, counter = LostText(), LossCounter(encoder, self._tokenizer.unk_token_id)
+        counter.add(lost, texts, np.fromiter(chain(*rows), np.int64), list(map(len, rows)))
+        return lost
+
     def _train(
         self, model: TaskModel, accelerator: Accelerator, record: WandbRun | None
     ) -> dict[str, Any]:
@@ -103,6 +121,7 @@ class FinetuneJob:
                 "%.0f%% of the task's tokens are %s: the vocabulary of %s does not fit this text.",
                 *(100 * share, tokenizer.unk_token, self._name),
             )
+        self._lost_text().warn(task.files["task.train"].path.name, tokenizer)
         pad_id, size = tokenizer.pad_token_id, settings.train.micro_batch_size
         dataset = TaskDataset(train, pad_id, settings.train.batch_size, size, settings.seed)
         schedule = _schedule(settings.train, dataset, model.stock.config.hidden_size)

@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tokenizers.normalizers import BertNormalizer
 from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokenizer
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from pretrain.errors import UserError, require
+from pretrain.model.casing import bert_options, has_cased_vocabulary, lowercases, with_casing
 
 HEADS_FILE = "heads.safetensors"
 _MASKED_LM = AutoModelForMaskedLM, "a masked language model"
@@ -16,13 +19,32 @@ _MASKED_LM = AutoModelForMaskedLM, "a masked language model"
 logger = logging.getLogger(__name__)
 
 
-def load_tokenizer(name: str) -> Any:
+def load_tokenizer(name: str, lowercase: bool | None = None, legacy: bool = False) -> Any:
+    """`lowercase` overrides its casing. `legacy` leaves that to transformers' default."""
     tokenizer = _load(AutoTokenizer, "a tokenizer", name)
     require(
         hasattr(tokenizer, "backend_tokenizer"),
         f"The tokenizer {name} has no fast version (tokenizer.json). Choose one that has.",
     )
-    return tokenizer
+    is_berts = isinstance(tokenizer.backend_tokenizer.normalizer, BertNormalizer)
+    if lowercase is None and lowercases(tokenizer) and has_cased_vocabulary(tokenizer):
+        # With only a vocab.txt, transformers lower-cases whatever the vocabulary is like.
+        is_asked = not is_berts or "do_lower_case" in get_tokenizer_config(_source(name))
+        if is_asked or legacy:
+            logger.warning(
+                "The vocabulary of %s is cased, but the text is lower-cased%s. %s",
+                name,
+                ", as its tokenizer asks" if is_asked else ", as when this run began",
+                "tokenizer.lowercase=false keeps its case." if is_asked else "A new run keeps it.",
+            )
+        else:
+            logger.info("The vocabulary of %s is cased, so the text keeps its case.", name)
+            lowercase = False
+    if lowercase is None:
+        return tokenizer
+    if is_berts:  # in its own class, which older versions of transformers open too
+        tokenizer = _load(AutoTokenizer, "a tokenizer", name, **bert_options(tokenizer, lowercase))
+    return tokenizer if lowercases(tokenizer) == lowercase else with_casing(tokenizer, lowercase)
 
 
 def load_config(name: str) -> Any:
@@ -95,6 +117,10 @@ def model_folder(name: str) -> Path:
     return path / "model" if is_run else path
 
 
+def _source(name: str) -> str:
+    return str(path) if (path := model_folder(name)).is_dir() else name
+
+
 def _load(loader: Any, what: str, name: str, **options: Any) -> Any:
     path = model_folder(name)
     require(not path.is_file(), f"{name} is a file. To load {what}, name the folder it is in.")
@@ -103,8 +129,7 @@ def _load(loader: Any, what: str, name: str, **options: Any) -> Any:
         f"Cannot load {what} from {name}: there is no such folder.",
     )
     try:
-        source = str(path) if path.is_dir() else name
-        return loader.from_pretrained(source, trust_remote_code=False, **options)
+        return loader.from_pretrained(_source(name), trust_remote_code=False, **options)
     except Exception as error:  # each file format fails with an exception class of its own
         reason = str(error).strip().partition("\n")[0]
         raise UserError(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pretrain.corpus.lost_text import percentage
 from pretrain.corpus.readers.records import listed
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.corpus.statistics import Distinct
@@ -25,8 +26,7 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
     def size(split: Split) -> str:
         return (
             f"{split.name}: {split.counts.sum():,} tokens from {split.statistics.documents:,} "
-            f"documents in {len(PackedRows(split)):,} rows, "
-            f"{split.unknown_share(corpus.tokenizer):.2%} unknown"
+            f"documents in {len(PackedRows(split)):,} rows"
         )
 
     least, median, long, most = train.statistics.lengths
@@ -50,6 +50,7 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         ("Validation", size(validation)),
         ("Overlap", f"{corpus.overlap:,} validation documents are in the training text too"),
         ("Vocabulary", f"{len(corpus.tokenizer):,} tokens, {origin}"),
+        *_losses(corpus, settings),
         (
             "Schedule",
             f"{loop.steps:,} steps of {loop.batch_size} rows of {settings.data.max_length} "
@@ -66,6 +67,20 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
             for source, share, rows in shares
         ]
     show_facts(facts)
+
+
+def _losses(corpus: Corpus, settings: TrainSettings) -> Iterator[tuple[str, str]]:
+    for tokens in dict.fromkeys([corpus.train.tokens, corpus.validation.tokens]):
+        lost, name = tokens.lost, tokens.text.name
+        yield "Lost text", f"{percentage(lost.share)} of the characters in {name}"
+        for account in lost.accounts(corpus.tokenizer, settings.data.legacy_reading):
+            yield "", account
+        if lost.html_is_common and not settings.data.strip_html:
+            yield (
+                "Markup",
+                f"{lost.with_html / lost.chunks:.0%} of the documents in {name} have HTML tags or "
+                "entities (data.strip_html=true removes them)",
+            )
 
 
 def show_plan(settings: TrainSettings, model: Any, scored_rows: int, hardware: str) -> None:

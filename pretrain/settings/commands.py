@@ -59,8 +59,14 @@ class SavedModelSettings:
 
 
 @dataclass(kw_only=True)
+class SavedTokenizerSettings:
+    lowercase: bool | None = None
+
+
+@dataclass(kw_only=True)
 class FillSettings:
     model: SavedModelSettings = field(default_factory=SavedModelSettings)
+    tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
     text: str | None = None
     top_k: int = 5
 
@@ -99,6 +105,7 @@ class ScoringSettings:
 @dataclass(kw_only=True)
 class EvaluateSettings:
     model: SavedModelSettings = field(default_factory=SavedModelSettings)
+    tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
     data: DataSettings = field(default_factory=DataSettings)
     train: ScoringSettings = field(default_factory=ScoringSettings)
     seed: int = 0
@@ -175,6 +182,7 @@ class TunedModelSettings(SavedModelSettings):
 @dataclass(kw_only=True)
 class FinetuneSettings:
     model: TunedModelSettings = field(default_factory=TunedModelSettings)
+    tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
     task: TaskSettings = field(default_factory=TaskSettings)
     train: TuningLoopSettings = field(default_factory=TuningLoopSettings)
     seed: int = 0

@@ -113,7 +113,8 @@ def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> Any:
     dropouts = ARCHITECTURES[load_config(name).model_type].dropouts
     stock = load_model(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
     if settings.tokenizer.new_words:
-        embed_new_words(stock, load_tokenizer(name), tokenizer)
+        original = load_tokenizer(name, settings.tokenizer.lowercase, settings.data.legacy_reading)
+        embed_new_words(stock, original, tokenizer)
     return stock
 
 
@@ -127,9 +128,9 @@ def _add_segments(stock: Any, count: int) -> None:
         stock.config.type_vocab_size = count
 
 
-def with_new_words(tokenizer: Any, file: str) -> Any:
+def with_new_words(tokenizer: Any, file: str, legacy: bool = False) -> Any:
     """Each word becomes one token, unless it is one already. The old ids stay as they are."""
-    encoder, new = text_encoder(tokenizer), dict[str, AddedToken]()
+    encoder, new = text_encoder(tokenizer, legacy=legacy), dict[str, AddedToken]()
     for word in read_lexicon(list_file(_SETTING, file), _SETTING):
         pieces = encoder.encode(f" {word}").ids
         if len(pieces) > 1 or pieces == [tokenizer.unk_token_id]:

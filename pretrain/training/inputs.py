@@ -13,6 +13,7 @@ from pretrain.data.pairs import PairRows
 from pretrain.data.sampler import ROUND, Mixture
 from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary
+from pretrain.masking.strategy import Strategy
 from pretrain.model.architectures import check_length, check_trainable, check_vocabulary
 from pretrain.model.hf_io import load_config, load_tokenizer
 from pretrain.objectives.base import Objective, objective_of
@@ -25,7 +26,7 @@ from pretrain.units.sources import BoundarySources, check_files
 
 def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingDataset:
     objective = objective_of(settings)
-    boundaries = BoundarySources(settings.masking, corpus.tokenizer, lambda: corpus.train.tokens)
+    boundaries = boundaries_of(settings.masking, corpus)
     ids = corpus.vocabulary
     dataset = dataset_of(corpus.train, boundaries, objective, ids, settings.seed, training=True)
     validation = None
@@ -36,6 +37,12 @@ def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingData
         validation = MaskedRows(rows, dataset.train.masker, objective, key("evaluation"), layers)
     fingerprints = corpus.fingerprints | dataset.fingerprints
     return replace(dataset, fingerprints=fingerprints, validation=validation)
+
+
+def boundaries_of(strategy: Strategy, corpus: Corpus) -> BoundarySources:
+    tokens = corpus.train.tokens
+    legacy = tokens.text.settings.legacy_reading
+    return BoundarySources(strategy, corpus.tokenizer, lambda: tokens, legacy)
 
 
 def dataset_of(
@@ -73,14 +80,15 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
     name = settings.model.from_pretrained or settings.tokenizer.name
     if name is None:
         return None
-    tokenizer = load_tokenizer(name)
+    legacy = settings.data.legacy_reading
+    tokenizer = load_tokenizer(name, settings.tokenizer.lowercase, legacy)
     if settings.model.from_pretrained:
         check_trainable(name, config := load_config(name))
         objective_of(settings).check_architecture(config.model_type)
         check_length("data.max_length", settings.data.max_length, name, config)
         check_vocabulary(len(tokenizer), name, config)
     if settings.tokenizer.new_words:
-        return with_new_words(tokenizer, settings.tokenizer.new_words)
+        return with_new_words(tokenizer, settings.tokenizer.new_words, legacy)
     return tokenizer
 
 

@@ -12,16 +12,19 @@ from pretrain.model.hf_io import load_as, load_config, load_tokenizer
 from pretrain.units.similarity import Vectors
 
 
-def word_vectors(name: str, words: Sequence[str], tokens: Sequence[str] = ()) -> Vectors:
+def word_vectors(
+    name: str, words: Sequence[str], tokens: Sequence[str] = (), legacy: bool = False
+) -> Vectors:
     """The mean of each word's pieces, less what all words share. Zero for an unknown word.
 
     `tokens` are the words as a vocabulary writes them. One that the model has is taken whole.
     """
-    tokenizer = load_tokenizer(name)
+    tokenizer = load_tokenizer(name, legacy=legacy)
     table = load_as(AutoModel, "a model", name)[0].get_input_embeddings().weight.detach().numpy()
     vectors = np.zeros((len(words), table.shape[1]), dtype=np.float32)
     known = np.zeros(len(words), dtype=bool)
-    encodings = text_encoder(tokenizer).encode_batch_fast(words, add_special_tokens=False)
+    encoder = text_encoder(tokenizer, legacy=legacy)
+    encodings = encoder.encode_batch_fast(words, add_special_tokens=False)
     vocabulary = tokenizer.get_vocab()
     check_vocabulary(len(tokenizer), name, load_config(name))
     for index, (word, token) in enumerate(zip_longest(encodings, tokens)):

@@ -58,9 +58,12 @@ def check_files(strategy: Strategy) -> dict[str, Path]:
 
 
 class BoundarySources:
-    def __init__(self, strategy: Strategy, tokenizer: Any, corpus: Callable[[], Tokens]) -> None:
+    def __init__(
+        self, strategy: Strategy, tokenizer: Any, corpus: Callable[[], Tokens], legacy: bool = False
+    ) -> None:
         """`corpus` is called only when something has to be mined from it."""
-        self.strategy, self.spelling, self._corpus = strategy, Spelling(tokenizer), corpus
+        self.strategy, self._corpus, self._legacy = strategy, corpus, legacy
+        self.spelling = Spelling(tokenizer, legacy)
         self._files = {source: FileVersion(path) for source, path in check_files(strategy).items()}
         self.digests = {source: file.digest for source, file in self._files.items()}
 
@@ -106,7 +109,7 @@ class BoundarySources:
             )
         if (name := strategy.tagger) and strategy.layer_from("tagger") == kind:
             model = ModelVersion(name)
-            load = partial(_tagger, name, model)
+            load = partial(_tagger, name, model, self._legacy)
             sources.append(BoundarySource(name, [model.identity, model.fingerprint], load))
         if sources:
             return sources
@@ -155,7 +158,7 @@ class BoundarySources:
         if self.strategy.embeddings:
             from pretrain.units.embeddings import word_vectors
 
-            vectors = word_vectors(self.strategy.embeddings, texts)
+            vectors = word_vectors(self.strategy.embeddings, texts, legacy=self._legacy)
         else:
             vectors = similarity.context_vectors(self._words.stretches, words)
         return similarity.nearest_neighbours(words, vectors, texts)
@@ -194,11 +197,11 @@ def _cached_arrays(
         return list(arrays.values())
 
 
-def _tagger(name: str, model: ModelVersion) -> Find:
+def _tagger(name: str, model: ModelVersion, legacy: bool) -> Find:
     from pretrain.units.tagger import Tagger  # only now: it imports torch
 
     with unchanged(model.files):
-        return Tagger(name)
+        return Tagger(name, legacy)
 
 
 def _annotated(encoded: Encoded, words: Tags) -> Tags:

@@ -23,8 +23,8 @@ Labelled = tuple[int, int, str]  # characters, and their label
 
 
 class Tagger:
-    def __init__(self, name: str) -> None:
-        self._tokenizer = load_tokenizer(name)
+    def __init__(self, name: str, legacy: bool = False) -> None:
+        self._tokenizer = load_tokenizer(name, legacy=legacy)
         self._model = load_as(AutoModelForTokenClassification, "a tagger", name)[0].eval()
         self._labels = self._model.config.id2label
         require(

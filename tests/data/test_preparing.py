@@ -44,7 +44,8 @@ def test_the_report_counts_what_is_there(pretrain, tmp_path):
     asked = ["prepare", "data.train=a.jsonl", "data.validation=b.txt", "tokenizer.name=words"]
     outcome = pretrain(*asked, "train.steps=3", "train.batch_size=2")
     for fact in [
-        "16 tokens from 5 documents in 1 rows, 6.25% unknown",
+        "16 tokens from 5 documents in 1 rows",
+        "11.76% of the characters in a.jsonl",
         "1 to 6 tokens; half within 3",
         "2 rows with no text",
         "2 documents repeat",

@@ -61,7 +61,7 @@ def test_chinese_text_trains_with_the_defaults(pretrain, small, tmp_path):
     characters = "".join(map(chr, range(0x4E00, 0x4E00 + 5000)))
     (tmp_path / "语料(1),甲.txt").write_text(characters, encoding="gb18030")
     shown = pretrain("train", *small, "data.train=语料(1),甲.txt", "data.encoding=GB18030").out
-    assert "4,750 tokens" in shown and "0.00% unknown" in shown
+    assert "4,750 tokens" in shown and "0.00% of the characters" in shown
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ def run(settings: EvaluateSettings) -> None:
     name = required(settings.model.from_pretrained, f"evaluate needs a model: {usage}")
     timeout = settings.train.timeout_seconds
     with ranks_rendezvous(timeout) as identity:
-        job = EvaluationJob(settings, corpus_to_score(name, settings.data, typed_keys()))
+        job = EvaluationJob(settings, corpus_to_score(name, settings, typed_keys()))
         identity |= job.identity
     with leaving_on_exit(), ExitStack() as cleanup:
         accelerator, folder = start_accelerator("fp32", timeout), job.folder

@@ -11,7 +11,8 @@ def run(settings: FillSettings) -> None:
     usage = "pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words'"
     given = settings.model.from_pretrained, settings.text
     name, text = (required(each, f"fill needs a model and a text: {usage}") for each in given)
-    masks = fill_masks(load_model(name), load_tokenizer(name), text, settings.top_k)
+    model, tokenizer = load_model(name), load_tokenizer(name, settings.tokenizer.lowercase)
+    masks = fill_masks(model, tokenizer, text, settings.top_k)
     results.print(plain(text))
     for number, predictions in enumerate(masks, start=1):
         results.print()

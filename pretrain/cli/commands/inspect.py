@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pretrain.cli.variants import inspected_strategies
-from pretrain.corpus.splits import Split, check_unknown_share, whole_split
+from pretrain.corpus.splits import Split, check_text, whole_split
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
@@ -38,7 +38,7 @@ def run(settings: InspectSettings) -> None:
     shown = objective if len(strategies) == 1 else PLAIN_MLM
     reports: list[MaskingReport] = []
     for name, strategy in strategies.items():
-        boundaries = BoundarySources(strategy, tokenizer, corpus)
+        boundaries = BoundarySources(strategy, tokenizer, corpus, settings.data.legacy_reading)
         dataset = dataset_of(split, boundaries, shown, vocabulary, settings.seed, training=False)
         first = settings.epoch * len(dataset.train.packed)
         numbers = range(first, first + settings.rows)
@@ -71,7 +71,7 @@ def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens
         also = settings.text if data.train is None else ""
         tokenizer = trained_tokenizer(corpus_text(), settings.tokenizer, also)
     split = whole_split(tokenise(Text.typed(settings.text, data), tokenizer), data)
-    check_unknown_share(split, tokenizer, data, refuse=False)
+    check_text(split, tokenizer, data, refuse=False)
     return tokenizer, split, cache(lambda: tokenise(corpus_text(), tokenizer))
 
 

@@ -1,0 +1,172 @@
+"""The characters that a tokenizer turns into `[UNK]` or drops, and the settings that keep them.
+
+Tokens would flatter: a protein of 400 letters that becomes one `[UNK]` is one token.
+"""
+
+import logging
+import random
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from pretrain.corpus.pipelines import LONGEST_WORD
+from pretrain.corpus.readers.markup import has_html
+from pretrain.seeding import key
+
+# Finding what an [UNK] stands for means tokenising again. Later text is sampled for that.
+EXACT_CHARACTERS, _LATER_SHARE = 4_000_000, 1 / 16
+_NOTABLE_SHARE = 0.001
+_HTML_SHARE = 0.02
+_KEPT_EXAMPLES, _SHOWN_EXAMPLES, _EXAMPLE_LENGTH = 200, 3, 20
+
+_FATES = {
+    "marks": "are, or lose, accents or combining marks",
+    "vanished": "vanish",
+    "capitals": "become {unknown} for their capitals",
+    "long": "become {unknown} in words of over " + f"{LONGEST_WORD} characters",
+    "unknown": "become {unknown}",
+    "split": "are added tokens, cut into pieces",
+}
+_OWN = "a vocabulary trained on this text (no tokenizer.name or model.from_pretrained) keeps them"
+_FOR_A_GIVEN_TOKENIZER = {
+    "marks": f"a cased model, or {_OWN}",
+    "vanished": _OWN,
+    "capitals": "tokenizer.lowercase=true keeps them",
+    "long": f"{_OWN}, as does tokenizer.kind=characters",
+    "unknown": f"tokenizer.new_words adds them to a run of train, and {_OWN}",
+}
+_FOR_A_TRAINED_ONE = {
+    "marks": "tokenizer.lossless=true keeps them",
+    "long": "tokenizer.lossless=true or tokenizer.kind=characters keeps them",
+}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class LostText:
+    characters: int = 0  # of the text, apart from spaces
+    lost: dict[str, float] = field(default_factory=dict)  # by fate
+    examples: dict[str, dict[str, float]] = field(default_factory=dict)  # by fate, with counts
+    chunks: int = 0
+    with_html: int = 0
+
+    @property
+    def share(self) -> float:
+        return sum(self.lost.values()) / max(self.characters, 1)
+
+    @property
+    def html_is_common(self) -> bool:
+        return self.with_html > _HTML_SHARE * self.chunks
+
+    def accounts(self, tokenizer: Any, legacy: bool = False) -> list[str]:
+        """A sentence for each fate, the commonest first."""
+        sentences = []
+        for fate, count in Counter(self.lost).most_common():
+            if tokenizer.name_or_path:
+                advice = _FOR_A_GIVEN_TOKENIZER.get(fate, "a new run keeps them whole")
+            else:
+                advice = _FOR_A_TRAINED_ONE.get(fate, "tokenizer.kind=bpe keeps them")
+            advice = f"in a new run, {advice}" if legacy and fate != "split" else advice
+            commonest = Counter(self.examples[fate]).most_common(_SHOWN_EXAMPLES)
+            sentences.append(
+                f"{percentage(count / self.characters)} "
+                f"{_FATES[fate].format(unknown=tokenizer.unk_token)}, such as "
+                f"{', '.join(_shown(example) for example, _ in commonest)}: {advice}"
+            )
+        return sentences
+
+    def summary(self, name: str, tokenizer: Any, legacy: bool = False) -> str:
+        accounts = "".join(f"\n  {each}." for each in self.accounts(tokenizer, legacy))
+        return (
+            f"The tokenizer loses {percentage(self.share)} of the characters in {name}:{accounts}"
+        )
+
+    def warn(self, name: str, tokenizer: Any, legacy: bool = False) -> None:
+        if self.share >= _NOTABLE_SHARE:
+            logger.warning("%s", self.summary(name, tokenizer, legacy))
+
+
+def percentage(share: float) -> str:
+    return "under 0.01%" if 0 < share < 0.00005 else f"{share:.2%}"
+
+
+def _shown(example: str) -> str:
+    """A character that cannot be seen alone is given by its number."""
+    unseen = len(example) == 1 and unicodedata.category(example)[0] in "CM"
+    return f"U+{ord(example):04X}" if unseen else repr(example)
+
+
+class LossCounter:
+    def __init__(self, encoder: Tokenizer, unknown_id: int | None, split: Sequence[str] = ()):
+        """`split` are added tokens that the encoder does not keep whole."""
+        self._encoder, self._unknown_id, self._split = encoder, unknown_id, split
+        self._fate_of = cache(self._fate_of_character)
+
+    def add(self, total: LostText, texts: list[str], ids: NDArray[Any], lengths: list[int]) -> None:
+        """`ids` are those of the texts, end to end."""
+        joined, found = "".join(texts), Counter[tuple[str, str]]()
+        is_exact = total.characters < EXACT_CHARACTERS
+        counts = np.bincount(np.frombuffer(joined.encode("utf-32-le"), dtype=np.uint32))
+        codes = np.flatnonzero(counts)
+        for character, count in zip(map(chr, codes.tolist()), counts[codes].tolist(), strict=True):
+            if not character.isspace():
+                total.characters += count
+                if fate := self._fate_of(character):
+                    found[fate, character] += count
+        found.update({("split", token): joined.count(token) * len(token) for token in self._split})
+        owners = np.searchsorted(
+            np.cumsum(lengths), np.flatnonzero(ids == self._unknown_id), "right"
+        )
+        if len(owners):
+            chosen = np.unique(owners).tolist()
+            if not is_exact:
+                size = max(1, round(_LATER_SHARE * len(chosen)))
+                chosen = random.Random(key("lost text", total.characters)).sample(chosen, size)
+            self._add_unknown(found, [texts[index] for index in chosen], len(owners))
+        for (fate, example), count in (+found).items():
+            total.lost[fate] = total.lost.get(fate, 0) + count
+            examples = total.examples.setdefault(fate, {})
+            examples[example] = examples.get(example, 0) + count
+        for fate, examples in total.examples.items():
+            total.examples[fate] = dict(Counter(examples).most_common(_KEPT_EXAMPLES))
+        total.chunks += len(texts)
+        total.with_html += sum(map(has_html, texts))
+
+    def _add_unknown(self, found: Any, texts: list[str], unknown_tokens: int) -> None:
+        """The words that these texts lose stand for so many unknown tokens."""
+        words = Counter[str]()
+        for text, encoding in zip(texts, self._encoder.encode_batch(texts), strict=True):
+            offsets = encoding.offsets
+            places = np.flatnonzero(np.array(encoding.ids) == self._unknown_id).tolist()
+            words.update(text[slice(*offsets[place])].strip() for place in places)
+        weight = unknown_tokens / words.total()
+        for word, count in words.items():
+            if word != word.lower() and self._unknown_id not in self._ids(word.lower()):
+                fate = "capitals"
+            else:
+                fate = "long" if len(word) > LONGEST_WORD else "unknown"
+            length = sum(not (each.isspace() or self._fate_of(each)) for each in word)
+            example = word if len(word) <= _EXAMPLE_LENGTH else f"{word[:_EXAMPLE_LENGTH]}..."
+            found[fate, example] += weight * count * length
+
+    def _fate_of_character(self, character: str) -> str | None:
+        normaliser = self._encoder.normalizer
+        spelt = normaliser.normalize_str(character) if normaliser else character
+        if _marks_in(spelt) < _marks_in(character):
+            return "marks"
+        return None if spelt.strip() and self._ids(character) else "vanished"
+
+    def _ids(self, text: str) -> list[int]:
+        return list(self._encoder.encode(text).ids)
+
+
+def _marks_in(text: str) -> int:
+    return sum(unicodedata.category(each)[0] == "M" for each in unicodedata.normalize("NFD", text))
