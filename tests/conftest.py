@@ -17,6 +17,7 @@ def pytest_configure():
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="let the tests see the GPU")
+    parser.addoption("--every-extreme", action="store_true", help="and not a seeded sample of them")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -104,7 +105,7 @@ def pretrain(tmp_path, monkeypatch, capsys):
         except SystemExit as stop:
             code = stop.code
         outcome = Outcome(*capsys.readouterr())
-        assert bool(code) == fails, outcome.err
+        assert fails in (None, bool(code)), outcome.err
         return outcome
 
     return call

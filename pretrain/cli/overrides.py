@@ -71,6 +71,10 @@ def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
         value != "null" or not (CONFIG_FOLDER / key).is_dir(),
         f"{key}=null chooses nothing. Name a preset, or leave it out for the default.",
     )
+    require(  # on which Hydra fails before any range is checked
+        key in (_TEXT, *_PATH_LISTS, *_NAMES) or not re.search(r"\d{300}", value.replace("_", "")),
+        f"{key} is a number of over 300 digits, which is beyond every setting's range.",
+    )
     if key in ("experiment", "data"):
         prefix = "+"
     elif key.startswith("objective.auxiliary"):

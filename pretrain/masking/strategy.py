@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from pretrain.errors import require, require_choice
+from pretrain.errors import LARGEST_REAL, MOST_COUNTED, require, require_choice, require_range
 from pretrain.masking.selection import SAMPLERS, Sampler
 
 # The layers of tags that each unit is made of.
@@ -17,6 +17,8 @@ UNIT_LAYERS = {
     "phrase+entity": ("word", "phrase", "entity"),
     "collocation": ("word", "collocation"),
 }
+_LOWEST_RATE = 1e-9
+_LONGEST_SPAN = 10_000  # units, which is more than a row holds
 FILE_SOURCES = ("dictionary", "lexicon", "synonyms")
 _SOURCE_NEEDS = {
     "dictionary": "words, as with masking=whole_word or masking.unit=word",
@@ -122,9 +124,7 @@ class Strategy:
             "random_from": ("vocabulary", "frequency", "words"),
         }.items():
             require_choice(f"masking.{name}", getattr(self, name), choices)
-        for name in ("copies", "max_targets"):
-            value = getattr(self, name)
-            require(value is None or value >= 1, f"masking.{name} is {value}; give 1 or more.")
+        require_range(1, MOST_COUNTED, "masking", self, "copies", "max_targets")
 
     def _check_spans(self) -> None:
         require(
@@ -132,7 +132,12 @@ class Strategy:
             f"masking.span_weights is {self.span_weights}; give the odds of spans of 1, 2, 3, ... "
             "units, none negative and at least one positive.",
         )
-        require(self.gap >= 0, f"masking.gap is {self.gap}; it must be at least 0.")
+        require_range(0, LARGEST_REAL, "masking", self, "span_weights")
+        require_range(0, _LONGEST_SPAN, "masking", self, "gap")
+        require(
+            len(self.span_weights) <= _LONGEST_SPAN,
+            f"masking.span_weights must have at most {_LONGEST_SPAN:,} weights.",
+        )
         if not self.plain_words:
             require(
                 all(len(UNIT_LAYERS[unit]) > 1 for unit in self.stages),
@@ -171,6 +176,7 @@ class Strategy:
                 f"masking.{name} is {rate}; it must be above 0 and at most {highest:.3g}"
                 + (f" with these spans and masking.gap={self.gap}." if self.gap else "."),
             )
+        require_range(_LOWEST_RATE, 1, "masking", self, "rate", "final_rate", "start_probability")
 
     def _check_selection(self) -> None:
         require(

@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from pretrain.errors import require, require_choice
+from pretrain.errors import LARGEST_REAL, MOST_COUNTED, require, require_choice, require_range
 from pretrain.settings.train import (
+    LARGEST_SEED,
     LONGEST_ROW,
+    MOST_ROWS,
+    MOST_SECONDS,
+    MOST_STEPS,
+    MOST_WEIGHT_DECAY,
     PRECISIONS,
     RECORD_FORMATS,
     DataSettings,
@@ -13,7 +18,6 @@ from pretrain.settings.train import (
     WandbSettings,
     check_file_settings,
     operational,
-    require_at_least,
     require_share,
 )
 
@@ -71,7 +75,7 @@ class FillSettings:
     top_k: int = 5
 
     def __post_init__(self) -> None:
-        require_at_least(1, "", self, "top_k")
+        require_range(1, MOST_COUNTED, "", self, "top_k")
 
 
 @dataclass(kw_only=True)
@@ -85,8 +89,9 @@ class GenerateSettings:
 
     def __post_init__(self) -> None:
         require_choice("mode", self.mode, ("seq2seq", "left_to_right"))
-        require_at_least(1, "", self, "max_tokens")
-        require_at_least(0, "", self, "temperature")
+        require_range(1, MOST_COUNTED, "", self, "max_tokens")
+        require_range(0, LARGEST_REAL, "", self, "temperature")
+        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seed")
 
 
 @dataclass(kw_only=True)
@@ -99,7 +104,9 @@ class ScoringSettings:
     timeout_seconds: int = operational(1800)
 
     def __post_init__(self) -> None:
-        require_at_least(1, "train", self, *vars(self))
+        require_range(1, MOST_COUNTED, "train", self, "eval_rows", "micro_batch_size")
+        require_range(1, MOST_ROWS, "train", self, "batch_size")
+        require_range(1, MOST_SECONDS, "train", self, "timeout_seconds")
 
 
 @dataclass(kw_only=True)
@@ -116,7 +123,8 @@ class EvaluateSettings:
     wandb: WandbSettings = field(default_factory=WandbSettings)
 
     def __post_init__(self) -> None:
-        require_at_least(1, "", self, "pseudo_rows")
+        require_range(1, MOST_COUNTED, "", self, "pseudo_rows")
+        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seed")
 
 
 @dataclass(kw_only=True)
@@ -154,8 +162,11 @@ class TuningSettings:
     weight_decay: float = 0.01
 
     def check(self, group: str) -> None:
-        require_at_least(1, group, self, "epochs", "steps", "batch_size")
-        require_at_least(0, group, self, "learning_rate", "weight_decay")
+        require_range(1, MOST_STEPS, group, self, "steps")
+        require_range(1, 100_000, group, self, "epochs")
+        require_range(1, MOST_ROWS, group, self, "batch_size")
+        require_range(0, LARGEST_REAL, group, self, "learning_rate")
+        require_range(0, MOST_WEIGHT_DECAY, group, self, "weight_decay")
         require_share(group, self, "warmup_share")
 
 
@@ -167,7 +178,8 @@ class TuningLoopSettings(TuningSettings):
 
     def __post_init__(self) -> None:
         self.check("train")
-        require_at_least(1, "train", self, "micro_batch_size", "timeout_seconds")
+        require_range(1, MOST_COUNTED, "train", self, "micro_batch_size")
+        require_range(1, MOST_SECONDS, "train", self, "timeout_seconds")
         require_choice("train.precision", self.precision, PRECISIONS)
 
 
@@ -188,6 +200,9 @@ class FinetuneSettings:
     seed: int = 0
     run: RunSettings = field(default_factory=RunSettings)
     wandb: WandbSettings = field(default_factory=WandbSettings)
+
+    def __post_init__(self) -> None:
+        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seed")
 
 
 @dataclass(kw_only=True)
@@ -219,7 +234,8 @@ class CompareSettings(TrainSettings):
             self.train.stop_after is None,
             "compare scores finished runs only. Use train.steps instead of train.stop_after.",
         )
-        require_at_least(1, "", self, "jobs")
+        require_range(1, MOST_COUNTED, "", self, "jobs")
+        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seeds")
 
     def _check_sources(self) -> None:
         """A source may be meant for only some of the experiments, so they are checked together."""

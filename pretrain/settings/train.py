@@ -12,28 +12,30 @@ from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from types import SimpleNamespace
 from typing import Any, Protocol
 
-from pretrain.errors import UserError, require, require_choice
+from pretrain.errors import (
+    LARGEST_REAL,
+    MOST_COUNTED,
+    UserError,
+    require,
+    require_choice,
+    require_range,
+)
 from pretrain.masking.strategy import Strategy, refuse_unused_sources
 
 RECORD_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet")
 FORMATS = ("auto", "text", *RECORD_FORMATS, "wikiextractor", "fasta")
 PRECISIONS = ("auto", "fp32", "tf32", "bf16", "fp16")
 LONGEST_ROW = 8192
+MOST_STEPS, MOST_ROWS, MOST_SECONDS, LARGEST_SEED = 10**12, 10**6, 10**9, 10**40
+MOST_WEIGHT_DECAY = 10**6
+# A step's rows are masked together, in memory.
+MOST_TOKENS_IN_A_STEP = 2**26
 CLASSIC = "classic"  # the recipe that the defaults here make up
 
 
 def operational(default: Any) -> Any:
     """A setting that changes where, how fast or how visibly a run goes, and not its result."""
     return field(default=default, metadata={"operational": True})
-
-
-def require_at_least(lowest: int, group: str, settings: object, *names: str) -> None:
-    for name in names:
-        value = getattr(settings, name)
-        require(
-            value is None or lowest <= value < math.inf,
-            f"{group}.{name} is {value}; it must be at least {lowest}.".removeprefix("."),
-        )
 
 
 def require_share(group: str, settings: object, *names: str) -> None:
@@ -64,7 +66,7 @@ class FileSettings(Protocol):
 def check_file_settings(group: str, settings: FileSettings, formats: tuple[str, ...]) -> None:
     require_choice(f"{group}.format", settings.format, formats)
     require_encoding(f"{group}.encoding", settings.encoding)
-    require_at_least(1, group, settings, "header_line")
+    require_range(1, MOST_ROWS, group, settings, "header_line")
     require(
         settings.format in ("auto", "csv", "tsv") or not (settings.columns or settings.header_line),
         f"{group}.columns and {group}.header_line describe a CSV or TSV file, and {group}.format "
@@ -108,8 +110,9 @@ class DataSettings:
             f"data.weights is {self.weights}; give a positive number for each of the {sources} "
             "sources in data.train.",
         )
-        require_at_least(1, "data", self, "max_documents")
-        require_at_least(0, "data", self, "skip_bad_records")
+        require_range(0, LARGEST_REAL, "data", self, "weights", "max_unknown_share")
+        require_range(1, MOST_COUNTED, "data", self, "max_documents")
+        require_range(0, MOST_COUNTED, "data", self, "skip_bad_records")
         check_file_settings("data", self, FORMATS)
         require_choice("data.documents", self.documents, ("blocks", "lines"))
         require(
@@ -121,7 +124,6 @@ class DataSettings:
             f"data.validation_share is {self.validation_share}; it must be above 0 and at most "
             "0.5. To train on all of data.train, give data.validation.",
         )
-        require_at_least(0, "data", self, "max_unknown_share")
 
 
 @dataclass(kw_only=True)
@@ -163,7 +165,8 @@ class ModelSettings:
     from_pretrained: str | None = None
 
     def __post_init__(self) -> None:
-        require_at_least(1, "model", self, "layers", "width", "heads")
+        require_range(1, 1000, "model", self, "layers")
+        require_range(1, 16_384, "model", self, "width", "heads")
         require_share("model", self, "dropout")
         require_choice("model.initialisation", self.initialisation, ("lsa", "local", "stock"))
         require(
@@ -188,9 +191,8 @@ class ObjectiveSettings:
     auxiliary: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require_at_least(
-            0, "objective.auxiliary", SimpleNamespace(**self.auxiliary), *self.auxiliary
-        )
+        weights = SimpleNamespace(**self.auxiliary)
+        require_range(0, LARGEST_REAL, "objective.auxiliary", weights, *self.auxiliary)
 
 
 @dataclass(kw_only=True)
@@ -219,18 +221,18 @@ class LoopSettings:
     timeout_seconds: int = operational(1800)
 
     def __post_init__(self) -> None:
-        require_at_least(1, "train", self, "steps", "batch_size", "micro_batch_size", "eval_rows")
-        require_at_least(1, "train", self, "log_every", "eval_every", "save_every")
-        require_at_least(1, "train", self, "keep_checkpoints", "stop_after", "timeout_seconds")
-        require_at_least(0, "train", self, "learning_rate", "weight_decay", "max_grad_norm")
-        require_at_least(0, "train", self, "workers", "warmup_share", "decay_share")
+        require_range(1, MOST_STEPS, "train", self, "steps")
+        require_range(1, MOST_ROWS, "train", self, "batch_size")
+        require_range(1, MOST_SECONDS, "train", self, "timeout_seconds")
+        require_range(1, MOST_COUNTED, "train", self, "log_every", "eval_every", "save_every")
+        require_range(1, MOST_COUNTED, "train", self, "keep_checkpoints", "stop_after")
+        require_range(1, MOST_COUNTED, "train", self, "micro_batch_size", "eval_rows")
+        require_range(0, LARGEST_REAL, "train", self, "learning_rate", "max_grad_norm")
+        require_range(0, MOST_WEIGHT_DECAY, "train", self, "weight_decay")
+        require_range(0, 256, "train", self, "workers")
+        require_range(0, 1, "train", self, "warmup_share", "decay_share")
         require_choice("train.precision", self.precision, PRECISIONS)
         require_choice("train.attention", self.attention, ("dense", "varlen"))
-        require(
-            max(self.warmup_share, self.decay_share) <= 1,
-            f"train.warmup_share ({self.warmup_share}) and train.decay_share ({self.decay_share}) "
-            "are shares of train.steps, so at most 1.",
-        )
 
 
 @dataclass(kw_only=True)
@@ -291,6 +293,12 @@ class TrainSettings:
             named or not vocabulary.new_words,
             "tokenizer.new_words extends the vocabulary of model.from_pretrained or "
             "tokenizer.name. Set one of them.",
+        )
+        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seed")
+        require(
+            self.train.batch_size * self.data.max_length <= MOST_TOKENS_IN_A_STEP,
+            f"train.batch_size ({self.train.batch_size:,}) times data.max_length "
+            f"({self.data.max_length}) must be at most {MOST_TOKENS_IN_A_STEP:,} tokens a step.",
         )
         self._check_sources()
 

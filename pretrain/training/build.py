@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import psutil
 import torch
 from tokenizers import AddedToken
 from torch import nn
@@ -99,6 +100,7 @@ def new_model(
         **dict.fromkeys(architecture.dropouts, settings.dropout),
         **architecture.new_config(settings, tokenizer),
     }
+    check_size(settings, len(tokenizer))
     torch.manual_seed(key(seed, "weights"))
     model = AutoModelForMaskedLM.from_config(AutoConfig.for_model(settings.architecture, **shape))
     if settings.initialisation != "stock":
@@ -106,6 +108,19 @@ def new_model(
         if architecture.initialise_locally:
             architecture.initialise_locally(model)
     return model
+
+
+def check_size(shape: ModelSettings, vocab_size: int) -> None:
+    """Or the system would end the process without a word, once its memory is full."""
+    parameters, memory = (
+        12 * shape.layers * shape.width**2 + vocab_size * shape.width,
+        psutil.virtual_memory().total,
+    )
+    require(
+        4 * parameters <= memory,
+        f"model.layers={shape.layers} and model.width={shape.width} make {parameters / 1e9:,.1f} "
+        f"billion parameters, which do not fit in this machine's {memory / 1e9:,.0f} GB.",
+    )
 
 
 def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> Any:

@@ -144,7 +144,7 @@ def test_a_budget_is_met_exactly_and_favours_no_position(length, count):
         ("similar_word", {"unit": "token"}, "replace whole words"),
         ("similar_word", {"corruption_per": "token"}, "replace whole words"),
         ("similar_word", {"synonyms": "a", "embeddings": "b"}, "not both"),
-        ("static", {"copies": 0}, "1 or more"),
+        ("static", {"copies": 0}, "at least 1 and at most"),
         ("static", {"copeis": 3}, "Try copies"),
         ("ngram", {"start_probability": 15}, "at most 1"),
         ("ngram", {"span_weights": [0, 0]}, "at least one positive"),

@@ -4,6 +4,7 @@ from pretrain.cli.config import masking_name
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous
 from pretrain.runtime.folders import models_of, portable_settings
 from pretrain.settings.train import TrainSettings
+from pretrain.training.build import check_size
 from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.loop import train
 
@@ -12,6 +13,8 @@ _IN_STEP = ("log_every", "eval_every", "eval_rows", "save_every", "stop_after")
 
 
 def run(settings: TrainSettings) -> None:
+    if not settings.model.from_pretrained:
+        check_size(settings.model, vocab_size=0)  # before a long preparation
     with ranks_rendezvous(settings.train.timeout_seconds) as identity:
         corpus = prepared(settings)
         dataset = training_dataset(settings, corpus)

@@ -1,0 +1,150 @@
+"""No value of a numeric setting ends in a traceback, which the `pretrain` fixture would raise."""
+
+import random
+import re
+import shutil
+from dataclasses import fields, is_dataclass
+
+import pytest
+
+from pretrain.cli.config import SCHEMAS
+from tests.finetune.support import task_folder
+from tests.support import ROOT
+
+BEYOND = {int: [10**50, -(10**50), "9" * 5000], float: [1e300, -1e300, "inf", "nan", 10**400]}
+ODD = {int: [-1, 0, 1, 10**9, 10**20], float: [-1, 0, 5e-324, 1e-12, 1 - 1e-16, 1, 1e20]}
+# What their largest values ask for is lawful, and takes long.
+LENGTHY = re.compile(
+    r"(finetune|compare) .*(steps|epochs)|(train|compare) train.batch_size|inspect rows"
+    r"|.*(workers|layers|width)"
+)
+
+
+def numeric(schema, prefix=""):
+    """Each setting's name, its kind of number, and how a value of it is written."""
+    for setting in fields(schema):
+        name, written = prefix + setting.name, str(setting.type)
+        if is_dataclass(setting.type):
+            yield from numeric(setting.type, f"{name}.")
+        elif found := re.search(r"\b(int|float)\b", written):
+            name += ".bag_of_words" * ("dict" in written)
+            yield (
+                name,
+                {"int": int, "float": float}[found[1]],
+                "[{}]" if "list" in written else "{}",
+            )
+
+
+def settings_of(command):
+    """Those that a command shares with `train` are tried there."""
+    shared = list(numeric(SCHEMAS["train"])) if command in ("inspect", "compare") else []
+    return [(command, *each) for each in numeric(SCHEMAS[command]) if each not in shared]
+
+
+SETTINGS = [each for command in SCHEMAS if command != "prepare" for each in settings_of(command)]
+
+
+@pytest.fixture
+def attempt(pretrain, small, trained, tmp_path):
+    """Runs a command to its end, and returns its error message, if it has one."""
+    task_folder(tmp_path / "task")
+    model, task = "model.from_pretrained=run", f"task.train={next(tmp_path.glob('task/train.*'))}"
+    short = [*small, "train.steps=2", "train.eval_rows=4", "model.width=8", "model.layers=1"]
+    usual = {
+        "train": [*short, "train.stop_after=2", "run.dir=out"],
+        "inspect": small,
+        "evaluate": [model, "pseudo_perplexity=true", "train.eval_rows=2", "run.dir=out"],
+        "fill": [model, "text=The [MASK]"],
+        "generate": ["model.from_pretrained=unilm", "text=The baker", "temperature=1"],
+        "finetune": [model, task, "train.steps=2", "run.dir=out"],
+        "compare": [
+            *short,
+            "experiments=[ngram]",
+            "seeds=[0]",
+            task,
+            "finetune.steps=1",
+            "run.dir=out",
+        ],
+    }
+
+    def run(command, *changes):
+        if command == "generate" and not (tmp_path / "unilm").exists():
+            pretrain("train", *short, "+experiment=unilm", "run.dir=unilm")
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        told = pretrain(command, *usual[command], *changes, fails=None).err
+        assert not re.search(r"\w+Error: |Traceback", told), told  # as a comparison reports one
+        return told.partition("Error: ")[2]
+
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [each for each in SCHEMAS if each != "prepare"])
+def test_every_number_has_a_limit_that_is_refused_by_name(attempt, command):
+    chance = random.Random(0)
+    for _, name, kind, form in settings_of(command):
+        for value in chance.sample(BEYOND[kind], 2):
+            assert name in attempt(command, f"{name}={form.format(value)}"), (name, value)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "name", "kind", "form"), SETTINGS, ids=lambda each: str(each)[:30]
+)
+def test_extreme_values_run_or_are_refused(attempt, request, command, name, kind, form):
+    limit = re.search(
+        r"(?:at most|to) (\d[\d,e]*)\b", attempt(command, f"{name}={form.format(BEYOND[kind][0])}")
+    )
+    values = list(ODD[kind])
+    if not request.config.getoption("--every-extreme"):
+        values = random.Random(f"{command} {name}").sample(values, 1)
+    if limit:
+        digits, _, power = limit[1].replace(",", "").partition("e")
+        values.append(int(digits) * 10 ** int(power or 0))
+    for value in values:
+        if value <= 1 or not LENGTHY.fullmatch(f"{command} {name}"):
+            attempt(command, f"{name}={form.format(value)}")
+
+
+TOGETHER = {
+    "masking.rate": [1e-9, 1],
+    "masking.final_rate": [1e-9, 1],
+    "masking.start_probability": [1e-9, 1],
+    "masking.span_weights": ["[5e-324]", "[1e30,5e-324]", "[0,0,1e30]", f"[{'0,' * 300}1]"],
+    "masking.gap": [1, 10_000],
+    "masking.copies": [1, 10**18],
+    "masking.max_targets": [1, 10**18],
+    "data.max_length": [3, 5, 1024],
+    "data.validation_share": [5e-324, 0.5],
+    "data.max_documents": [1, 2],
+    "tokenizer.vocab_size": [6, 10**6],
+    "train.steps": [1, 10**12],
+    "train.batch_size": [1],
+    "train.learning_rate": [5e-324, 1e30],
+    "train.weight_decay": [10**6],
+    "train.max_grad_norm": [5e-324, 1e30],
+    "train.warmup_share": [0, 1],
+    "train.decay_share": [0, 1],
+    "model.dropout": [1 - 1e-16],
+    "model.heads": [1, 4],
+    "objective.auxiliary.bag_of_words": [5e-324, 1e30],
+    "seed": [-(10**40)],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("experiment", sorted(p.stem for p in ROOT.glob("conf/experiment/*")))
+def test_lawful_extremes_together_run_or_are_refused(attempt, request, experiment):
+    chance = random.Random(experiment)
+    for _ in range(60 if request.config.getoption("--every-extreme") else 2):
+        names = chance.sample(sorted(TOGETHER), 4)
+        changes = (f"{name}={chance.choice(TOGETHER[name])}" for name in names)
+        attempt("train", f"+experiment={experiment}", *changes)
+
+
+def test_what_no_machine_could_hold_is_refused_before_the_text_is_read(pretrain):
+    for asked, cause in [
+        (["model.layers=1000", "model.width=16384"], "billion parameters"),
+        (["train.batch_size=1000000", "data.max_length=8192"], "tokens a step"),
+    ]:
+        assert cause in pretrain("train", "data.train=missing", *asked, fails=True).err
