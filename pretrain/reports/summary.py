@@ -42,7 +42,13 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         duplicates = f"{train.statistics.duplicates:,} documents repeat an earlier one{advice}"
     origin = corpus.tokenizer.name_or_path or "trained on this text"
     served = loop.steps * loop.batch_size
+    read = f"{train.tokens.document_count:,} documents"
+    if validation.tokens is train.tokens:
+        both = train.statistics.documents + validation.statistics.documents
+        if divided := both - train.tokens.document_count:
+            read += f", of which {divided:,} are long and have only their ends held out"
     facts = [
+        ("Read", read),
         ("Training", size(train)),
         ("Lengths", f"{least:,} to {most:,} tokens; half within {median:,}, 95% within {long:,}"),
         ("Skipped", skipped),

@@ -46,6 +46,7 @@ def test_the_report_counts_what_is_there(pretrain, tmp_path):
     for fact in [
         "16 tokens from 5 documents in 1 rows",
         "11.76% of the characters in a.jsonl",
+        "Read           5 documents",
         "1 to 6 tokens; half within 3",
         "2 rows with no text",
         "2 documents repeat",

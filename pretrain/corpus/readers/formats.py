@@ -1,5 +1,6 @@
 """Reading a file of any format as a stream of bounded chunks."""
 
+import logging
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -137,7 +138,10 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
             f"{file.path} is read as plain text, as when this run began, so its markup and headers "
             f"are trained on. A new run reads it as data.format={kind}."
         )
-    return "text" if file.legacy else kind
+        return "text"
+    hint = " tokenizer.kind=characters makes each letter a token." * (kind == "fasta")
+    file.log.note(f"{file.path} is read as data.format={kind}.{hint}", logging.INFO)
+    return kind
 
 
 def _refuse_records(file: InputFile, head: list[str], field: str) -> None:
