@@ -97,6 +97,7 @@ def test_a_line_that_ends_at_the_buffers_edge_is_not_a_blank_line(tmp_path, leng
         ("gbk.txt", ("a\n" * 9000 + "语言模型").encode("gbk"), r"gbk.txt, line 9001.*gb18030"),
         ("wide.txt", CLEAN.encode("utf-16"), r"line 1.*data.encoding=utf-16"),
         ("wide.txt", "no mark".encode("utf-16-le"), r"line 1.*data.encoding=utf-16"),
+        ("padded.txt", b"a\nb\0\0", "line 2: this holds a NUL"),
         ("cut.txt.gz", gzip.compress(CLEAN.encode())[:-12], "cut.txt.gz cannot be read"),
         ("fake.txt.gz", b"plain text", "fake.txt.gz cannot be read"),
         ("rows.txt", b'[{"id": 1, "text": "a"}]', "data.format=json"),

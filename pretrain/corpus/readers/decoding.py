@@ -55,7 +55,7 @@ def fragments_of(file: InputFile) -> Iterator[str]:
         with io.TextIOWrapper(opener(path), file.encoding, errors="surrogateescape") as text:
             while fragment := text.readline(CHUNK_CHARACTERS):
                 if not file.log.most_bad and _UNREADABLE.search(fragment):
-                    file.log.skip(_not_text(file, line))
+                    file.log.skip(_not_text(file, line, fragment))
                 line += fragment.endswith("\n")
                 # Files joined with `cat` have byte-order marks at inner lines too.
                 yield fragment.removeprefix("\ufeff")
@@ -68,14 +68,14 @@ def fragments_of(file: InputFile) -> Iterator[str]:
 def is_broken(file: InputFile, line: int, text: str) -> bool:
     """Whether the record with this text has bytes that are not text, and so has been skipped."""
     if broken := bool(file.log.most_bad and _UNREADABLE.search(text)):
-        file.log.skip(_not_text(file, line))
+        file.log.skip(_not_text(file, line, text))
     return broken
 
 
 def require_text(file: InputFile, lines: Iterable[tuple[int, str]]) -> None:
     for number, line in lines:
         if _UNREADABLE.search(line):
-            raise UserError(_not_text(file, number))
+            raise UserError(_not_text(file, number, line))
 
 
 def numbered_lines(path: Path, fragments: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -99,8 +99,13 @@ def check_length(path: Path, line: int, length: int) -> None:
         )
 
 
-def _not_text(file: InputFile, line: int) -> str:
+def _not_text(file: InputFile, line: int, text: str = "") -> str:
     key = f"{file.group}.encoding"
+    if set(_UNREADABLE.findall(text)) == {"\0"}:
+        return (
+            f"{file.path}, line {line}: this holds a NUL character, as UTF-16, binary files and "
+            f"padded exports do. Set {key}=utf-16 if it is that, or remove the character."
+        )
     return (
         f"{file.path}, line {line}: these bytes are not {file.encoding} text. If it is a text "
         f"file, name its encoding, such as {key}=gb18030 (GBK Chinese), {key}=cp1252 (Western "

@@ -26,10 +26,10 @@ class ReadingLog:
             self.first_bad += [reason][: _MOST_NAMED - len(self.first_bad)]
         elif self.most_bad:
             raise UserError(
-                f"{reason}\nThat is one broken record more than {self.setting}={self.most_bad}."
+                f"{reason} That is one broken record more than {self.setting}={self.most_bad}."
             )
         else:
-            advice = f"\nTo skip up to N such records, set {self.setting}=N."
+            advice = f" To skip up to N such records, set {self.setting}=N."
             raise UserError(reason + advice * bool(self.setting))
 
     def note(self, message: str, level: int = logging.WARNING) -> None:
