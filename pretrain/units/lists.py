@@ -82,7 +82,10 @@ def _rows(setting: str, path: Path, spaced: bool = False) -> dict[int, list[str]
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if unreadable := re.search("[\x00\udc80-\udcff]", text):
         line = text.count("\n", 0, unreadable.start()) + 1
-        raise UserError(f"{setting}: {path}, line {line}: this is not UTF-8 text. Save it as such.")
+        raise UserError(
+            f"{setting}: {path}, line {line}: this is not UTF-8 text, or holds a NUL. Save it as "
+            "plain UTF-8."
+        )
     lines = enumerate(text.split("\n"), start=1)
     rows = {number: _cells(line) for number, line in lines if line.strip(' \t",;')}
     rows = {number: cells for number, cells in rows.items() if any(cells)}

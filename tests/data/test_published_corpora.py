@@ -15,7 +15,7 @@ WIKI = """<doc id="1" url="https://example.org/?curid=1" title="A &quot;river&qu
 A "river"
 
 R&amp;B is 1 &lt; 2.&lt;br&gt;
-See [[Lake|the lake]]&lt;ref name="a"&gt;&lt;/ref&gt; and [[Sea]].
+See [[Lake|the lake]]&lt;ref name="a"&gt;&lt;/ref&gt; and [[Sea]]&lt;ref name="b1"/.
 
 [[Category:Rivers]]
 </doc>

@@ -9,8 +9,11 @@ from pretrain.corpus.readers.markup import without_html
 from pretrain.corpus.readers.records import Record
 
 OPENING_TAG = re.compile(r'\s*<doc id="[^"]*"[^\n]*>\s*$', re.IGNORECASE)
-# Wikitext that the extractor leaves: a category, a link, and Chinese's spellings by region.
-_CATEGORY = re.compile(r"\[\[(?:Category|分类|分類):[^\[\]\n]*\]\]", re.IGNORECASE)
+# Wikitext that the extractor leaves: a category or half a footnote; a link; Chinese's variants.
+_UNSEEN = re.compile(
+    r"\[\[(?:Category|分类|分類):[^\[\]\n]*\]\]" + r'|<ref name="[\w -]*"?/?',
+    re.IGNORECASE | re.ASCII,
+)
 _LINK = re.compile(r"\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]|\[\[|\]\]")
 _VARIANTS = re.compile(r"-\{(?:[A-Z]\|)?(?:\s*zh[a-z-]*:([^;{}\n]*)[^{}\n]*|([^{}\n]*))\}-")
 
@@ -47,5 +50,5 @@ def _skip_unclosed(file: InputFile, line: int) -> None:
 def _plain(article: str) -> str:
     # The extractor escapes the text once more, with any tags that it has left in it.
     text = without_html(re.sub("&(lt|gt|amp|quot);", lambda m: html.unescape(m[0]), article))
-    text = _LINK.sub(r"\1", _CATEGORY.sub("", _VARIANTS.sub(r"\1\2", text)))
+    text = _LINK.sub(r"\1", _UNSEEN.sub("", _VARIANTS.sub(r"\1\2", text)))
     return "\n".join(filter(None, map(str.strip, text.split("\n"))))
