@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from pretrain.masking.documents import JOINED
-from pretrain.model.hf_io import load_tokenizer
+from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.units.encoded import Encoded
 from pretrain.units.segmentation import Segmenter
 from pretrain.units.spelling import Spelling

@@ -16,7 +16,8 @@ from pretrain.errors import UserError
 from pretrain.evaluation.suite import SUITE, Suite
 from pretrain.files import read_json, write_json
 from pretrain.model.architectures import check_length, check_vocabulary, longest_row
-from pretrain.model.hf_io import load_config, load_model, load_tokenizer, model_folder
+from pretrain.model.hf_io import load_config, load_model, model_folder
+from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import ResultFolder, RunFolder, model_entries
 from pretrain.settings.commands import EvaluateSettings

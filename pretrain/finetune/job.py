@@ -26,7 +26,8 @@ from pretrain.finetune.model import TaskModel
 from pretrain.finetune.reading import USAGE, read_task
 from pretrain.metrics import Metrics, append_metrics
 from pretrain.model.architectures import check_length, check_vocabulary, longest_row
-from pretrain.model.hf_io import load_config, load_tokenizer, save_tokenizer
+from pretrain.model.hf_io import load_config
+from pretrain.model.tokenizer_io import load_tokenizer, save_tokenizer
 from pretrain.reports.summary import show_task
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.distributed import from_main_process

@@ -1,17 +1,13 @@
-"""Models and tokenizers in Hugging Face's format, in a folder or on the Hub."""
+"""Models in Hugging Face's format, in a folder or on the Hub."""
 
-import copy
 import logging
 from pathlib import Path
 from typing import Any
 
 import torch
-from tokenizers.normalizers import BertNormalizer
-from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokenizer
-from transformers.models.auto.tokenization_auto import get_tokenizer_config
+from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM
 
 from pretrain.errors import UserError, require
-from pretrain.model.casing import bert_options, has_cased_vocabulary, lowercases, with_casing
 
 HEADS_FILE = "heads.safetensors"
 _MASKED_LM = AutoModelForMaskedLM, "a masked language model"
@@ -19,36 +15,8 @@ _MASKED_LM = AutoModelForMaskedLM, "a masked language model"
 logger = logging.getLogger(__name__)
 
 
-def load_tokenizer(name: str, lowercase: bool | None = None, legacy: bool = False) -> Any:
-    """`lowercase` overrides its casing. `legacy` leaves that to transformers' default."""
-    tokenizer = _load(AutoTokenizer, "a tokenizer", name)
-    require(
-        hasattr(tokenizer, "backend_tokenizer"),
-        f"The tokenizer {name} has no fast version (tokenizer.json). Choose one that has.",
-    )
-    is_berts = isinstance(tokenizer.backend_tokenizer.normalizer, BertNormalizer)
-    if lowercase is None and lowercases(tokenizer) and has_cased_vocabulary(tokenizer):
-        # With only a vocab.txt, transformers lower-cases whatever the vocabulary is like.
-        is_asked = not is_berts or "do_lower_case" in get_tokenizer_config(_source(name))
-        if is_asked or legacy:
-            logger.warning(
-                "The vocabulary of %s is cased, but the text is lower-cased%s. %s",
-                name,
-                ", as its tokenizer asks" if is_asked else ", as when this run began",
-                "tokenizer.lowercase=false keeps its case." if is_asked else "A new run keeps it.",
-            )
-        else:
-            logger.info("The vocabulary of %s is cased, so the text keeps its case.", name)
-            lowercase = False
-    if lowercase is None:
-        return tokenizer
-    if is_berts:  # in its own class, which older versions of transformers open too
-        tokenizer = _load(AutoTokenizer, "a tokenizer", name, **bert_options(tokenizer, lowercase))
-    return tokenizer if lowercases(tokenizer) == lowercase else with_casing(tokenizer, lowercase)
-
-
 def load_config(name: str) -> Any:
-    return _load(AutoConfig, "a model", name)
+    return load_from(AutoConfig, "a model", name)
 
 
 def load_model(name: str, to_train: bool = False, **config: Any) -> Any:
@@ -70,7 +38,7 @@ def predicts_masks(name: str) -> bool:
 
 def load_as(loader: Any, what: str, name: str, **options: Any) -> tuple[Any, list[str]]:
     """The model, in float32, and the names of the weights that it lacked."""
-    model, report = _load(
+    model, report = load_from(
         loader, what, name, dtype=torch.float32, output_loading_info=True, **options
     )
     return model, sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
@@ -103,13 +71,6 @@ def add_pooler(stock: Any, name: str | None = None) -> Any:
     return base.pooler
 
 
-def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:
-    # So that `truncation=True` cuts text to what the model can read.
-    limited = copy.copy(tokenizer)
-    limited.model_max_length = longest
-    limited.save_pretrained(folder)
-
-
 def model_folder(name: str) -> Path:
     """A run folder stands for its model."""
     path = Path(name).expanduser()
@@ -117,11 +78,11 @@ def model_folder(name: str) -> Path:
     return path / "model" if is_run else path
 
 
-def _source(name: str) -> str:
+def source_of(name: str) -> str:
     return str(path) if (path := model_folder(name)).is_dir() else name
 
 
-def _load(loader: Any, what: str, name: str, **options: Any) -> Any:
+def load_from(loader: Any, what: str, name: str, **options: Any) -> Any:
     path = model_folder(name)
     require(not path.is_file(), f"{name} is a file. To load {what}, name the folder it is in.")
     require(
@@ -129,7 +90,7 @@ def _load(loader: Any, what: str, name: str, **options: Any) -> Any:
         f"Cannot load {what} from {name}: there is no such folder.",
     )
     try:
-        return loader.from_pretrained(_source(name), trust_remote_code=False, **options)
+        return loader.from_pretrained(source_of(name), trust_remote_code=False, **options)
     except Exception as error:  # each file format fails with an exception class of its own
         reason = str(error).strip().partition("\n")[0]
         raise UserError(

@@ -11,7 +11,8 @@ from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, longest_row, transformed
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
-from pretrain.model.hf_io import HEADS_FILE, add_pooler, model_folder, save_tokenizer
+from pretrain.model.hf_io import HEADS_FILE, add_pooler, model_folder
+from pretrain.model.tokenizer_io import save_tokenizer
 from pretrain.objectives.base import Objective
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 

@@ -14,7 +14,8 @@ from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, check_new_model
 from pretrain.model.attention import Kernels
-from pretrain.model.hf_io import add_pooler, load_config, load_model, load_tokenizer
+from pretrain.model.hf_io import add_pooler, load_config, load_model
+from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import compute_dtype, start_accelerator

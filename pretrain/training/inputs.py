@@ -15,7 +15,8 @@ from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.strategy import Strategy
 from pretrain.model.architectures import check_length, check_trainable, check_vocabulary
-from pretrain.model.hf_io import load_config, load_tokenizer
+from pretrain.model.hf_io import load_config
+from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.objectives.base import Objective, objective_of
 from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings

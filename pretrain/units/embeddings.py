@@ -8,7 +8,8 @@ from transformers import AutoModel
 
 from pretrain.corpus.tokens import text_encoder
 from pretrain.model.architectures import check_vocabulary
-from pretrain.model.hf_io import load_as, load_config, load_tokenizer
+from pretrain.model.hf_io import load_as, load_config
+from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.units.similarity import Vectors
 
 

@@ -10,7 +10,8 @@ from transformers import AutoModelForTokenClassification
 from pretrain.arrays import Span
 from pretrain.errors import require
 from pretrain.masking.documents import Tags
-from pretrain.model.hf_io import load_as, load_tokenizer
+from pretrain.model.hf_io import load_as
+from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.units.characters import LETTER
 from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters
 from pretrain.units.entity_tags import OUTSIDE, entities, marks_an_entity

@@ -7,7 +7,7 @@ from transformers import AutoTokenizer, BertConfig, BertForMaskedLM
 
 from pretrain.corpus.tokens import text_encoder
 from pretrain.model.casing import has_cased_vocabulary, lowercases
-from pretrain.model.hf_io import load_tokenizer, save_tokenizer
+from pretrain.model.tokenizer_io import load_tokenizer, save_tokenizer
 from tests.data.support import saved
 from tests.support import FAMILIES, family_tokenizer
 

@@ -2,7 +2,8 @@
 
 from pretrain.errors import required
 from pretrain.evaluation.fill import fill_masks
-from pretrain.model.hf_io import load_model, load_tokenizer
+from pretrain.model.hf_io import load_model
+from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.reports.terminal import plain, results, show_table
 from pretrain.settings.commands import FillSettings
 
