@@ -30,6 +30,7 @@ def read(folder, name, content, **options):
         "图片,text,视频都是数据。\n好,便宜,快。",
         "Text, they said",
         "Text",
+        "Call,text,or write to us\nWe answer quickly,politely,and well",
     ],
 )
 def test_a_text_file_is_not_refused_for_its_commas(tmp_path, prose):
@@ -39,6 +40,8 @@ def test_a_text_file_is_not_refused_for_its_commas(tmp_path, prose):
 def test_a_text_file_that_may_be_a_table_is_warned_of(tmp_path):
     _, warnings = read(tmp_path, "rows.txt", "id, text, label\n1, a, b\n2, c, d\n")
     assert len(warnings) == 1 and "data.format=csv" in warnings[0]
+    assert "data.format=csv" in read(tmp_path, "a.txt", "Title\ntext,label\ngood,1\nbad,0\n")[1][0]
+    assert "data.format=fasta" in read(tmp_path, "a.txt", ">p\nMKTAY QISFV\n>q\nmkt\n")[1][0]
     assert not read(tmp_path, "prose.txt", "Images, text, and video.\nThat is all.\n")[1]
 
 
@@ -85,13 +88,25 @@ def test_the_settings_that_the_refusal_names_resolve_it(pretrain, tmp_path):
         ("My reviews;;\nid;text;label\n1;good;1", ["good"]),
         ("Text\nid\ttext\n1\tgood", ["good"]),
         ("id, text\n1, good", ["good"]),
+        ("text\ngood\nbad,text\nok,then", ["good", "bad,text", "ok,then"]),
+        ('Title\ntext\tlabel\n"a\nb\nc"\t1\n"d\ne\nf"\t0', ["a\nb\nc", "d\ne\nf"]),
+        ('Title\ntext,label\n"' + "a\n" * 40 + 'b",1', ["a\n" * 40 + "b"]),
+        ('text\tlabel\n"open\t1\nb\t0\n\nshut"\t0', ['"open', "b", 'shut"']),
     ],
 )
 def test_a_header_that_is_not_in_doubt_is_taken(tmp_path, content, texts):
     assert read(tmp_path, "a.csv", content) == (texts, [])
 
 
-@pytest.mark.parametrize("content", ["1,text,hi\n2,image,ho", "By,Ann,\nid,text,label\n1,a,b"])
+def test_the_fields_name_above_a_header_is_refused(tmp_path):
+    with pytest.raises(UserError, match="line 1 could be the header of one column, or a title"):
+        read(tmp_path, "a.csv", "text\nbad,text\nok,then")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["1,text,hi\n2,image,ho", "Report\ntext,2024\ngood,1", "By,Ann,\nid,text,label\n1,a,b"],
+)
 def test_a_header_that_is_only_likely_is_warned_of(tmp_path, content):
     (warning,) = read(tmp_path, "a.csv", content)[1]
     assert "is taken for the header" in warning

@@ -55,6 +55,8 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
             file.log.skip(
                 f"{file.path}, line {number} has {len(cells)} cells, and the header {usable}: "
                 f"{', '.join(header)}. Put quotes around a text that holds {separator!r}."
+                + f" With {file.group}.columns, plain text is read as a table too."
+                * bool(file.columns)
             )
             continue
         # The two halves of a row that was cut in a cell have one cell too many between them.
@@ -71,6 +73,18 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
         if previous >= width and not (file.log.most_bad and names[-1] == folded(field)):
             yield held.pop()
     yield from held
+
+
+def _are_rows(file: InputFile, lines: list[tuple[int, list[str]]], width: int) -> bool:
+    """Whether one row of a TSV has a stray quote that a later one happens to close."""
+    are_rows = len(lines[0][1]) == len(lines[-1][1]) == width
+    if file.legacy and are_rows and {len(cells) for _, cells in lines} != {width}:
+        file.log.note(
+            f"{file.path}: as when this run began, the quotes from line {lines[0][0]} on are read "
+            "as one cell's. A new run takes them for text."
+        )
+        return False
+    return are_rows
 
 
 def _is_an_id(cell: str) -> bool:
@@ -97,8 +111,7 @@ def _rows(file: InputFile, lines: Lines, separator: str, width: int) -> Rows:
                 remaining(), delimiter=separator, strict=True, skipinitialspace=True
             ):
                 raw = [(number, line.rstrip("\n").split("\t")) for number, line in taken]
-                # Whole rows, between one that opens a quotation and one that closes it.
-                if separator == "\t" and len(raw) > 1 and {len(row) for _, row in raw} == {width}:
+                if separator == "\t" and len(raw) > 1 and _are_rows(file, raw, width):
                     yield from ((n, row) for n, row in raw if not is_broken(file, n, "".join(row)))
                 elif not is_broken(file, taken[0][0], "".join(cells)):
                     yield taken[0][0], cells

@@ -9,19 +9,20 @@ from pretrain.errors import require
 _SEQUENCE = re.compile(r"[A-Za-z*.\s-]*")  # with stops and gaps
 # Prose has lines that begin with `>` too, as quotations. It has no lines like these under them.
 _UNMISTAKABLE = re.compile(r"[A-Z][A-Z*.-]*|[acgtunACGTUN-]{4,}|[A-Za-z*-]{25,}")
-_FEWEST_LETTERS = 8
+_FEWEST_LETTERS, _LONGER_THAN_WORDS = 8, 25
 _MOST_HELD_LETTERS = 200_000
 
 
-def begins_like_fasta(lines: list[str]) -> bool:
+def fasta_likeness(lines: list[str]) -> str | None:
+    """Of a text file's first lines: `certain`, or `possible` if they could be prose."""
     filled = [line.strip() for line in lines if line.strip() and not line.startswith(";")]
     sequence = [line for line in filled if not line.startswith(">")]
+    if not (sequence and filled[0].startswith(">") and all(map(_SEQUENCE.fullmatch, sequence))):
+        return None
     letters = "".join(line for line in sequence if _UNMISTAKABLE.fullmatch(line))
-    return (
-        len(letters) >= _FEWEST_LETTERS
-        and filled[0].startswith(">")
-        and all(len(line.split()) == 1 and _SEQUENCE.fullmatch(line) for line in sequence)
-    )
+    is_quoted = filled[0].startswith("> ") and max(map(len, sequence)) < _LONGER_THAN_WORDS
+    is_spaced = any(len(line.split()) > 1 for line in sequence)
+    return "possible" if len(letters) < _FEWEST_LETTERS or is_quoted or is_spaced else "certain"
 
 
 def sequence_fragments(file: InputFile, fragments: Iterable[str]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pretrain.corpus.chunks import Chunk
 from pretrain.corpus.readers.arrow_records import arrow_records
 from pretrain.corpus.readers.csv_records import csv_records
 from pretrain.corpus.readers.decoding import OPENERS, InputFile, fragments_of
-from pretrain.corpus.readers.fasta import begins_like_fasta, sequence_fragments
+from pretrain.corpus.readers.fasta import fasta_likeness, sequence_fragments
 from pretrain.corpus.readers.headers import table_likeness
 from pretrain.corpus.readers.json_records import json_records, jsonl_records
 from pretrain.corpus.readers.log import ReadingLog
@@ -127,7 +127,7 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
     elif (
         file.format == "fasta"
         or (file.format == "fasta or Persian" and first.startswith(">"))
-        or begins_like_fasta(head)
+        or fasta_likeness(head) == "certain"
     ):
         kind = "fasta"
     else:
@@ -154,7 +154,9 @@ def _refuse_records(file: InputFile, head: list[str], field: str) -> None:
             f"{file.path} begins like a {kind.upper()} file, and its name does not say so. Set "
             f"data.format={kind}, or data.format=text if it is plain text.",
         )
-    for kind, akin in {"csv": table, "wikiextractor": any(map(OPENING_TAG.match, head))}.items():
+    has_articles = any(map(OPENING_TAG.match, head))
+    doubts = {"csv": table, "wikiextractor": has_articles, "fasta": fasta_likeness(head)}
+    for kind, akin in doubts.items():
         if akin:
             file.log.note(
                 f"{file.path} is read as plain text. If it is not, set data.format={kind}."

@@ -6,7 +6,6 @@ Lines above it are titles only where they cannot be rows. What could be either i
 import csv
 import logging
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,7 +16,8 @@ from pretrain.errors import UserError, require
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 _SEPARATORS = "\t,;|"
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
-_NAME = re.compile(r"([\w#]([\w .:#()/-]*[\w#)])?)?")
+_NAME = re.compile(r"([\w#]([\w.:#()/-]*[\w#)])?|Unnamed: \d+)?")
+_TITLES_IN_A_TEXT, _USUAL_TITLES = 5, 3
 _SEPARATOR_HINT = re.compile(r'"?sep=.*\s*', re.IGNORECASE)  # which some programs write for Excel
 
 Head = list[tuple[int, str]]  # the first lines with their numbers, from the first that is not blank
@@ -44,13 +44,18 @@ def find_header(file: InputFile, head: Head, field: str) -> Header:
         for place, (_, line) in enumerate(head)
         if (separator := _naming_separator(line, field))
     ]
-    under_the_field = bool(named) and named[0] == (0, ONE_COLUMN)
-    for place, separator in named:
-        if separator != ONE_COLUMN:
-            if _heads_columns(head, place, separator, under_the_field):
-                _note_doubts(file, head, place, separator)
-                return _header_at(head, place, separator)
-            break
+    first_of_several = next((each for each in named if each[1] != ONE_COLUMN), None)
+    if first_of_several and _heads_columns(head, *first_of_several):
+        place, separator = first_of_several
+        line, number = head[place][1], head[place][0]
+        if named[0] != (0, ONE_COLUMN) or (len(_titles(head, place)) == 1 and separator != ","):
+            _note_doubts(file, head, place, separator)
+            return _header_at(head, place, separator)
+        require(
+            len(_titles(head, place)) > 1 or ", " in line,
+            f"{file.path}: line {head[0][0]} could be the header of one column, or a title above "
+            f"the header in line {number}. Say which, as in {file.group}.header_line={number}.",
+        )
     if not named:
         raise _no_header(file, head, field)
     place, separator = named[0]
@@ -68,17 +73,15 @@ def find_header(file: InputFile, head: Head, field: str) -> Header:
 
 
 def table_likeness(lines: list[str], field: str) -> str | None:
-    """Of a text file's first lines: `certain`, or `possible` if the first could be a sentence."""
-    first, *rest = [line for line in lines if line.strip()] or [""]
-    separator = _naming_separator(first, field)
-    if separator is None or separator == ONE_COLUMN:
-        return None
-    names, widths = cells_of(first, separator), [len(row) for row in _rows(rest, separator)]
-    if sum(width == len(names) for width in widths) <= len(widths) / 2:
-        return None
-    is_spaced = f"{separator} " in first
-    are_names = not is_spaced and all(map(_NAME.fullmatch, names))
-    return "certain" if are_names or separator == "\t" else "possible"
+    """Of a text file's first lines: `certain`, or `possible` if they could be sentences."""
+    filled = [line for line in lines if line.strip()]
+    for place, line in enumerate(filled[:_TITLES_IN_A_TEXT]):
+        if (separator := _naming_separator(line, field)) and separator != ONE_COLUMN:
+            names, widths = cells_of(line, separator), _widths(filled[place + 1 :], separator)
+            if widths.count(len(names)) > len(widths) / 2:
+                are_names = f"{separator} " not in line and all(map(_NAME.fullmatch, names))
+                return "certain" if not place and (are_names or separator == "\t") else "possible"
+    return None
 
 
 def cells_of(line: str, separator: str) -> list[str]:
@@ -98,19 +101,18 @@ def _header_at(head: Head, place: int, separator: str) -> Header:
     return Header(cells_of(head[place][1], separator), separator, place + 1)
 
 
-def _heads_columns(head: Head, place: int, separator: str, under_the_field: bool) -> bool:
+def _heads_columns(head: Head, place: int, separator: str) -> bool:
     """Or else the line is a row, or a sentence with commas, that holds the field's name."""
-    line = head[place][1]
-    names, is_spaced = cells_of(line, separator), f"{separator} " in line
-    widths = [len(row) for row in _rows((each for _, each in head[place + 1 :]), separator)]
-    has_rows = sum(width > 1 for width in widths) >= max(len(widths) / 2, 1)
-    above = [each for each in _titles(head, place) if not each.startswith("#")]
-    if not _titles(head, place):
-        return has_rows or not is_spaced
+    line, titles = head[place][1], _titles(head, place)
+    widths = _widths([each for _, each in head[place + 1 :]], separator)
+    has_rows = sum(width != 1 for width in widths) >= max(len(widths) / 2, 1)
+    if not titles:
+        return has_rows or f"{separator} " not in line
+    above = [each for each in titles if not each.startswith("#")]
+    has_a_number = any(map(_NUMBER.fullmatch, cells_of(line, separator)))
     return (
         has_rows
-        and not (is_spaced and under_the_field)
-        and not any(map(_NUMBER.fullmatch, names))
+        and not (has_a_number and any(separator in each for each in above))
         and all(_filled(each, separator) < _filled(line, separator) for each in above)
     )
 
@@ -122,7 +124,9 @@ def _note_doubts(file: InputFile, head: Head, place: int, separator: str) -> Non
         len(cells_of(each, separator)) == len(names) and _filled(each, separator) > 1
         for each in titles
     )
-    is_doubtful = could_be_rows or (titles and f"{separator} " in line)
+    is_doubtful = (
+        could_be_rows or (titles and f"{separator} " in line) or len(titles) > _USUAL_TITLES
+    )
     is_doubtful = is_doubtful or any(map(_NUMBER.fullmatch, names))
     message = f"{file.path}: line {number} is taken for the header"
     message += ", and what is above it for a title." if titles else "."
@@ -141,7 +145,8 @@ def _named_columns(file: InputFile, head: Head, field: str) -> Header:
     if len(names) == 1:
         return Header(names, ONE_COLUMN, first)
     lines = [line for _, line in head]
-    fitting = {s: sum(len(row) == len(names) for row in _rows(lines, s)) for s in _SEPARATORS}
+    fitting = {s: _widths(lines, s).count(len(names)) for s in _SEPARATORS}
+    fitting["\t"] = sum(line.count("\t") + 1 == len(names) for line in lines) or fitting["\t"]
     best = [separator for separator in _SEPARATORS if fitting[separator] == max(fitting.values())]
     require(
         fitting[best[0]],
@@ -191,7 +196,7 @@ def _no_header(file: InputFile, head: Head, field: str, doubtful: int | None = N
     group, first = file.group, head[0][0]
     message = f"{file.path}, line {first}: {no_such_field(field, widest, group)} "
     if doubtful:
-        message = message if doubtful != first else f"{file.path}: "
+        message = message if doubtful != first and len(widest) > 1 else f"{file.path}: "
         message += (
             f"Line {doubtful} has a cell {field!r}, and could be the header or a row. If it is the "
             f"header, set {group}.header_line={doubtful}. "
@@ -208,10 +213,11 @@ def _titles(head: Head, place: int) -> list[str]:
     return [line for line in lines if line.strip(f' \n"{_SEPARATORS}')]
 
 
-def _rows(lines: Iterable[str], separator: str) -> list[list[str]]:
-    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)  # type: ignore[arg-type]
-    return [row for row in rows if any(map(str.strip, row))]
+def _widths(lines: list[str], separator: str) -> list[int]:
+    """The number of cells in each row. A quoted cell that outlasts the lines gives a 0."""
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    filled = [row for row in rows if any(map(str.strip, row))]
+    return [0 if row is filled[-1] and row[-1].endswith("\n") else len(row) for row in filled]
 
 
 def _filled(line: str, separator: str) -> int:

@@ -1,7 +1,9 @@
 """Removing HTML's tags and entities, and nothing that merely looks like the start of one."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator
+from html.entities import html5
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,17 +13,14 @@ from pretrain.corpus.readers.records import divided
 from pretrain.errors import UserError, require
 
 _NAME = r"[A-Za-z][A-Za-z0-9:-]*+"
-_VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)"""
-_FLAG = "allowfullscreen|async|autoplay|checked|controls|defer|disabled|hidden|nowrap|open|selected"
-# One attribute must have a value, or be a flag: in `a<b and c>d` there is no tag.
-_TAG = (
-    rf"</{_NAME}\s*+>|<{_NAME}"
-    rf"(?:(?=[^<>]*?=|\s++(?:{_FLAG})\b)(?:\s*+[A-Za-z_:@][\w:.@-]*+(?:{_VALUE})?)++)?\s*+/?>"
-)
+_VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|"[^"]{0,500}+"|[^\s"'<>]++)"""
+_ATTRIBUTES = rf"(?:\s++[A-Za-z_:@][\w:.@-]*+(?:{_VALUE})?|(?<=[\"'])[\w-]++(?:{_VALUE})?)*+"
 _ENTITY = r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
 _MARKUP_OR_STRAY = re.compile(
-    rf"(?P<markup>{_TAG}|{_ENTITY}|<!(?i:doctype)[^<>]*+>|<\?xml[^<>]*+>)|<!--|[<&]"
+    rf"<(?P<closing>/)?(?P<name>{_NAME})(?P<attributes>{_ATTRIBUTES})\s*+(?P<void>/)?>"
+    rf"|(?P<entity>{_ENTITY})|(?P<declaration><!(?i:doctype)[^<>]*+>|<\?xml[^<>]*+>)|[<&]"
 )
+_CLOSING = re.compile(rf"</({_NAME})\s*>")
 _ENDS = {"<!--": "-->", "<script": "</script\\s*>", "<style": "</style\\s*>"}  # of what is unseen
 _UNSEEN = re.compile(r"<!--|<(?:script|style)(?=[\s>])", re.IGNORECASE)
 _COMMON = re.compile(rf"</{_NAME}>|<(?i:br|p|hr)\s*/?>|<(?i:a|img|div|span) [^<>]*=|{_ENTITY}")
@@ -32,7 +31,12 @@ _BLOCKS = (
     "article blockquote br dd div dt footer h1 h2 h3 h4 h5 h6 header hr li ol p pre section table "
     "title tr ul"
 )
+_OTHERS = (
+    "area audio base body button center col dl embed form head html iframe img input link meta "
+    "nav option param script select source style tbody td textarea th thead track video"
+)
 _IN_PLACE_OF = dict.fromkeys(_INLINE.split(), "") | dict.fromkeys(_BLOCKS.split(), "\n")
+_ELEMENTS = {*_IN_PLACE_OF, *_OTHERS.split()}
 
 
 class _TextOnly(HTMLParser):
@@ -57,13 +61,27 @@ def has_html(text: str) -> bool:
     return ("<" in text or "&" in text) and bool(_COMMON.search(text))
 
 
+def unescaped(text: str) -> str:
+    """Only of whole entities, where `html.unescape` would also take the `&not` of `&notes;`."""
+    return re.sub(_ENTITY, lambda m: html.unescape(m[0]) if _is_entity(m[0]) else m[0], text)
+
+
+def _is_entity(written: str) -> bool:
+    return written[1] == "#" or written[1:] in html5
+
+
 def without_html(text: str) -> str:
     if "<" not in text and "&" not in text:
         return text
-    # The parser would drop what follows a stray `<`, and read `&copy=1` as an entity.
-    escaped = _MARKUP_OR_STRAY.sub(
-        lambda m: m["markup"] or m[0].replace("&", "&amp;").replace("<", "&lt;"), _seen(text)
-    )
+    closed = set(map(str.lower, _CLOSING.findall(text)))
+
+    def escaped_unless_markup(found: re.Match[str]) -> str:
+        """The parser would drop what follows a stray `<`, and read `&copy=1` as an entity."""
+        if _is_markup(found, closed):
+            return found[0]
+        return found[0].replace("&", "&amp;").replace("<", "&lt;")
+
+    escaped = _MARKUP_OR_STRAY.sub(escaped_unless_markup, _seen(text))
     parser = _TextOnly()
     parser.feed(escaped)
     parser.close()
@@ -71,6 +89,19 @@ def without_html(text: str) -> str:
         return text
     lines = (re.sub("[ \t]+", " ", line).strip() for line in plain.split("\n"))
     return "\n".join(filter(None, lines))
+
+
+def _is_markup(found: re.Match[str], closed: set[str]) -> bool:
+    """`<unk>`, `List<T>` and `a<b and c>d` are text. `closed` are the names in closing tags."""
+    if entity := found["entity"]:
+        return _is_entity(entity)
+    if not (name := (found["name"] or "").lower()):
+        return bool(found["declaration"])
+    attributes = found["attributes"]
+    if found["closing"] or found["void"] or re.search("""=\\s*["']""", attributes):
+        return True
+    could_be_a_comparison = len(name) == 1 and re.match(r"\s+[\w-]+(?![\w-]|\s*=)", attributes)
+    return (name in _ELEMENTS or name in closed) and not could_be_a_comparison
 
 
 def _seen(text: str) -> str:

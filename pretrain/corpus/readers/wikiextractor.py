@@ -1,21 +1,29 @@
 """The articles in WikiExtractor's output, each as its title and text, without markup."""
 
-import html
 import re
 from collections.abc import Iterable, Iterator
 
 from pretrain.corpus.readers.decoding import InputFile, check_length, is_broken, numbered_lines
-from pretrain.corpus.readers.markup import without_html
+from pretrain.corpus.readers.markup import unescaped
 from pretrain.corpus.readers.records import Record
 
 OPENING_TAG = re.compile(r'\s*<doc id="[^"]*"[^\n]*>\s*$', re.IGNORECASE)
-# Wikitext that the extractor leaves: a category or half a footnote; a link; Chinese's variants.
-_UNSEEN = re.compile(
-    r"\[\[(?:Category|分类|分類):[^\[\]\n]*\]\]" + r'|<ref name="[\w -]*"?/?',
-    re.IGNORECASE | re.ASCII,
+# Markup that the extractor leaves. An article can be about code, so other tags and brackets stay.
+_TAGS = (
+    "big blockquote center div font includeonly noinclude nowiki onlyinclude poem ref references "
+    "section small span sub sup templatestyles"
 )
-_LINK = re.compile(r"\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]|\[\[|\]\]")
-_VARIANTS = re.compile(r"-\{(?:[A-Z]\|)?(?:\s*zh[a-z-]*:([^;{}\n]*)[^{}\n]*|([^{}\n]*))\}-")
+_LEFT_OVER = {
+    r"</?(?:br|hr)\s*/?>": "\n",
+    rf"</?(?:{'|'.join(_TAGS.split())})(?:\s[^<>]{{0,500}}+|/)?>|<a href=[^<>]*+>|</a>": "",
+    r'<ref name="(?a:[\w -])*+"?/?': "",  # half a footnote
+    r"\[\[(?:Category|File|Image|分类|分類|文件|檔案):[^\[\]\n]*+\]\]?": "",
+    r"\[\[(?=[^\W\d])(?:[^\[\]|\n]*+\|)?([^\[\]\n]*+)(?:\]\]|(?=\[\[))": r"\1",  # a link
+    r"(?<=[\u4e00-\u9fff])\]\]": "",  # the end of a link that has lost its start
+    # Chinese's spellings by region, of which the first stays.
+    r"-\{(?:[A-Z]\|)?(?:\s*+zh[a-z-]*+:([^;{}\n]*+)[^{}\n]*+|([^{}\n]*+))\}-": r"\1\2",
+}
+_REPLACEMENTS = {re.compile(pattern, re.IGNORECASE): kept for pattern, kept in _LEFT_OVER.items()}
 
 
 def articles(file: InputFile, fragments: Iterable[str], field: str) -> Iterator[Record]:
@@ -48,7 +56,7 @@ def _skip_unclosed(file: InputFile, line: int) -> None:
 
 
 def _plain(article: str) -> str:
-    # The extractor escapes the text once more, with any tags that it has left in it.
-    text = without_html(re.sub("&(lt|gt|amp|quot);", lambda m: html.unescape(m[0]), article))
-    text = _LINK.sub(r"\1", _UNSEEN.sub("", _VARIANTS.sub(r"\1\2", text)))
+    text = unescaped(article)  # the extractor escapes the text, with any tags that it has left
+    for pattern, kept in _REPLACEMENTS.items():
+        text = pattern.sub(kept, text)
     return "\n".join(filter(None, map(str.strip, text.split("\n"))))
