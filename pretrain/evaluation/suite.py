@@ -49,7 +49,8 @@ class MaskedDocument(NamedTuple):
 class Suite:
     def __init__(self, corpus: Corpus, most_rows: int | None, seed: int) -> None:
         split = corpus.validation
-        boundaries = BoundarySources(_WORDS, corpus.tokenizer, lambda: split.tokens)
+        legacy = split.tokens.text.settings.legacy_reading
+        boundaries = BoundarySources(_WORDS, corpus.tokenizer, lambda: split.tokens, legacy)
         layers = {"word": boundaries.layer("word", split.tokens).tags}
         masks = key("evaluation", seed) if seed else key("evaluation")  # 0 gives those of `train`
         rows, ids = PackedRows(split), corpus.vocabulary

@@ -26,6 +26,7 @@ from pretrain.finetune.model import TaskModel
 from pretrain.finetune.reading import USAGE, read_task
 from pretrain.metrics import Metrics, append_metrics
 from pretrain.model.architectures import check_length, check_vocabulary, longest_row
+from pretrain.model.casing import lowercases
 from pretrain.model.hf_io import load_config
 from pretrain.model.tokenizer_io import load_tokenizer, save_tokenizer
 from pretrain.reports.summary import show_task
@@ -78,6 +79,10 @@ class FinetuneJob:
             )
             if summary and (has_model or not keep_model):
                 logger.info("This run has already finished. For a new one, set another seed.")
+                if has_model and lowercases(load_tokenizer(str(folder.model))) != lowercases(
+                    self._tokenizer
+                ):
+                    logger.warning("Its text was lower-cased, which a new run's would not be.")
                 return dict(summary)
             if accelerator.is_main_process:
                 folder.clear()

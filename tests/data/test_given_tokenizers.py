@@ -105,3 +105,15 @@ def test_a_published_tokenizers_casing_is_overridden_in_its_export(
     mask = f"a {original.mask_token} b"
     assert AutoTokenizer.from_pretrained(tmp_path)(text, mask) == original(text.lower(), mask)
     assert not lowercases(load_tokenizer(str(tmp_path), lowercase=False))
+
+
+@pytest.mark.slow
+def test_a_stored_run_with_added_tokens_is_evaluated_on_its_own_rows(pretrain, tmp_path):
+    tokenizer = load_tokenizer(vocabulary_only(tmp_path / "start", "[ ] url the pilot"))
+    tokenizer.add_special_tokens({"additional_special_tokens": ["[URL]"]})
+    tokenizer.save_pretrained(tmp_path / "start")
+    saved(tmp_path, "a.txt", "the pilot [URL]\n\n" * 50)
+    asked = ["data.train=a.txt", "tokenizer.name=start", "train.steps=1", "run.dir=run"]
+    told = pretrain("train", *asked, "data.legacy_reading=true").err
+    for each in (told, pretrain("evaluate", "model.from_pretrained=run").err):
+        assert "are added tokens, cut into pieces, such as '[URL]'" in each
