@@ -92,7 +92,10 @@ def _run(name: str, arguments: list[str]) -> bool:
             else:
                 settings = checked_settings(config, schema)
             # Imported only now, so that --help and a misspelt setting answer without loading torch.
-            importlib.import_module(f"pretrain.cli.commands.{name}").run(settings)
+            command = importlib.import_module(f"pretrain.cli.commands.{name}")
+            loader = importlib.import_module("pretrain.model.hf_io")
+            with loader.remote_code(settings.model.trust_remote_code):
+                command.run(settings)
 
     with mistakes_shown():
         sys.argv = [f"pretrain {name}", *for_hydra(name, arguments)]

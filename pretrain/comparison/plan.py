@@ -17,7 +17,7 @@ from pretrain.errors import InputChanged, UserError, require
 from pretrain.files import digest
 from pretrain.finetune.kinds.base import Task
 from pretrain.finetune.reading import in_folder, read_task
-from pretrain.model.architectures import check_length
+from pretrain.model.architectures import ARCHITECTURES, check_length
 from pretrain.model.hf_io import load_config
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
@@ -111,7 +111,7 @@ def _on_budget(
 ) -> tuple[TrainSettings, object]:
     """With the steps that give it as many tokens as full rows would: a pair's row has padding."""
     if not own.model.from_pretrained:
-        objective_of(own).check_architecture(own.model.architecture)
+        objective_of(own).check_architecture(ARCHITECTURES[own.model.architecture])
     shared = plan.corpus
     corpus = shared if asdict(own.data) == asdict(baseline.data) else prepared(own)
     dataset = training_dataset(replace(own, seed=0), corpus)

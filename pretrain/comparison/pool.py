@@ -18,6 +18,7 @@ import torch
 from pretrain.comparison.trial import Result, Trial
 from pretrain.errors import InputChanged, Stopped, UserError, explain_fault
 from pretrain.metrics import read_metrics
+from pretrain.model.hf_io import remote_code
 from pretrain.reports.terminal import show_log_messages, tell
 from pretrain.runtime.distributed import has_gpu
 from pretrain.runtime.signals import StopRequest
@@ -146,8 +147,9 @@ def _work(
     if has_gpu():
         torch.cuda.set_device(local_rank % torch.cuda.device_count())
     try:
-        for found in trial.findings():
-            pipe.send(found)
+        with remote_code(trial.settings.model.trust_remote_code):
+            for found in trial.findings():
+                pipe.send(found)
     except Stopped as stop:
         sys.exit(stop.exit_status)
     except InputChanged as error:

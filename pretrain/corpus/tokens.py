@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
+from tokenizers.pre_tokenizers import PreTokenizer
 
 from pretrain.arrays import Ints, Span
 from pretrain.corpus.cache import cached
@@ -84,7 +85,7 @@ def tokenise(text: Text, tokenizer: Any) -> Tokens:
         np.save(folder / "counts.npy", sum(np.load(shard / "counts.npy") for shard in shards))
         write_json(folder / "facts.json", state | {"log": asdict(log)})
 
-    return Tokens(cached("tokens", [text.cache_key, digest(encoder.to_str())], build), text)
+    return Tokens(cached("tokens", [text.cache_key, digest(serialised(encoder))], build), text)
 
 
 def _id_type(vocab_size: int) -> str:
@@ -144,6 +145,21 @@ def _encoded(batches: Iterable[list[Chunk]], encoder: Tokenizer) -> Iterator[_En
         yield from (future.result() for future in waiting)
 
 
+def serialised(backend: Tokenizer) -> str:
+    """As JSON, but without a pre-tokenizer that is written in Python, as RoFormer's is."""
+    if not _is_in_python(own := backend.pre_tokenizer):
+        return backend.to_str()
+    backend.pre_tokenizer = None
+    try:
+        return backend.to_str()
+    finally:
+        backend.pre_tokenizer = own
+
+
+def _is_in_python(pre_tokenizer: object) -> bool:
+    return type(pre_tokenizer) is PreTokenizer
+
+
 def added_special_tokens(tokenizer: Any) -> list[str]:
     """Such as `[URL]`: those without a role in a row, which `[MASK]` and `[SEP]` have."""
     roles = {str(getattr(tokenizer, f"{role}_token")) for role in _ROLES}
@@ -156,7 +172,8 @@ def text_encoder(tokenizer: Any, opening_space: bool = True, legacy: bool = Fals
 
     Added special tokens stay whole, unless `legacy`.
     """
-    written = tokenizer.backend_tokenizer.to_str()
+    backend = tokenizer.backend_tokenizer
+    written = serialised(backend)
     if not opening_space:  # which some put before every text
         written = re.sub('"prepend_scheme":"(always|first)"', '"prepend_scheme":"never"', written)
         written = written.replace('"add_prefix_space":true', '"add_prefix_space":false')
@@ -178,4 +195,6 @@ def text_encoder(tokenizer: Any, opening_space: bool = True, legacy: bool = Fals
         ]
     encoder = Tokenizer.from_str(json.dumps(state))
     encoder.encode_special_tokens = True
+    if _is_in_python(backend.pre_tokenizer):
+        encoder.pre_tokenizer = backend.pre_tokenizer
     return encoder

@@ -15,9 +15,10 @@ from pretrain.corpus.splits import Corpus, prepare_corpus, scored_alone
 from pretrain.errors import UserError
 from pretrain.evaluation.suite import SUITE, Suite
 from pretrain.files import read_json, write_json
-from pretrain.model.architectures import check_length, check_vocabulary, longest_row
-from pretrain.model.hf_io import load_config, load_model, model_folder
-from pretrain.model.tokenizer_io import load_tokenizer
+from pretrain.model.architectures import check_length, longest_row
+from pretrain.model.hf_io import load_model
+from pretrain.model.saved_files import model_folder
+from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import ResultFolder, RunFolder, model_entries
 from pretrain.settings.commands import EvaluateSettings
@@ -95,9 +96,8 @@ class EvaluationJob:
 
 def corpus_to_score(name: str, settings: EvaluateSettings, typed: Collection[str]) -> Corpus:
     """`typed` has the keys on the command line, since a default can be asked for too."""
-    data, config = settings.data, load_config(name)
-    tokenizer = load_tokenizer(name, settings.tokenizer.lowercase)
-    check_vocabulary(len(tokenizer), name, config)
+    data = settings.data
+    config, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
     chosen = result_settings(data) | {k: v for k, v in vars(data).items() if f"data.{k}" in typed}
     run = _run_of(name) if data.validation is None else None
     stored = yaml.safe_load(run.config.read_text("utf-8"))["data"] if run else {}

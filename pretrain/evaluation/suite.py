@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from accelerate import Accelerator
-from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import IGNORED, Ints
@@ -21,6 +20,7 @@ from pretrain.evaluation.validation import EVALUATION_MASKING
 from pretrain.files import atomic_file
 from pretrain.masking.masker import DocumentMasker
 from pretrain.metrics import Metrics, Totals
+from pretrain.model.own_forward import logits_at
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.seeding import key
@@ -140,19 +140,10 @@ def _sums(model: Any, batch: list[MaskedDocument]) -> Totals:
         torch.from_numpy(np.stack(arrays)).to(model.device) for arrays in zip(*batch, strict=True)
     )
     targets = labels != IGNORED
-    logits, labels = _logits_at(model, input_ids, targets), labels[targets]
+    inputs = {"input_ids": input_ids, "attention_mask": torch.ones_like(input_ids)}
+    logits, labels = logits_at(model, targets, **inputs)[0], labels[targets]
     right = logits.topk(_TOP).indices == labels[:, None]
     loss = cross_entropy(logits, labels, reduction="none").double().sum().item()
     return Totals(
         loss=loss, top1=int(right[:, 0].sum()), top5=int(right.sum()), targets=len(labels)
     )
-
-
-def _logits_at(model: Any, input_ids: Tensor, targets: Tensor) -> Tensor:
-    """The decoder is handed the targets alone, where the model calls it as a module."""
-    decoder = model.get_output_embeddings() or torch.nn.Identity()
-    with decoder.register_forward_pre_hook(lambda _, inputs: inputs[0][targets][None]):
-        logits: Tensor = model(
-            input_ids=input_ids, attention_mask=torch.ones_like(input_ids)
-        ).logits
-    return logits[targets] if logits.shape[:2] == targets.shape else logits[0]

@@ -25,10 +25,9 @@ from pretrain.finetune.dataset import TaskDataset
 from pretrain.finetune.model import TaskModel
 from pretrain.finetune.reading import USAGE, read_task
 from pretrain.metrics import Metrics, append_metrics
-from pretrain.model.architectures import check_length, check_vocabulary, longest_row
+from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.casing import lowercases
-from pretrain.model.hf_io import load_config
-from pretrain.model.tokenizer_io import load_tokenizer, save_tokenizer
+from pretrain.model.tokenizer_io import config_and_tokenizer, load_tokenizer, save_tokenizer
 from pretrain.reports.summary import show_task
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.distributed import from_main_process
@@ -42,7 +41,7 @@ from pretrain.training.trainer import StepResult, Trainer
 from pretrain.units.model_version import ModelVersion
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
-_USUAL_LENGTH = 512
+_USUAL_LENGTH, _BASE_WIDTH = 512, 768
 _LOG_EVERY = 20
 _EXAMPLES_FOR_LOST_TEXT = 2000
 
@@ -55,11 +54,9 @@ class FinetuneJob:
         self._settings, self._name = settings, name
         self.task = read_task(settings.task)
         self._model = ModelVersion(name)
-        self._tokenizer = load_tokenizer(name, settings.tokenizer.lowercase)
-        config = load_config(name)
+        config, self._tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
         self._length = settings.task.max_length or min(longest_row(config), _USUAL_LENGTH)
         check_length("task.max_length", self._length, name, config)
-        check_vocabulary(len(self._tokenizer), name, config)
         for role in ("pad", "cls", "sep"):
             require(
                 getattr(self._tokenizer, f"{role}_token_id") is not None,
@@ -130,7 +127,8 @@ class FinetuneJob:
         self._lost_text().warn(task.files["task.train"].path.name, tokenizer)
         pad_id, size = tokenizer.pad_token_id, settings.train.micro_batch_size
         dataset = TaskDataset(train, pad_id, settings.train.batch_size, size, settings.seed)
-        schedule = _schedule(settings.train, dataset, model.stock.config.hidden_size)
+        width = getattr(model.stock.config, "hidden_size", _BASE_WIDTH)
+        schedule = _schedule(settings.train, dataset, width)
         trainer = Trainer(model, schedule, settings.seed, accelerator)
         facts = {
             "model": self._name,

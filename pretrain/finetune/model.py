@@ -12,7 +12,7 @@ from pretrain.arrays import Batch
 from pretrain.finetune.dataset import Row, padded
 from pretrain.finetune.kinds.base import Task
 from pretrain.metrics import Metrics, Term
-from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.architectures import ARCHITECTURES, architecture_of
 from pretrain.model.hf_io import load_config, load_with_head
 from pretrain.runtime.distributed import score_on_all_ranks
 
@@ -23,8 +23,8 @@ class TaskModel(nn.Module):
     def __init__(self, name: str, task: Task, dropout: float) -> None:
         super().__init__()
         config = load_config(name)
-        architecture = ARCHITECTURES.get(config.model_type)
-        rates = architecture.dropouts if architecture else _USUAL_DROPOUTS
+        architecture = architecture_of(config)
+        rates = architecture.dropouts if architecture.transform else _USUAL_DROPOUTS
         config.update({rate: dropout for rate in rates if hasattr(config, rate)})
         config.id2label = dict(enumerate(task.labels))
         config.label2id = {label: index for index, label in enumerate(task.labels)}

@@ -1,5 +1,6 @@
-"""The table of architectures that can be trained: where each keeps its parts, and what it takes."""
+"""The table of architectures with a fast path: where each keeps its parts, and what it takes."""
 
+import re
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from torch.nn.functional import gelu
 
 from pretrain.errors import require, require_choice
 from pretrain.model import modernbert
+from pretrain.model.hf_io import runs_remote_code
 from pretrain.model.initialisation import initialise_locally
 from pretrain.settings.train import LONGEST_ROW, ModelSettings
 
@@ -52,7 +54,8 @@ _DISTILBERT_LAYER = attrgetter(
 class Architecture(NamedTuple):
     name: str
     # Of a stock masked language model: the steps from a final state to what the decoder reads.
-    transform: Callable[[Any], list[Step]]
+    # Without it there is no fast path, and the model runs through its own `forward`.
+    transform: Callable[[Any], list[Step]] | None
     # Of a stock base model: the parts of each layer, for `Encoder`, unless it has its own.
     layers: Callable[[Any], Any] = lambda base: map(_BERT_LAYER, base.encoder.layer)
     own_encoder: type | None = None
@@ -97,24 +100,51 @@ ARCHITECTURES = {
         new_config=modernbert.new_config,
     ),
 }
-# These can be scored and fine-tuned, and number their positions as RoBERTa does.
-_LIKE_ROBERTA = ("camembert", "data2vec-text", "longformer", "luke", "mpnet", "xlm-roberta-xl")
+# These have no fast path, and number their positions as RoBERTa does.
+_LIKE_ROBERTA: tuple[str, ...] = (
+    "camembert",
+    "data2vec-text",
+    "longformer",
+    "luke",
+    "mpnet",
+    "xlm-roberta-xl",
+)
+_LIKE_ROBERTA += ("esm", "ibert", "roberta-prelayernorm", "xmod")
+
+
+def architecture_of(config: Any) -> Architecture:
+    if config.model_type in ARCHITECTURES and not runs_remote_code(config):
+        return ARCHITECTURES[config.model_type]
+    rates = (name for name, value in config.to_dict().items() if type(value) in (int, float))
+    return Architecture(
+        config.model_type,
+        transform=None,
+        dropouts=tuple(name for name in rates if re.search("dropout|pdrop", name)),
+        has_segments=getattr(config, "type_vocab_size", 0) >= 2,
+        counts_from_padding=config.model_type in _LIKE_ROBERTA,
+    )
+
+
+def shape_of(config: Any) -> str:
+    depth, width = (getattr(config, name, None) for name in ("num_hidden_layers", "hidden_size"))
+    return architecture_of(config).name + (f", {depth} layers, {width} wide" if width else "")
 
 
 def transformed(stock: Any, states: Tensor) -> Tensor:
-    for step in ARCHITECTURES[stock.config.model_type].transform(stock):
+    transform = ARCHITECTURES[stock.config.model_type].transform
+    assert transform
+    for step in transform(stock):
         states = step(states)
     return states
 
 
 def first_position(config: Any) -> int:
-    known = ARCHITECTURES.get(config.model_type)
-    counts_from_padding = known.counts_from_padding if known else config.model_type in _LIKE_ROBERTA
-    return config.pad_token_id + 1 if counts_from_padding else 0
+    return config.pad_token_id + 1 if architecture_of(config).counts_from_padding else 0
 
 
 def longest_row(config: Any) -> int:
-    return int(getattr(config, "max_position_embeddings", LONGEST_ROW) - first_position(config))
+    positions = getattr(config, "max_position_embeddings", None) or -1
+    return int(positions - first_position(config)) if positions > 0 else LONGEST_ROW
 
 
 def check_length(setting: str, length: int, name: str, config: Any) -> None:
@@ -126,6 +156,7 @@ def check_length(setting: str, length: int, name: str, config: Any) -> None:
 
 
 def check_vocabulary(vocab_size: int, name: str, config: Any) -> None:
+    config = config.get_text_config()
     require(
         vocab_size <= config.vocab_size,
         f"The tokenizer of {name} has {vocab_size} tokens, but the model has "
@@ -135,14 +166,19 @@ def check_vocabulary(vocab_size: int, name: str, config: Any) -> None:
 
 def check_trainable(name: str, config: Any) -> None:
     require(
-        config.model_type in ARCHITECTURES,
-        f"{name} is a {config.model_type} model. The ones that can be trained further are "
-        f"{', '.join(known.name for known in ARCHITECTURES.values())}.",
+        config.model_type != "reformer",
+        f"{name} is a Reformer, which trains only on lengths that fill its chunks, and seeds its "
+        "own dropout, so that no run could be repeated. It can be evaluated, and not trained.",
     )
     require(
-        not getattr(config, "is_decoder", False)
-        and getattr(config, "position_embedding_type", "absolute") == "absolute",
-        f"{name} is a decoder, or has relative positions, and cannot be trained further here.",
+        not getattr(config, "is_decoder", False),
+        f"{name} is a decoder, whose positions cannot see the text after them. Give an encoder.",
+    )
+    require(
+        not architecture_of(config).transform
+        or getattr(config, "position_embedding_type", "absolute") == "absolute",
+        f"{name} has relative positions, which transformers no longer gives a {config.model_type}. "
+        "If it has code of its own, set model.trust_remote_code=true.",
     )
 
 

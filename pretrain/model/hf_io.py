@@ -1,58 +1,157 @@
-"""Models in Hugging Face's format, in a folder or on the Hub."""
+"""Loading a model in Hugging Face's format, from a folder or the Hub, for every command."""
 
 import logging
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import torch
-from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM
+from transformers import (
+    CONFIG_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+)
 
 from pretrain.errors import UserError, require
+from pretrain.files import read_json
+from pretrain.model.saved_files import find_file, model_folder, source_of, weight_names
 
 HEADS_FILE = "heads.safetensors"
 _MASKED_LM = AutoModelForMaskedLM, "a masked language model"
+# Their weights differ in the prefix alone, and published configs name one for the other.
+_MIXED_UP = ("bert", "roberta")
+_ENDS = ("for", "model")  # of the family in a class's name
+_SAVED = "Give a folder written by save_pretrained, or a Hub id (which needs a network)."
+_HAS_CODE = "It has code of its own. If you trust that code, set model.trust_remote_code=true."
+
+_trusts_remote_code = ContextVar("trusts_remote_code", default=False)
 
 logger = logging.getLogger(__name__)
 
 
+class Loaded(NamedTuple):
+    model: Any
+    missing: list[str]  # the weights that are new, since the files lack them in that shape
+    unused: list[str]  # those in the files that the model has no place for
+
+
+@contextmanager
+def remote_code(trusted: bool) -> Iterator[None]:
+    """Inside this, a model's own code runs if it is `trusted`. Elsewhere it never does."""
+    token = _trusts_remote_code.set(trusted)
+    try:
+        yield
+    finally:
+        _trusts_remote_code.reset(token)
+
+
+def runs_remote_code(config: Any) -> bool:
+    return _trusts_remote_code.get() and bool(getattr(config, "auto_map", None))
+
+
 def load_config(name: str) -> Any:
+    """Of the family that the weights are of, where the config names none or the wrong one."""
+    _check_name(name, "a model")
+    if (folder := model_folder(name)).is_dir():
+        is_adapter = (folder / "adapter_config.json").exists()
+        require(
+            (folder / "config.json").exists(),
+            f"Cannot load a model from {name}: it has no config.json. "
+            + ("Merge this adapter into its base model." if is_adapter else _SAVED),
+        )
+    try:
+        stated = read_json(path) if (path := find_file(name, "config.json")) else {}
+    except ValueError as error:
+        raise UserError(f"{path} is not JSON: {error}") from None
+    family = stated.get("model_type")
+    if stated and "auto_map" not in stated and family in (None, *_MIXED_UP):
+        actual = _family_of_weights(name, stated)
+        require(
+            family or actual,
+            f"The config.json of {name} has no model_type, and its weights do not show one. Add "
+            'it, as in "model_type": "bert".',
+        )
+        if actual and actual != family and (family is None or actual in _MIXED_UP):
+            ids = ("pad_token_id", "bos_token_id", "eos_token_id") if family else ()
+            dropped = ("model_type", "architectures", *ids)  # which are the other family's too
+            return CONFIG_MAPPING[actual](**{k: v for k, v in stated.items() if k not in dropped})
     return load_from(AutoConfig, "a model", name)
 
 
-def load_model(name: str, to_train: bool = False, **config: Any) -> Any:
-    model, new_head = load_with_head(*_MASKED_LM, name, **config)
-    if new_head:
+def _family_of_weights(name: str, stated: dict[str, Any]) -> str | None:
+    names = weight_names(name)
+    for prefix, _ in Counter(key.partition(".")[0] for key in names).most_common(1):
+        if prefix in CONFIG_MAPPING:
+            return prefix
+    if "model_type" in stated:
+        return None
+    for architecture in stated.get("architectures") or ():
+        for family in CONFIG_MAPPING:
+            if architecture.lower().startswith(tuple(family.replace("-", "") + e for e in _ENDS)):
+                return str(family)
+    is_bare_bert = "encoder.layer.0.attention.self.query.weight" in names
+    return "bert" if is_bare_bert and find_file(name, "vocab.txt") else None
+
+
+def check_masked_lm(name: str, config: Any) -> None:
+    require(
+        type(config) in MODEL_FOR_MASKED_LM_MAPPING or runs_remote_code(config),
+        f"{name} is a {config.model_type} model, which transformers has no masked language model "
+        "for. Give an encoder, such as a BERT.",
+    )
+
+
+def load_masked_lm(name: str, to_train: bool = False, **changes: Any) -> Loaded:
+    """`changes` are made to its config."""
+    check_masked_lm(name, config := load_config(name))
+    config.update(changes)
+    loaded = load_with_head(*_MASKED_LM, name, config=config)
+    if loaded.missing:
         lack = f"{name} has no trained masked-LM head"
         require(
             to_train, f"{lack}, so its predictions would be random. Give a masked language model."
         )
         logger.warning("%s, so a new one is made.", lack)
-    return model
+    return loaded
+
+
+def load_model(name: str) -> Any:
+    return load_masked_lm(name).model
 
 
 def predicts_masks(name: str) -> bool:
     """Whether it has a head for `[MASK]`, and was taught to use it."""
-    model, new_head = load_with_head(*_MASKED_LM, name)
-    return not new_head and getattr(model.config, "pretraining", {}).get("fills_blanks", True)
+    model, missing, _ = load_with_head(*_MASKED_LM, name)
+    return not missing and getattr(model.config, "pretraining", {}).get("fills_blanks", True)
 
 
-def load_as(loader: Any, what: str, name: str, **options: Any) -> tuple[Any, list[str]]:
-    """The model, in float32, and the names of the weights that it lacked."""
+def load_as(loader: Any, what: str, name: str, **options: Any) -> Loaded:
+    """In float32."""
+    options = {"config": options.get("config") or load_config(name)} | options
     model, report = load_from(
         loader, what, name, dtype=torch.float32, output_loading_info=True, **options
     )
-    return model, sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
+    missing = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    return Loaded(model, sorted(missing), sorted(report["unexpected_keys"]))
 
 
-def load_with_head(loader: Any, what: str, name: str, **options: Any) -> tuple[Any, bool]:
-    """The model, whose encoder must be whole, and whether any of its head is new."""
-    model, missing = load_as(loader, what, name, **options)
+def load_with_head(loader: Any, what: str, name: str, **options: Any) -> Loaded:
+    """Its encoder must be whole."""
+    model, missing, unused = loaded = load_as(loader, what, name, **options)
     for weight in missing:
-        require(
-            "pooler" in weight or not weight.startswith(model.base_model_prefix),
-            f"{name} lacks some of its encoder's weights, such as {weight}.",
-        )
-    return model, bool(missing)
+        if "pooler" not in weight and weight.startswith(f"{model.base_model_prefix}."):
+            cause = f"{name} lacks some of its encoder's weights, such as {weight}."
+            if getattr(model.config, "auto_map", None) and not _trusts_remote_code.get():
+                raise UserError(f"{cause} {_HAS_CODE}")
+            if unused:
+                family = model.config.model_type
+                cause += f" It has others, such as {unused[0]}, so it may not be a {family}."
+            raise UserError(cause)
+    return loaded
 
 
 def add_pooler(stock: Any, name: str | None = None) -> Any:
@@ -65,35 +164,28 @@ def add_pooler(stock: Any, name: str | None = None) -> Any:
 
         base.pooler = BertPooler(stock.config).requires_grad_(False)
     if name is not None:
-        encoder, missing = load_as(AutoModel, "a model", name)
+        encoder, missing, _ = load_as(AutoModel, "a model", name)
         if not any("pooler" in weight for weight in missing):
             base.pooler.load_state_dict(encoder.pooler.state_dict())
     return base.pooler
 
 
-def model_folder(name: str) -> Path:
-    """A run folder stands for its model."""
-    path = Path(name).expanduser()
-    is_run = (path / "model").is_dir() and not (path / "config.json").exists()
-    return path / "model" if is_run else path
-
-
-def source_of(name: str) -> str:
-    return str(path) if (path := model_folder(name)).is_dir() else name
-
-
-def load_from(loader: Any, what: str, name: str, **options: Any) -> Any:
+def _check_name(name: str, what: str) -> None:
     path = model_folder(name)
     require(not path.is_file(), f"{name} is a file. To load {what}, name the folder it is in.")
     require(
         path.is_dir() or (name.count("/") <= 1 and not name.startswith((".", "/", "~"))),
         f"Cannot load {what} from {name}: there is no such folder.",
     )
+
+
+def load_from(loader: Any, what: str, name: str, **options: Any) -> Any:
+    _check_name(name, what)
+    trusted = _trusts_remote_code.get()
     try:
-        return loader.from_pretrained(source_of(name), trust_remote_code=False, **options)
+        return loader.from_pretrained(source_of(name), trust_remote_code=trusted, **options)
     except Exception as error:  # each file format fails with an exception class of its own
         reason = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"Cannot load {what} from {name}: {reason}\n"
-            "Give a folder written by save_pretrained, or a Hub id (which needs a network)."
-        ) from error
+        if "trust_remote_code" in str(error):
+            raise UserError(f"Cannot load {what} from {name}. {_HAS_CODE}") from error
+        raise UserError(f"Cannot load {what} from {name}: {reason}\n{_SAVED}") from error

@@ -1,27 +1,52 @@
-"""Loading and saving a Hugging Face tokenizer."""
+"""Loading and saving a Hugging Face tokenizer, alone or with the model that it must fit."""
 
-import copy
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, processors
 from tokenizers.normalizers import BertNormalizer
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, BertTokenizer, PreTrainedTokenizerFast, RobertaTokenizer
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
-from pretrain.errors import require
+from pretrain.errors import UserError, require
+from pretrain.masking.documents import special_ids_of
+from pretrain.model.architectures import check_vocabulary
 from pretrain.model.casing import bert_options, has_cased_vocabulary, lowercases, with_casing
-from pretrain.model.hf_io import load_from, source_of
+from pretrain.model.hf_io import load_config, load_from
+from pretrain.model.saved_files import find_file, model_folder, source_of
+
+# For a config that names no family, or another than the tokenizer's files are of.
+_BY_FILE = {"vocab.txt": BertTokenizer, "merges.txt": RobertaTokenizer}
+_FILES = ("tokenizer.json", "vocab*", "*.model", "*.spm")
 
 logger = logging.getLogger(__name__)
 
 
+def config_and_tokenizer(
+    name: str, lowercase: bool | None = None, legacy: bool = False
+) -> tuple[Any, Any]:
+    """Of a model that a command is about to load, with the checks that they fit each other."""
+    config, tokenizer = load_config(name), load_tokenizer(name, lowercase, legacy)
+    check_vocabulary(len(tokenizer), name, config)
+    names = tokenizer.model_input_names
+    if getattr(config, "type_vocab_size", None) == 1 and "token_type_ids" in names:
+        # It has no embedding for a second segment, as in a RoBERTa with BERT's tokenizer.
+        names = [each for each in names if each != "token_type_ids"]
+        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = names
+    return config, tokenizer
+
+
 def load_tokenizer(name: str, lowercase: bool | None = None, legacy: bool = False) -> Any:
     """`lowercase` overrides its casing. `legacy` leaves that to transformers' default."""
-    tokenizer = load_from(AutoTokenizer, "a tokenizer", name)
+    loader, tokenizer = _loaded(name)
+    if type(tokenizer).__name__ == "EsmTokenizer":
+        tokenizer = _fast_esm(tokenizer)
     require(
         hasattr(tokenizer, "backend_tokenizer"),
-        f"The tokenizer {name} has no fast version (tokenizer.json). Choose one that has.",
+        f"The tokenizer of {name}, {type(tokenizer).__name__}, is written in Python and gives no "
+        "character offsets. Only one with a fast version (tokenizer.json) can be used.",
     )
     is_berts = isinstance(tokenizer.backend_tokenizer.normalizer, BertNormalizer)
     if lowercase is None and lowercases(tokenizer) and has_cased_vocabulary(tokenizer):
@@ -40,14 +65,66 @@ def load_tokenizer(name: str, lowercase: bool | None = None, legacy: bool = Fals
     if lowercase is None:
         return tokenizer
     if is_berts:  # in its own class, which older versions of transformers open too
-        tokenizer = load_from(
-            AutoTokenizer, "a tokenizer", name, **bert_options(tokenizer, lowercase)
-        )
+        tokenizer = load_from(loader, "a tokenizer", name, **bert_options(tokenizer, lowercase))
     return tokenizer if lowercases(tokenizer) == lowercase else with_casing(tokenizer, lowercase)
 
 
+def _loaded(name: str) -> tuple[Any, Any]:
+    """The class that opens it, and the tokenizer."""
+    failure = None
+    try:
+        if _has_words(tokenizer := load_from(AutoTokenizer, "a tokenizer", name)):
+            return AutoTokenizer, tokenizer
+    except UserError as error:
+        failure = error
+    for file, loader in _BY_FILE.items():
+        if "trust_remote_code" not in str(failure) and find_file(name, file):
+            with suppress(UserError):
+                if _has_words(tokenizer := load_from(loader, "a tokenizer", name)):
+                    return loader, tokenizer
+    folder = model_folder(name)
+    if failure and (not folder.is_dir() or any(any(folder.glob(each)) for each in _FILES)):
+        raise failure
+    raise UserError(
+        f"{name} has no tokenizer files with a vocabulary, such as tokenizer.json or vocab.txt. "
+        "Save the tokenizer that the model was trained with into its folder."
+    )
+
+
+def _has_words(tokenizer: Any) -> bool:
+    """Without its files, transformers makes a tokenizer of special tokens, and at most a space."""
+    special = special_ids_of(tokenizer)
+    if len(tokenizer) > len(special) + 1:
+        return True
+    return any(n not in special and token != "▁" for token, n in tokenizer.get_vocab().items())
+
+
+def _fast_esm(slow: Any) -> Any:
+    """ESM's has only a Python version: each token matches anywhere, and the rest is unknown."""
+    vocabulary, first, last = slow.get_vocab(), slow.cls_token, slow.eos_token
+    backend = Tokenizer(models.WordLevel(vocabulary, slow.unk_token))
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    ordinary = sorted(vocabulary.keys() - set(slow.all_special_tokens), key=vocabulary.get)
+    backend.add_tokens([AddedToken(token, normalized=False) for token in ordinary])
+    backend.post_processor = processors.TemplateProcessing(
+        single=[first, "$A", last],
+        pair=[first, "$A", last, "$B", last],
+        special_tokens=[(token, vocabulary[token]) for token in (first, last)],
+    )
+    roles = slow.special_tokens_map | {"sep_token": last}
+    fast = PreTrainedTokenizerFast(
+        tokenizer_object=backend, name_or_path=slow.name_or_path, **roles
+    )
+    fast.model_max_length, fast.python_version = slow.model_max_length, slow
+    return fast
+
+
 def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:
-    # So that `truncation=True` cuts text to what the model can read.
-    limited = copy.copy(tokenizer)
-    limited.model_max_length = longest
-    limited.save_pretrained(folder)
+    """With `longest`, `truncation=True` cuts text to what the model can read."""
+    original = getattr(tokenizer, "python_version", None)
+    saved = original if original is not None and len(original) == len(tokenizer) else tokenizer
+    before, saved.model_max_length = saved.model_max_length, longest
+    try:
+        saved.save_pretrained(folder)
+    finally:
+        saved.model_max_length = before

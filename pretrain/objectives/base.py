@@ -12,11 +12,11 @@ from pretrain.data.collate import Targets, collate
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.rows import Examples, Rows, laid_out
-from pretrain.errors import chosen, require
+from pretrain.errors import UserError, chosen, require
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
 from pretrain.metrics import Metrics, Totals
-from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.architectures import Architecture
 from pretrain.seeding import Keys
 from pretrain.settings.train import TrainSettings
 from pretrain.units.sources import BoundarySources
@@ -41,6 +41,7 @@ class Loss(nn.Module, ABC):
 
     name: ClassVar[str]  # begins the names of its weights, sums and metrics
     compared: ClassVar[tuple[str, ...]] = ()  # the metrics that `compare` keeps
+    shares_decoder: ClassVar[bool] = False  # it multiplies states by the decoder's weights
     fast_math = False  # the model sets it from `train.fast_math`
     # Takes the stock model, the states at each array of `positions`, and the `arrays` by name.
     # Returns sums over the targets: the `loss`, and perhaps the number that are `correct`.
@@ -54,6 +55,10 @@ class Loss(nn.Module, ABC):
 
     def start_from(self, name: str, stock: Any) -> None:
         """Take any weights for this head that a published model carries."""
+
+    def as_published(self) -> dict[str, Tensor]:
+        """What `start_from` took, as it is now, by its names in the published model."""
+        return {}
 
     @classmethod
     @abstractmethod
@@ -107,6 +112,7 @@ class Objective:
     predicts_masks: ClassVar[bool] = True  # it teaches the model to predict a [MASK] in the text
     corrupts: ClassVar[bool] = True  # or else the masking only chooses the targets
     sees_neighbours: ClassVar[bool] = True  # of most targets, which allows the full learning rate
+    shapes_attention: ClassVar[bool] = False  # or else a position attends to its whole document
     generates: ClassVar[bool] = False  # `generate` can write with the model
 
     def __init__(self, name: str, auxiliary: Mapping[type[Loss], float] | None = None) -> None:
@@ -121,14 +127,24 @@ class Objective:
             "and masking.random_share must be 0.",
         )
 
-    def check_architecture(self, model_type: str) -> None:
-        architecture = ARCHITECTURES[model_type]
-        others = (name for name in OBJECTIVES if objective_named(name).segments == 1)
-        require(
-            architecture.has_segments or self.segments == 1,
-            f"objective={self.name} tells a row's parts apart by segment embeddings, and "
-            f"{architecture.name} has none. It can take {', '.join(others)}.",
-        )
+    def check_architecture(self, architecture: Architecture) -> None:
+        if lack := self._lack_in(architecture):
+            others = (
+                name for name in OBJECTIVES if not objective_named(name)._lack_in(architecture)
+            )
+            raise UserError(f"objective={self.name} {lack}. It can take {', '.join(others)}.")
+
+    def _lack_in(self, architecture: Architecture) -> str | None:
+        if self.shapes_attention and not architecture.transform:
+            return (
+                f"needs an attention mask of its own, and {architecture.name} runs through its own "
+                "forward, which takes none"
+            )
+        if self.segments > 1 and not architecture.has_segments:
+            return (
+                f"tells a row's parts apart by segment embeddings, and {architecture.name} has none"
+            )
+        return None
 
     def source(
         self, split: Split, boundaries: BoundarySources, training: bool

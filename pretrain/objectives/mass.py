@@ -18,6 +18,7 @@ from pretrain.objectives.mlm import MLMLoss
 class Mass(Objective):
     own_losses = (MLMLoss,)
     segments = 2
+    shapes_attention = True
     predicts_masks = False
 
     def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:

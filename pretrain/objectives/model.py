@@ -5,13 +5,18 @@ from typing import Any
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import Batch
+from pretrain.errors import require
 from pretrain.metrics import Term
-from pretrain.model.architectures import ARCHITECTURES, longest_row, transformed
+from pretrain.model.architectures import architecture_of, longest_row, transformed
 from pretrain.model.attention import Kernels
+from pretrain.model.carried import Carried
 from pretrain.model.encoder import Encoder
-from pretrain.model.hf_io import HEADS_FILE, add_pooler, model_folder
+from pretrain.model.hf_io import HEADS_FILE, add_pooler
+from pretrain.model.own_forward import OwnForward, has_final_states
+from pretrain.model.saved_files import model_folder
 from pretrain.model.tokenizer_io import save_tokenizer
 from pretrain.objectives.base import Objective
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
@@ -22,7 +27,7 @@ _HEADS_FORMAT = "1"
 class MaskedLM(nn.Module):
     def __init__(self, stock: Any, objective: Objective = PLAIN_MLM) -> None:
         super().__init__()
-        self.stock, self.objective = stock, objective
+        self.stock, self.objective, self.carried = stock, objective, Carried()
         self.heads: Any = nn.ModuleDict({loss.name: loss(stock) for loss in objective.losses})
         self.terms = [
             Term(loss.key("loss"), loss.key("targets"), weight)
@@ -31,7 +36,7 @@ class MaskedLM(nn.Module):
         self.use(Kernels())
 
     def use(self, kernels: Kernels) -> None:
-        kind = ARCHITECTURES[self.stock.config.model_type].own_encoder or Encoder
+        kind = architecture_of(self.stock.config).own_encoder or Encoder
         self.final_states = kind(self.stock, kernels)
         for head in self.heads.values():
             head.fast_math = kernels.fast_math
@@ -41,8 +46,11 @@ class MaskedLM(nn.Module):
 
         With no targets in it, a loss is a zero that still reaches every parameter, as DDP needs.
         """
-        states, sums = self.final_states(batch), dict[str, Tensor]()
-        for name, head in self.heads.items():
+        return self._sums(batch, self.final_states(batch), self.heads)
+
+    def _sums(self, batch: Batch, states: Tensor, heads: Any) -> dict[str, Tensor]:
+        sums = dict[str, Tensor]()
+        for name, head in heads.items():
             own = {key.split("/")[1]: batch[key] for key in batch if key.startswith(f"{name}/")}
             if own:
                 read = [states.index_select(0, each) for each in own.pop("outputs")]
@@ -58,16 +66,61 @@ class MaskedLM(nn.Module):
 
     def save(self, folder: Path, tokenizer: Any) -> None:
         """The heads go in a file of their own, so that the rest is an ordinary model."""
-        self.stock.save_pretrained(folder)
+        trained = {k: v for head in self.heads.values() for k, v in head.as_published().items()}
+        others = self.carried.weights | trained
+        self.stock.save_pretrained(folder, state_dict=others | self.stock.state_dict())
         if weights := self.heads.state_dict():
             save_file(weights, folder / HEADS_FILE, {"heads_format": _HEADS_FORMAT})
-        save_tokenizer(folder, tokenizer, longest_row(self.stock.config))
+        longest = longest_row(self.stock.config)
+        if self.carried.files:  # sentence-transformers can take its length from the tokenizer
+            longest = min(longest, int(tokenizer.model_max_length))
+        save_tokenizer(folder, tokenizer, longest)
 
     def load_heads(self, name: str) -> None:
         """Those that the saved model has, and its pooler. The others stay as they are."""
-        if getattr(self.stock.base_model, "pooler", None):
+        if architecture_of(self.stock.config).has_pooler and self.stock.base_model.pooler:
             add_pooler(self.stock, name)
         if (path := model_folder(name) / HEADS_FILE).exists():
             stored, own = load_file(path), self.heads.state_dict()
             for key in stored.keys() & own.keys():
                 own[key][: len(stored[key])] = stored[key]  # the vocabulary may have grown
+
+
+class OwnForwardLM(MaskedLM):
+    """Of a family without a fast path. The masked-LM loss is taken on the model's own logits."""
+
+    def __init__(self, stock: Any, objective: Objective = PLAIN_MLM) -> None:
+        others = [loss for loss in objective.losses if loss is not MLMLoss]
+        decoder, width = stock.get_output_embeddings(), getattr(stock.config, "hidden_size", None)
+        has_states = bool(others) and has_final_states(stock)
+        for loss in others:
+            require(
+                has_states
+                and not (loss.shares_decoder and getattr(decoder, "in_features", 0) != width),
+                f"This {stock.config.model_type} model cannot take the {loss.name} loss, which "
+                f"reads its final states{' through its decoder' * loss.shares_decoder}. Use "
+                "objective=mlm with recipe=classic.",
+            )
+        self._run = OwnForward(stock, with_states=has_states)
+        super().__init__(stock, objective)
+
+    def use(self, kernels: Kernels) -> None:
+        self._run.use(kernels)
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        logits, states = self._run(batch, batch[f"{MLMLoss.name}/outputs"][0])
+        labels = batch[f"{MLMLoss.name}/labels"]
+        sums = {
+            "loss": cross_entropy(logits.float(), labels, reduction="sum"),
+            "correct": (logits.argmax(dim=-1) == labels).sum(),
+        }
+        others = {name: head for name, head in self.heads.items() if name != MLMLoss.name}
+        return sums if states is None else sums | self._sums(batch, states, others)
+
+    def target_logits(self, batch: Batch) -> Tensor:
+        return self._run(batch, batch[f"{MLMLoss.name}/outputs"][0])[0]
+
+
+def masked_lm(stock: Any, objective: Objective = PLAIN_MLM) -> MaskedLM:
+    kind = MaskedLM if architecture_of(stock.config).transform else OwnForwardLM
+    return kind(stock, objective)

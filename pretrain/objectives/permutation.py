@@ -20,6 +20,7 @@ class Permutation(Objective):
     own_losses = (MLMLoss,)
     predicts_masks = False
     corrupts = False
+    shapes_attention = True
 
     def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
         rows = super().rows(examples, masked, length, ids)

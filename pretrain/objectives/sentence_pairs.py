@@ -17,7 +17,7 @@ from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
 from pretrain.metrics import Metrics, Totals
-from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.architectures import architecture_of
 from pretrain.model.hf_io import load_as
 from pretrain.objectives.base import Illustration, Loss, Objective
 from pretrain.objectives.mlm import MLMLoss
@@ -34,6 +34,7 @@ class PairLoss(Loss):
 
     name = "pair"
     compared = ("pair_accuracy",)
+    _is_published = False
 
     def __init__(self, stock: Any) -> None:
         super().__init__(stock)
@@ -42,10 +43,16 @@ class PairLoss(Loss):
 
     def start_from(self, name: str, stock: Any) -> None:
         """Google's BERT checkpoints, and many made from them, carry their next-sentence head."""
-        if ARCHITECTURES[stock.config.model_type].has_pooler:
-            model, missing = load_as(AutoModelForPreTraining, "a model", name)
+        if architecture_of(stock.config).has_pooler:
+            model, missing, _ = load_as(AutoModelForPreTraining, "a model", name)
             if not any("pooler" in key or "seq_relationship" in key for key in missing):
                 self.pooler, self.classifier = model.bert.pooler.dense, model.cls.seq_relationship
+                self._is_published = True
+
+    def as_published(self) -> dict[str, Tensor]:
+        parts = {"bert.pooler.dense": self.pooler, "cls.seq_relationship": self.classifier}
+        named = {f"{n}.{k}": v for n, part in parts.items() for k, v in part.state_dict().items()}
+        return named if self._is_published else {}
 
     @classmethod
     def targets(cls, rows: Rows) -> Targets:

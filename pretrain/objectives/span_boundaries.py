@@ -26,6 +26,7 @@ class BoundaryLoss(Loss):
     """Its head shares the decoder's weights, and has a bias of its own."""
 
     name = "boundary"
+    shares_decoder = True
 
     def __init__(self, stock: Any) -> None:
         super().__init__(stock)

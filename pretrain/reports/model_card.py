@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from pretrain.model.architectures import ARCHITECTURES, longest_row
+from pretrain.model.architectures import longest_row, shape_of
 from pretrain.reports.summary import NEVER_PREDICTED_MASKS
 from pretrain.settings.train import TrainSettings
 
@@ -16,7 +16,7 @@ pipeline_tag: fill-mask
 tags: [{config.model_type}, masked-lm]
 ---
 
-# {family}, {config.num_hidden_layers} layers, {config.hidden_size} wide
+# {shape}
 
 A masked language model of {parameters:,} parameters, trained with `pretrain` and its
 `{recipe}` recipe for {steps:,} steps ({tokens:,} tokens, {mask_rate:.1%} of the text masked).
@@ -49,7 +49,7 @@ def model_card(settings: TrainSettings, model: Any, tokenizer: Any, summary: dic
     lines = yaml.safe_dump(shown, sort_keys=False, allow_unicode=True).splitlines()
     return _TEMPLATE.format(
         config=model.config,
-        family=ARCHITECTURES[model.config.model_type].name,
+        shape=shape_of(model.config),
         longest=longest_row(model.config),
         caution=""
         if summary["fills_blanks"]

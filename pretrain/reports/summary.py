@@ -12,7 +12,7 @@ from pretrain.corpus.statistics import Distinct
 from pretrain.data.dataset import PretrainingDataset
 from pretrain.data.packing import PackedRows
 from pretrain.data.sampler import ROUND
-from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.architectures import architecture_of, shape_of
 from pretrain.objectives.base import Objective
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.settings.train import CLASSIC, TrainSettings
@@ -92,8 +92,10 @@ def _losses(corpus: Corpus, settings: TrainSettings) -> Iterator[tuple[str, str]
 def show_plan(settings: TrainSettings, model: Any, scored_rows: int, hardware: str) -> None:
     config, rate = model.config, settings.train.learning_rate
     facts = {
-        "Model": f"{ARCHITECTURES[config.model_type].name}, {config.num_hidden_layers} layers, "
-        f"{config.hidden_size} wide, {model.num_parameters():,} parameters; {hardware}",
+        "Model": f"{shape_of(config)}, {model.num_parameters():,} parameters; {hardware}",
+        "Path": "fast, on packed rows"
+        if architecture_of(config).transform
+        else "the model's own forward, on each document by itself",
         "Objective": f"{settings.objective.name}, at a learning rate of {rate:g}; scored on "
         f"{scored_rows:,} validation rows",
         "Recipe": f"{settings.recipe.name}, with {settings.train.optimiser}",

@@ -60,6 +60,7 @@ class InspectSettings(TrainSettings):
 @dataclass(kw_only=True)
 class SavedModelSettings:
     from_pretrained: str | None = None
+    trust_remote_code: bool = operational(False)
 
 
 @dataclass(kw_only=True)

@@ -163,6 +163,7 @@ class ModelSettings:
     initialisation: str = "local"
     embeddings_from: str | None = None
     from_pretrained: str | None = None
+    trust_remote_code: bool = operational(False)
 
     def __post_init__(self) -> None:
         require_range(1, 1000, "model", self, "layers")

@@ -12,12 +12,13 @@ from pretrain.arrays import Floats
 from pretrain.corpus.splits import Corpus
 from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require, require_choice
-from pretrain.model.architectures import ARCHITECTURES, check_new_model
+from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_new_model
 from pretrain.model.attention import Kernels
-from pretrain.model.hf_io import add_pooler, load_config, load_model
+from pretrain.model.carried import Carried
+from pretrain.model.hf_io import add_pooler, load_config, load_masked_lm
 from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.objectives.base import objective_of
-from pretrain.objectives.model import MaskedLM
+from pretrain.objectives.model import MaskedLM, masked_lm
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings, ModelSettings, TrainSettings
@@ -38,8 +39,9 @@ def check_choices(settings: TrainSettings) -> None:
 
 
 def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
+    recompute, by_document = settings.gradient_checkpointing, settings.attention == "varlen"
+    config = model.stock.config
     accelerator = start_accelerator(settings.precision, settings.timeout_seconds)
-    config, by_document = model.stock.config, settings.attention == "varlen"
     require(
         not by_document
         or (
@@ -50,7 +52,6 @@ def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
         "train.attention=varlen needs an Ampere GPU or newer, bf16 or fp16, and heads whose width "
         "is a multiple of 8. Set train.attention=dense.",
     )
-    recompute = settings.gradient_checkpointing
     model.use(Kernels(settings.compile, recompute, by_document, settings.fast_math))
     return Trainer(model, settings, seed, accelerator)
 
@@ -59,12 +60,14 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
     objective, name = objective_of(settings), settings.model.from_pretrained
     length, tokenizer = settings.data.max_length, corpus.tokenizer
     if name is None:
-        objective.check_architecture(settings.model.architecture)
+        objective.check_architecture(ARCHITECTURES[settings.model.architecture])
         stock = new_model(settings.model, tokenizer, length, corpus.log_prior, settings.seed)
         initialise_embeddings(stock, settings.model, corpus)
+        carried = Carried()
     else:
-        stock = _trained_model(name, settings, tokenizer)
-    if objective.segments > 1:
+        stock, carried = _trained_model(name, settings, tokenizer)
+    architecture = architecture_of(stock.config)
+    if objective.segments > 1 and architecture.transform:
         _add_segments(stock, objective.segments)
     if getattr(stock.config, "pretraining", {}).get("pooler"):
         add_pooler(stock)  # one that an earlier run has trained is carried on
@@ -74,8 +77,9 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
         "fills_blanks": objective.predicts_masks and settings.masking.mask_share > 0,
     }
     torch.manual_seed(key(settings.seed, "heads"))
-    model = MaskedLM(stock, objective)
-    if getattr(stock.base_model, "pooler", None):
+    model = masked_lm(stock, objective)
+    model.carried = carried
+    if architecture.has_pooler and stock.base_model.pooler:
         stock.config.pretraining["pooler"] = True
     for head in model.heads.values():
         head.start_from_corpus(corpus)
@@ -124,14 +128,15 @@ def check_size(shape: ModelSettings, vocab_size: int) -> None:
     )
 
 
-def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> Any:
+def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> tuple[Any, Carried]:
     torch.manual_seed(key(settings.seed, "weights"))  # for a head that the checkpoint lacks
-    dropouts = ARCHITECTURES[load_config(name).model_type].dropouts
-    stock = load_model(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
+    dropouts = architecture_of(load_config(name)).dropouts
+    loaded = load_masked_lm(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
+    stock, carried = loaded.model, Carried.of(name, loaded)
     if settings.tokenizer.new_words:
         original = load_tokenizer(name, settings.tokenizer.lowercase, settings.data.legacy_reading)
         embed_new_words(stock, original, tokenizer)
-    return stock
+    return stock, carried
 
 
 def _add_segments(stock: Any, count: int) -> None:
@@ -164,9 +169,10 @@ def embed_new_words(stock: Any, original: Any, extended: Any) -> None:
         stock.resize_token_embeddings(len(extended), mean_resizing=False)
     encoder, decoder = text_encoder(original), stock.get_output_embeddings()
     known = set(original.get_vocab().values())
+    outputs = (getattr(decoder, name, None) for name in ("weight", "bias"))
+    tables = [stock.get_input_embeddings().weight, *(each for each in outputs if each is not None)]
     for index, token in extended.added_tokens_decoder.items():
         if index not in known:
             pieces = encoder.encode(f" {token.content}").ids
-            for table in (stock.get_input_embeddings().weight, decoder.weight, decoder.bias):
-                if table is not None:
-                    table[index] = table[pieces].mean(dim=0)
+            for table in tables:
+                table[index] = table[pieces].mean(dim=0)

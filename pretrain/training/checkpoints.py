@@ -118,6 +118,8 @@ def load_checkpoint(checkpoint: Path, trainer: Trainer) -> Progress:
     state = read_json(checkpoint / _STATE)
     stock = trainer.model.stock
     stock.load_state_dict(stock.state_dict() | load_model(str(checkpoint)).state_dict())
+    # Funnel's loader zeroes the embedding of padding, which the decoder has trained.
+    stock.load_state_dict(load_file(checkpoint / "model.safetensors"), strict=False)
     trainer.model.load_heads(str(checkpoint))
     _load_moments(trainer.optimiser, load_file(checkpoint / _MOMENTS))
     if trainer.accelerator.scaler and state["loss_scaler"]:

@@ -14,9 +14,13 @@ from pretrain.data.sampler import ROUND, Mixture
 from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.strategy import Strategy
-from pretrain.model.architectures import check_length, check_trainable, check_vocabulary
-from pretrain.model.hf_io import load_config
-from pretrain.model.tokenizer_io import load_tokenizer
+from pretrain.model.architectures import (
+    architecture_of,
+    check_length,
+    check_trainable,
+)
+from pretrain.model.hf_io import check_masked_lm, load_config
+from pretrain.model.tokenizer_io import config_and_tokenizer, load_tokenizer
 from pretrain.objectives.base import Objective, objective_of
 from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings
@@ -82,12 +86,14 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
     if name is None:
         return None
     legacy = settings.data.legacy_reading
-    tokenizer = load_tokenizer(name, settings.tokenizer.lowercase, legacy)
     if settings.model.from_pretrained:
-        check_trainable(name, config := load_config(name))
-        objective_of(settings).check_architecture(config.model_type)
+        check_masked_lm(name, load_config(name))
+        config, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase, legacy)
+        check_trainable(name, config)
+        objective_of(settings).check_architecture(architecture_of(config))
         check_length("data.max_length", settings.data.max_length, name, config)
-        check_vocabulary(len(tokenizer), name, config)
+    else:
+        tokenizer = load_tokenizer(name, settings.tokenizer.lowercase, legacy)
     if settings.tokenizer.new_words:
         return with_new_words(tokenizer, settings.tokenizer.new_words, legacy)
     return tokenizer

@@ -67,6 +67,7 @@ class RunLogger:
     def conclude(self, trainer: Trainer, summary: dict[str, Any], samples: list[Sample]) -> None:
         with atomic_folder(self._folder.model) as partial:
             trainer.model.save(partial, self._tokenizer)
+            trainer.model.carried.write_files(partial)
             card = model_card(self._settings, trainer.model.stock, self._tokenizer, summary)
             (partial / "README.md").write_text(card, encoding="utf-8")
         rows = [list(sample) for sample in samples]

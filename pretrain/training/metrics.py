@@ -90,14 +90,15 @@ class TrainingMetrics:
 
 def training_flops(config: Any, positions: float, row_length: int, targets: float) -> float:
     """Of the matrix products, forward and backward, with the last layer at the targets only."""
-    width = config.hidden_size
+    config = config.get_text_config()
+    width, layers = getattr(config, "hidden_size", 0), getattr(config, "num_hidden_layers", 0)
     keys_and_values = 2 * width**2
     the_rest = 2 * width**2 + 2 * width * getattr(config, "intermediate_size", 4 * width)
     the_rest += 2 * row_length * width
     head = width**2 + width * config.vocab_size
     multiplications = (
-        positions * config.num_hidden_layers * keys_and_values
-        + (positions * (config.num_hidden_layers - 1) + targets) * the_rest
+        positions * layers * keys_and_values
+        + (positions * (layers - 1) + targets) * the_rest
         + targets * head
     )
     return float(3 * 2 * multiplications)

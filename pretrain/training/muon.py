@@ -26,8 +26,10 @@ _UPDATE_SIZE = 0.2
 class Muon(AdamW):
     def __init__(self, model: nn.Module, settings: LoopSettings) -> None:
         matrices, vectors = decay_groups(model)
-        hidden = [(name, p) for name, p in matrices["params"] if _IN_A_LAYER.search(name)]
-        others = [(name, p) for name, p in matrices["params"] if not _IN_A_LAYER.search(name)]
+        hidden, others = list[Any](), list[Any]()
+        for name, weight in matrices["params"]:
+            is_hidden = _IN_A_LAYER.search(name) and weight.ndim == 2  # and not a convolution
+            (hidden if is_hidden else others).append((name, weight))
         super().__init__(
             [{"params": hidden}, {"params": others}, vectors], **adamw_options(settings)
         )
@@ -37,7 +39,7 @@ class Muon(AdamW):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         group, by_shape = self.param_groups[0], defaultdict(list)
-        for matrix in group["params"]:
+        for matrix in (each for each in group["params"] if each.grad is not None):
             state = self.state[matrix]
             if not state:  # AdamW's loader expects a `step` in every state
                 state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pretrain.data.dataset import RankBatch
 from pretrain.metrics import Term, Totals
+from pretrain.model.architectures import architecture_of
 from pretrain.runtime.allocator import keep_freed_memory, release_freed_memory
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings
@@ -42,6 +43,9 @@ class Trainer:
         if accelerator.device.type == "cpu":
             keep_freed_memory()
         self.model = model.to(accelerator.device).train()  # transformers loads it in eval mode
+        if accelerator.ddp_handler and not architecture_of(model.stock.config).transform:
+            # Another family's forward may leave out a pooler, or a whole layer.
+            accelerator.ddp_handler.find_unused_parameters = True
         self._synchronised, self.optimiser = accelerator.prepare(
             model, make_optimiser(model, settings)
         )

@@ -7,9 +7,8 @@ import numpy as np
 from transformers import AutoModel
 
 from pretrain.corpus.tokens import text_encoder
-from pretrain.model.architectures import check_vocabulary
-from pretrain.model.hf_io import load_as, load_config
-from pretrain.model.tokenizer_io import load_tokenizer
+from pretrain.model.hf_io import load_as
+from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.units.similarity import Vectors
 
 
@@ -20,14 +19,13 @@ def word_vectors(
 
     `tokens` are the words as a vocabulary writes them. One that the model has is taken whole.
     """
-    tokenizer = load_tokenizer(name, legacy=legacy)
+    _, tokenizer = config_and_tokenizer(name, legacy=legacy)
     table = load_as(AutoModel, "a model", name)[0].get_input_embeddings().weight.detach().numpy()
     vectors = np.zeros((len(words), table.shape[1]), dtype=np.float32)
     known = np.zeros(len(words), dtype=bool)
     encoder = text_encoder(tokenizer, legacy=legacy)
     encodings = encoder.encode_batch_fast(words, add_special_tokens=False)
     vocabulary = tokenizer.get_vocab()
-    check_vocabulary(len(tokenizer), name, load_config(name))
     for index, (word, token) in enumerate(zip_longest(encodings, tokens)):
         ids = [vocabulary[token]] if token in vocabulary else word.ids
         if ids and tokenizer.unk_token_id not in ids:

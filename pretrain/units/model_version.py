@@ -1,23 +1,14 @@
 """The fingerprint of a saved model, so that other weights are not taken for the old ones."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from transformers.utils import cached_file
-
 from pretrain.corpus.fingerprints import FileVersion
-from pretrain.files import digest, read_json
-from pretrain.model.hf_io import HEADS_FILE, load_config, model_folder
+from pretrain.files import digest
+from pretrain.model.hf_io import HEADS_FILE, load_config
+from pretrain.model.saved_files import find_file, model_folder, weight_files
 
 _SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")  # and not its README
-# In the order in which transformers looks for them.
-_WEIGHTS = [
-    name + index
-    for name in ("model.safetensors", "pytorch_model.bin")
-    for index in ("", ".index.json")
-]
 
 
 class ModelVersion:
@@ -40,19 +31,7 @@ class ModelVersion:
         known = {file.path: file for file in self.files}
         return digest([(known.get(path) or FileVersion(path)).digest for path in self._loaded()])
 
-    def _loaded(self) -> Iterator[Path]:
-        names = ["config.json"]
-        if weights := next(filter(None, map(self._find, _WEIGHTS)), None):
-            names.append(weights.name)
-            with suppress(ValueError, KeyError):  # the loader reports a broken index
-                if weights.suffix == ".json":
-                    names += sorted(set(read_json(weights)["weight_map"].values()))
-        yield from filter(None, map(self._find, names + [HEADS_FILE] * self._folder.is_dir()))
-
-    def _find(self, name: str) -> Path | None:
-        if self._folder.is_dir():
-            return self._folder / name if (self._folder / name).is_file() else None
-        try:
-            return Path(cached_file(self._name, name))
-        except OSError:
-            return None
+    def _loaded(self) -> list[Path]:
+        config, name = find_file(self._name, "config.json"), self._name
+        heads = find_file(name, HEADS_FILE) if self._folder.is_dir() else None
+        return list(filter(None, [config, *weight_files(name), heads]))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pretrain.corpus.cache import cached
 from pretrain.corpus.fingerprints import FileVersion, unchanged
-from pretrain.corpus.tokens import Tokens
+from pretrain.corpus.tokens import Tokens, serialised
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
 from pretrain.masking.strategy import FILE_SOURCES, Strategy
@@ -137,7 +137,7 @@ class BoundarySources:
     def thesaurus(self) -> Thesaurus:
         model = ModelVersion(self.strategy.embeddings) if self.strategy.embeddings else None
         if "synonyms" in self._files:
-            made_from: object = [self.digests["synonyms"], self.spelling.encoder.to_str()]
+            made_from: object = [self.digests["synonyms"], serialised(self.spelling.encoder)]
         else:
             made_from = [self._words.key, model and [model.identity, model.fingerprint]]
 

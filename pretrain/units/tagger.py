@@ -11,7 +11,7 @@ from pretrain.arrays import Span
 from pretrain.errors import require
 from pretrain.masking.documents import Tags
 from pretrain.model.hf_io import load_as
-from pretrain.model.tokenizer_io import load_tokenizer
+from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.units.characters import LETTER
 from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters
 from pretrain.units.entity_tags import OUTSIDE, entities, marks_an_entity
@@ -25,7 +25,7 @@ Labelled = tuple[int, int, str]  # characters, and their label
 
 class Tagger:
     def __init__(self, name: str, legacy: bool = False) -> None:
-        self._tokenizer = load_tokenizer(name, legacy=legacy)
+        _, self._tokenizer = config_and_tokenizer(name, legacy=legacy)
         self._model = load_as(AutoModelForTokenClassification, "a tagger", name)[0].eval()
         self._labels = self._model.config.id2label
         require(

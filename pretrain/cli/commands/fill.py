@@ -3,7 +3,7 @@
 from pretrain.errors import required
 from pretrain.evaluation.fill import fill_masks
 from pretrain.model.hf_io import load_model
-from pretrain.model.tokenizer_io import load_tokenizer
+from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.reports.terminal import plain, results, show_table
 from pretrain.settings.commands import FillSettings
 
@@ -12,8 +12,8 @@ def run(settings: FillSettings) -> None:
     usage = "pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words'"
     given = settings.model.from_pretrained, settings.text
     name, text = (required(each, f"fill needs a model and a text: {usage}") for each in given)
-    model, tokenizer = load_model(name), load_tokenizer(name, settings.tokenizer.lowercase)
-    masks = fill_masks(model, tokenizer, text, settings.top_k)
+    _, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
+    masks = fill_masks(load_model(name), tokenizer, text, settings.top_k)
     results.print(plain(text))
     for number, predictions in enumerate(masks, start=1):
         results.print()

@@ -3,7 +3,7 @@
 from pretrain.errors import required
 from pretrain.evaluation.fill import continuation
 from pretrain.model.hf_io import load_model
-from pretrain.model.tokenizer_io import load_tokenizer
+from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.reports.terminal import plain, results
 from pretrain.settings.commands import GenerateSettings
 from pretrain.units.spelling import Spelling
@@ -13,6 +13,6 @@ def run(settings: GenerateSettings) -> None:
     usage = "pretrain generate model.from_pretrained=DIR 'text=It was late.'"
     given = settings.model.from_pretrained, settings.text
     name, text = (required(each, f"generate needs a model and a text: {usage}") for each in given)
-    tokenizer = load_tokenizer(name)
+    _, tokenizer = config_and_tokenizer(name)
     ids = continuation(load_model(name), tokenizer, text, settings)
     results.print(plain(Spelling(tokenizer).text(ids).strip()), soft_wrap=True)

@@ -23,7 +23,7 @@ from pretrain.finetune.examples import (
     warn_of_odd_classes,
 )
 from pretrain.finetune.kinds.base import Splits, Task, TaskFile
-from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
 from pretrain.settings.commands import TaskSettings
@@ -91,8 +91,8 @@ class Sentences(Task):
 
     def logits_of(self, stock: Any) -> Callable[[Batch], Tensor]:
         """BERT takes the fast path, whose last layer then works on [CLS] alone."""
-        architecture, config = ARCHITECTURES.get(stock.config.model_type), stock.config
-        if not (architecture and architecture.has_pooler) or getattr(config, "is_decoder", False):
+        config = stock.config
+        if not architecture_of(config).has_pooler or getattr(config, "is_decoder", False):
             by_stock_code = super().logits_of(stock)
             return lambda batch: by_stock_code(batch)[:, None]
         encoder = Encoder(stock, Kernels())

@@ -16,7 +16,7 @@ from pretrain.arrays import Batch
 from pretrain.corpus.splits import Corpus
 from pretrain.data.collate import Targets
 from pretrain.data.rows import PADDING_DOCUMENT, Rows
-from pretrain.model.architectures import ARCHITECTURES
+from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import masked_out
 from pretrain.model.hf_io import add_pooler
 from pretrain.objectives.base import Loss
@@ -27,12 +27,13 @@ _COMMON_FREQUENCY = 1e-4
 
 class BagOfWordsLoss(Loss):
     name = "bag_of_words"
+    shares_decoder = True
 
     def __init__(self, stock: Any) -> None:
         super().__init__(stock)
         width, size = stock.config.hidden_size, stock.config.vocab_size
         # Where the architecture has a pooler, it is that one that learns, in the main weights.
-        shared = ARCHITECTURES[stock.config.model_type].has_pooler
+        shared = architecture_of(stock.config).has_pooler
         self.own_pooler = None if shared else nn.Linear(width, width)
         self.projection = nn.Linear(width, width, bias=False)
         self.bias = nn.Parameter(torch.zeros(size))

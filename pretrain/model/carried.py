@@ -1,0 +1,85 @@
+"""What a starting model has beyond its masked language model, carried through to the export."""
+
+import json
+import logging
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from huggingface_hub import snapshot_download
+from torch import Tensor
+
+from pretrain.errors import UserError
+from pretrain.model.hf_io import Loaded
+from pretrain.model.saved_files import find_file, model_folder, read_weights, weight_names
+
+_MODULES = "modules.json"
+_BESIDE_THE_ENCODER, _BESIDE_THE_MODULES = "sentence_*_config.json", "config_sentence_*.json"
+_POOLER = re.compile(r"(^|\.)pooler\.")  # which some classes drop without reporting it
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Carried:
+    weights: dict[str, Tensor] = field(default_factory=dict)  # such as a pooler, or another head
+    files: dict[str, bytes] = field(default_factory=dict)  # of a sentence-transformers model
+
+    @classmethod
+    def of(cls, name: str, loaded: Loaded) -> Self:
+        prefix, own = f"{loaded.model.base_model_prefix}.", loaded.model.state_dict()
+        # A bare encoder's weights get the prefix that the rest of them now have.
+        added = "" if any(key.startswith(prefix) for key in weight_names(name)) else prefix
+        unused = {key.removeprefix(prefix) for key in loaded.unused}
+
+        def is_left_over(key: str) -> bool:
+            spelt = key.removeprefix(prefix).replace(".gamma", ".weight").replace(".beta", ".bias")
+            is_unused = spelt in unused or bool(_POOLER.search(key))
+            return is_unused and added + key not in own and not key.endswith("position_ids")
+
+        weights = {added + key: each for key, each in read_weights(name, is_left_over).items()}
+        files = _sentence_transformers_files(name)
+        if files:
+            logger.warning(
+                "%s is a sentence-transformers model, and is exported as one. Masked language "
+                "modelling alone harms its sentence embeddings: train it on pairs afterwards, or "
+                "check it on a similarity task.",
+                name,
+            )
+        return cls(weights, files)
+
+    def write_files(self, folder: Path) -> None:
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+
+def _sentence_transformers_files(name: str) -> dict[str, bytes]:
+    """All but the encoder's own, by their paths in the export."""
+    encoder = model_folder(name)
+    root = encoder.parent if encoder.name.startswith("0_") else encoder
+    listing = root / _MODULES if encoder.is_dir() else find_file(name, _MODULES)
+    if listing is None or not listing.is_file():
+        return {}
+    try:
+        first, *others = modules = json.loads(listing.read_bytes())
+        folders = [module["path"] for module in others]
+        if not all(re.fullmatch(r"\w[\w.-]*", folder) for folder in folders):
+            raise ValueError("a module lies outside the model's folder")
+        first["path"] = ""
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{listing} is not a list of sentence-transformers modules: {error}"
+        ) from None
+    if not encoder.is_dir():
+        patterns = [_BESIDE_THE_ENCODER, _BESIDE_THE_MODULES, *(f"{each}/*" for each in folders)]
+        root = encoder = Path(snapshot_download(name, allow_patterns=patterns))
+    inside = (path for folder in folders for path in (root / folder).rglob("*") if path.is_file())
+    paths = {path.relative_to(root).as_posix(): path for path in inside}
+    paths |= {
+        p.name: p for p in (*encoder.glob(_BESIDE_THE_ENCODER), *root.glob(_BESIDE_THE_MODULES))
+    }
+    files = {name: path.read_bytes() for name, path in paths.items()}
+    as_it_was = listing.read_bytes() if root == encoder else json.dumps(modules, indent=2).encode()
+    return files | {_MODULES: as_it_was}
