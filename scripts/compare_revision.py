@@ -57,7 +57,7 @@ _STOP, _AS_RUNNER = "train.stop_after=3", "--as-runner"
 # Timings, W&B's random id, a checksum over timings, and what the first release did not store.
 _VARYING = re.compile(
     r"(training_)?seconds|(train/)?(tokens_per_second|utilisation)|id|digest|recipe"
-    r"|the starting model.*"
+    r"|the starting model.*|per_class|finetuned_on"
 )
 
 

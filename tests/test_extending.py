@@ -53,8 +53,7 @@ def extended(tmp_path_factory):
         path.write_text(f"{before}{opening}{added[1:]}\n{after}")
 
     (folder / "corpus.txt").write_text(story(120))
-    scored = [e | {"label": 1.5 * (e["label"] == "far")} for e in examples("sentences", 400)]
-    write_jsonl(folder / "scores.jsonl", scored)
+    write_jsonl(folder / "labels.jsonl", examples("sentences", 400))
     commands = [shlex.split(line) for block in blocks("sh") for line in block.splitlines()]
     sized = [c + (SMALL if c[1] == "train" else ["train.learning_rate=5e-3"]) for c in commands]
     env = {"PYTHONPATH": str(folder), "WANDB_MODE": "disabled"}
@@ -81,5 +80,5 @@ def test_an_auxiliary_loss_is_learnt_logged_scored_and_saved(extended, name):
 
 
 def test_a_task_kind(extended):
-    scores = summary(extended[0] / "scores")
-    assert scores["r2"] > 0.8 and scores["mean_r2"] <= 0
+    scores = summary(extended[0] / "balanced")
+    assert scores["mean_recall"] > 0.9 and scores["majority_mean_recall"] == 0.5

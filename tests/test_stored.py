@@ -45,7 +45,7 @@ def test_a_finished_finetune_is_recognised_and_a_lost_model_is_made_again(pretra
     assert "already finished" in outcome.err
     shutil.rmtree(tmp_path / folder / "model")
     run_again(pretrain, "finetune")
-    assert summary(tmp_path / folder) == summary(STORED / folder)
+    assert summary(tmp_path / folder).items() >= summary(STORED / folder).items()
 
 
 def test_a_comparison_is_reported_again_without_training(pretrain, tmp_path):

@@ -24,7 +24,7 @@ from pretrain.training.loop import train
 
 Result = dict[str, Any]  # one object of results.json
 _OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")
-_LATER_TASK_SETTINGS = ("columns", "header_line")
+_LATER_TASK_SETTINGS = ("test", "columns", "header_line", "skip_bad_records")
 _OF_OBJECTIVE = ("fills_blanks", "objective_loss", "objective_unigram_loss")
 
 
@@ -126,4 +126,5 @@ class Trial:
         summary = job.run(start_accelerator(loop.precision), keep_model=False)
         baselines = list(job.task.baseline_scores())
         scores = [key.removeprefix(f"{job.task.baseline}_") for key in baselines]
+        scores += [f"test_{name}" for name in scores if task.test]
         return {key: summary[key] for key in (*scores, *baselines, "cut_share", "unknown_share")}

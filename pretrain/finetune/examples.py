@@ -23,9 +23,10 @@ _WRITTEN_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})\s*+,?\s*+)*+\]")
 
 _FORMATTED_NUMBER = re.compile(r"-?\d{1,20}\.0+|-?\d(\.\d+)?E\+0\d", re.IGNORECASE)
 MOST_LABELS = 10_000
+LIST_SEPARATORS = "[,;|，；、]"
 
 
-_OFTEN_NO_LABEL = ("-1", "-", "?", "na", "n/a", "#n/a", "nan", "null")
+_OFTEN_NO_LABEL = ("-1", "-100", "-", "?", "na", "n/a", "#n/a", "nan", "null")
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +73,8 @@ def label_of(value: Any, field: str, place: str) -> str:
     )
     require(
         not isinstance(value, list | dict) and not _WRITTEN_LIST.fullmatch(str(value).strip()),
-        f"{place}: {field!r} is {str(value)[:80]}, and must be one name or number.",
+        f"{place}: {field!r} is {str(value)[:80]}, and must be one name or number. For lists "
+        "of labels, set task.kind=multi_label.",
     )
     label = unicodedata.normalize("NFKC", text_of(value, place))
     if label.lower() in ("true", "false"):
@@ -107,9 +109,10 @@ def checked_classes(
     fractions = [label for label in known if re.fullmatch(r"-?\d*\.\d+", label)]
     require(
         len(fractions) <= 10,
-        f"{path} has labels such as {listed(fractions[:3])}, which are scores. Sort them into "
-        "classes: there is no regression.",
+        f"{path} has labels such as {listed(fractions[:3])}, which are scores. Set "
+        "task.kind=regression, or sort them into classes.",
     )
+    _warn_of_lists(known)
     if unseen := {label: count for label, count in asked.items() if label not in known}:
         require(
             sum(unseen.values()) <= asked.total() / 2,
@@ -118,6 +121,20 @@ def checked_classes(
         )
         logger.warning("Validation labels that are never trained on: %s.", listed(unseen))
     return set(known)
+
+
+def _warn_of_lists(labels: Counter[str]) -> None:
+    """A name can hold a comma. A list's parts turn up in other labels too."""
+    parts = {
+        label: {p.strip() for p in re.split(LIST_SEPARATORS, label)} - {""} for label in labels
+    }
+    uses = Counter(part for own in parts.values() for part in own)
+    if lists := [n for n, own in parts.items() if len(own) > 1 and max(uses[p] for p in own) > 1]:
+        logger.warning(
+            "Labels such as %s look like lists, and each is taken for one class. For several "
+            "labels, set task.kind=multi_label; for numbers, task.kind=regression.",
+            listed(lists[:3]),
+        )
 
 
 def in_order(labels: set[str]) -> list[str]:

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from statistics import fmean
@@ -93,7 +94,7 @@ class FinetuneJob:
             if record:
                 if keep_model:
                     with atomic_folder(folder.model) as unfinished:
-                        model.stock.save_pretrained(unfinished)
+                        model.save(unfinished)
                         save_tokenizer(unfinished, self._tokenizer, self._length)
                 record.conclude(summary)
                 write_json(folder.summary, summary)
@@ -113,7 +114,7 @@ class FinetuneJob:
     def _train(
         self, model: TaskModel, accelerator: Accelerator, record: WandbRun | None
     ) -> dict[str, Any]:
-        settings, task, tokenizer = self._settings, self.task, self._tokenizer
+        settings, task, tokenizer = self._settings, model.task, self._tokenizer
         train, validation = (
             list(task.encode(examples, tokenizer, self._length))
             for examples in (task.train, task.validation)
@@ -143,7 +144,14 @@ class FinetuneJob:
             "learning_rate": schedule.learning_rate,
             "world_size": accelerator.num_processes,
         }
-        score = partial(model.score, validation, pad_id, size, accelerator)
+        facts |= {"skipped_records": task.skipped} if task.skipped else {}
+        predict = partial(model.predict, pad_id=pad_id, size=size, accelerator=accelerator)
+        latest: list[list[Any]] = []
+
+        def score() -> Metrics:
+            latest[:] = predict(task.validation, validation)
+            return task.scores(latest)
+
         with ExitStack() as cleanup:
             if record:
                 show_task(facts, task.unused_fields)
@@ -156,7 +164,14 @@ class FinetuneJob:
                     bar.report(metrics)
         # The last step's scores. The best epoch's would be flattered by having been chosen.
         scores = {name[5:]: value for name, value in metrics.items() if name.startswith("eval/")}
-        return facts | scores | task.baseline_scores()
+        summary = facts | scores | task.baseline_scores() | {"per_class": task.class_scores(latest)}
+        if task.test:
+            tested = replace(task, validation=task.test)
+            predicted = predict(task.test, list(task.encode(task.test, tokenizer, self._length)))
+            found: dict[str, Any] = {"examples": len(task.test), **tested.scores(predicted)}
+            found |= {"per_class": tested.class_scores(predicted)}
+            summary |= {f"test_{name}": value for name, value in found.items()}
+        return summary
 
 
 def _schedule(settings: TuningLoopSettings, dataset: TaskDataset, width: int) -> LoopSettings:

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
+import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from pretrain.arrays import Batch
 from pretrain.finetune.dataset import Row, padded
+from pretrain.finetune.examples import Example
+from pretrain.finetune.heads import output_layer, with_head
 from pretrain.finetune.kinds.base import Task
-from pretrain.metrics import Metrics, Term
+from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, architecture_of
-from pretrain.model.hf_io import load_config, load_with_head
+from pretrain.model.hf_io import load_config
 from pretrain.runtime.distributed import score_on_all_ranks
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
@@ -21,25 +25,34 @@ _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
 
 class TaskModel(nn.Module):
     def __init__(self, name: str, task: Task, dropout: float) -> None:
+        """Its `task` has the labels in the order of its head."""
         super().__init__()
         config = load_config(name)
         architecture = architecture_of(config)
         rates = architecture.dropouts if architecture.transform else _USUAL_DROPOUTS
         config.update({rate: dropout for rate in rates if hasattr(config, rate)})
-        config.id2label = dict(enumerate(task.labels))
-        config.label2id = {label: index for index, label in enumerate(task.labels)}
-        config.problem_type = task.problem_type
-        # A head that the model has already is kept, if it is of the right size.
-        options = {"config": config, "ignore_mismatched_sizes": True}
-        self.stock: Any = load_with_head(task.head, "an encoder", name, **options)[0]
+        self.stock, self.task, is_new = with_head(name, config, task)
         self.terms = [Term("loss", "labels")]
-        self._task, self._logits = task, task.logits_of(self.stock)
+        self._unscaled = self.task.logits_of(self.stock)
+        scalable = is_new and output_layer(self.stock)[1].bias is not None
+        self._scale, shift = self.task.head_scaling() if scalable else (1.0, [0.0])
+        self._shift = nn.Buffer(torch.tensor(shift), persistent=False)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        return {"loss": self._task.loss(self._logits(batch).float(), batch["labels"])}
+        return {"loss": self.task.loss(self._logits(batch), batch["labels"])}
 
-    def score(self, rows: list[Row], pad_id: int, size: int, accelerator: Accelerator) -> Metrics:
-        """On the rows of the task's validation examples. Every rank must call this."""
+    def _logits(self, batch: Batch) -> Tensor:
+        return self._unscaled(batch).float() * self._scale + self._shift
+
+    def predict(
+        self,
+        examples: list[Example],
+        rows: list[Row],
+        pad_id: int,
+        size: int,
+        accelerator: Accelerator,
+    ) -> list[list[Any]]:
+        """For each label of each example, from their rows. Every rank must call this."""
 
         def predict(numbers: Sequence[int]) -> Iterator[list[Any]]:
             for first in range(0, len(numbers), size):
@@ -49,12 +62,22 @@ class TaskModel(nn.Module):
                     logits = self._logits(send_to_device(batch, accelerator.device))
                 yield [
                     (number, [predictions[position] for position in rows[number].scored_positions])
-                    for number, predictions in zip(
-                        part, self._task.predictions(logits), strict=True
-                    )
+                    for number, predictions in zip(part, self.task.predictions(logits), strict=True)
                 ]
 
         by_length = sorted(range(len(rows)), key=lambda number: len(rows[number].input_ids))
         by_row = sorted(score_on_all_ranks(self, accelerator, by_length, predict, []))
         flat = (prediction for _, predictions in by_row for prediction in predictions)
-        return self._task.scores([[*islice(flat, len(e.labels))] for e in self._task.validation])
+        return [[*islice(flat, len(example.labels))] for example in examples]
+
+    @torch.no_grad()
+    def save(self, folder: Path) -> None:
+        """The scaling goes into the head, so that plain transformers gives the same outputs."""
+        if self._scale != 1 or self._shift.any():
+            _, layer = output_layer(self.stock)
+            layer.weight *= self._scale
+            layer.bias.mul_(self._scale).add_(self._shift)
+            self._scale = 1.0
+            self._shift.zero_()
+        self.stock.config.finetuned_on = self.task.name  # so that `predict` can ask for pairs
+        self.stock.save_pretrained(folder)

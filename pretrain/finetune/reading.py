@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from pretrain.settings.commands import TaskSettings
 USAGE = "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE"
 MOST_EXAMPLES = 2_000_000
 _HELD_OUT_SHARE = 0.1
+_FIRST_RECORDS = 20
 _SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
 
 
@@ -30,67 +32,112 @@ logger = logging.getLogger(__name__)
 
 def read_task(settings: TaskSettings) -> Task:
     require(settings.train, f"finetune needs labelled examples: {USAGE}")
-    named = {"task.train": settings.train, "task.validation": settings.validation}
+    named = {f"task.{split}": getattr(settings, split) for split in ("train", "validation", "test")}
     files = {key: read_task_file(key, name, settings) for key, name in named.items() if name}
-    first, last = files["task.train"], [*files.values()][-1]
+    first = files["task.train"]
     kind = first.kind
-    require(
-        kind is last.kind,
-        f"Of {first.path} and {last.path}, one labels {kind.unit} and the other {last.kind.unit}.",
-    )
-    name, splits = kind.identified([file.examples for file in files.values()])
-    train, validation = splits if len(splits) == 2 else _with_held_out(splits[0])
-    _warn_of_overlap(train, validation)
+    for other in files.values():
+        require(
+            kind is other.kind,
+            f"Of {first.path} and {other.path}, one labels {kind.unit} and the other "
+            f"{other.kind.unit}.",
+        )
+    name, identified = kind.identified([file.examples for file in files.values()])
+    splits = dict(zip(files, identified, strict=True))
+    train, validation = splits["task.train"], splits.get("task.validation")
+    train, validation = (train, validation) if validation else _with_held_out(train)
+    test = splits.get("task.test", [])
+    for title, scored in (("validation", validation), ("test", test)):
+        _warn_of_overlap(train, scored, title)
     versions = {key: file.version for key, file in files.items()}
     used = set(map(folded, kind.fields(settings)))
     unused = [field for field in first.fields if field.strip() and folded(field) not in used]
-    task = kind(name, train, validation, [], unused, versions)
+    skipped = sum(file.skipped for file in files.values())
+    task = kind(name, train, validation, [], unused, versions, test, skipped)
     return replace(task, labels=task.outputs(first.path))
 
 
-def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
+def task_file(setting: str, name: str, settings: TaskSettings) -> InputFile:
     path = Path(name).expanduser()
     require(path.is_file(), f"{setting}: there is no file {name} (looking from {Path.cwd()}).")
-    file = input_file(path, settings, "task", ReadingLog())
+    log = ReadingLog(settings.skip_bad_records, "task.skip_bad_records")
+    return input_file(path, settings, "task", log)
+
+
+def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
+    file = task_file(setting, name, settings)
     require(
         has_records(file.format),
-        f"{path} does not have the name of a JSONL, JSON, CSV, TSV or Parquet file. If it is one, "
-        "say which with task.format.",
+        f"{file.path} does not have the name of a JSONL, JSON, CSV, TSV, CoNLL or Parquet file. If "
+        "it is one, say which with task.format.",
     )
-    with unchanged([version := FileVersion(path)]):
-        return _read_examples(file, version, settings)
-
-
-def _read_examples(file: InputFile, version: FileVersion, settings: TaskSettings) -> TaskFile:
-    path, kind = file.path, _kind_of(file._replace(log=ReadingLog()), settings)
-    fields, examples, seen = kind.fields(settings), [], dict[str, None]()
-    for number, record in _filled_records(file, fields):
-        place = f"{path}, {file.unit} {number}"
-        seen |= dict.fromkeys(record)
-        examples.append(kind.example([_value(record, f, place) for f in fields], fields, place))
-        require(
-            len(examples) <= MOST_EXAMPLES,
-            f"{path} is over the limit of {MOST_EXAMPLES:,} examples. Give a sample of it.",
-        )
-    file.log.show(str(path))
-    kind.check_file(read := TaskFile(path, version, kind, examples, list(seen)), settings)
+    with unchanged([version := FileVersion(file.path)]):
+        kind = _kind_of(file, settings)
+        examples, fields = _examples(file, kind, settings)
+    file.log.show(str(file.path))
+    require(examples, f"{file.path} holds no examples that are not broken.")
+    kind.check_file(
+        read := TaskFile(file.path, version, kind, examples, fields, file.log.bad), settings
+    )
     return read
 
 
-def _filled_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
+def _examples(
+    file: InputFile, kind: type[Task], settings: TaskSettings
+) -> tuple[list[Example], list[str]]:
+    """With all the fields that the file has."""
+    fields, examples, seen = kind.fields(settings), [], dict[str, None]()
+    for number, record in filled_records(file, fields):
+        place = f"{file.path}, {file.unit} {number}"
+        seen |= dict.fromkeys(record)
+        try:
+            examples.append(
+                kind.example([value_of(record, f, place) for f in fields], fields, place)
+            )
+        except UserError as error:
+            file.log.skip(str(error))
+        require(
+            len(examples) <= MOST_EXAMPLES,
+            f"{file.path} is over the limit of {MOST_EXAMPLES:,} examples. Give a sample of it.",
+        )
+    misfits = kind.misfits(examples)
+    for reason in misfits.values():
+        file.log.skip(reason)
+    return [each for number, each in enumerate(examples) if number not in misfits], list(seen)
+
+
+def filled_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
     for number, record in read_records(file, fields, whole=True):
         if any(not is_empty(value) for value in record.values()):
             yield number, record
 
 
+def first_fields(file: InputFile, fields: list[str]) -> list[str]:
+    """Those of the first records. A broken one among them is reported when it is read."""
+    ahead = file._replace(log=replace(file.log, first_bad=[], notes=[]))
+    records = islice(filled_records(ahead, fields), 1 if file.format == "conll" else _FIRST_RECORDS)
+    names: dict[str, None] = {}
+    try:
+        for _, record in records:
+            names |= dict.fromkeys(record)
+    except UserError:
+        if not names:
+            raise
+    return list(names)
+
+
 def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
-    """The one whose fields the first record has."""
-    wanted = {kind: kind.fields(settings)[:2] for kind in task_kinds(settings.kind)}
+    """The one whose fields the first records have."""
+    kinds = task_kinds(settings.kind)
+    if file.format == "conll":
+        kinds = [kind for kind in kinds if kind.unit == "words"]
+        require(kinds, f"{file.path} is CoNLL, which tags words, and task.kind is {settings.kind}.")
+    wanted = {kind: kind.fields(settings)[:2] for kind in kinds}
     names, refusals = list[str](), []
-    for content, _ in wanted.values():
+    for fields in wanted.values():
         try:
-            names += next(_filled_records(file, [content]), (0, {}))[1]
-        except UserError as error:  # a table's header is found by this field
+            names += first_fields(file, fields)
+        except UserError as error:  # a table's header is found by the first of the fields
             refusals.append(error)
     if len(refusals) == len(wanted):
         raise refusals[0]
@@ -111,7 +158,7 @@ def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
     return found[0]
 
 
-def _value(record: Mapping[str, Any], field: str, place: str) -> Any:
+def value_of(record: Mapping[str, Any], field: str, place: str) -> Any:
     keys = [field] if field in record else [key for key in record if folded(key) == folded(field)]
     require(len(keys) <= 1, f"{place}: the field {field!r} is there twice.")
     return record[keys[0]] if keys else None
@@ -130,7 +177,7 @@ def in_folder(name: str, settings: TaskSettings) -> TaskSettings:
             f"{listed(path.name for path in paths) or 'none'}.",
         )
         found[split] = str(paths[0]) if paths else None
-    return replace(settings, train=found["train"], validation=found["validation"])
+    return replace(settings, train=found["train"], validation=found["validation"], test=None)
 
 
 def _with_held_out(examples: list[Example]) -> list[list[Example]]:
@@ -140,11 +187,11 @@ def _with_held_out(examples: list[Example]) -> list[list[Example]]:
     return [[examples[index] for index in np.flatnonzero(flags)] for flags in (~held_out, held_out)]
 
 
-def _warn_of_overlap(train: list[Example], validation: list[Example]) -> None:
+def _warn_of_overlap(train: list[Example], scored: list[Example], title: str) -> None:
     trained_on = {tuple(example.texts) for example in train}
-    shared = sum(tuple(example.texts) in trained_on for example in validation)
-    if shared > 0.01 * len(validation):
+    shared = sum(tuple(example.texts) in trained_on for example in scored)
+    if shared > 0.01 * len(scored):
         logger.warning(
-            "%d of the %d validation examples are trained on too, which flatters the score.",
-            *(shared, len(validation)),
+            "%d of the %d %s examples are trained on too, which flatters the score.",
+            *(shared, len(scored), title),
         )

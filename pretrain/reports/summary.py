@@ -17,6 +17,7 @@ from pretrain.objectives.base import Objective
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.settings.train import CLASSIC, TrainSettings
 
+_CLASSES_SHOWN = 20  # summary.json has them all
 NEVER_PREDICTED_MASKS = "This run never taught the model to predict a [MASK], so"
 
 
@@ -191,6 +192,8 @@ def show_task(facts: dict[str, Any], unused_fields: list[str]) -> None:
         ("Labels", f"{len(facts['labels']):,}: {listed(facts['labels'])}"),
         ("Training", f"{facts['steps']:,} steps at a learning rate of {facts['learning_rate']:g}"),
     ]
+    if "skipped_records" in facts:
+        lines.append(("Skipped", f"{facts['skipped_records']:,} broken records"))
     if unused_fields:
         lines.append(("Unused fields", listed(unused_fields)))
     if facts["cut_share"]:
@@ -204,6 +207,7 @@ def show_task_scores(
 ) -> None:
     names = [name for name in summary if name in titles]
     rows = {"Fine-tuned": "", f"{baseline.capitalize()} baseline": f"{baseline}_"}
+    rows |= {"On task.test": "test_"} if "test_examples" in summary else {}
     results.print()
     show_table(
         ["", *(titles[name] for name in names)],
@@ -212,5 +216,24 @@ def show_task_scores(
             for title, prefix in rows.items()
         ),
     )
+    if classes := summary.get("per_class"):
+        results.print()
+        commonest = sorted(classes, key=lambda name: -classes[name]["support"])[:_CLASSES_SHOWN]
+        shares = ("precision", "recall", "f1")
+        show_table(
+            ["Class", "Precision", "Recall", "F1", "Support"],
+            (
+                [name, *(f"{own[share]:.1%}" for share in shares), f"{own['support']:,}"]
+                for name, own in classes.items()
+                if name in commonest
+            ),
+        )
     results.print()
-    show_facts([("Model", model), ("Open it", f"pipeline({pipeline.format(model=str(model))})")])
+    use = shlex.join(["pretrain", "predict", f"model.from_pretrained={model}"])
+    show_facts(
+        [
+            ("Model", model),
+            ("Use it", f"{use} input=FILE output=predictions.jsonl"),
+            ("Open it", f"pipeline({pipeline.format(model=str(model))})"),
+        ]
+    )

@@ -132,11 +132,13 @@ class EvaluateSettings:
 class TaskSettings:
     train: str | None = None
     validation: str | None = None
+    test: str | None = None
     kind: str = "auto"
     format: str = "auto"
     encoding: str = "utf-8"
     columns: list[str] | None = None
     header_line: int | None = None
+    skip_bad_records: int = 0
     text_field: str = "text"
     pair_field: str | None = "text_pair"
     label_field: str = "label"
@@ -145,12 +147,14 @@ class TaskSettings:
     max_length: int | None = None
 
     def __post_init__(self) -> None:
-        check_file_settings("task", self, ("auto", *RECORD_FORMATS))
+        check_file_settings("task", self, ("auto", "text", *RECORD_FORMATS))
+        require_range(0, MOST_COUNTED, "task", self, "skip_bad_records")
         require(
             self.max_length is None or 5 <= self.max_length <= LONGEST_ROW,
             f"task.max_length is {self.max_length}; it must be from 5 to {LONGEST_ROW}.",
         )
-        require(self.train or not self.validation, "task.validation needs a task.train.")
+        for split in ("validation", "test"):
+            require(self.train or not getattr(self, split), f"task.{split} needs a task.train.")
 
 
 @dataclass(kw_only=True)
@@ -204,6 +208,20 @@ class FinetuneSettings:
 
     def __post_init__(self) -> None:
         require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seed")
+
+
+@dataclass(kw_only=True)
+class PredictSettings:
+    model: SavedModelSettings = field(default_factory=SavedModelSettings)
+    tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
+    task: TaskSettings = field(default_factory=TaskSettings)
+    input: str | None = None
+    output: str | None = None
+    output_prefix: str = ""
+    batch_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        require_range(1, MOST_COUNTED, "", self, "batch_tokens")
 
 
 @dataclass(kw_only=True)

@@ -22,7 +22,7 @@ from pretrain.errors import (
 )
 from pretrain.masking.strategy import Strategy, refuse_unused_sources
 
-RECORD_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet")
+RECORD_FORMATS = ("jsonl", "json", "csv", "tsv", "conll", "parquet")
 FORMATS = ("auto", "text", *RECORD_FORMATS, "wikiextractor", "fasta")
 PRECISIONS = ("auto", "fp32", "tf32", "bf16", "fp16")
 LONGEST_ROW = 8192
@@ -68,7 +68,8 @@ def check_file_settings(group: str, settings: FileSettings, formats: tuple[str, 
     require_encoding(f"{group}.encoding", settings.encoding)
     require_range(1, MOST_ROWS, group, settings, "header_line")
     require(
-        settings.format in ("auto", "csv", "tsv") or not (settings.columns or settings.header_line),
+        settings.format in ("auto", "csv", "tsv")
+        or not (settings.header_line or (settings.columns and settings.format != "conll")),
         f"{group}.columns and {group}.header_line describe a CSV or TSV file, and {group}.format "
         f"is {settings.format}.",
     )

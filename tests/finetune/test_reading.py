@@ -107,7 +107,7 @@ def test_what_could_be_misread_is_refused(tmp_path, name, content, message):
         (labelled("Good", "good", "bad"), labelled("bad"), "differ only in letter case"),
         (labelled("a", "a"), labelled("a"), "1 different labels"),
         (labelled("yes", "no"), labelled(1, 0), "Write the labels of both files alike"),
-        (labelled(*(n / 16 for n in range(16))), labelled(0.5), "no regression"),
+        (labelled(*(n / 16 for n in range(16))), labelled(0.5), "task.kind=regression"),
         (labelled(0, 1), list(examples("pairs", 2)), "has one text, and"),
         (labelled(0, 1), list(examples("entities", 2)), "the other words"),
         ([{"tokens": ["a", "b"], "tags": ["B-X", "X"]}] * 2, None, "neither O nor an entity's"),

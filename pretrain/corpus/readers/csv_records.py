@@ -34,9 +34,13 @@ def csv_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
         decoding.require_text(file, head)  # the likelier cause
         raise
     refuse_repeated_columns(f"{path}, line {head[max(first - 1, 0)][0]}", header, fields)
+    # Numbered as pandas does, so that a repeated name loses no column.
+    names = [
+        f"{name}.{n}" if (n := header[:at].count(name)) else name for at, name in enumerate(header)
+    ]
     rows = _rows(file, chain(head[first:], lines), separator, len(header))
     for number, cells in _whole_rows(file, rows, header, field, separator):
-        yield number, dict(zip(header, chain(cells, [""] * len(header)), strict=False))
+        yield number, dict(zip(names, chain(cells, [""] * len(header)), strict=False))
 
 
 def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, separator: str) -> Rows:
@@ -47,7 +51,7 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
     usable = named if names[named - 1] == folded(field) else width
     previous, held = width, list[tuple[int, list[str]]]()
     for number, cells in rows:
-        if len(cells) < 2 and not "".join(cells).strip():
+        if len(cells) < min(width, 2) and not "".join(cells).strip():  # a blank line
             continue
         if width > 1 and list(map(folded, cells)) == names:
             continue  # files joined with `cat` repeat their header
@@ -76,9 +80,9 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
 
 
 def _are_rows(file: InputFile, lines: list[tuple[int, list[str]]], width: int) -> bool:
-    """Whether one row of a TSV has a stray quote that a later one happens to close."""
+    """Whether a cell of a TSV has a stray quote that a later cell happens to close."""
     are_rows = len(lines[0][1]) == len(lines[-1][1]) == width
-    if file.legacy and are_rows and {len(cells) for _, cells in lines} != {width}:
+    if file.legacy and are_rows and (len(lines) == 1 or {len(row) for _, row in lines} != {width}):
         file.log.note(
             f"{file.path}: as when this run began, the quotes from line {lines[0][0]} on are read "
             "as one cell's. A new run takes them for text."
@@ -111,7 +115,8 @@ def _rows(file: InputFile, lines: Lines, separator: str, width: int) -> Rows:
                 remaining(), delimiter=separator, strict=True, skipinitialspace=True
             ):
                 raw = [(number, line.rstrip("\n").split("\t")) for number, line in taken]
-                if separator == "\t" and len(raw) > 1 and _are_rows(file, raw, width):
+                joins = len(raw) > 1 or len(cells) < len(raw[0][1])
+                if separator == "\t" and joins and _are_rows(file, raw, width):
                     yield from ((n, row) for n, row in raw if not is_broken(file, n, "".join(row)))
                 elif not is_broken(file, taken[0][0], "".join(cells)):
                     yield taken[0][0], cells

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pretrain.corpus.chunks import Chunk
 from pretrain.corpus.readers.arrow_records import arrow_records
+from pretrain.corpus.readers.conll import conll_records, conll_texts
 from pretrain.corpus.readers.csv_records import csv_records
 from pretrain.corpus.readers.decoding import OPENERS, InputFile, fragments_of
 from pretrain.corpus.readers.fasta import fasta_likeness, sequence_fragments
@@ -30,6 +31,7 @@ _FORMATS = {
     ".parquet": "parquet",
     ".pq": "parquet",
     ".arrow": "arrow",
+    **dict.fromkeys([".conll", ".conllu"], "conll"),
     **dict.fromkeys([".fasta", ".fna", ".faa", ".ffn", ".frn", ".fas"], "fasta"),
     ".fa": "fasta or Persian",
     **dict.fromkeys([".html", ".htm", ".xhtml"], "page"),
@@ -76,7 +78,9 @@ def read_chunks(
     """A record without text gives an empty chunk, so that it can be counted."""
     file = input_file(path, settings, "data", log or new_log(settings))
     file, field = file._replace(legacy=settings.legacy_reading), settings.text_field
-    if has_records(file.format):
+    if file.format == "conll" and not file.legacy:
+        chunks = record_chunks(file, conll_texts(file, field), field, None)
+    elif has_records(file.format) and file.format != "conll":
         records = read_records(file, [field, annotations] if annotations else [field])
         chunks = record_chunks(file, records, field, annotations)
     else:
@@ -95,6 +99,8 @@ def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Ite
             return jsonl_records(file)
         case "json":
             return json_records(file, fields[0])
+        case "conll":
+            return conll_records(file, *fields[:2])
         case "csv" | "tsv":
             return csv_records(file, fields)
         case _:
@@ -124,6 +130,8 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
     first = next((line for line in head if line.strip()), "")
     if OPENING_TAG.match(first):
         kind = "wikiextractor"
+    elif file.format == "conll":  # which only a stored run reads here
+        kind = "conll"
     elif (
         file.format == "fasta"
         or (file.format == "fasta or Persian" and first.startswith(">"))
@@ -131,7 +139,7 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
     ):
         kind = "fasta"
     else:
-        _refuse_records(file, head, field)
+        refuse_records(file, head, field)
         return "text"
     if file.legacy:
         file.log.note(
@@ -144,7 +152,7 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
     return kind
 
 
-def _refuse_records(file: InputFile, head: list[str], field: str) -> None:
+def refuse_records(file: InputFile, head: list[str], field: str) -> None:
     """Read as prose, records would be trained on with their keys, ids and separators."""
     table = table_likeness(head, field)
     looks = {"json": _JSON_OPENING.match("".join(head)), "csv": table == "certain"}
@@ -152,12 +160,12 @@ def _refuse_records(file: InputFile, head: list[str], field: str) -> None:
         require(
             not alike,
             f"{file.path} begins like a {kind.upper()} file, and its name does not say so. Set "
-            f"data.format={kind}, or data.format=text if it is plain text.",
+            f"{file.group}.format={kind}, or {file.group}.format=text if it is plain text.",
         )
     has_articles = any(map(OPENING_TAG.match, head))
     doubts = {"csv": table, "wikiextractor": has_articles, "fasta": fasta_likeness(head)}
     for kind, akin in doubts.items():
         if akin:
             file.log.note(
-                f"{file.path} is read as plain text. If it is not, set data.format={kind}."
+                f"{file.path} is read as plain text. If it is not, set {file.group}.format={kind}."
             )

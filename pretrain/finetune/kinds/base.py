@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -22,9 +22,12 @@ from pretrain.settings.commands import TaskSettings
 TASK_KINDS = {
     "sentences": "pretrain.finetune.kinds.sentences:Sentences",
     "tokens": "pretrain.finetune.kinds.tokens:Tagging",
+    "regression": "pretrain.finetune.kinds.regression:Regression",
+    "multi_label": "pretrain.finetune.kinds.multi_label:MultiLabel",
 }
 
 Splits = list[list[Example]]
+Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
 
 
 class TaskFile(NamedTuple):
@@ -33,6 +36,7 @@ class TaskFile(NamedTuple):
     kind: "type[Task]"
     examples: list[Example]
     fields: list[str]  # all that it has
+    skipped: int
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Task(ABC):
     labels: list[str]  # of the head's outputs
     unused_fields: list[str]
     files: dict[str, FileVersion]  # by setting
+    test: list[Example] = field(default_factory=list)
+    skipped: int = 0  # broken records
 
     unit: ClassVar[str]  # what has a label
     head: ClassVar[Any]  # the transformers class
@@ -62,6 +68,11 @@ class Task(ABC):
     def example(cls, values: list[Any], fields: list[str], place: str) -> Example: ...
 
     @classmethod
+    def misfits(cls, examples: list[Example]) -> dict[int, str]:
+        """Those that are unlike most of their file's, by index, each with a message."""
+        return {}
+
+    @classmethod
     @abstractmethod
     def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
         """Refuse a file whose records are sound one by one, and not together."""
@@ -73,7 +84,7 @@ class Task(ABC):
 
     def outputs(self, path: Path) -> list[str]:
         """The `labels` to give the head. `path` is the training file."""
-        return in_order(checked_classes(self.train, self.validation, path))
+        return in_order(checked_classes(self.train, self.validation + self.test, path))
 
     @abstractmethod
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]: ...
@@ -81,6 +92,10 @@ class Task(ABC):
     def logits_of(self, stock: Any) -> Callable[[Batch], Tensor]:
         """A function from a batch to [rows, positions, outputs]."""
         return lambda batch: stock(**{key: batch[key] for key in batch.keys() - {"labels"}}).logits
+
+    def head_scaling(self) -> tuple[float, list[float]]:
+        """A factor, and a term for each output, that bring a new head's outputs into range."""
+        return 1.0, [0.0]
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Summed over the labels."""
@@ -90,8 +105,14 @@ class Task(ABC):
         """[rows][positions]"""
         return [[self.labels[index] for index in row] for row in logits.argmax(dim=-1).tolist()]
 
+    def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
+        """[rows][positions]: the `prediction` and the `score` that `predict` writes."""
+        chances = logits.float().softmax(dim=-1).amax(dim=-1).tolist()
+        rows = zip(self.predictions(logits), chances, strict=True)
+        return [list(zip(*row, strict=True)) for row in rows]
+
     def baseline_prediction(self) -> Any:
-        return label_counts(self.train).most_common(1)[0][0]
+        return next(each for each, _ in label_counts(self.train).most_common() if self.counts(each))
 
     @property
     def metrics(self) -> dict[str, str]:
@@ -101,11 +122,43 @@ class Task(ABC):
     def scores(self, predicted: list[list[Any]]) -> Metrics:
         """From the predictions for each validation example's labels."""
         given = (label for example in self.validation for label in example.labels)
-        pairs = list(zip(given, chain(*predicted), strict=True))
+        pairs = [
+            pair for pair in zip(given, chain(*predicted), strict=True) if self.counts(pair[0])
+        ]
         right, either = Counter(a for a, b in pairs if a == b), Counter(chain(*pairs))
         return {
-            "accuracy": right.total() / len(pairs),
-            "f1": sum(2 * right[label] / either[label] for label in either) / len(either),
+            "accuracy": right.total() / max(1, len(pairs)),
+            "f1": sum(2 * right[label] / either[label] for label in either) / max(1, len(either)),
+        }
+
+    def counts(self, label: str) -> bool:
+        """Whether what has this label is trained on and scored."""
+        return True
+
+    def labelled(self, labels: list[list[Any]]) -> Labelled:
+        """From the labels of each validation example, given or predicted."""
+        return {
+            ((number, place), label)
+            for number, (example, own) in enumerate(zip(self.validation, labels, strict=True))
+            for place, label in enumerate(own)
+            if self.counts(example.labels[place])
+        }
+
+    def class_scores(self, predicted: list[list[Any]]) -> dict[str, Metrics]:
+        """Of each class that is given or predicted."""
+        real = self.labelled([example.labels for example in self.validation])
+        found = self.labelled(predicted)
+        support, predictions, right = (
+            Counter(label for _, label in each) for each in (real, found, real & found)
+        )
+        return {
+            label: {
+                "precision": right[label] / max(1, predictions[label]),
+                "recall": right[label] / max(1, support[label]),
+                "f1": 2 * right[label] / (support[label] + predictions[label]),
+                "support": support[label],
+            }
+            for label in in_order({*support, *predictions})
         }
 
     def baseline_scores(self) -> Metrics:

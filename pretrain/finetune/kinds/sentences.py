@@ -46,7 +46,21 @@ class Sentences(Task):
         text, label, *pair = values
         require(not is_empty(text), f"{place}: {fields[0]!r} is empty. Fill it, or remove the row.")
         texts = [text_of(each, place) for each in (text, *pair) if not is_empty(each)]
-        return Example(texts, [label_of(label, fields[1], place)], place)
+        return Example(texts, [cls.label(label, fields[1], place)], place)
+
+    @classmethod
+    def label(cls, value: Any, field: str, place: str) -> str:
+        return label_of(value, field, place)
+
+    @classmethod
+    def misfits(cls, examples: list[Example]) -> dict[int, str]:
+        singles = {n: example for n, example in enumerate(examples) if len(example.texts) == 1}
+        if len(singles) >= len(examples) / 2:
+            return {}
+        return {
+            number: f"{example.place} has one text, and most rows a pair. Give it a second."
+            for number, example in singles.items()
+        }
 
     @classmethod
     def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
@@ -71,7 +85,7 @@ class Sentences(Task):
 
     def outputs(self, path: Path) -> list[str]:
         classes = super().outputs(path)
-        warn_of_odd_classes(label_counts(self.train + self.validation))
+        warn_of_odd_classes(label_counts(self.train + self.validation + self.test))
         return classes
 
     def targets(self, examples: list[Example]) -> NDArray[Any]:
@@ -80,12 +94,13 @@ class Sentences(Task):
         return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
-        """Through the tokenizer's own template, as `pipeline` will do."""
+        """Through the tokenizer's own template, as `pipeline` will do. Labels may be absent."""
         for first in range(0, len(examples), _BATCH_EXAMPLES):
             part = examples[first : first + _BATCH_EXAMPLES]
             texts = map(list, zip(*(example.texts for example in part), strict=True))
             encoded = tokenizer(*texts, truncation=True, max_length=length)
-            for label, each in zip(self.targets(part), encoded.encodings, strict=True):
+            targets = self.targets(part) if part[0].labels else np.zeros((len(part), 1), np.int64)
+            for label, each in zip(targets, encoded.encodings, strict=True):
                 segments = compact(each.type_ids) if "token_type_ids" in encoded else None
                 yield Row(compact(each.ids), segments, label, was_cut=bool(each.overflowing))
 

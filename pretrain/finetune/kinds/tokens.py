@@ -4,14 +4,14 @@ import logging
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import regex
 from transformers import AutoModelForTokenClassification
 
 from pretrain.arrays import IGNORED
+from pretrain.corpus.readers.conll import spaces_before
 from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require
 from pretrain.finetune.dataset import Row, compact
@@ -23,13 +23,12 @@ from pretrain.finetune.examples import (
     label_of,
     text_of,
 )
-from pretrain.finetune.kinds.base import Splits, Task, TaskFile
+from pretrain.finetune.kinds.base import Labelled, Splits, Task, TaskFile
 from pretrain.metrics import Metrics
 from pretrain.settings.commands import TaskSettings
 from pretrain.units.entity_tags import as_iob2, continuing, entities, is_outside, marks_an_entity
 
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")
-
+NO_TAG = str(IGNORED)  # of a word that is neither trained on nor scored
 
 logger = logging.getLogger(__name__)
 
@@ -79,19 +78,39 @@ class Tagging(Task):
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
         if not _marks_entities(splits):
             return "words", splits
-        return "entities", [[e._replace(labels=as_iob2(e.labels)) for e in each] for each in splits]
+        return "entities", [
+            [e._replace(labels=_as_iob2(e.labels)) for e in each] for each in splits
+        ]
 
     def outputs(self, path: Path) -> list[str]:
+        train, scored = (
+            [e._replace(labels=list(filter(self.counts, e.labels))) for e in split]
+            for split in (self.train, self.validation + self.test)
+        )
+        tags = checked_classes(train, scored, path, prefix=len("B-") * self.of_entities)
+        return in_order({*tags, *map(continuing, tags)} if self.of_entities else tags)
+
+    def counts(self, label: str) -> bool:
+        return label != NO_TAG
+
+    def labelled(self, labels: list[list[Any]]) -> Labelled:
         if not self.of_entities:
-            return super().outputs(path)
-        tags = checked_classes(self.train, self.validation, path, prefix=len("B-"))
-        return in_order({*tags, *map(continuing, tags)})
+            return super().labelled(labels)
+        return {
+            ((number, start, stop), kind)
+            for number, (example, tags) in enumerate(zip(self.validation, labels, strict=True))
+            for start, stop, kind in entities(compress(tags, map(self.counts, example.labels)))
+        }
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
         """Each token learns its word's tag, since `pipeline` may read any. The first is scored."""
         ids = {label: index for index, label in enumerate(self.labels)}
         opening, going_on = (text_encoder(tokenizer, opening_space=each) for each in (True, False))
         room = length - 2
+        # A decoder's tokenizer has neither.
+        opener, closer = (
+            [] if n is None else [n] for n in (tokenizer.cls_token_id, tokenizer.sep_token_id)
+        )
         stand_in = (
             tokenizer.mask_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
         )
@@ -104,19 +123,19 @@ class Tagging(Task):
             return encoder.encode(text, add_special_tokens=False).ids[:room] or [stand_in]
 
         def row(words: list[tuple[list[int], str]]) -> Row:
-            inputs, labels, firsts = [tokenizer.cls_token_id], [IGNORED], []
+            inputs, labels, firsts = [*opener], [IGNORED] * len(opener), []
             for tokens, tag in words:
                 firsts.append(len(inputs))
                 inputs += tokens
                 later = ids.get(continuing(tag) if self.of_entities else tag, IGNORED)
                 labels += [ids.get(tag, IGNORED), *[later] * (len(tokens) - 1)]
             count = sum(label != IGNORED for label in labels)
-            arrays = compact([*inputs, tokenizer.sep_token_id]), None, compact([*labels, IGNORED])
-            return Row(*arrays, firsts, count)
+            labels += [IGNORED] * len(closer)
+            return Row(compact(inputs + closer), None, compact(labels), firsts, count)
 
         for example in examples:
             words, used = list[tuple[list[int], str]](), 0
-            each_word = map(tokens_of, _spaces_before(example.texts), example.texts)
+            each_word = map(tokens_of, spaces_before(example.texts), example.texts)
             for tokens, tag in zip(each_word, example.labels, strict=True):
                 if used + len(tokens) > room:
                     yield row(words)
@@ -137,10 +156,7 @@ class Tagging(Task):
         """An entity counts only with its type and both its ends."""
         if not self.of_entities:
             return super().scores(predicted)
-        real, found = (
-            {(number, entity) for number, tags in enumerate(labels) for entity in entities(tags)}
-            for labels in ([example.labels for example in self.validation], predicted)
-        )
+        real, found = map(self.labelled, ([each.labels for each in self.validation], predicted))
         hits = len(real & found)
         return super().scores(predicted) | {
             "f1": 2 * hits / max(1, len(real) + len(found)),
@@ -149,8 +165,14 @@ class Tagging(Task):
         }
 
 
+def _as_iob2(tags: list[str]) -> list[str]:
+    plain = iter(as_iob2([tag for tag in tags if tag != NO_TAG]))
+    return [tag if tag == NO_TAG else next(plain) for tag in tags]
+
+
 def _marks_entities(splits: Splits) -> bool:
     places = {tag: e.place for split in splits[::-1] for e in split[::-1] for tag in e.labels}
+    places.pop(NO_TAG, None)
     marks = [tag for tag in places if marks_an_entity(tag)]
     if not marks:
         if all(tag.isdigit() or len(tag) == 1 for tag in places) or any(map(is_outside, places)):
@@ -164,9 +186,3 @@ def _marks_entities(splits: Splits) -> bool:
             f"{place}: among tags such as {marks[0]!r}, {tag!r} is neither O nor an entity's.",
         )
     return True
-
-
-def _spaces_before(words: list[str]) -> Iterator[str | None]:
-    yield None
-    for before, word in pairwise(words):
-        yield "" if _UNSPACED.search(before[-1:] + word[:1]) else " "
