@@ -56,6 +56,11 @@ def attempt(pretrain, small, trained, tmp_path):
         "evaluate": [model, "pseudo_perplexity=true", "train.eval_rows=2", "run.dir=out"],
         "fill": [model, "text=The [MASK]"],
         "generate": ["model.from_pretrained=unilm", "text=The baker", "temperature=1"],
+        "predict": [
+            "model.from_pretrained=tuned",
+            task.replace("task.train", "input"),
+            "output=out.csv",
+        ],
         "finetune": [model, task, "train.steps=2", "run.dir=out"],
         "compare": [
             *short,
@@ -70,6 +75,8 @@ def attempt(pretrain, small, trained, tmp_path):
     def run(command, *changes):
         if command == "generate" and not (tmp_path / "unilm").exists():
             pretrain("train", *short, "+experiment=unilm", "run.dir=unilm")
+        if command == "predict" and not (tmp_path / "tuned").exists():
+            pretrain("finetune", *usual["finetune"], "run.dir=tuned")
         shutil.rmtree(tmp_path / "out", ignore_errors=True)
         told = pretrain(command, *usual[command], *changes, fails=None).err
         assert not re.search(r"\w+Error: |Traceback", told), told  # as a comparison reports one

@@ -26,6 +26,7 @@ SCHEMAS: dict[str, type] = {
     "fill": commands.FillSettings,
     "generate": commands.GenerateSettings,
     "finetune": commands.FinetuneSettings,
+    "predict": commands.PredictSettings,
     "compare": commands.CompareSettings,
 }
 for _command, _schema in SCHEMAS.items():

@@ -29,6 +29,7 @@ _COMMANDS = {
     "fill": "show a model's top predictions for each [MASK] in a text",
     "generate": "continue a text with a unilm model",
     "finetune": "train and score a classifier of sentences or words",
+    "predict": "write a classifier's prediction for each record of a file",
     "compare": "train several strategies alike, and report how they differ",
 }
 _USAGE = "\n".join(

@@ -110,6 +110,13 @@ class ProgressBar:
     def advance(self, step: int) -> None:
         self._bar.update(self._task, completed=step, description=self._status(step))
 
+    def count(self, done: int, unit: str) -> None:
+        """Advance, and now and then print a line where there is no bar to see."""
+        self.advance(done)
+        if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            tell(f"{done:,}/{self._steps:,} {unit}  {self._status(done)}")
+            self._last_line = time.monotonic()
+
     def report(self, metrics: dict[str, float]) -> None:
         self._latest |= metrics
         step = int(metrics["step"])

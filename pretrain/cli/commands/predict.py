@@ -1,0 +1,22 @@
+"""`predict`: write a classifier's prediction for each record of a file."""
+
+import os
+
+from pretrain.errors import require
+from pretrain.prediction.job import predict
+from pretrain.reports.terminal import show_facts
+from pretrain.settings.commands import PredictSettings
+
+
+def run(settings: PredictSettings) -> None:
+    require(
+        os.environ.get("WORLD_SIZE", "1") == "1",
+        "predict runs in one process. Run it without a launcher.",
+    )
+    summary = predict(settings)
+    show_facts(
+        [
+            ("Predicted", f"{summary['records']:,} records in {summary['seconds']:,.1f} s"),
+            ("Output", summary["output"]),
+        ]
+    )

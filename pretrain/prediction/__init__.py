@@ -1,0 +1,1 @@
+"""`predict`: a classifier's predictions for each record of a file."""

@@ -1,0 +1,89 @@
+"""How `predict` compares with a batched `pipeline`, and how its memory grows with the input.
+
+The records are a JSONL file's, repeated to each size. Memory is read from /proc, so Linux only.
+"""
+
+import argparse
+import json
+import multiprocessing
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+
+from benchmark_prepare import run
+from transformers import pipeline
+
+from pretrain.prediction.job import predict
+from pretrain.reports.terminal import show_table
+from pretrain.settings.commands import PredictSettings, SavedModelSettings
+
+Timed = tuple[float, list[tuple[str, float]]]  # seconds, and each label with its score
+
+
+def ours(model: str, path: Path) -> Timed:
+    output = path.with_name("predictions.jsonl")
+    settings = PredictSettings(
+        model=SavedModelSettings(from_pretrained=model), input=str(path), output=str(output)
+    )
+    seconds = predict(settings)["seconds"]  # with reading and writing, without loading the model
+    written = map(json.loads, output.read_text("utf-8").splitlines())
+    return seconds, [(record["prediction"], record["score"]) for record in written]
+
+
+def theirs(model: str, path: Path, batch_size: int) -> Timed:
+    texts = [json.loads(line)["text"] for line in path.read_text("utf-8").splitlines()]
+    classify, started = pipeline("text-classification", model), time.perf_counter()
+    found = classify(texts, batch_size=batch_size, truncation=True)
+    return time.perf_counter() - started, [(each["label"], each["score"]) for each in found]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="a classifier of single texts")
+    parser.add_argument("records", type=Path)
+    parser.add_argument("--timed", type=int, default=2000, help="records")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 32])
+    parser.add_argument(
+        "--sizes", type=int, nargs="*", default=[10_000, 100_000], help="for memory"
+    )
+    options = parser.parse_args()
+    model = str(Path(options.model).resolve()) if Path(options.model).exists() else options.model
+    records = options.records.read_text("utf-8").splitlines(keepends=True)
+    # A process each, since `predict` changes how its process allocates memory.
+    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as folder, fresh:
+        path, rows = Path(folder, "input.jsonl"), []
+        path.write_text("".join(islice(cycle(records), options.timed)), "utf-8")
+        for size in options.batch_sizes:
+            pairs = [
+                (
+                    fresh.submit(ours, model, path).result(),
+                    fresh.submit(theirs, model, path, size).result(),
+                )
+                for _ in range(3)
+            ]
+            both = list(zip(pairs[0][0][1], pairs[0][1][1], strict=True))
+            ratio = median(other[0] / own[0] for own, other in pairs)
+            rate = median(options.timed / own[0] for own, _ in pairs)
+            agreement = (
+                f"{sum(a[0] != b[0] for a, b in both)} labels differ, and scores by at most "
+                f"{max(abs(a[1] - b[1]) for a, b in both):.0e}"
+            )
+            rows.append(
+                [
+                    f"pipeline, batches of {size}",
+                    f"{ratio:.2f}x at {rate:,.0f} a second; {agreement}",
+                ]
+            )
+        for size in options.sizes:
+            path.write_text("".join(islice(cycle(records), size)), "utf-8")
+            asked = [f"model.from_pretrained={model}", f"input={path}", "output=out.jsonl"]
+            rows.append([f"{size:,} records", f"{run(Path(folder), 'predict', *asked)[1]:.0f} MB"])
+    show_table(["", "predict"], rows)
+
+
+if __name__ == "__main__":
+    main()
