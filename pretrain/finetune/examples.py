@@ -6,6 +6,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
@@ -35,6 +36,7 @@ class Example(NamedTuple):
     texts: list[str]  # a sentence, the two of a pair, or a sentence's words
     labels: list[str]  # one, or one for each word
     place: str  # in its file
+    as_written: Sequence[str] = ()  # entity tags, before they were put in standard form
 
 
 def is_empty(value: Any) -> bool:
@@ -142,14 +144,15 @@ def in_order(labels: set[str]) -> list[str]:
     return sorted(labels, key=lambda label: (int(label) if label.isdecimal() else -1, label))
 
 
-def warn_of_odd_classes(counts: Counter[str]) -> None:
+def warn_of_odd_classes(counts: Counter[str], missing_too: bool = True) -> None:
     missing = [label for label in counts if label.casefold() in _OFTEN_NO_LABEL]
-    if missing and len(counts) > 2:
+    if missing_too and missing and len(counts) > 2:
         logger.warning(
             "%s is trained on and scored as a class. If it means no label, remove those rows.",
             listed(missing),
         )
     if once := [label for label, count in counts.items() if count == 1]:
         logger.warning(
-            "Classes with one example, as a misspelling or a row of totals gives: %s.", listed(once)
+            "Classes with one example, as a misspelling, a title or a row of totals gives: %s.",
+            listed(once),
         )

@@ -9,7 +9,7 @@ from torch import nn
 
 from pretrain.corpus.readers.records import listed
 from pretrain.finetune.kinds.base import Task
-from pretrain.model.hf_io import load_with_head
+from pretrain.model.hf_io import classifier_classes, load_with_head
 
 logger = logging.getLogger(__name__)
 
@@ -17,8 +17,11 @@ logger = logging.getLogger(__name__)
 def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
     """The model, the task with its labels in the head's order, and whether the head is new."""
     theirs = [str(config.id2label[index]) for index in range(config.num_labels)]
-    classes = [each for each in config.architectures or () if each.endswith("Classification")]
-    places = _places(theirs, task) if _is_of_the_kind(config, classes, task) else None
+    classes, places = classifier_classes(config), None
+    if _is_of_the_kind(config, classes, task):
+        task = task.in_the_scheme_of(theirs)
+        places = _places(theirs, task)
+    vars(config).pop("carried_head", None)
     if places:
         task = replace(task, labels=sorted(task.labels, key=places.__getitem__))
     else:

@@ -18,6 +18,7 @@ from pretrain.finetune.kinds.base import Task
 from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, architecture_of
 from pretrain.model.hf_io import load_config
+from pretrain.model.own_forward import sees_padding
 from pretrain.runtime.distributed import score_on_all_ranks
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
@@ -53,6 +54,8 @@ class TaskModel(nn.Module):
         accelerator: Accelerator,
     ) -> list[list[Any]]:
         """For each label of each example, from their rows. Every rank must call this."""
+        if not architecture_of(self.stock.config).transform and sees_padding(self.stock):
+            size = 1  # or an example's score would depend on its neighbours
 
         def predict(numbers: Sequence[int]) -> Iterator[list[Any]]:
             for first in range(0, len(numbers), size):

@@ -1,6 +1,7 @@
 """Reading a task's labelled examples from files of any format that has fields."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -54,7 +55,26 @@ def read_task(settings: TaskSettings) -> Task:
     unused = [field for field in first.fields if field.strip() and folded(field) not in used]
     skipped = sum(file.skipped for file in files.values())
     task = kind(name, train, validation, [], unused, versions, test, skipped)
-    return replace(task, labels=task.outputs(first.path))
+    task = replace(task, labels=task.outputs(first.path))
+    if test:
+        _check_test_labels(task, files["task.test"].path)
+    return task
+
+
+def _check_test_labels(task: Task, path: Path) -> None:
+    known, asked = (
+        Counter(
+            label for _, label in replace(task, validation=each).labelled([e.labels for e in each])
+        )
+        for each in (task.train, task.test)
+    )
+    if unseen := {label: count for label, count in asked.items() if label not in known}:
+        require(
+            sum(unseen.values()) <= asked.total() / 2,
+            f"Most labels in {path} ({listed(unseen)}) are not among the training labels. If it is "
+            "unlabelled, leave out task.test, and give it to pretrain predict.",
+        )
+        logger.warning("Labels in %s that are never trained on: %s.", path, listed(unseen))
 
 
 def task_file(setting: str, name: str, settings: TaskSettings) -> InputFile:

@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from torch import Tensor
 
 from pretrain.errors import UserError
-from pretrain.model.hf_io import Loaded
+from pretrain.model.hf_io import Loaded, classifier_classes
 from pretrain.model.saved_files import find_file, model_folder, read_weights, weight_names
 
 _MODULES = "modules.json"
@@ -39,6 +39,8 @@ class Carried:
             return is_unused and added + key not in own and not key.endswith("position_ids")
 
         weights = {added + key: each for key, each in read_weights(name, is_left_over).items()}
+        if classes := classifier_classes(loaded.model.config):
+            loaded.model.config.carried_head = classes  # since saving renames the architecture
         files = _sentence_transformers_files(name)
         if files:
             logger.warning(

@@ -1,6 +1,7 @@
 """Loading a model in Hugging Face's format, from a folder or the Hub, for every command."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from transformers import (
     AutoModel,
     AutoModelForMaskedLM,
 )
+from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 from pretrain.errors import UserError, require
 from pretrain.files import read_json
@@ -24,7 +26,6 @@ HEADS_FILE = "heads.safetensors"
 _MASKED_LM = AutoModelForMaskedLM, "a masked language model"
 # Their weights differ in the prefix alone, and published configs name one for the other.
 _MIXED_UP = ("bert", "roberta")
-_ENDS = ("for", "model")  # of the family in a class's name
 _SAVED = "Give a folder written by save_pretrained, or a Hub id (which needs a network)."
 _HAS_CODE = "It has code of its own. If you trust that code, set model.trust_remote_code=true."
 
@@ -77,24 +78,34 @@ def load_config(name: str) -> Any:
         )
         if actual and actual != family and (family is None or actual in _MIXED_UP):
             ids = ("pad_token_id", "bos_token_id", "eos_token_id") if family else ()
-            dropped = ("model_type", "architectures", *ids)  # which are the other family's too
+            dropped = ("model_type", *ids)  # which are the other family's too
             return CONFIG_MAPPING[actual](**{k: v for k, v in stated.items() if k not in dropped})
     return load_from(AutoConfig, "a model", name)
 
 
 def _family_of_weights(name: str, stated: dict[str, Any]) -> str | None:
     names = weight_names(name)
-    for prefix, _ in Counter(key.partition(".")[0] for key in names).most_common(1):
-        if prefix in CONFIG_MAPPING:
-            return prefix
+    prefixes = Counter(key.partition(".")[0] for key in names).most_common(1)
+    by_prefix = next((prefix for prefix, _ in prefixes if prefix in CONFIG_MAPPING), None)
     if "model_type" in stated:
-        return None
-    for architecture in stated.get("architectures") or ():
-        for family in CONFIG_MAPPING:
-            if architecture.lower().startswith(tuple(family.replace("-", "") + e for e in _ENDS)):
-                return str(family)
+        return by_prefix
+    # Families share a prefix, as DeBERTa's two do, so a class's name says more.
+    classes = [
+        re.sub("(For[A-Z].*|Model)$", "Model", each) for each in stated.get("architectures") or ()
+    ]
+    by_class = next(
+        (family for family, base in MODEL_MAPPING_NAMES.items() if base in classes), None
+    )
+    if by_class and not (by_class in _MIXED_UP and by_prefix):
+        return str(by_class)
     is_bare_bert = "encoder.layer.0.attention.self.query.weight" in names
-    return "bert" if is_bare_bert and find_file(name, "vocab.txt") else None
+    return by_prefix or ("bert" if is_bare_bert and find_file(name, "vocab.txt") else None)
+
+
+def classifier_classes(config: Any) -> list[str]:
+    """Those that its head was trained in, which further pretraining has only carried along."""
+    classes = getattr(config, "carried_head", None) or config.architectures or ()
+    return [each for each in classes if each.endswith("Classification")]
 
 
 def check_masked_lm(name: str, config: Any) -> None:

@@ -1,5 +1,6 @@
 """Any Hugging Face classifier, run on rows that are batched by length."""
 
+import logging
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -11,7 +12,7 @@ from pretrain.finetune.dataset import Row, padded
 from pretrain.finetune.examples import Example
 from pretrain.finetune.kinds.base import Task, task_kinds
 from pretrain.model.architectures import check_length, longest_row
-from pretrain.model.hf_io import load_with_head
+from pretrain.model.hf_io import classifier_classes, load_with_head
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.runtime.allocator import keep_freed_memory
@@ -23,6 +24,8 @@ Scored = tuple[Any, Any]  # a prediction and its score
 
 # Positions in a batch. On a CPU, more would no longer fit its cache.
 _ON_A_CPU, _ON_A_GPU = 2048, 32_768
+
+logger = logging.getLogger(__name__)
 
 
 class Classifier:
@@ -39,6 +42,10 @@ class Classifier:
             f"{name} has no trained head for classifying {kind.unit}, so its predictions would be "
             "random. Train one with pretrain finetune.",
         )
+        if getattr(config, "carried_head", None):
+            logger.warning(
+                "%s was pretrained further after its head was trained. Fine-tune it.", name
+            )
         labels = [str(config.id2label[index]) for index in range(config.num_labels)]
         of_entities = kind.unit == "words" and any(map(marks_an_entity, labels))
         self.task = kind("entities" if of_entities else kind.unit, [], [], labels, [], {})
@@ -86,23 +93,18 @@ class Classifier:
 
 
 def _kind_of(name: str, config: Any, asked: str) -> type[Task]:
-    classes = config.architectures or [""]
-    tags_words = any(each.endswith("ForTokenClassification") for each in classes)
-    if asked == "auto":
-        asked = "tokens" if tags_words else "sentences"
-        if config.problem_type == "multi_label_classification" and not tags_words:
-            asked = "multi_label"
-        elif (config.problem_type == "regression" or config.num_labels == 1) and not tags_words:
-            asked = "regression"
-    (kind,) = task_kinds(asked)
+    classes = classifier_classes(config)
+    if any(each.endswith("ForTokenClassification") for each in classes):
+        possible = ["tokens"]
+    elif config.problem_type == "regression" or config.num_labels == 1:
+        possible = ["regression", "multi_label"]
+    elif config.problem_type == "multi_label_classification":
+        possible = ["multi_label", "sentences"]
+    else:
+        possible = ["sentences", "multi_label", "regression"]
+    (kind,) = task_kinds(possible[0] if asked == "auto" else asked)
     require(
-        not classes[0].endswith("Classification") or tags_words == (kind.unit == "words"),
-        f"{name} is a {classes[0]}, and task.kind is {asked}. Leave task.kind unset.",
-    )
-    require(
-        not classes[0].endswith("Classification")
-        or (asked == "regression") == (config.num_labels == 1)
-        or asked == "multi_label",
-        f"{name} has {config.num_labels} outputs, which does not suit task.kind={asked}.",
+        asked in ("auto", *possible) or not classes,
+        f"{name} has a head for {possible[0]}, and task.kind is {asked}. Leave task.kind unset.",
     )
     return kind

@@ -1,5 +1,6 @@
 """The records to predict for, and what the classifier reads of each."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
@@ -57,9 +58,9 @@ class Inputs:
                 head = list(islice(fragments_of(file), _FIRST_LINES))
                 refuse_records(file, head, settings.text_field)
                 require(
-                    not any("\t" in line.strip() for line in head),
-                    f"{file.path} has tabs, as a table does. Set task.format to tsv or conll, or "
-                    "to text if each line is one text.",
+                    not _has_columns([line.strip() for line in head if line.strip()]),
+                    f"{file.path} seems to have columns. Set task.format to tsv or conll (or csv), "
+                    "or to text if each line is one text.",
                 )
             return [settings.text_field]
         require(
@@ -86,6 +87,8 @@ class Inputs:
         for number, record in read_records(file, [self.field, *filter(None, [other])], whole=True):
             if not (is_table and len(record) > 1 and all(map(is_empty, record.values()))):
                 yield number, record
+            else:
+                file.log.note(f"{file.path}, line {number} is empty, so it is no record.")
 
     def _texts(self, record: Mapping[str, Any], place: str) -> list[str]:
         value = value_of(record, self.field, place)
@@ -99,3 +102,16 @@ class Inputs:
         # With its spaces, since spans count its characters.
         first = whole_characters(value) if isinstance(value, str) else text_of(value, place)
         return [first] if is_empty(second) else [first, text_of(second, place)]
+
+
+def _has_columns(lines: list[str]) -> bool:
+    """Tabs, a header without spaces above rows of as many cells, or words with entity tags."""
+    tagged = sum(bool(re.fullmatch(r"\S+( \S+)* (O|[BIESLUM]-\S+)", line)) for line in lines)
+    separators = (
+        each for each in ",;|" if len(lines) > 1 and each in lines[0] and " " not in lines[0]
+    )
+    return (
+        any("\t" in line for line in lines)
+        or tagged > max(1, len(lines) / 2)
+        or any(len({line.count(each) for line in lines}) == 1 for each in separators)
+    )

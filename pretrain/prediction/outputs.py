@@ -39,7 +39,11 @@ def record_writer(path: Path, fields: list[str]) -> Iterator[Callable[[Mapping[s
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)  # such as a Parquet file's dates
+    """A Parquet file can have dates, and NaN, which JSON has not."""
+    try:
+        return json.dumps(value, ensure_ascii=False, default=str, allow_nan=False)
+    except ValueError:
+        return _json(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))
 
 
 def _cell(value: object) -> str:

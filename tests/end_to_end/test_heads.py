@@ -10,6 +10,7 @@ from tests.finetune.support import write_jsonl
 
 pytestmark = pytest.mark.slow
 TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
+IO, BIOES = ["I-PER", "O", "I-LOC"], ["S-X", "O", "B-X", "I-X", "E-X"]
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
@@ -18,6 +19,9 @@ TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
     [
         (Tokens, TAGS, "tokens", ["B-LOC", "O", "B-PER"], TAGS, [0, 1, 2, 3, 4]),
         (Tokens, TAGS, "tokens", ["B-LOC", "O"], ["O", "B-LOC", "I-LOC"], [0, 3, 4]),
+        (Tokens, IO, "tokens", ["I-LOC", "O", "I-PER"], IO, [0, 1, 2]),
+        (Tokens, BIOES, "tokens", ["B-X", "E-X", "O", "S-X"], BIOES, [0, 1, 2, 3, 4]),
+        (Tokens, TAGS[:4], "tokens", ["B-LOC", "O", "B-PER", "I-PER"], TAGS[:4], [0, 1, 2, 3]),
         (Sequences, ["POS", "NEG"], "sentences", ["neg", "pos"], ["pos", "neg"], [0, 1]),
         (Sequences, ["LABEL_0", "LABEL_1"], "sentences", [1, 0], ["0", "1"], [0, 1]),
         (Sequences, ["z", "a"], "multi_label", ["a", "z,a"], ["z", "a"], [0, 1]),
@@ -26,7 +30,7 @@ TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
         (Sequences, ["pos", "neg"], "sentences", ["a", "b", "c"], ["a", "b", "c"], None),
         (Tokens, ["pos", "neg"], "sentences", ["pos", "neg"], ["neg", "pos"], None),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_head_is_kept_with_its_order_only_for_its_own_labels(
     pretrain, tmp_path, family, loader, theirs, kind, given, labels, kept

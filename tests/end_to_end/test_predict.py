@@ -157,6 +157,35 @@ def test_spans_in_a_text_agree_with_pipeline_and_cover_a_long_one(classifier, pr
     assert len(words["prediction"]) == len(words["score"]) == 3 * len(WORDS)
 
 
+@pytest.mark.slow
+def test_a_tagger_that_was_pretrained_further_is_still_a_tagger(
+    classifier, pretrain, predict, tmp_path
+):
+    classifier(loader=AutoModelForTokenClassification, labels=["NOUN", "VERB"])
+    saved(tmp_path, "a.txt", "\n\n".join(TEXTS))
+    asked = ["data.train=a.txt", "data.max_length=32", "train.steps=1", "run.dir=further"]
+    pretrain("train", "model.from_pretrained=model", *asked)
+    assert len(predict([{"text": "w1 w2"}], model="further")[0]["prediction"]) == 2
+    assert "pretrained further after its head" in predict.told
+
+
+@pytest.mark.slow
+def test_a_model_that_sees_padding_is_scored_as_it_predicts(
+    classifier, pretrain, predict, tmp_path
+):
+    classifier("fnet")
+    write_jsonl(tmp_path / "a.jsonl", ({"text": text, "label": n} for n, text in enumerate(TEXTS)))
+    asked = [
+        "task.train=a.jsonl",
+        "task.validation=a.jsonl",
+        "task.kind=regression",
+        "run.dir=tuned",
+    ]
+    pretrain("finetune", "model.from_pretrained=model", *asked, "train.steps=1")
+    found = scores_of("regression", predict("a.jsonl", model="tuned"))
+    assert summary(tmp_path / "tuned")["pearson"] == pytest.approx(found["pearson"], abs=1e-5)
+
+
 def test_a_record_without_text_keeps_its_place(classifier, predict):
     classifier()
     found = predict([{"text": "w1"}, {"text": " ", "id": 2}, {}, {"text": "w2 " * 99}])
@@ -204,8 +233,9 @@ def test_in_a_csv_formulas_stay_text_and_numbers_stay_numbers(classifier, predic
 
 def test_columns_of_one_name_are_all_kept(classifier, predict, tmp_path):
     classifier()
-    (found,) = predict(saved(tmp_path, "a.csv", "n,text,n\n007,w1,8\n").name)
-    assert list(found.items())[:3] == [("n", "007"), ("text", "w1"), ("n.1", "8")]
+    (found,) = predict(saved(tmp_path, "a.csv", "n,text,n,n.1\n007,w1,8,9\n").name)
+    assert list(found.items())[:4] == [("n", "007"), ("text", "w1"), ("n.2", "8"), ("n.1", "9")]
+    assert predict([{"text": "w1", "n": [float("nan")]}])[0]["n"] == [None]
 
 
 def test_a_field_of_either_name_is_refused_with_the_setting_that_renames(classifier, predict):
@@ -239,6 +269,8 @@ def test_the_output_appears_whole_or_not_at_all(classifier, predict, tmp_path, m
         ("a.jsonl", '{"body": "w1"}', [], "no field 'text', only 'body'"),
         ("a.txt", '{"text": "w1"}', [], "task.format=json"),
         ("a.txt", "w1\t1\n", [], "task.format to tsv or conll"),
+        ("a.txt", "w1 B-X\nw2 O\n", [], "seems to have columns"),
+        ("a.txt", "id;review\n1;w1 w2\n", [], "seems to have columns"),
         ("a.csv", "text\n", [], "holds no records"),
         ("a.csv", "text\nw1\n", ["output=a.csv"], "output names the input"),
         ("a.csv", "text\nw1\n", ["output=a.xlsx"], "ends in .jsonl, .csv or .tsv"),

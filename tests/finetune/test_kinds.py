@@ -65,6 +65,8 @@ def test_a_spreadsheets_semicolons_and_decimal_commas_need_no_header(tmp_path):
         ["a|b|a", "c d", "[]"],
         ["['a', 'b']", '["c d"]', "[]"],
         ["[a, b]", "[c d]", ""],
+        ["('a', 'b')", "('c d',)", "()"],
+        ["{'b', 'a'}", "{'c d'}", "set()"],
         ["a，b", "c d", ""],
     ],
     ids=str,
@@ -77,7 +79,12 @@ def test_several_labels_are_the_same_however_they_were_written(tmp_path, written
 
 @pytest.mark.parametrize(
     "written",
-    [[[0, 1], [2], []], ["0,1", 2, ""], [[1, 1, 0], [0.0, 0.0, 1.0], "[0 0 0]"]],
+    [
+        [[0, 1], [2], []],
+        ["0,1", 2, ""],
+        [[1, 1, 0], [0.0, 0.0, 1.0], "[0 0 0]"],
+        [[True, True, False], "[0. 0. 1.]", []],
+    ],
     ids=str,
 )
 def test_numbers_are_labels_unless_they_are_a_flag_for_each(tmp_path, written):

@@ -31,6 +31,7 @@ def conll(line="{word} {tag}", between="\n", opening=""):
         (conll("{word}\tNN\tO\t{tag}", "\t\t\t\n"), {}),
         (conll("{word} NN I-NP {tag}", opening="-DOCSTART- -X- O O\n\n"), {}),
         (conll("{word} {tag} NN"), {"columns": ["tokens", "tags", "pos"]}),
+        (conll(), {"columns": ["text", "label"]}),
         (conll("{n}\t{word}\t{tag}"), {"columns": ["id", "tokens", "tags"]}),
         (
             conll(
@@ -39,7 +40,7 @@ def conll(line="{word} {tag}", between="\n", opening=""):
             {},
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_conll_gives_a_task_and_a_corpus(tmp_path, content, settings):
     assert read(tmp_path, "a.txt", content, format="conll", **settings) == SENTENCES
@@ -57,9 +58,10 @@ def test_conll_gives_a_task_and_a_corpus(tmp_path, content, settings):
         (conll(opening="My tagged news\n"), {}, "line 1 has 3 columns, and most lines 2"),
         (conll("{n} {word} {tag}"), {}, "numbers the words. Name all 3 columns"),
         (conll(), {"columns": ["tokens", "pos", "tags"]}, "has 2 columns"),
+        (conll("{word} NN {tag}"), {"tags_field": "pos"}, "no names, so none is 'pos'"),
         (conll(), {"kind": "regression"}, "is CoNLL, which tags words"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_conll_that_could_be_misread_is_refused(tmp_path, content, settings, message):
     with pytest.raises(UserError, match=message):
@@ -80,6 +82,20 @@ def test_a_file_without_a_header_is_read_by_its_named_columns(tmp_path):
         (["good, very"], ["1"]),
         (["text"], ["0"]),
     ]
+
+
+def test_a_title_above_such_a_file_is_named(tmp_path):
+    content, columns = "My data\ngood,1\nbad,0\n", ["text", "label"]
+    with pytest.raises(UserError, match=r"If it is a title, set task\.header_line=1"):
+        read(tmp_path, "a.csv", content, columns=columns)
+    assert len(read(tmp_path, "a.csv", content, columns=columns, header_line=1)) == 2
+
+
+def test_an_unlabelled_test_file_is_named(tmp_path):
+    train = str(saved(tmp_path, "train.csv", "text,label\na,0\nb,1\n"))
+    test = str(saved(tmp_path, "test.csv", "text,label\nc,-1\n"))
+    with pytest.raises(UserError, match=r"Most labels in .*test\.csv"):
+        read_task(TaskSettings(train=train, validation=train, test=test))
 
 
 def test_quotes_in_two_cells_of_a_tsv_do_not_join_them(tmp_path):

@@ -15,6 +15,7 @@ from transformers import (
     pipeline,
 )
 
+from pretrain.model.hf_io import load_model
 from tests.data.support import saved
 
 TRAIN = ["train", "data.train=a.txt", "data.max_length=32", "train.steps=2", "train.batch_size=2"]
@@ -150,6 +151,12 @@ def test_a_bert_whose_config_does_not_say_so_opens_in_every_command(
 def test_berts_vocab_txt_serves_a_model_of_another_family(pretrain, start, family):
     as_first_published(start(family, AutoModelForMaskedLM))
     assert any(word in pretrain(*COMMANDS[-1]).out for word in WORDS[2:])
+
+
+@pytest.mark.parametrize("family", ["deberta-v2", "megatron-bert", "roberta"])
+def test_a_config_without_a_family_is_read_by_the_class_that_it_names(start, family):
+    as_first_published(folder := start(family, AutoModelForMaskedLM), model_type=None)
+    assert load_model(str(folder)).config.model_type == family
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from pretrain.corpus.readers.decoding import (
     is_broken,
     numbered_lines,
 )
-from pretrain.corpus.readers.records import Record, folded, no_such_field
+from pretrain.corpus.readers.records import Record, folded
 from pretrain.errors import require
 
 _FIRST_LINES = 200
@@ -94,9 +94,14 @@ def _names(file: InputFile, rows: list[list[str]], words: str, tags: str) -> lis
             len(set(names)) == len(names) == width,
             f"{file.path} has {width} columns. Give each a name of its own in {setting}.",
         )
+        # A table's usual names serve too.
+        usual = {
+            alias: own for alias, own in (("text", words), ("label", tags)) if own not in names
+        }
+        names = [usual.get(name, name) for name in names]
         require(
             folded(words) in map(folded, names),
-            f"{setting}: {no_such_field(words, names, file.group)}",
+            f"{setting} must call the column of words {words!r}, and that of any tags {tags!r}.",
         )
         return names
     if width > 2 and sum(row[0].isdigit() for row in rows) > 0.8 * len(rows):
@@ -105,5 +110,11 @@ def _names(file: InputFile, rows: list[list[str]], words: str, tags: str) -> lis
             f"The first column of {file.path} numbers the words. Name all {width} columns, as in "
             f"'{setting}=[id,{words},{tags}]'.",
         )
-        return [name.format(words=words, tags=tags) for name in _CONLL_U]
+        return [
+            name.format(words=words, tags="upos" if tags in _CONLL_U else tags) for name in _CONLL_U
+        ]
+    require(
+        tags == "tags" or width <= 2,
+        f"The columns of {file.path} have no names, so none is {tags!r}. Name them in {setting}.",
+    )
     return [words, *(f"column_{number}" for number in range(2, width)), tags][:width]

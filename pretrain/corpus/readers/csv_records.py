@@ -3,7 +3,7 @@
 import csv
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, count, islice
 
 from pretrain.corpus.readers import decoding
 from pretrain.corpus.readers.decoding import InputFile, is_broken
@@ -34,10 +34,12 @@ def csv_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
         decoding.require_text(file, head)  # the likelier cause
         raise
     refuse_repeated_columns(f"{path}, line {head[max(first - 1, 0)][0]}", header, fields)
-    # Numbered as pandas does, so that a repeated name loses no column.
-    names = [
-        f"{name}.{n}" if (n := header[:at].count(name)) else name for at, name in enumerate(header)
-    ]
+    names: list[str] = []
+    for name in header:  # numbered as pandas does, so that a repeated name loses no column
+        numbered = (f"{name}.{number}" for number in count(1))
+        names.append(
+            next(n for n in numbered if n not in (*header, *names)) if name in names else name
+        )
     rows = _rows(file, chain(head[first:], lines), separator, len(header))
     for number, cells in _whole_rows(file, rows, header, field, separator):
         yield number, dict(zip(names, chain(cells, [""] * len(header)), strict=False))
@@ -49,7 +51,7 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
     # With nothing named after the text, what lies beyond it can only be a part of it.
     named = max(place for place, name in enumerate(names, start=1) if name)
     usable = named if names[named - 1] == folded(field) else width
-    previous, held = width, list[tuple[int, list[str]]]()
+    is_first, previous, held = True, width, list[tuple[int, list[str]]]()
     for number, cells in rows:
         if len(cells) < min(width, 2) and not "".join(cells).strip():  # a blank line
             continue
@@ -63,6 +65,13 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
                 * bool(file.columns)
             )
             continue
+        if file.columns and is_first and len(cells) == 1 < width:
+            file.log.skip(
+                f"{file.path}, line {number} has one cell, and {file.group}.columns names {width}. "
+                f"If it is a title, set {file.group}.header_line={number} to begin below it."
+            )
+            continue
+        is_first = False
         # The two halves of a row that was cut in a cell have one cell too many between them.
         if previous + len(cells) == width + 1 and width > 1 and not _is_an_id(cells[0]):
             file.log.skip(

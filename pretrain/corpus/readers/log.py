@@ -42,7 +42,7 @@ class ReadingLog:
         for level, message in self.notes:
             logger.log(level, "%s", message)
         if self.unlisted_notes:
-            logger.info("The like holds for %s more files.", f"{self.unlisted_notes:,}")
+            logger.info("The like holds in %s more places.", f"{self.unlisted_notes:,}")
         if self.bad:
             logger.warning(
                 "%s broken %s of %s skipped%s:%s",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -84,7 +84,11 @@ class Task(ABC):
 
     def outputs(self, path: Path) -> list[str]:
         """The `labels` to give the head. `path` is the training file."""
-        return in_order(checked_classes(self.train, self.validation + self.test, path))
+        return in_order(checked_classes(self.train, self.validation, path))
+
+    def in_the_scheme_of(self, labels: list[str]) -> Self:
+        """The same task, for a trained head that has another way of writing its labels."""
+        return self
 
     @abstractmethod
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]: ...

@@ -1,5 +1,6 @@
 """Any number of labels for a sentence or a pair of them. Each is a decision of its own."""
 
+import logging
 import re
 from pathlib import Path
 from statistics import fmean
@@ -26,6 +27,11 @@ from pretrain.finetune.kinds.sentences import Sentences
 from pretrain.metrics import Metrics
 
 _BETWEEN = "\x1f"  # an example's labels are one string, as other kinds have one for [CLS]
+_BRACKETED = re.compile(r"(?:set(?=\(\)))?[\[({]((?!.*\)\s*[,;|]\s*\().*)[\])}]", re.DOTALL)
+_NUMBERS = re.compile(r"(?:(?:-?[\d.]++|True|False)[\s,]*+)++")
+_FLAGS = {"0": False, "1": True, "false": False, "true": True}
+
+logger = logging.getLogger(__name__)
 
 
 class MultiLabel(Sentences):
@@ -39,24 +45,38 @@ class MultiLabel(Sentences):
             value is not None and value == value,
             f"{place}: {field!r} is missing. For no labels, write [].",
         )
-        if isinstance(value, str) and not re.match(r"""\s*\[\s*(['"\]]|[-\d\s]+\])""", value):
-            items = re.split(LIST_SEPARATORS, re.sub(r"^\s*\[(.*)\]\s*$", r"\1", value))
-        else:
-            items = items_of(value, field, place) if isinstance(value, str | list) else [value]
+        items = value if isinstance(value, list) else [value]
+        if isinstance(value, str):
+            bracketed = _BRACKETED.fullmatch(value.strip())
+            inside = bracketed[1].strip() if bracketed else value
+            if bracketed and inside.startswith(("'", '"')):
+                items = items_of(f"[{inside}]", field, place)
+            elif bracketed and _NUMBERS.fullmatch(inside):  # NumPy writes [0. 1.]
+                items = [each.removesuffix(".") for each in inside.replace(",", " ").split()]
+            else:
+                items = re.split(LIST_SEPARATORS, inside)
         return _BETWEEN.join(label_of(item, field, place) for item in items if str(item).strip())
 
     @classmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
         name, splits = super().identified(splits)
-        lists = [_apart(example.labels[0]) for split in splits for example in split]
+        lists = [_apart(e.labels[0]) for split in splits for e in split if e.labels[0]]
         # Lists of one length, with only 0 and 1 in them, have a place for each label.
-        are_flags = len(set(map(len, lists))) == 1 and len(lists[0]) > 1
-        are_flags &= all(label in ("0", "1") for labels in lists for label in labels)
+        are_flags = len(lengths := set(map(len, lists))) == 1 and lengths != {1}
+        if all(label in _FLAGS for labels in lists for label in labels) and not are_flags:
+            require(
+                all(len(set(labels)) == len(labels) for labels in lists),
+                f"The labels are flags, in lists of {min(lengths, default=0)} to "
+                f"{max(lengths, default=0)}. Give every row a flag for each label.",
+            )
+        are_flags &= all(label in _FLAGS for labels in lists for label in labels)
+        if lengths == {1}:
+            logger.warning("No example has several labels. Put commas between them, not spaces.")
 
         def standard(example: Example) -> Example:
             labels = _apart(example.labels[0])
             labels = (
-                [str(n) for n, flag in enumerate(labels) if flag == "1"] if are_flags else labels
+                [str(n) for n, flag in enumerate(labels) if _FLAGS[flag]] if are_flags else labels
             )
             return example._replace(labels=[_BETWEEN.join(sorted(set(labels)))])
 
@@ -65,7 +85,7 @@ class MultiLabel(Sentences):
     def outputs(self, path: Path) -> list[str]:
         train, scored = (
             [example._replace(labels=_apart(example.labels[0])) for example in split]
-            for split in (self.train, self.validation + self.test)
+            for split in (self.train, self.validation)
         )
         classes = checked_classes(train, scored, path)
         warn_of_odd_classes(label_counts(train + scored))

@@ -64,7 +64,7 @@ class Regression(Sentences):
         return ((logits[..., 0] - labels) / self._deviation).square().sum()
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
-        return logits[..., 0].tolist()
+        return logits.squeeze(dim=-1).tolist()  # a list, from a model with several outputs
 
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         return [[(number, None) for number in row] for row in self.predictions(logits)]

@@ -85,7 +85,7 @@ class Sentences(Task):
 
     def outputs(self, path: Path) -> list[str]:
         classes = super().outputs(path)
-        warn_of_odd_classes(label_counts(self.train + self.validation + self.test))
+        warn_of_odd_classes(label_counts(self.train + self.validation))
         return classes
 
     def targets(self, examples: list[Example]) -> NDArray[Any]:

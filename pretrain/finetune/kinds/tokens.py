@@ -3,10 +3,11 @@
 import logging
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from transformers import AutoModelForTokenClassification
 
@@ -20,8 +21,10 @@ from pretrain.finetune.examples import (
     checked_classes,
     in_order,
     items_of,
+    label_counts,
     label_of,
     text_of,
+    warn_of_odd_classes,
 )
 from pretrain.finetune.kinds.base import Labelled, Splits, Task, TaskFile
 from pretrain.metrics import Metrics
@@ -79,16 +82,35 @@ class Tagging(Task):
         if not _marks_entities(splits):
             return "words", splits
         return "entities", [
-            [e._replace(labels=_as_iob2(e.labels)) for e in each] for each in splits
+            [e._replace(labels=_as_iob2(e.labels), as_written=e.labels) for e in each]
+            for each in splits
         ]
 
     def outputs(self, path: Path) -> list[str]:
         train, scored = (
             [e._replace(labels=list(filter(self.counts, e.labels))) for e in split]
-            for split in (self.train, self.validation + self.test)
+            for split in (self.train, self.validation)
         )
         tags = checked_classes(train, scored, path, prefix=len("B-") * self.of_entities)
+        if not self.of_entities:  # where a title or a header in the file would be a class
+            warn_of_odd_classes(label_counts(train + scored), missing_too=False)
         return in_order({*tags, *map(continuing, tags)} if self.of_entities else tags)
+
+    def in_the_scheme_of(self, labels: list[str]) -> Self:
+        """With the tags as its files write them, if those are the head's and IOB2's are not."""
+        is_iob2 = all(tag[0] in "BI" for tag in labels if marks_an_entity(tag))
+        if not self.of_entities or (is_iob2 and set(self.labels) <= set(labels)):
+            return self
+        train, validation, test = (
+            [example._replace(labels=list(example.as_written)) for example in split]
+            for split in (self.train, self.validation, self.test)
+        )
+        written = set(filter(self.counts, label_counts(train)))
+        if not written <= set(labels):
+            return self
+        kinds = {tag[2:] for tag in written}
+        kept = [tag for tag in labels if tag[2:] in kinds]
+        return replace(self, train=train, validation=validation, test=test, labels=kept)
 
     def counts(self, label: str) -> bool:
         return label != NO_TAG
