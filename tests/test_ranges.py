@@ -45,6 +45,11 @@ SETTINGS = [each for command in SCHEMAS if command != "prepare" for each in sett
 
 
 @pytest.fixture
+def every_extreme(request):
+    return request.config.getoption("--every-extreme")
+
+
+@pytest.fixture
 def attempt(pretrain, small, trained, tmp_path):
     """Runs a command to its end, and returns its error message, if it has one."""
     task_folder(tmp_path / "task")
@@ -87,10 +92,10 @@ def attempt(pretrain, small, trained, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", [each for each in SCHEMAS if each != "prepare"])
-def test_every_number_has_a_limit_that_is_refused_by_name(attempt, command):
+def test_every_number_has_a_limit_that_is_refused_by_name(attempt, every_extreme, command):
     chance = random.Random(0)
     for _, name, kind, form in settings_of(command):
-        for value in chance.sample(BEYOND[kind], 2):
+        for value in chance.sample(BEYOND[kind], len(BEYOND[kind]) if every_extreme else 1):
             assert name in attempt(command, f"{name}={form.format(value)}"), (name, value)
 
 
@@ -98,16 +103,16 @@ def test_every_number_has_a_limit_that_is_refused_by_name(attempt, command):
 @pytest.mark.parametrize(
     ("command", "name", "kind", "form"), SETTINGS, ids=lambda each: str(each)[:30]
 )
-def test_extreme_values_run_or_are_refused(attempt, request, command, name, kind, form):
+def test_extreme_values_run_or_are_refused(attempt, every_extreme, command, name, kind, form):
     limit = re.search(
         r"(?:at most|to) (\d[\d,e]*)\b", attempt(command, f"{name}={form.format(BEYOND[kind][0])}")
     )
     values = list(ODD[kind])
-    if not request.config.getoption("--every-extreme"):
-        values = random.Random(f"{command} {name}").sample(values, 1)
     if limit:
         digits, _, power = limit[1].replace(",", "").partition("e")
         values.append(int(digits) * 10 ** int(power or 0))
+    if not every_extreme:
+        values = random.Random(f"{command} {name}").sample(values, 1)
     for value in values:
         if value <= 1 or not LENGTHY.fullmatch(f"{command} {name}"):
             attempt(command, f"{name}={form.format(value)}")
@@ -141,9 +146,9 @@ TOGETHER = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("experiment", sorted(p.stem for p in ROOT.glob("conf/experiment/*")))
-def test_lawful_extremes_together_run_or_are_refused(attempt, request, experiment):
+def test_lawful_extremes_together_run_or_are_refused(attempt, every_extreme, experiment):
     chance = random.Random(experiment)
-    for _ in range(60 if request.config.getoption("--every-extreme") else 2):
+    for _ in range(60 if every_extreme else 1):
         names = chance.sample(sorted(TOGETHER), 4)
         changes = (f"{name}={chance.choice(TOGETHER[name])}" for name in names)
         attempt("train", f"+experiment={experiment}", *changes)

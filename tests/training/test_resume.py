@@ -166,6 +166,7 @@ def test_a_hub_model_has_the_fingerprint_of_its_files(hub_tokenizer, tmp_path):
     for file in ("config.json", "model.safetensors"):
         shutil.copyfile(cached_file(name, file), tmp_path / file)
     assert ModelVersion(name).fingerprint == ModelVersion(str(tmp_path)).fingerprint
-    with (tmp_path / "model.safetensors").open("ab") as weights_file:
-        weights_file.write(b" ")
+    with (tmp_path / "model.safetensors").open("r+b") as weights_file:
+        weights_file.seek(-4, 2)
+        weights_file.write(b"edit")
     assert ModelVersion(name).fingerprint != ModelVersion(str(tmp_path)).fingerprint
