@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from multiprocessing.connection import wait
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -134,6 +135,11 @@ class StepStream(IterableDataset[RankBatch]):
         batches: Any = iter(loader)
         try:
             yield from batches
+        except (OSError, EOFError) as error:
+            # A worker that dies while handing over a batch shows only as a broken connection.
+            if workers and wait([worker.sentinel for worker in batches._workers], timeout=1):
+                raise RuntimeError("DataLoader worker (pid unknown) died") from error
+            raise
         finally:
             if workers:  # they ignore the SIGTERM with which Python would end them on exit
                 batches._shutdown_workers()
