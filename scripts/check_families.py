@@ -69,7 +69,7 @@ def _shape(usual: dict[str, Any]) -> dict[str, Any]:
     }
     parts = {name: usual[name] for name in ("text_config", "vision_config") if usual.get(name)}
     if usual.get("layer_types"):
-        small["layer_types"] = usual["layer_types"][:2]
+        small["layer_types"] = [min(usual["layer_types"]), max(usual["layer_types"])]
     return small | {name: part | _shape(part) for name, part in parts.items()}
 
 
