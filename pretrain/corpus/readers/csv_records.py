@@ -1,4 +1,7 @@
-"""The records of a CSV or TSV file."""
+"""The records of a CSV or TSV file.
+
+Not by pyarrow, which names no line, refuses short rows, and lets an open quote swallow the rest.
+"""
 
 import csv
 from collections import deque
