@@ -59,6 +59,7 @@ def words_of(block):
     return st.builds(str.__mul__, st.text(letters | st.just("a"), min_size=1, max_size=8), repeats)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(

@@ -20,6 +20,7 @@ from tests.data.support import saved
 from tests.finetune.support import examples, write_jsonl
 from tests.support import summary
 
+pytestmark = pytest.mark.slow
 TEXTS = [" ".join(WORDS[n : n + 1 + 7 * n % 23]) for n in range(30)]
 
 
@@ -86,7 +87,6 @@ def scores_of(kind, records):
     return {"accuracy": accuracy_score(given, found), "f1": f1_score(given, found, average="macro")}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sentences", "tokens", "regression", "multi_label"])
 def test_each_kind_is_learnt_and_its_predictions_give_the_summarys_scores(
     pretrain, trained, predict, tmp_path, kind
@@ -157,7 +157,6 @@ def test_spans_in_a_text_agree_with_pipeline_and_cover_a_long_one(classifier, pr
     assert len(words["prediction"]) == len(words["score"]) == 3 * len(WORDS)
 
 
-@pytest.mark.slow
 def test_a_tagger_that_was_pretrained_further_is_still_a_tagger(
     classifier, pretrain, predict, tmp_path
 ):
@@ -169,7 +168,6 @@ def test_a_tagger_that_was_pretrained_further_is_still_a_tagger(
     assert "pretrained further after its head" in predict.told
 
 
-@pytest.mark.slow
 def test_a_model_that_sees_padding_is_scored_as_it_predicts(
     classifier, pretrain, predict, tmp_path
 ):

@@ -18,6 +18,7 @@ from transformers import (
 from pretrain.model.hf_io import load_model
 from tests.data.support import saved
 
+pytestmark = pytest.mark.slow
 TRAIN = ["train", "data.train=a.txt", "data.max_length=32", "train.steps=2", "train.batch_size=2"]
 START = "model.from_pretrained=start"
 COMMANDS = [
@@ -53,7 +54,6 @@ def as_first_published(folder, **changes):
     saved(folder, "config.json", json.dumps({k: v for k, v in config.items() if v is not None}))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "loader", "untouched"),
     [
@@ -80,7 +80,6 @@ def test_weights_that_training_does_not_touch_come_out_as_they_went_in(
     assert not any("word_embeddings" in name for name in same)
 
 
-@pytest.mark.slow
 def test_a_published_pair_head_that_is_trained_comes_out_trained(pretrain, start, tmp_path):
     before = load_file(start() / "model.safetensors")["cls.seq_relationship.weight"]
     pretrain(*TRAIN, START, "objective=mlm_nsp", "run.dir=run")
@@ -91,7 +90,6 @@ def test_a_published_pair_head_that_is_trained_comes_out_trained(pretrain, start
     assert not after.equal(before)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["", "0_Transformer"])
 def test_a_sentence_transformers_folder_comes_out_as_one(pretrain, start, tmp_path, encoder):
     shutil.move(start(loader=AutoModel), tmp_path / "moved")
@@ -113,7 +111,6 @@ def test_a_sentence_transformers_folder_comes_out_as_one(pretrain, start, tmp_pa
     assert [module["path"] for module in exported] == ["", *folders[1:]]
 
 
-@pytest.mark.slow
 @pytest.mark.download
 def test_one_from_the_hub_does_too(pretrain, start, hub_tokenizer, tmp_path):
     hub_tokenizer(name := "sentence-transformers/all-MiniLM-L6-v2")
@@ -123,7 +120,6 @@ def test_one_from_the_hub_does_too(pretrain, start, hub_tokenizer, tmp_path):
     assert "max_seq_length" in (tmp_path / "run/model/sentence_bert_config.json").read_text()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -146,7 +142,6 @@ def test_a_bert_whose_config_does_not_say_so_opens_in_every_command(
     assert pipeline("fill-mask", str(tmp_path / "run/model")).tokenizer.tokenize("w1") == ["w1"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", ["albert", "roberta"])
 def test_berts_vocab_txt_serves_a_model_of_another_family(pretrain, start, family):
     as_first_published(start(family, AutoModelForMaskedLM))
@@ -159,7 +154,6 @@ def test_a_config_without_a_family_is_read_by_the_class_that_it_names(start, fam
     assert load_model(str(folder)).config.model_type == family
 
 
-@pytest.mark.slow
 def test_pairs_need_no_second_segment_embedding(pretrain, start, tmp_path):
     start("roberta", AutoModelForMaskedLM, type_vocab_size=1)
     pretrain(*COMMANDS[1], "run.dir=run")
@@ -183,7 +177,6 @@ def without(*names):
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
-@pytest.mark.slow
 def test_every_command_names_the_same_cause(pretrain, start, damage, cause):
     damage(start())
     for command in COMMANDS:

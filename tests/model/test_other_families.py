@@ -12,6 +12,7 @@ from pretrain.model.tokenizer_io import load_tokenizer
 from tests.data.support import saved
 from tests.support import on_ranks, series, summary, weights
 
+pytestmark = pytest.mark.slow
 SEE_PADDING = ["convbert", "fnet", "funnel", "mobilebert"]
 OTHERS = ["albert", "deberta", "deberta-v2", "electra", "esm", "longformer", "mpnet", "roformer"]
 
@@ -29,7 +30,6 @@ def test_packed_rows_have_the_loss_and_gradients_of_their_documents_alone(family
     assert_close(*gradients, rtol=1e-2, atol=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("pretrain")
 @pytest.mark.parametrize("family", [*OTHERS, "funnel"])
 def test_each_trains_and_resumes_to_the_same_weights(family, tmp_path):
@@ -57,7 +57,6 @@ def start(tmp_path):
     return made
 
 
-@pytest.mark.slow
 def test_two_ranks_log_the_losses_of_one_though_some_weights_are_unused(pretrain, start, tmp_path):
     asked = [*start("longformer"), "masking=span", "train.micro_batch_size=1"]
     assert "the model's own forward" in pretrain(*asked, "run.dir=one").out
@@ -68,7 +67,6 @@ def test_two_ranks_log_the_losses_of_one_though_some_weights_are_unused(pretrain
         )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "asked", "logged"),
     [
@@ -103,7 +101,6 @@ def test_what_a_family_cannot_do_is_refused_before_step_1(
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", ["esm", "roformer"])
 def test_a_tokenizer_with_python_in_it_gives_its_own_ids(pretrain, start, tmp_path, family):
     if family == "esm":
@@ -167,7 +164,6 @@ class OwnModel(BertForMaskedLM):
 """
 
 
-@pytest.mark.slow
 def test_a_models_own_code_runs_only_when_it_is_asked_for(pretrain, start, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "code")
