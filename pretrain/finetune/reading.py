@@ -134,7 +134,7 @@ def filled_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
 
 def first_fields(file: InputFile, fields: list[str]) -> list[str]:
     """Those of the first records. A broken one among them is reported when it is read."""
-    ahead = file._replace(log=replace(file.log, first_bad=[], notes=[]))
+    ahead = file.for_another_pass()
     records = islice(filled_records(ahead, fields), 1 if file.format == "conll" else _FIRST_RECORDS)
     names: dict[str, None] = {}
     try:

@@ -101,15 +101,18 @@ ARCHITECTURES = {
     ),
 }
 # These have no fast path, and number their positions as RoBERTa does.
-_LIKE_ROBERTA: tuple[str, ...] = (
+_LIKE_ROBERTA = (
     "camembert",
     "data2vec-text",
     "longformer",
     "luke",
     "mpnet",
     "xlm-roberta-xl",
+    "esm",
+    "ibert",
+    "roberta-prelayernorm",
+    "xmod",
 )
-_LIKE_ROBERTA += ("esm", "ibert", "roberta-prelayernorm", "xmod")
 
 
 def architecture_of(config: Any) -> Architecture:

@@ -4,7 +4,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +44,7 @@ def predict(settings: PredictSettings) -> dict[str, Any]:
     version, started = FileVersion(file.path), time.perf_counter()
     with unchanged([version]):
         inputs = Inputs(file, settings.task, tags_words=classifier.task.unit == "words")
-        again = file._replace(log=replace(file.log, first_bad=[], notes=[]))
+        again = file.for_another_pass()
         fields, counts = _survey(inputs.read(file), added, file.path)
     file.log.show(str(file.path))
     _check_texts(counts, classifier, file.path)

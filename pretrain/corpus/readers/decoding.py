@@ -7,8 +7,9 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -37,6 +38,10 @@ class InputFile(NamedTuple):
     columns: tuple[str, ...] = ()
     header_line: int | None = None
     legacy: bool = False
+
+    def for_another_pass(self) -> Self:
+        """With a copy of its log, so that no broken record is counted twice."""
+        return self._replace(log=replace(self.log, first_bad=[], notes=[]))
 
     @property
     def unit(self) -> str:
