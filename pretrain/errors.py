@@ -12,6 +12,10 @@ MOST_COUNTED, LARGEST_REAL = 10**18, 1e30
 
 _RESUME = "Checkpoints and the cache are intact, and the same command goes on from them."
 _FAULTS = {
+    r"out of shared memory|shared memory ?\(shm\)|file </torch_": (
+        "The loader workers ran out of shared memory. Give Docker --shm-size=1g, or set "
+        "train.workers=0."
+    ),
     "No space left on device|Disk quota exceeded|File too large": (
         "The disk is full, or a quota is used up. Make room in the run folder, or in the cache "
         "(which PRETRAIN_CACHE moves)."
@@ -19,6 +23,9 @@ _FAULTS = {
     "^OutOfMemoryError|CUDA.* out of memory|can't allocate memory": (
         "The device ran out of memory. Lower train.micro_batch_size, which does not change the "
         "result, or set train.gradient_checkpointing=true."
+    ),
+    "DataLoader timed out": (
+        "A loader worker gave no batch for train.timeout_seconds. Try train.workers=0."
     ),
     r"DataLoader worker \(pid": (
         "A loader worker died, most often for want of memory. Try train.workers=0."

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from pretrain.arrays import Batch, Ints
 from pretrain.corpus.tables import Column
+from pretrain.data.buffer import MicroBatches
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
@@ -83,7 +84,7 @@ class RankBatch(NamedTuple):
     """One process's part of an optimiser step."""
 
     step: int  # counted from 1
-    micro_batches: list[Batch]
+    micro_batches: MicroBatches
     counts: Totals
     idle: bool = False  # its rows count for nothing
 
@@ -96,10 +97,10 @@ def rank_batch(
     read: Callable[[Ints], tuple[list[Batch], Totals]],
 ) -> RankBatch:
     """A rank left without rows runs the first, since it must join in the gradient exchange."""
-    if len(mine := np.array_split(numbers, world_size)[rank]):
-        return RankBatch(step, *read(mine))
-    batches, counts = read(numbers[:1])
-    return RankBatch(step, batches, Totals(dict.fromkeys(counts, 0)), idle=True)
+    idle = not len(mine := np.array_split(numbers, world_size)[rank])
+    batches, counts = read(numbers[:1] if idle else mine)
+    counts = Totals(dict.fromkeys(counts, 0)) if idle else counts
+    return RankBatch(step, MicroBatches.of(batches), counts, idle)
 
 
 @dataclass
@@ -122,12 +123,15 @@ class StepStream(IterableDataset[RankBatch]):
             read = partial(self.rows.batches, size=self.micro_batch_size, progress=progress)
             yield rank_batch(step, numbers, self.rank, self.world_size, read)
 
-    def loader(self, workers: int, device: torch.device) -> Generator[RankBatch]:
+    def loader(
+        self, workers: int, device: torch.device, timeout_seconds: int = 0
+    ) -> Generator[RankBatch]:
         """Not for accelerate to prepare: the stream shards itself, and would be sharded twice."""
         loader = DataLoader(
             self,
             batch_size=None,
             num_workers=workers,
+            timeout=timeout_seconds if workers else 0,
             worker_init_fn=_leave_stopping_to_the_trainer,
             pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or it would draw from the one that dropout uses

@@ -141,7 +141,9 @@ def run_steps(
             run_logger.log({"step": 0, **_eval_metrics(score)})
 
     training = TrainingMetrics(trainer, progress, stream.rows.packed.row_length)
-    with closing(stream.loader(settings.workers, trainer.accelerator.device)) as batches:
+    with closing(
+        stream.loader(settings.workers, trainer.accelerator.device, settings.timeout_seconds)
+    ) as batches:
         for batch in batches:
             training.add(trainer.step(batch, asks_to_stop=stop.pending))
             step = progress.step = batch.step

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import send_to_device
 from torch import Tensor
 
 from pretrain.data.dataset import RankBatch
@@ -98,13 +97,11 @@ class Trainer:
         weights = self._weights * (not batch.idle) * averaged_over
         weights = (weights / totals[: len(terms)].clamp(min=1)).float()
         sums, total = counts.new_zeros(()), weights.new_zeros(1)
-        for index, micro_batch in enumerate(batch.micro_batches):
+        for index, micro_batch in enumerate(batch.micro_batches.to(accelerator.device)):
             self._seed_dropout(batch.step, index)
             last = index == len(batch.micro_batches) - 1
             with nullcontext() if last else accelerator.no_sync(self._synchronised):
-                named = self._synchronised(
-                    send_to_device(micro_batch, accelerator.device, non_blocking=True)
-                )
+                named = self._synchronised(micro_batch)
                 loss = (torch.stack([named[term.total] for term in terms]) * weights).sum()
                 accelerator.backward(loss)
             sums = sums + torch.stack(list(named.values())).detach().double()

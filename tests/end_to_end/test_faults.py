@@ -14,6 +14,7 @@ import torch
 from ranks import Job
 
 from pretrain.cli.commands import train
+from pretrain.data.dataset import StepStream
 from pretrain.training.trainer import Trainer
 from tests.support import metrics, on_ranks, results, story, weights
 
@@ -135,6 +136,27 @@ def test_a_dead_loader_worker_is_named(started, pretrain, small, tmp_path):
     assert job.wait(30) == [1], job.output
     assert "A loader worker died" in job.output
     assert_resumes(pretrain, small, tmp_path)
+
+
+def read_for_ever():
+    StepStream.__iter__ = lambda _: iter(signal.pause, 0)
+
+
+def test_a_silent_loader_worker_is_named(small, tmp_path):
+    asked = ["train", *small, "train.workers=1", "train.timeout_seconds=2"]
+    with Job(asked, tmp_path, before=read_for_ever) as job:
+        assert job.wait(60) == [1], job.output
+    assert "A loader worker gave no batch" in job.output
+
+
+def allow_few_open_files():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+
+def test_a_step_of_many_micro_batches_needs_few_file_descriptors(small, tmp_path):
+    asked = ["train.batch_size=2048", "train.workers=1", "train.steps=2", "run.dir=run"]
+    on_ranks(1, "train", *small, *asked, cwd=tmp_path, before=allow_few_open_files)
+    assert [row["step"] for row in metrics(tmp_path / "run")] == [0, 1, 2]
 
 
 def fill_the_disk(_):

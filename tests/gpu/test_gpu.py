@@ -5,6 +5,7 @@ import pytest
 import torch
 from accelerate.utils import send_to_device
 
+from pretrain.data.buffer import MicroBatches
 from pretrain.data.dataset import RankBatch
 from pretrain.metrics import Totals
 from pretrain.model.attention import Kernels
@@ -58,8 +59,10 @@ def test_a_step_never_waits_for_the_gpu():
         steps=9, batch_size=3, learning_rate=1e-3, warmup_share=0, decay_share=0
     )
     trainer = pretrainer(MaskedLM(stock_model(128, width=128)), settings, 0)
-    batch = {name: each.pin_memory() for name, each in as_batch(rows_of(PACKED, 128)).items()}
-    own = RankBatch(1, [batch], Totals(targets=len(batch["mlm/labels"])))
+    batch = as_batch(rows_of(PACKED, 128))
+    own = RankBatch(
+        1, MicroBatches.of([batch]).pin_memory(), Totals(targets=len(batch["mlm/labels"]))
+    )
     first = trainer.step(own)
     torch.cuda.set_sync_debug_mode("error")
     try:

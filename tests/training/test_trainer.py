@@ -1,6 +1,7 @@
 import pytest
 from torch.testing import assert_close
 
+from pretrain.data.buffer import MicroBatches
 from pretrain.data.dataset import RankBatch
 from pretrain.metrics import Totals
 from pretrain.objectives.model import MaskedLM
@@ -30,7 +31,7 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
     (whole.model(batch)["loss"] / 10).backward()
     arrays = rows_of([[3], [30]])
     rows = [as_batch({name: array[[row]] for name, array in arrays.items()}) for row in (0, 1)]
-    halves.accumulate_gradients(RankBatch(1, rows, Totals(targets=10)))
+    halves.accumulate_gradients(RankBatch(1, MicroBatches.of(rows), Totals(targets=10)))
 
     for one, other in zip(whole.model.parameters(), halves.model.parameters(), strict=True):
         assert_close(one.grad, other.grad, rtol=1e-4, atol=1e-6)
@@ -39,7 +40,9 @@ def test_micro_batches_of_1_and_9_targets_give_the_gradient_of_the_mean(
 def test_a_step_without_targets_is_finite():
     batch = as_batch(without_targets(rows_of([[3]])))
     stepped = trainer()
-    ((_, loss, norm),) = stepped.read([stepped.step(RankBatch(1, [batch], Totals()))])
+    ((_, loss, norm),) = stepped.read(
+        [stepped.step(RankBatch(1, MicroBatches.of([batch]), Totals()))]
+    )
     assert (loss, norm) == (0, 0)
     assert all(parameter.isfinite().all() for parameter in stepped.model.parameters())
 
@@ -47,7 +50,9 @@ def test_a_step_without_targets_is_finite():
 def test_gradients_are_clipped_and_their_norm_is_reported_unclipped():
     batch = batch_of([[30]])
     stepped = trainer()
-    ((*_, norm),) = stepped.read([stepped.step(RankBatch(1, [batch], Totals(targets=9)))])
+    ((*_, norm),) = stepped.read(
+        [stepped.step(RankBatch(1, MicroBatches.of([batch]), Totals(targets=9)))]
+    )
     first_moments = [state["exp_avg"] for state in stepped.optimiser.state.values()]
     assert norm > 1.5
     assert sum(moment.square().sum() for moment in first_moments) ** 0.5 == pytest.approx(0.1, 1e-3)
