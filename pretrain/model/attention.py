@@ -21,6 +21,14 @@ class Kernels:
     recompute: bool = False
     by_document: bool = False
     fast_math: bool = False
+    static_shapes: bool = False  # of training batches, as `data/shapes.py` pads them
+    on_gpu: bool = False
+
+
+def product_dtype(weight: Tensor) -> torch.dtype:
+    """That of a matrix product with this weight, under any autocast."""
+    device = weight.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
 
 
 def masked_out(rows: Mapping[str, Any], at_queries: Callable[[str], Any]) -> Any:

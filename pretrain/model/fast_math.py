@@ -12,10 +12,6 @@ _LARGEST_POWER = 1e25  # so that float32 holds a softmax's products and quotient
 _LOG2_E = math.log2(math.e)  # exp2 is quicker than exp
 
 
-def applies_to(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-
-
 def unshifted_loss(
     states: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, gradients: list[Tensor]
 ) -> Tensor | None:

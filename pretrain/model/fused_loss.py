@@ -12,37 +12,45 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pretrain.arrays import IGNORED
-from pretrain.model.fast_math import applies_to, unshifted_loss
+from pretrain.model.attention import Kernels, product_dtype
+from pretrain.model.fast_math import unshifted_loss
+from pretrain.model.gpu_loss import GpuLoss
 
-_CHUNK_LOGITS = {"cpu": 1 << 24, "cuda": 1 << 28}
+_CHUNK_LOGITS = 1 << 24
 # A CPU makes its several passes over one slice of the vocabulary while that is in its cache.
-_CPU_SLICE = 2048
-_ALIGNMENT = 16  # of the number of targets, for vector units and tensor cores
+_SLICE = 2048
+_ALIGNMENT = 16  # of the number of targets, for vector units
+_PLAIN = Kernels()
 _LOG2_E = math.log2(math.e)  # exp2 is quicker than exp
 
 
 def vocabulary_loss(
-    states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, fast_math: bool = False
+    states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, kernels: Kernels = _PLAIN
 ) -> Tensor:
     """[2]: the summed loss and the number of correct predictions."""
-    device = states.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-    spare = -len(labels) % _ALIGNMENT
-    unshifted = fast_math and torch.is_grad_enabled() and applies_to(states)
+    device, dtype, learning = states.device.type, product_dtype(weight), torch.is_grad_enabled()
+    bias = weight.new_zeros(len(weight)) if bias is None else bias
     with torch.autocast(device, enabled=False):
-        sums: Tensor = _Loss.apply(
-            pad(states, (0, 0, 0, spare)).to(weight.dtype),
-            weight,
-            weight.new_zeros(len(weight)) if bias is None else bias,
-            pad(labels, (0, spare), value=IGNORED),
-            dtype,
-            torch.is_grad_enabled(),
-            unshifted,
-        )
+        states = states.to(weight.dtype)
+        if device != "cpu" or dtype != weight.dtype:
+            sums: Tensor = GpuLoss.apply(
+                states,
+                weight,
+                bias,
+                labels,
+                dtype,
+                learning,
+                kernels.compile and kernels.static_shapes,
+            )
+            return sums
+        spare = -len(labels) % _ALIGNMENT
+        states, labels = pad(states, (0, 0, 0, spare)), pad(labels, (0, spare), value=IGNORED)
+        unshifted = kernels.fast_math and learning and dtype == torch.float32
+        sums = _CpuLoss.apply(states, weight, bias, labels, learning, unshifted)
     return sums
 
 
-class _Loss(torch.autograd.Function):
+class _CpuLoss(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -50,19 +58,17 @@ class _Loss(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         labels: Tensor,
-        dtype: torch.dtype,
         learning: bool,
         unshifted: bool,
     ) -> Tensor:
-        size, on_cpu = len(weight), weight.device.type == "cpu"
+        size, width = len(weight), _SLICE
         # Each chunk reads all the weights and their gradient, so fewer are quicker.
-        most = _CHUNK_LOGITS["cpu" if on_cpu else "cuda"] * (2 if unshifted else 1)
+        most = _CHUNK_LOGITS * (2 if unshifted else 1)
         chunks = max(1, math.ceil(len(labels) * size / most))
         chunk = _ALIGNMENT * max(1, math.ceil(len(labels) / chunks / _ALIGNMENT))
-        width = _CPU_SLICE if on_cpu else size
-        weights = weight.to(dtype).split(width)
-        biases = (bias * _LOG2_E).to(dtype)[:, None].split(width)
-        buffer = weight.new_empty(0, dtype=dtype)
+        weights = weight.split(width)
+        biases = (bias * _LOG2_E)[:, None].split(width)
+        buffer = weight.new_empty(0)
         sums = weight.new_zeros(2)
         if learning:
             ctx.gradients = [torch.zeros_like(tensor) for tensor in (states, weight, bias)]
@@ -78,48 +84,38 @@ class _Loss(torch.autograd.Function):
             part, counted = states[first : first + chunk], labels[first : first + chunk] != IGNORED
             where = labels[None, first : first + chunk].clamp(min=0)
             logits = buffer.resize_(size, len(part))
-            scaled = (part * _LOG2_E).to(dtype).T
+            scaled = (part * _LOG2_E).T
             tops = [
                 _column_maxima(torch.addmm(offsets, rows, scaled, out=out))
                 for out, rows, offsets in zip(logits.split(width), weights, biases, strict=True)
             ]
 
-            scores, top = logits.to(weight.dtype), torch.stack(tops).amax(dim=0)
-            shortfall = top - scores.gather(0, where)[0]
-            # In half precision the best logits often tie, and a tie counts only in part.
-            ties = 1 if dtype == weight.dtype else (scores == top).sum(dim=0).clamp(min=1)
-            slices = scores.split(width)
+            top = torch.stack(tops).amax(dim=0)
+            shortfall = top - logits.gather(0, where)[0]
+            slices = logits.split(width)
             totals = torch.stack([each.sub_(top).exp2_().sum(dim=0) for each in slices]).sum(dim=0)
             sums[0] += ((shortfall / _LOG2_E + totals.log()) * counted).sum()
-            sums[1] += (((shortfall == 0) & counted) / ties).sum()
+            sums[1] += ((shortfall == 0) & counted).sum()
             if not learning:
                 continue
 
             # The gradient of a logit is its probability, less 1 at the label.
-            scores.scatter_add_(0, where, -totals[None])
-            factors, inputs = counted / totals, part.to(dtype)
+            logits.scatter_add_(0, where, -totals[None])
+            factors = counted / totals
             of_states, of_weight, of_bias = ctx.gradients
             for each, rows, of_rows, of_offsets in zip(
                 slices, weights, of_weight.split(width), of_bias.split(width), strict=True
             ):
                 of_offsets += each.mul_(factors).sum(dim=1)
-                errors = each.to(dtype)
-                _add_product(of_states[first : first + chunk], errors.T, rows)
-                _add_product(of_rows, errors, inputs)
+                of_states[first : first + chunk].addmm_(each.T, rows)
+                of_rows.addmm_(each, part)
         return sums
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradients = [gradient.mul_(upstream[0][0]) for gradient in ctx.gradients]
         del ctx.gradients  # so that autograd can keep them without a copy
-        return *gradients, None, None, None, None
-
-
-def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
-    if total.dtype == left.dtype:
-        total.addmm_(left, right)
-    else:
-        total += left @ right
+        return *gradients, None, None, None
 
 
 def _column_maxima(matrix: Tensor) -> Tensor:

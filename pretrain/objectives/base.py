@@ -17,6 +17,7 @@ from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
 from pretrain.metrics import Metrics, Totals
 from pretrain.model.architectures import Architecture
+from pretrain.model.attention import Kernels
 from pretrain.seeding import Keys
 from pretrain.settings.train import TrainSettings
 from pretrain.units.sources import BoundarySources
@@ -42,7 +43,9 @@ class Loss(nn.Module, ABC):
     name: ClassVar[str]  # begins the names of its weights, sums and metrics
     compared: ClassVar[tuple[str, ...]] = ()  # the metrics that `compare` keeps
     shares_decoder: ClassVar[bool] = False  # it multiplies states by the decoder's weights
-    fast_math = False  # the model sets it from `train.fast_math`
+    # It ignores labels of -100, so its arrays can be padded to static shapes (the others with 0).
+    takes_padding: ClassVar[bool] = False
+    kernels = Kernels()  # the model sets them
     # Takes the stock model, the states at each array of `positions`, and the `arrays` by name.
     # Returns sums over the targets: the `loss`, and perhaps the number that are `correct`.
     forward: Callable[..., dict[str, Tensor]]

@@ -18,6 +18,7 @@ class MLMLoss(Loss):
     """Every objective's first loss. Its head is the stock model's."""
 
     name = "mlm"
+    takes_padding = True
 
     @classmethod
     def targets(cls, rows: Rows) -> Targets:
@@ -26,7 +27,7 @@ class MLMLoss(Loss):
     def forward(self, stock: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
         decoder = stock.get_output_embeddings()
         read = transformed(stock, states)
-        sums = vocabulary_loss(read, decoder.weight, decoder.bias, labels, self.fast_math)
+        sums = vocabulary_loss(read, decoder.weight, decoder.bias, labels, self.kernels)
         return {"loss": sums[0], "correct": sums[1]}
 
     @classmethod

@@ -39,7 +39,7 @@ class MaskedLM(nn.Module):
         kind = architecture_of(self.stock.config).own_encoder or Encoder
         self.final_states = kind(self.stock, kernels)
         for head in self.heads.values():
-            head.fast_math = kernels.fast_math
+            head.kernels = kernels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """The named sums of each loss that the batch has targets for.

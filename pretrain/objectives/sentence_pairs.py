@@ -33,6 +33,7 @@ class PairLoss(Loss):
     """BERT's pooler, and a choice of two: 0 for a genuine pair, 1 for a foreign or swapped one."""
 
     name = "pair"
+    takes_padding = True
     compared = ("pair_accuracy",)
     _is_published = False
 

@@ -26,7 +26,7 @@ class BoundaryLoss(Loss):
     """Its head shares the decoder's weights, and has a bias of its own."""
 
     name = "boundary"
-    shares_decoder = True
+    shares_decoder = takes_padding = True
 
     def __init__(self, stock: Any) -> None:
         super().__init__(stock)
@@ -55,7 +55,7 @@ class BoundaryLoss(Loss):
     ) -> dict[str, Tensor]:
         read = self.transform(torch.cat([left, right, self.places(places)], dim=-1))
         weight = stock.get_output_embeddings().weight
-        sums = vocabulary_loss(read, weight, self.bias, labels, self.fast_math)
+        sums = vocabulary_loss(read, weight, self.bias, labels, self.kernels)
         return {"loss": sums[0], "correct": sums[1]}
 
     @classmethod

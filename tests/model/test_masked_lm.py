@@ -25,8 +25,8 @@ def test_loss_and_gradients_are_those_of_stock_bert(
     monkeypatch, in_pieces, layers, initialisation, lengths
 ):
     if in_pieces:
-        monkeypatch.setitem(fused_loss._CHUNK_LOGITS, "cpu", 1000)
-        monkeypatch.setattr(fused_loss, "_CPU_SLICE", 64)
+        monkeypatch.setattr(fused_loss, "_CHUNK_LOGITS", 1000)
+        monkeypatch.setattr(fused_loss, "_SLICE", 64)
     ours = stock_model(initialisation=initialisation, layers=layers).double()
     theirs = copy.deepcopy(ours)
     rows = rows_of(lengths)
@@ -49,7 +49,7 @@ def test_loss_and_gradients_are_those_of_stock_bert(
 @pytest.mark.parametrize("offset", [0, 200, -200])
 def test_fast_math_only_rounds_differently_wherever_the_logits_lie(monkeypatch, in_pieces, offset):
     if in_pieces:
-        monkeypatch.setitem(fused_loss._CHUNK_LOGITS, "cpu", 1000)
+        monkeypatch.setattr(fused_loss, "_CHUNK_LOGITS", 1000)
         monkeypatch.setattr(fast_math, "_SLICE", 64)
     rows, results = rows_of(PACKED), []
     rows["labels"][0, 2] = 199
