@@ -38,22 +38,29 @@ class Muon(AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        group, by_shape = self.param_groups[0], defaultdict(list)
-        for matrix in (each for each in group["params"] if each.grad is not None):
-            state = self.state[matrix]
-            if not state:  # AdamW's loader expects a `step` in every state
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
-            state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
-            nesterov = matrix.grad.lerp(state["momentum"], _MOMENTUM)
+        group = self.param_groups[0]
+        if matrices := [each for each in group["params"] if each.grad is not None]:
+            self._move(matrices, group["lr"], group["weight_decay"])
+        super().step()
+
+    def _move(self, matrices: list[Any], rate: float | Tensor, decay: float) -> None:
+        for matrix in matrices:
+            if not self.state[matrix]:  # AdamW's loader expects a `step` in every state
+                self.state[matrix].update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
+        gradients = [matrix.grad for matrix in matrices]
+        momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        torch._foreach_lerp_(gradients, momenta, _MOMENTUM)  # Nesterov's
+        torch._foreach_mul_(matrices, 1 - rate * decay)
+        by_shape = defaultdict(list)
+        for matrix, nesterov in zip(matrices, gradients, strict=True):
             matrix.grad = None  # so that AdamW leaves it alone
             wide = (matrix.T, nesterov.T) if len(matrix) > matrix.shape[1] else (matrix, nesterov)
             by_shape[wide[0].shape].append(wide)
         for (_, longer), alike in by_shape.items():
             updates = orthogonalised(torch.stack([update for _, update in alike]))
-            for (matrix, _), update in zip(alike, updates, strict=True):
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.add_(update, alpha=-group["lr"] * _UPDATE_SIZE * longer**0.5)
-        super().step()
+            updates *= rate * _UPDATE_SIZE * longer**0.5
+            torch._foreach_sub_([matrix for matrix, _ in alike], updates.unbind())
 
 
 def orthogonalised(wide: Tensor) -> Tensor:
