@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("--dropout", type=float, default=0.0)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=3, help="of each turn")
-    parser.add_argument("--also", nargs="*", default=[], choices=["compiled", "varlen"])
+    parser.add_argument("--also", nargs="*", default=[], choices=["compiled"])
     parser.add_argument(
         "--same-allocator", action="store_true", help="give (a) and (b) our malloc settings too"
     )

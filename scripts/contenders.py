@@ -25,7 +25,7 @@ from pretrain.corpus.cache import cached
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
-from pretrain.data.dataset import MaskedRows, StepStream
+from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
 from pretrain.masking.masker import DocumentMasker
 from pretrain.objectives.base import objective_named
@@ -33,7 +33,7 @@ from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.presets import CONFIG_FOLDER, load_strategy
 from pretrain.settings.train import DataSettings, LoopSettings, ModelSettings, TokenizerSettings
-from pretrain.training.build import new_model, pretrainer
+from pretrain.training.build import new_model, pretrainer, step_stream
 from pretrain.training.optimiser import make_optimiser
 
 NAMES = {
@@ -43,7 +43,6 @@ NAMES = {
     "classic": "pretrain, classic",
     "transfer": "the default recipe, which does more",
     "compiled": "(c) with train.compile",
-    "varlen": "(c) with train.attention=varlen",
     "modernbert": "ModernBertForMaskedLM",
 }
 
@@ -78,8 +77,8 @@ class Contender(ABC):
 
     model: Any
 
-    def __init__(self, setup: Setup) -> None:
-        self.accelerator = start_accelerator("auto")
+    def __init__(self, setup: Setup, precision: str = "auto") -> None:
+        self.accelerator = start_accelerator(precision)
         self.loop = LoopSettings(
             steps=10**12,
             batch_size=setup.rows,
@@ -103,23 +102,20 @@ class Contender(ABC):
 
 
 class Ours(Contender):
-    def __init__(self, name: str, setup: Setup, corpus: Corpus) -> None:
-        super().__init__(setup)
-        self.loop.compile = name == "compiled"
-        self.loop.attention = "varlen" if name == "varlen" else "dense"
-        self.loop.fast_math = name != "classic"
-        recipe = "transfer" if name == "transfer" else "classic"
+    def __init__(self, setup: Setup, corpus: Corpus, recipe: str, **changes: Any) -> None:
+        """The `changes` are to settings of `train`."""
+        super().__init__(setup, changes.get("precision", "auto"))
         preset = yaml.safe_load((CONFIG_FOLDER / f"recipe/{recipe}.yaml").read_text("utf-8"))
-        self.loop = replace(self.loop, **preset.get("train", {}))
+        self.loop = replace(self.loop, **preset.get("train", {}) | changes)
         objective = objective_named("mlm", preset.get("objective", {}).get("auxiliary"))
         self.model = new_model(setup.shape, corpus.tokenizer, setup.length, corpus.log_prior, 0)
         model = MaskedLM(self.model, objective)
         for head in model.heads.values():
             head.start_from_corpus(corpus)
-        self._trainer = pretrainer(model, self.loop, 0)
         masker = DocumentMasker(load_strategy(setup.masking), corpus.vocabulary)
         rows = MaskedRows(PackedRows(corpus.train), masker, objective, 0)
-        stream = StepStream(rows, range(1, self.loop.steps), setup.rows, setup.rows)
+        self._trainer = pretrainer(model, self.loop, 0, rows)
+        stream = step_stream(self._trainer, rows, range(1, self.loop.steps))
         self.batches = stream.loader(self.loop.workers, self.accelerator.device)
 
     def learn(self, batch: Any) -> int:
@@ -141,7 +137,7 @@ class Theirs(Contender):
             self.model.sparse_prediction = True
         self._optimiser = make_optimiser(self.model.to(self.accelerator.device), self.loop)
         loader = DataLoader(
-            _grouped_text(corpus, setup.length),
+            grouped_text(corpus, setup.length),
             batch_size=setup.rows,
             shuffle=True,
             drop_last=True,
@@ -169,11 +165,13 @@ class Theirs(Contender):
 
 
 def contender(name: str, setup: Setup, corpus: Corpus) -> Contender:
-    kind = Theirs if name in ("stock", "sparse", "modernbert") else Ours
-    return kind(name, setup, corpus)
+    if name in ("stock", "sparse", "modernbert"):
+        return Theirs(name, setup, corpus)
+    recipe = "transfer" if name == "transfer" else "classic"
+    return Ours(setup, corpus, recipe, fast_math=name != "classic", compile=name == "compiled")
 
 
-def _grouped_text(corpus: Corpus, length: int) -> Dataset:
+def grouped_text(corpus: Corpus, length: int) -> Dataset:
     """The training text cut into full rows, in a memory-mapped data set."""
     rows, ids = PackedRows(corpus.train), corpus.vocabulary
 

@@ -17,7 +17,13 @@ from pretrain.runtime.distributed import start_accelerator
 from pretrain.runtime.folders import RunFolder
 from pretrain.settings import commands
 from pretrain.settings.commands import EvaluateSettings, FinetuneSettings, TaskSettings
-from pretrain.settings.train import DataSettings, RunSettings, TrainSettings, WandbSettings
+from pretrain.settings.train import (
+    CPU_MICRO_BATCH,
+    DataSettings,
+    RunSettings,
+    TrainSettings,
+    WandbSettings,
+)
 from pretrain.training.build import starting_model
 from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.loop import train
@@ -89,13 +95,18 @@ class Trial:
             model = starting_model(self.settings, corpus)
             model.save(partial, corpus.tokenizer)
 
+    @property
+    def _micro_batch_size(self) -> int:
+        """At most the usual one: a size that was fitted to pretraining may not fit a task."""
+        return min(self.settings.train.micro_batch_size or CPU_MICRO_BATCH, CPU_MICRO_BATCH)
+
     def _suite(self, corpus: Corpus) -> Result:
         loop = self.settings.train
         settings = EvaluateSettings(
             model=commands.SavedModelSettings(from_pretrained=str(self.folder.model)),
             data=self.scored_text,
             train=commands.ScoringSettings(
-                eval_rows=loop.eval_rows, micro_batch_size=loop.micro_batch_size
+                eval_rows=loop.eval_rows, micro_batch_size=self._micro_batch_size
             ),
             run=RunSettings(dir=str(self.folder.path / "evaluation")),
         )
@@ -114,7 +125,7 @@ class Trial:
             model=commands.TunedModelSettings(from_pretrained=str(self.folder.model)),
             task=task,
             train=commands.TuningLoopSettings(
-                **asdict(self.tuning), micro_batch_size=loop.micro_batch_size
+                **asdict(self.tuning), micro_batch_size=self._micro_batch_size
             ),
             seed=self.settings.seed,
             run=RunSettings(dir=str(self.folder.path / f"task-{identity}")),

@@ -18,6 +18,7 @@ from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
 from pretrain.data.sampler import Mixture, shuffled_rows
+from pretrain.data.shapes import StaticShapes
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import DocumentMasker, Masked
 from pretrain.metrics import Totals
@@ -114,23 +115,28 @@ class StepStream(IterableDataset[RankBatch]):
     rank: int = 0
     world_size: int = 1
     last_step: int = 1  # of the whole run, which `steps` may be a part of
+    shapes: StaticShapes | None = None
 
     def __iter__(self) -> Iterator[RankBatch]:
         worker = get_worker_info()
         for step in self.steps[worker.id :: worker.num_workers] if worker else self.steps:
             numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)
             progress = progress_at(step, self.last_step)
-            read = partial(self.rows.batches, size=self.micro_batch_size, progress=progress)
+            read = partial(self._read, progress=progress)
             yield rank_batch(step, numbers, self.rank, self.world_size, read)
 
+    def _read(self, numbers: Ints, progress: float) -> tuple[list[Batch], Totals]:
+        batches, counts = self.rows.batches(numbers, self.micro_batch_size, progress)
+        return self.shapes.padded(batches) if self.shapes else batches, counts
+
     def loader(
-        self, workers: int, device: torch.device, timeout_seconds: int = 0
+        self, workers: int | None, device: torch.device, timeout_seconds: int = 0
     ) -> Generator[RankBatch]:
         """Not for accelerate to prepare: the stream shards itself, and would be sharded twice."""
         loader = DataLoader(
             self,
             batch_size=None,
-            num_workers=workers,
+            num_workers=workers or 0,
             timeout=timeout_seconds if workers else 0,
             worker_init_fn=_leave_stopping_to_the_trainer,
             pin_memory=device.type == "cuda",

@@ -20,7 +20,7 @@ from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.seeding import key
-from pretrain.settings.train import LoopSettings
+from pretrain.settings.train import CPU_MICRO_BATCH, LoopSettings
 
 # Every target is hidden. A target left in view can be copied, which would beat the unigram
 # baseline with nothing learnt from context.
@@ -81,7 +81,7 @@ class Evaluator:
         return samples
 
     def _metrics(self, rows: MaskedRows) -> Metrics:
-        count, size = self._count(rows), self._settings.micro_batch_size
+        count, size = self._count(rows), self._settings.micro_batch_size or CPU_MICRO_BATCH
 
         def score(firsts: Sequence[int]) -> Iterator[Totals]:
             for first in firsts:

@@ -4,18 +4,36 @@ Only the outputs' final states are read. So in the last layer, the other positio
 values and nothing more.
 """
 
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, linear
 from torch.utils.checkpoint import checkpoint
 
 from pretrain.arrays import Batch
 from pretrain.errors import require
 from pretrain.model.architectures import ARCHITECTURES, EncoderLayer, first_position
-from pretrain.model.attention import Kernels, attend, attend_by_document, attention_mask, dropout
+from pretrain.model.attention import (
+    Kernels,
+    attend,
+    attend_by_document,
+    attention_mask,
+    dropout,
+    product_dtype,
+)
+
+_LINEAR = ("weight", "bias")
+
+
+class _Parts(NamedTuple):
+    """Compiled apart, so that all whole layers share one compilation."""
+
+    embed: Callable[..., Tensor]
+    whole: Callable[..., Tensor]
+    last: Callable[..., Tensor]
 
 
 class Encoder:
@@ -33,47 +51,41 @@ class Encoder:
             not (kernels.by_document and self._dropout),
             "train.attention=varlen has no dropout. Set model.dropout=0, or train.attention=dense.",
         )
-        # The last layer's shapes follow the number of targets, so it is never compiled.
-        whole = torch.compile(_whole_layer, dynamic=False) if kernels.compile else _whole_layer
-        self._layer = (
-            partial(checkpoint, whole, use_reentrant=False) if kernels.recompute else whole
-        )
+        self._scoring = _Parts(embed, _whole_layer, _last_layer)
+        # Scoring has shapes of its own, which would each be compiled.
+        parts = self._scoring
+        if kernels.compile:
+            parts = _Parts(*(torch.compile(part, dynamic=False) for part in parts))
+            if not kernels.static_shapes:
+                parts = self._scoring._replace(whole=parts.whole)
+            elif not kernels.on_gpu:  # where the embeddings' gradient is sparse
+                parts = parts._replace(embed=embed)
+        if kernels.recompute:
+            parts = parts._replace(whole=partial(checkpoint, parts.whole, use_reentrant=False))
+        self._training = parts
 
     def __call__(self, batch: Batch) -> Tensor:
         """[outputs, width]"""
-        rate = self._dropout if self._stock.training else 0.0
-        states = dropout(embed(self._stock, batch), rate)
-        device = states.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
-        dtype = dtype or states.dtype
+        training, kernels = self._stock.training, self._kernels
+        parts, rate = (self._training, self._dropout) if training else (self._scoring, 0.0)
+        states = dropout(parts.embed(self._stock, batch), rate)
+        dtype = product_dtype(states)
+        if training and kernels.fast_math and kernels.compile:
+            states = states.to(dtype)  # the layers keep it so, which halves their memory traffic
         *lower, last = self._layers
-        starts = batch.get("document_starts") if self._kernels.by_document else None
+        starts = batch.get("document_starts") if kernels.by_document else None
         mask = attention_mask(batch, dtype) if lower and starts is None else None
-        if starts is not None and self._kernels.compile:
+        if starts is not None and kernels.compile and not kernels.static_shapes:
             torch._dynamo.mark_dynamic(starts, 0)
-        # Scoring has shapes of its own, which would each be compiled.
-        whole = self._layer if self._stock.training else _whole_layer
         for layer in lower:
-            states = whole(layer, states, mask, starts, rate)
-
-        grid, width = batch["output_grid"], states.shape[-1]
-        query = _heads(last.query(states.gather(1, grid[..., None].expand(-1, -1, width))), last)
-        key, value = _heads(last.key(states), last), _heads(last.value(states), last)
-        mixed = attend(query, key, value, attention_mask(batch, dtype, grid), rate)
-        return _finish(
-            last,
-            states.flatten(0, 1).index_select(0, batch["outputs"]),
-            mixed.reshape(-1, width).index_select(0, batch["output_places"]),
-            rate,
-        )
+            states = parts.whole(layer, states, mask, starts, rate)
+        return parts.last(last, states, batch, rate)
 
 
 def _whole_layer(
     layer: EncoderLayer, states: Tensor, mask: Tensor | None, starts: Tensor | None, rate: float
 ) -> Tensor:
-    query, key, value = (
-        _heads(linear(states), layer) for linear in (layer.query, layer.key, layer.value)
-    )
+    query, key, value = _projected(states, layer, layer.query, layer.key, layer.value)
     if starts is None:
         mixed = attend(query, key, value, mask, rate)
     else:
@@ -81,15 +93,34 @@ def _whole_layer(
     return _finish(layer, states, mixed.flatten(2), rate)
 
 
-def _heads(projected: Tensor, layer: EncoderLayer) -> Tensor:
-    return torch.unflatten(projected, -1, (layer.heads, -1))
+def _last_layer(layer: EncoderLayer, states: Tensor, batch: Batch, rate: float) -> Tensor:
+    grid, width = batch["output_grid"], states.shape[-1]
+    asking = states.gather(1, grid[..., None].expand(-1, -1, width))
+    (query,) = _projected(asking, layer, layer.query)
+    key, value = _projected(states, layer, layer.key, layer.value)
+    mixed = attend(query, key, value, attention_mask(batch, product_dtype(states), grid), rate)
+    return _finish(
+        layer,
+        states.flatten(0, 1).index_select(0, batch["outputs"]),
+        mixed.reshape(-1, width).index_select(0, batch["output_places"]),
+        rate,
+    )
+
+
+def _projected(states: Tensor, layer: EncoderLayer, *linears: Any) -> Sequence[Tensor]:
+    """[rows, positions, heads, head width] each. A GPU is faster with one product for all."""
+    if states.is_cpu or len(linears) == 1:
+        return [torch.unflatten(each(states), -1, (layer.heads, -1)) for each in linears]
+    weight, bias = (torch.cat([getattr(each, part) for each in linears]) for part in _LINEAR)
+    joined = linear(states, weight, bias)
+    return torch.unflatten(joined, -1, (len(linears), layer.heads, -1)).unbind(2)
 
 
 def _finish(layer: EncoderLayer, states: Tensor, mixed: Tensor, rate: float) -> Tensor:
-    states = layer.attention_norm(states + dropout(layer.merge(mixed), rate))
+    dtype = states.dtype
+    states = layer.attention_norm(states + dropout(layer.merge(mixed), rate)).to(dtype)
     fed = layer.contract(layer.activation(layer.expand(states)))
-    output: Tensor = layer.output_norm(states + dropout(fed, rate))
-    return output
+    return layer.output_norm(states + dropout(fed, rate)).to(dtype)
 
 
 def embed(stock: Any, batch: Batch) -> Tensor:

@@ -33,11 +33,13 @@ class MaskedLM(nn.Module):
             Term(loss.key("loss"), loss.key("targets"), weight)
             for loss, weight in objective.losses.items()
         ]
-        self.use(Kernels())
+        self.takes_padding = all(loss.takes_padding for loss in objective.losses)
+        self.kernels = Kernels()
+        self.use(self.kernels)
 
     def use(self, kernels: Kernels) -> None:
         kind = architecture_of(self.stock.config).own_encoder or Encoder
-        self.final_states = kind(self.stock, kernels)
+        self.kernels, self.final_states = kernels, kind(self.stock, kernels)
         for head in self.heads.values():
             head.kernels = kernels
 
@@ -103,6 +105,7 @@ class OwnForwardLM(MaskedLM):
             )
         self._run = OwnForward(stock, with_states=has_states)
         super().__init__(stock, objective)
+        self.takes_padding = False
 
     def use(self, kernels: Kernels) -> None:
         self._run.use(kernels)

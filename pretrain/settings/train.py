@@ -30,6 +30,7 @@ MOST_STEPS, MOST_ROWS, MOST_SECONDS, LARGEST_SEED = 10**12, 10**6, 10**9, 10**40
 MOST_WEIGHT_DECAY = 10**6
 # A step's rows are masked together, in memory.
 MOST_TOKENS_IN_A_STEP = 2**26
+CPU_MICRO_BATCH = 32
 CLASSIC = "classic"  # the recipe that the defaults here make up
 
 
@@ -209,11 +210,12 @@ class LoopSettings:
     max_grad_norm: float = 1.0
     precision: str = operational("auto")
     fast_math: bool = operational(False)
-    micro_batch_size: int = operational(32)
+    micro_batch_size: int | None = operational(None)
     gradient_checkpointing: bool = operational(False)
     compile: bool = operational(False)
+    cuda_graphs: bool = operational(True)
     attention: str = operational("dense")
-    workers: int = operational(0)
+    workers: int | None = operational(None)
     log_every: int = operational(20)
     eval_every: int = operational(250)
     eval_rows: int | None = operational(1024)

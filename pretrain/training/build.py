@@ -1,5 +1,6 @@
 """Making the model that a run starts from, with any new words, and its trainer."""
 
+import math
 from typing import Any
 
 import psutil
@@ -11,6 +12,7 @@ from transformers import AutoConfig, AutoModelForMaskedLM
 from pretrain.arrays import Floats
 from pretrain.corpus.splits import Corpus
 from pretrain.corpus.tokens import text_encoder
+from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_new_model
 from pretrain.model.attention import Kernels
@@ -21,9 +23,11 @@ from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM, masked_lm
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
-from pretrain.settings.train import LoopSettings, ModelSettings, TrainSettings
+from pretrain.settings.train import CPU_MICRO_BATCH, LoopSettings, ModelSettings, TrainSettings
+from pretrain.training.cuda_graphs import GraphedTrainer
 from pretrain.training.embeddings import initialise_embeddings
 from pretrain.training.optimiser import OPTIMISERS
+from pretrain.training.sizing import fit_to_device, static_shapes
 from pretrain.training.trainer import Trainer
 from pretrain.units.characters import HAN, kind_table
 from pretrain.units.lists import list_file, read_lexicon
@@ -38,7 +42,10 @@ def check_choices(settings: TrainSettings) -> None:
     require_choice("train.optimiser", settings.train.optimiser, tuple(OPTIMISERS))
 
 
-def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
+def pretrainer(
+    model: MaskedLM, settings: LoopSettings, seed: int, rows: MaskedRows | None = None
+) -> Trainer:
+    """Given the `rows` to train on, it also fills in the settings that follow the device."""
     recompute, by_document = settings.gradient_checkpointing, settings.attention == "varlen"
     config = model.stock.config
     accelerator = start_accelerator(settings.precision, settings.timeout_seconds)
@@ -52,8 +59,24 @@ def pretrainer(model: MaskedLM, settings: LoopSettings, seed: int) -> Trainer:
         "train.attention=varlen needs an Ampere GPU or newer, bf16 or fp16, and heads whose width "
         "is a multiple of 8. Set train.attention=dense.",
     )
-    model.use(Kernels(settings.compile, recompute, by_document, settings.fast_math))
-    return Trainer(model, settings, seed, accelerator)
+    if rows:
+        fit_to_device(settings, model, rows, accelerator)
+    on_gpu = accelerator.device.type == "cuda"
+    static = (on_gpu or settings.compile) and model.takes_padding
+    model.use(Kernels(settings.compile, recompute, by_document, settings.fast_math, static, on_gpu))
+    # The loss scaler and recomputation both consult the host in mid-step.
+    graphed = on_gpu and static and settings.cuda_graphs and not (recompute or accelerator.scaler)
+    kind = GraphedTrainer if graphed and accelerator.num_processes == 1 else Trainer
+    return kind(model, settings, seed, accelerator)
+
+
+def step_stream(trainer: Trainer, rows: MaskedRows, steps: range) -> StepStream:
+    settings, accelerator = trainer.settings, trainer.accelerator
+    size = settings.micro_batch_size or CPU_MICRO_BATCH
+    own = math.ceil(settings.batch_size / accelerator.num_processes)
+    shapes = static_shapes(rows, min(size, own)) if trainer.model.kernels.static_shapes else None
+    place = accelerator.process_index, accelerator.num_processes
+    return StepStream(rows, steps, settings.batch_size, size, *place, settings.steps, shapes)
 
 
 def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:

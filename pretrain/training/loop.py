@@ -19,7 +19,7 @@ from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import RunFolder, models_of
 from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import TrainSettings
-from pretrain.training.build import pretrainer, starting_model
+from pretrain.training.build import pretrainer, starting_model, step_stream
 from pretrain.training.checkpoints import load_checkpoint, newest_sound_checkpoint
 from pretrain.training.logger import RunLogger
 from pretrain.training.metrics import Progress, TrainingMetrics, rates
@@ -36,7 +36,7 @@ def train(settings: TrainSettings, corpus: Corpus, dataset: PretrainingDataset, 
     fingerprints = dataset.fingerprints | {name: each.fingerprint for name, each in models.items()}
     with unchanged([file for each in models.values() for file in each.files]):
         model = starting_model(settings, corpus)
-    trainer = pretrainer(model, loop, settings.seed)
+    trainer = pretrainer(model, loop, settings.seed, dataset.train)
     accelerator, main = trainer.accelerator, trainer.accelerator.is_main_process
     with ExitStack() as cleanup:
 
@@ -69,15 +69,7 @@ def train(settings: TrainSettings, corpus: Corpus, dataset: PretrainingDataset, 
             run_logger.open_with(reports, progress.step)
 
         final_step = min(loop.steps, loop.stop_after or loop.steps)
-        stream = StepStream(
-            dataset.train,
-            steps=range(progress.step + 1, final_step + 1),
-            batch_size=loop.batch_size,
-            micro_batch_size=loop.micro_batch_size,
-            rank=accelerator.process_index,
-            world_size=accelerator.num_processes,
-            last_step=loop.steps,
-        )
+        stream = step_stream(trainer, dataset.train, range(progress.step + 1, final_step + 1))
         score = run_steps(stream, trainer, evaluator, run_logger, progress, stop)
 
         if progress.step < loop.steps:

@@ -26,6 +26,11 @@ class PendingStep(NamedTuple):
     values: Tensor  # the named ones, then the weighted loss, then a share of the gradient's norm
 
 
+class StepInputs(NamedTuple):
+    counts: Tensor  # this rank's
+    divisors: Tensor  # of the terms, over all ranks
+
+
 class StepResult(NamedTuple):
     totals: Totals  # over all ranks
     loss: float  # the weighted sum of all its terms
@@ -55,17 +60,11 @@ class Trainer:
 
     def step(self, batch: RankBatch, asks_to_stop: bool = False) -> PendingStep:
         """Nothing here waits for the device: `read` does."""
-        names, values = self.accumulate_gradients(batch, asks_to_stop)
-        limit = self.settings.max_grad_norm or torch.inf
-        norm = self.accelerator.clip_grad_norm_(self._parameters, limit)
-        for group in self.optimiser.param_groups:
-            group["lr"] = learning_rate(batch.step, self.settings)
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        self._set_rate(learning_rate(batch.step, self.settings))
+        pending = self._update(batch, self._exchange(batch, asks_to_stop))
         if batch.step % _STEPS_BETWEEN_RELEASES == 0 and self.accelerator.device.type == "cpu":
             release_freed_memory()
-        share = norm.double()[None] / self.accelerator.num_processes
-        return PendingStep(names, torch.cat([values, share]))
+        return pending
 
     def any_rank_asked_to_stop(self) -> bool:
         """Whether one did before the latest step. Does not wait for that step's kernels."""
@@ -81,21 +80,43 @@ class Trainer:
             for step, (*sums, loss, norm) in zip(steps, values.tolist(), strict=True)
         ]
 
-    def accumulate_gradients(self, batch: RankBatch, asks_to_stop: bool = False) -> PendingStep:
+    def accumulate_gradients(self, batch: RankBatch) -> PendingStep:
         """The gradient of each term: its sum over all ranks' targets, divided by their count."""
-        accelerator, terms = self.accelerator, self._terms
+        return self._accumulate(batch, self._exchange(batch, asks_to_stop=False))
+
+    def _set_rate(self, rate: float | Tensor) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+
+    def _counted(self, batch: RankBatch) -> list[str]:
+        return [*(term.divisor for term in self._terms), *batch.counts]
+
+    def _exchange(self, batch: RankBatch, asks_to_stop: bool) -> StepInputs:
         if not self.model.training:
             self.model.train()
-        counted = [*(term.divisor for term in terms), *batch.counts]
-        counts = self._on_device([*(batch.counts[name] for name in counted), asks_to_stop])
-        totals = accelerator.reduce(counts, "sum")
+        own = [batch.counts[name] for name in self._counted(batch)]
+        counts = self._on_device([*own, asks_to_stop])
+        totals = self.accelerator.reduce(counts, "sum")
         self._stop_requests = totals[-1].to("cpu", non_blocking=True)
         if self._copied:
             self._copied.record()
+        return StepInputs(counts[:-1], totals[: len(self._terms)])
+
+    def _update(self, batch: RankBatch, inputs: StepInputs) -> PendingStep:
+        names, values = self._accumulate(batch, inputs)
+        limit = self.settings.max_grad_norm or torch.inf
+        norm = self.accelerator.clip_grad_norm_(self._parameters, limit)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        share = norm.double()[None] / self.accelerator.num_processes
+        return PendingStep(names, torch.cat([values, share]))
+
+    def _accumulate(self, batch: RankBatch, inputs: StepInputs) -> PendingStep:
+        accelerator, terms, counts = self.accelerator, self._terms, inputs.counts
         # DDP averages over ranks and accelerate over its accumulation steps: undo both.
         averaged_over = accelerator.num_processes * accelerator.gradient_accumulation_steps
         weights = self._weights * (not batch.idle) * averaged_over
-        weights = (weights / totals[: len(terms)].clamp(min=1)).float()
+        weights = (weights / inputs.divisors.clamp(min=1)).float()
         sums, total = counts.new_zeros(()), weights.new_zeros(1)
         for index, micro_batch in enumerate(batch.micro_batches.to(accelerator.device)):
             self._seed_dropout(batch.step, index)
@@ -106,8 +127,8 @@ class Trainer:
                 accelerator.backward(loss)
             sums = sums + torch.stack(list(named.values())).detach().double()
             total += loss.detach() / averaged_over
-        values = torch.cat([sums * (not batch.idle), counts[:-1], total.double()])
-        return PendingStep([*named, *counted], values)
+        values = torch.cat([sums * (not batch.idle), counts, total.double()])
+        return PendingStep([*named, *self._counted(batch)], values)
 
     def _on_device(self, values: list[float]) -> Tensor:
         on_host = torch.tensor(values, dtype=torch.float64)

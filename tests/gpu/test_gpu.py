@@ -1,25 +1,30 @@
 """The GPU path against the stock model. `scripts/gpu_check.sh` runs these."""
 
+import os
+import signal
+
 import numpy as np
 import pytest
 import torch
+from accelerate.state import AcceleratorState
 from accelerate.utils import send_to_device
 
 from pretrain.data.buffer import MicroBatches
 from pretrain.data.dataset import RankBatch
+from pretrain.data.shapes import StaticShapes
 from pretrain.metrics import Totals
 from pretrain.model.attention import Kernels
 from pretrain.objectives.model import MaskedLM
 from pretrain.settings.train import LoopSettings
 from pretrain.training.build import pretrainer
 from tests.model.support import as_batch, rows_of, stock_model, unpacked
-from tests.support import run_pretrain, summary
+from tests.support import Job, on_ranks, run_pretrain, series, summary
 
 PACKED = [[3, 50, 60], [126], [1, 4]]
 KERNELS = {
     "dense": Kernels(),
     "varlen": Kernels(by_document=True),
-    "compiled": Kernels(compile=True),
+    "compiled": Kernels(compile=True, fast_math=True, static_shapes=True, on_gpu=True),
     "recomputed": Kernels(recompute=True),
 }
 
@@ -28,6 +33,7 @@ KERNELS = {
 def gpu(pytestconfig):
     if not pytestconfig.getoption("--gpu"):
         pytest.skip("needs a GPU: run scripts/gpu_check.sh")
+    AcceleratorState._reset_state(True)
 
 
 def gradient(model, loss):
@@ -46,9 +52,8 @@ def test_loss_and_gradients_are_the_stock_models(kernel, dtype, tolerance):
     model = MaskedLM(stock)
     model.use(KERNELS[kernel])
     with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
-        loss = model(send_to_device(as_batch(rows), "cuda"))["loss"] / np.sum(
-            rows["labels"] != -100
-        )
+        (batch,) = StaticShapes.fitting([[as_batch(rows)]]).padded([as_batch(rows)])
+        loss = model(send_to_device(batch, "cuda"))["loss"] / np.sum(rows["labels"] != -100)
     assert loss.item() == pytest.approx(expected.item(), rel=tolerance / 5)
     ours, theirs = gradient(stock, loss), gradient(stock, expected)
     assert (ours - theirs).norm() < tolerance * theirs.norm()
@@ -56,7 +61,7 @@ def test_loss_and_gradients_are_the_stock_models(kernel, dtype, tolerance):
 
 def test_a_step_never_waits_for_the_gpu():
     settings = LoopSettings(
-        steps=9, batch_size=3, learning_rate=1e-3, warmup_share=0, decay_share=0
+        steps=9, batch_size=3, learning_rate=1e-3, warmup_share=0, decay_share=0, cuda_graphs=False
     )
     trainer = pretrainer(MaskedLM(stock_model(128, width=128)), settings, 0)
     batch = as_batch(rows_of(PACKED, 128))
@@ -86,3 +91,56 @@ def test_a_run_learns_across_a_resume(small, tmp_path, precision, attention):
     assert f"cuda, {precision}" in run_pretrain(*asked, "train.stop_after=50", cwd=tmp_path).out
     run_pretrain(*asked, cwd=tmp_path)
     assert summary(tmp_path / "run")["eval_loss"] < summary(tmp_path / "run")["unigram_loss"] - 0.5
+
+
+def assert_same_losses(one, other, tolerance):
+    assert series(one, "train/loss") == pytest.approx(series(other, "train/loss"), rel=tolerance)
+    assert summary(one)["tokens"] == summary(other)["tokens"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "model.dropout=0.1 train.micro_batch_size=4",
+        "recipe=classic masking=decaying",
+        "model.architecture=modernbert",
+        *(f"+experiment={name}" for name in ("bert", "spanbert", "xlnet", "unilm", "mass")),
+    ],
+)
+def test_cuda_graphs_train_as_single_kernels_do(pretrain, small, tmp_path, monkeypatch, settings):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    asked = ["train", *small, *settings.split(), "train.steps=30", "train.precision=fp32"]
+    pretrain(*asked, "run.dir=graphs")
+    assert len(replays) > 20
+    if "dropout" in settings:  # which is seeded once a step for a graph
+        monkeypatch.setattr("pretrain.training.cuda_graphs._MOST_GRAPHS", 0)
+    else:
+        asked.append("train.cuda_graphs=false")
+    pretrain(*asked, "run.dir=kernels")
+    assert_same_losses(tmp_path / "graphs", tmp_path / "kernels", 1e-3)
+
+
+def test_a_killed_run_resumes_to_the_same_losses(pretrain, small, tmp_path):
+    asked = ["train", *small, "train.steps=300", "train.save_every=50", "train.precision=fp32"]
+    asked += ["train.log_every=50", "model.dropout=0.1"]
+    with Job([*asked, "run.dir=killed"], tmp_path) as job:
+        assert job.wait_until(lambda: list(tmp_path.glob("killed/checkpoints/step-*")))
+        job.send(signal.SIGKILL)
+    assert "Resuming from step" in pretrain(*asked, "run.dir=killed").err
+    pretrain(*asked, "run.dir=whole")
+    assert_same_losses(tmp_path / "killed", tmp_path / "whole", 0.01)
+
+
+def share_one_gpu():
+    """NCCL wants a device for each rank, and gloo does not."""
+    if torch.cuda.device_count() == 1:
+        os.environ["PRETRAIN_BACKEND"] = "gloo"
+
+
+def test_two_ranks_train_as_one_does(pretrain, small, tmp_path):
+    asked = ["train", *small, "train.steps=20", "train.precision=fp32", "train.micro_batch_size=2"]
+    output = on_ranks(2, *asked, "run.dir=two", cwd=tmp_path, before=share_one_gpu)
+    assert "2 processes on cuda" in output
+    pretrain(*asked, "run.dir=one")
+    assert_same_losses(tmp_path / "one", tmp_path / "two", 1e-3)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from pretrain.arrays import Batch
+from pretrain.arrays import IGNORED, Batch
 from pretrain.corpus.splits import Corpus
 from pretrain.data.collate import Targets
 from pretrain.data.rows import PADDING_DOCUMENT, Rows
@@ -27,7 +27,7 @@ _COMMON_FREQUENCY = 1e-4
 
 class BagOfWordsLoss(Loss):
     name = "bag_of_words"
-    shares_decoder = True
+    shares_decoder = takes_padding = True
 
     def __init__(self, stock: Any) -> None:
         super().__init__(stock)
@@ -82,10 +82,11 @@ class BagOfWordsLoss(Loss):
     ) -> dict[str, Tensor]:
         pooled = (self.own_pooler or stock.base_model.pooler.dense)(states).tanh()
         logits = linear(self.projection(pooled), stock.get_output_embeddings().weight, self.bias)
-        weights = self.weights[labels]
+        counted, labels = labels != IGNORED, labels.clamp(min=0)
+        weights = self.weights.index_select(0, labels) * counted
         masses, sizes = (
             weights.new_zeros(len(states)).index_add(0, documents, each)
-            for each in (weights, torch.ones_like(weights))
+            for each in (weights, counted.to(weights.dtype))
         )
         shares = weights * (sizes / masses.clamp(min=1e-9))[documents]
         log_chances = logits.log_softmax(dim=-1, dtype=weights.dtype).flatten()

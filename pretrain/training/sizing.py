@@ -1,0 +1,70 @@
+"""Fitting a step to the device: the micro-batch, the loader's workers and the static shapes."""
+
+import math
+import os
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
+
+from pretrain.data.dataset import MaskedRows
+from pretrain.data.shapes import StaticShapes
+from pretrain.model.attention import Kernels
+from pretrain.objectives.model import MaskedLM
+from pretrain.runtime.distributed import from_main_process
+from pretrain.settings.train import CPU_MICRO_BATCH, LoopSettings
+
+# Of the memory that the weights leave. A CUDA graph keeps its own, while scoring takes more.
+_ACTIVATION_SHARE = 0.4
+_BYTES_A_PARAMETER = 20  # the weight, its half-precision copy, gradients and two moments
+_MOST_TOKENS = 1 << 17  # in a micro-batch; more is no faster
+_PROBE_TOKENS = 2048
+_MOST_WORKERS = 6
+_SAMPLES = 12
+
+
+def fit_to_device(
+    settings: LoopSettings, model: MaskedLM, rows: MaskedRows, accelerator: Accelerator
+) -> None:
+    """Set `micro_batch_size` and `workers`, where the user has not. Every rank must call this."""
+    on_gpu = accelerator.device.type == "cuda"
+    if settings.workers is None:
+        cores = _usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        settings.workers = min(max(1, cores - 2), _MOST_WORKERS) if on_gpu else 0
+    if settings.micro_batch_size is None and not on_gpu:
+        settings.micro_batch_size = CPU_MICRO_BATCH
+    elif settings.micro_batch_size is None:
+        model.use(Kernels(recompute=settings.gradient_checkpointing))
+        most = from_main_process(accelerator, lambda: _most_rows(model, rows, accelerator))
+        own = math.ceil(settings.batch_size / accelerator.num_processes)
+        settings.micro_batch_size = math.ceil(own / math.ceil(own / most)) if own > most else most
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _most_rows(model: MaskedLM, rows: MaskedRows, accelerator: Accelerator) -> int:
+    """From the memory that forward passes of two sizes take, so it holds for any family."""
+    model.to(accelerator.device).train()
+
+    def peak(count: int) -> int:
+        (batch,), _ = rows.batches(np.arange(count), count, progress=0.0)
+        torch.cuda.reset_peak_memory_stats()
+        with accelerator.autocast():
+            model(send_to_device(batch, accelerator.device))
+        return torch.cuda.max_memory_allocated()
+
+    length = rows.packed.row_length
+    few = math.ceil(_PROBE_TOKENS / length)
+    smaller, larger = peak(few), peak(2 * few)
+    state = _BYTES_A_PARAMETER * sum(parameter.numel() for parameter in model.parameters())
+    room = _ACTIVATION_SHARE * (torch.cuda.mem_get_info()[1] - state)
+    return max(1, min(int(room * few / max(1, larger - smaller)), _MOST_TOKENS // length))
+
+
+def static_shapes(rows: MaskedRows, micro_batch_size: int) -> StaticShapes:
+    numbers = np.arange(_SAMPLES * micro_batch_size)
+    points = np.linspace(0, 1, 5).tolist() if rows.masker.strategy.scheduled else [0.0]
+    return StaticShapes.fitting(rows.batches(numbers, micro_batch_size, at)[0] for at in points)
