@@ -30,6 +30,10 @@ _FAULTS = {
     r"DataLoader worker \(pid": (
         "A loader worker died, most often for want of memory. Try train.workers=0."
     ),
+    r"NCCL (error|Error)|nccl[A-Z]\w+(Error|Usage|Argument)": (
+        "NCCL, which connects the GPUs, has failed. Another rank may have died; NCCL_DEBUG=WARN "
+        "tells more."
+    ),
     r"^Dist\w*Error|gloo/transport|Connection closed by peer|NCCL": (
         "Another rank has died, or has not answered within train.timeout_seconds. Its own output "
         "may say why."
@@ -99,6 +103,8 @@ def explain_fault(error: BaseException) -> str | None:
     reason = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
     for pattern, message in _FAULTS.items():
         if re.search(pattern, reason):
-            return f"{message} {_RESUME}\n({reason[:300]})"
+            # NCCL gives its cause some lines down.
+            cause = " ".join(str(error).partition("Last error:")[2].split()[:60])
+            return f"{message} {_RESUME}\n({reason[:300]})" + f"\nLast error: {cause}" * bool(cause)
     # Cleaning up after a fault can fail in turn.
     return explain_fault(error.__context__) if error.__context__ else None

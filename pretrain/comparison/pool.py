@@ -20,7 +20,7 @@ from pretrain.errors import InputChanged, Stopped, UserError, explain_fault
 from pretrain.metrics import read_metrics
 from pretrain.model.hf_io import remote_code
 from pretrain.reports.terminal import show_log_messages, tell
-from pretrain.runtime.distributed import has_gpu
+from pretrain.runtime.devices import has_gpu
 from pretrain.runtime.signals import StopRequest
 
 LOG = "log.txt"

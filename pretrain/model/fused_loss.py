@@ -32,21 +32,14 @@ def vocabulary_loss(
     bias = weight.new_zeros(len(weight)) if bias is None else bias
     with torch.autocast(device, enabled=False):
         states = states.to(weight.dtype)
-        if device != "cpu" or dtype != weight.dtype:
-            sums: Tensor = GpuLoss.apply(
-                states,
-                weight,
-                bias,
-                labels,
-                dtype,
-                learning,
-                kernels.compile and kernels.static_shapes,
-            )
-            return sums
-        spare = -len(labels) % _ALIGNMENT
-        states, labels = pad(states, (0, 0, 0, spare)), pad(labels, (0, spare), value=IGNORED)
-        unshifted = kernels.fast_math and learning and dtype == torch.float32
-        sums = _CpuLoss.apply(states, weight, bias, labels, learning, unshifted)
+        if device == "cpu" and dtype == weight.dtype:
+            spare = -len(labels) % _ALIGNMENT
+            states, labels = pad(states, (0, 0, 0, spare)), pad(labels, (0, spare), value=IGNORED)
+            unshifted = kernels.fast_math and learning and dtype == torch.float32
+            sums: Tensor = _CpuLoss.apply(states, weight, bias, labels, learning, unshifted)
+        else:
+            compiled = kernels.compile and kernels.static_shapes
+            sums = GpuLoss.apply(states, weight, bias, labels, dtype, learning, compiled)
     return sums
 
 

@@ -16,7 +16,7 @@ from pretrain.model.hf_io import classifier_classes, load_with_head
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.runtime.allocator import keep_freed_memory
-from pretrain.runtime.distributed import has_gpu
+from pretrain.runtime.devices import has_gpu
 from pretrain.settings.commands import PredictSettings
 from pretrain.units.entity_tags import marks_an_entity
 

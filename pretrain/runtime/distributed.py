@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -23,6 +24,7 @@ from torch.distributed.rendezvous import rendezvous
 
 from pretrain.errors import UserError, require
 from pretrain.metrics import Totals
+from pretrain.runtime.devices import check_launch, gpu_backend, has_gpu
 
 T = TypeVar("T")
 _jobs = count()  # of a multirun
@@ -32,14 +34,12 @@ Sum = TypeVar("Sum", Totals, list[Any])
 logger = logging.getLogger(__name__)
 
 
-def has_gpu() -> bool:
-    return torch.cuda.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
-
-
 def start_accelerator(precision: str, timeout_seconds: int = 1800) -> Accelerator:
     on_gpu = has_gpu()
     if on_gpu:
         torch.set_float32_matmul_precision("highest" if precision == "fp32" else "high")
+    # accelerate has no way to pass the argument that replaces it.
+    warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
     accelerator = Accelerator(
         # Without this, processes on a machine with no GPU each believe that they are alone.
         cpu=not on_gpu,
@@ -47,7 +47,7 @@ def start_accelerator(precision: str, timeout_seconds: int = 1800) -> Accelerato
         kwargs_handlers=[
             # The buffers are constants, and ranks may differ in their number of forward passes.
             DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True),
-            InitProcessGroupKwargs(backend=None, timeout=timedelta(seconds=timeout_seconds)),
+            InitProcessGroupKwargs(gpu_backend(), timeout=timedelta(seconds=timeout_seconds)),
         ],
     )
     launched = int(os.environ.get("WORLD_SIZE", "1"))
@@ -111,6 +111,7 @@ def _leave_process_group() -> None:
 @contextmanager
 def ranks_rendezvous(timeout_seconds: int) -> Iterator[dict[str, Any]]:
     """Prepare inside this, and fill the dict with what must be the same on every rank."""
+    check_launch()  # before a long preparation
     identity: dict[str, Any] = {}
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield identity

@@ -5,6 +5,7 @@ import os
 from pretrain.cli.variants import compared_experiments
 from pretrain.comparison.job import compare
 from pretrain.errors import require
+from pretrain.runtime.devices import check_launch
 from pretrain.runtime.signals import has_launcher
 from pretrain.settings.commands import CompareSettings
 
@@ -14,4 +15,5 @@ def run(settings: CompareSettings) -> None:
         os.environ.get("WORLD_SIZE", "1") == "1" and not has_launcher(),
         "compare starts its own processes, with one run on each GPU. Run it without a launcher.",
     )
+    check_launch()
     compare(settings, compared_experiments(settings))
