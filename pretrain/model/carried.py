@@ -12,7 +12,13 @@ from torch import Tensor
 
 from pretrain.errors import UserError
 from pretrain.model.hf_io import Loaded, classifier_classes
-from pretrain.model.saved_files import find_file, model_folder, read_weights, weight_names
+from pretrain.model.saved_files import (
+    find_file,
+    model_folder,
+    read_weights,
+    source_of,
+    weight_names,
+)
 
 _MODULES = "modules.json"
 _BESIDE_THE_ENCODER, _BESIDE_THE_MODULES = "sentence_*_config.json", "config_sentence_*.json"
@@ -76,7 +82,8 @@ def _sentence_transformers_files(name: str) -> dict[str, bytes]:
         ) from None
     if not encoder.is_dir():
         patterns = [_BESIDE_THE_ENCODER, _BESIDE_THE_MODULES, *(f"{each}/*" for each in folders)]
-        root = encoder = Path(snapshot_download(name, allow_patterns=patterns))
+        source, revision = source_of(name)
+        root = encoder = Path(snapshot_download(source, revision=revision, allow_patterns=patterns))
     inside = (path for folder in folders for path in (root / folder).rglob("*") if path.is_file())
     paths = {path.relative_to(root).as_posix(): path for path in inside}
     paths |= {

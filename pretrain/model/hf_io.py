@@ -1,6 +1,7 @@
 """Loading a model in Hugging Face's format, from a folder or the Hub, for every command."""
 
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
+from huggingface_hub.errors import GatedRepoError
 from transformers import (
     CONFIG_MAPPING,
     MODEL_FOR_MASKED_LM_MAPPING,
@@ -143,6 +145,7 @@ def predicts_masks(name: str) -> bool:
 def load_as(loader: Any, what: str, name: str, **options: Any) -> Loaded:
     """In float32."""
     options = {"config": options.get("config") or load_config(name)} | options
+    options["use_kernels"] = False  # or on a GPU, transformers would fetch code from the Hub
     model, report = load_from(
         loader, what, name, dtype=torch.float32, output_loading_info=True, **options
     )
@@ -185,18 +188,29 @@ def _check_name(name: str, what: str) -> None:
     path = model_folder(name)
     require(not path.is_file(), f"{name} is a file. To load {what}, name the folder it is in.")
     require(
-        path.is_dir() or (name.count("/") <= 1 and not name.startswith((".", "/", "~"))),
+        path.is_dir()
+        or (source_of(name)[0].count("/") <= 1 and not name.startswith((".", "/", "~"))),
         f"Cannot load {what} from {name}: there is no such folder.",
     )
 
 
 def load_from(loader: Any, what: str, name: str, **options: Any) -> Any:
     _check_name(name, what)
-    trusted = _trusts_remote_code.get()
+    source, revision = source_of(name)
+    options |= {"revision": revision} if revision else {}
+    # Or a model with only a .bin file has transformers ask the Hub to convert it, in a thread.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     try:
-        return loader.from_pretrained(source_of(name), trust_remote_code=trusted, **options)
+        return loader.from_pretrained(
+            source, trust_remote_code=_trusts_remote_code.get(), **options
+        )
     except Exception as error:  # each file format fails with an exception class of its own
         reason = str(error).strip().partition("\n")[0]
+        if isinstance(error.__cause__, GatedRepoError):
+            raise UserError(
+                f"{name} is gated. Ask for access at https://huggingface.co/{source}, and then "
+                "log in with `hf auth login` or HF_TOKEN."
+            ) from error
         if "trust_remote_code" in str(error):
             raise UserError(f"Cannot load {what} from {name}. {_HAS_CODE}") from error
         raise UserError(f"Cannot load {what} from {name}: {reason}\n{_SAVED}") from error

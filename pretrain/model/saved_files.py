@@ -31,17 +31,21 @@ def model_folder(name: str) -> Path:
     return path
 
 
-def source_of(name: str) -> str:
-    """What to give `from_pretrained`."""
-    return str(path) if (path := model_folder(name)).is_dir() else name
+def source_of(name: str) -> tuple[str, str | None]:
+    """What to give `from_pretrained`, and the revision that follows a Hub id's `@`."""
+    if (path := model_folder(name)).is_dir():
+        return str(path), None
+    repository, _, revision = name.partition("@")
+    return repository, revision or None
 
 
 def find_file(name: str, file: str) -> Path | None:
     """One on the Hub is downloaded."""
     if (folder := model_folder(name)).is_dir():
         return folder / file if (folder / file).is_file() else None
+    source, revision = source_of(name)
     try:
-        return Path(cached_file(name, file))
+        return Path(cached_file(source, file, revision=revision))
     except OSError:
         return None
 

@@ -51,7 +51,10 @@ def load_tokenizer(name: str, lowercase: bool | None = None, legacy: bool = Fals
     is_berts = isinstance(tokenizer.backend_tokenizer.normalizer, BertNormalizer)
     if lowercase is None and lowercases(tokenizer) and has_cased_vocabulary(tokenizer):
         # With only a vocab.txt, transformers lower-cases whatever the vocabulary is like.
-        is_asked = not is_berts or "do_lower_case" in get_tokenizer_config(source_of(name))
+        source, revision = source_of(name)
+        is_asked = not is_berts or "do_lower_case" in get_tokenizer_config(
+            source, revision=revision
+        )
         if is_asked or legacy:
             logger.warning(
                 "The vocabulary of %s is cased, but the text is lower-cased%s. %s",
