@@ -7,12 +7,14 @@ ARG DEVICE=cpu
 USER 57439
 ENV PATH=/opt/conda/bin:$PATH
 
-# conda-forge has a CPU-only torch. The one that pip installs on Linux brings CUDA with it.
+# conda-forge has a CPU-only torch. The one that pip installs on Linux brings CUDA with it;
+# Triton, under torch.compile, needs a compiler beside that.
 COPY --chown=$MAMBA_USER:$MAMBA_USER constraints.txt /tmp/pretrain/
 RUN version=$(sed -n 's/^torch==//p' /tmp/pretrain/constraints.txt) \
     && case "$DEVICE" in \
         cpu) micromamba install -y -n base -c conda-forge python=3.11 pip "pytorch-cpu=$version" ;; \
         cuda) micromamba install -y -n base -c conda-forge python=3.11 pip \
+                c-compiler cxx-compiler \
             && python -m pip install --no-cache-dir "torch==$version" ;; \
         *) echo "DEVICE must be cpu or cuda" >&2 && exit 1 ;; \
     esac \
@@ -30,5 +32,6 @@ USER 57439
 WORKDIR /workspace
 ENV HOME=/workspace USER=pretrain
 
-ENTRYPOINT ["python", "-m", "pretrain"]
+COPY --chmod=755 scripts/docker_entrypoint.sh /usr/local/bin/
+ENTRYPOINT ["docker_entrypoint.sh"]
 CMD ["train", "+experiment=ngram"]

@@ -19,8 +19,10 @@ export MAIN_HOST PROCESSES
 MAIN_HOST=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 PROCESSES=$((SLURM_JOB_NUM_NODES * SLURM_GPUS_ON_NODE))
 
+# Slurm 22.05 to 23.11 would give the step one core, whatever the job has.
 # shellcheck disable=SC2016 # each node expands these for itself
-srun --kill-on-bad-exit bash -c 'exec "${ACCELERATE:-.venv/bin/accelerate}" launch \
+srun --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+  bash -c 'exec "${ACCELERATE:-.venv/bin/accelerate}" launch \
   --config_file conf/accelerate/multi_node.yaml \
   --num_machines "$SLURM_JOB_NUM_NODES" --num_processes "$PROCESSES" \
   --machine_rank "$SLURM_NODEID" --main_process_ip "$MAIN_HOST" \
