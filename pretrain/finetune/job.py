@@ -38,7 +38,7 @@ from pretrain.seeding import key
 from pretrain.settings.commands import FinetuneSettings, TuningLoopSettings
 from pretrain.settings.train import LoopSettings, result_settings
 from pretrain.training.optimiser import learning_rate
-from pretrain.training.trainer import StepResult, Trainer
+from pretrain.training.trainer import PendingStep, Trainer
 from pretrain.units.model_version import ModelVersion
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
@@ -191,18 +191,20 @@ def _run_steps(
     trainer: Trainer, dataset: TaskDataset, schedule: LoopSettings, score: Callable[[], Metrics]
 ) -> Iterator[Metrics]:
     """Yields the lines to log."""
-    accelerator, recent, started = trainer.accelerator, list[StepResult](), time.perf_counter()
+    accelerator, pending, started = trainer.accelerator, list[PendingStep](), time.perf_counter()
     for batch in dataset.batches(
         schedule.steps, accelerator.process_index, accelerator.num_processes
     ):
         step = batch.step
-        recent += trainer.read([trainer.step(batch)])
-        require(
-            math.isfinite(recent[-1].loss),
-            f"The loss is not finite at step {step}. Lower the learning rate.",
-        )
+        pending.append(trainer.step(batch))
         ends_epoch = step % dataset.steps_per_epoch == 0 or step == schedule.steps
         if ends_epoch or step % _LOG_EVERY == 0:
+            recent = trainer.read(pending)
+            for taken, result in enumerate(recent, step - len(recent) + 1):
+                require(
+                    math.isfinite(result.loss),
+                    f"The loss is not finite at step {taken}. Lower the learning rate.",
+                )
             tokens = sum(result.totals["tokens"] for result in recent)
             metrics = {
                 "step": step,
@@ -212,4 +214,4 @@ def _run_steps(
             }
             scores = score() if ends_epoch else {}
             yield metrics | {f"eval/{name}": value for name, value in scores.items()}
-            recent, started = [], time.perf_counter()
+            pending, started = [], time.perf_counter()

@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from pretrain.arrays import Batch
 from pretrain.finetune.dataset import Row, padded
@@ -16,12 +17,13 @@ from pretrain.finetune.examples import Example
 from pretrain.finetune.heads import output_layer, with_head
 from pretrain.finetune.kinds.base import Task
 from pretrain.metrics import Term
-from pretrain.model.architectures import ARCHITECTURES, architecture_of
+from pretrain.model.architectures import ARCHITECTURES, architecture_of, longest_row
 from pretrain.model.hf_io import load_config
-from pretrain.model.own_forward import sees_padding
+from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.runtime.distributed import score_on_all_ranks
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
+_WIDTH_STEP = 32  # on a GPU, where cuDNN plans attention anew for each shape
 
 
 class TaskModel(nn.Module):
@@ -34,6 +36,8 @@ class TaskModel(nn.Module):
         config.update({rate: dropout for rate in rates if hasattr(config, rate)})
         self.stock, self.task, is_new = with_head(name, config, task)
         self.terms = [Term("loss", "labels")]
+        # Of a family that is known not to see padding.
+        self._longest = longest_row(config) if architecture.transform else None
         self._unscaled = self.task.logits_of(self.stock)
         scalable = is_new and output_layer(self.stock)[1].bias is not None
         self._scale, shift = self.task.head_scaling() if scalable else (1.0, [0.0])
@@ -43,7 +47,15 @@ class TaskModel(nn.Module):
         return {"loss": self.task.loss(self._logits(batch), batch["labels"])}
 
     def _logits(self, batch: Batch) -> Tensor:
-        return self._unscaled(batch).float() * self._scale + self._shift
+        width = batch["input_ids"].shape[1]
+        if self._longest and batch["input_ids"].is_cuda:
+            spare = min(-width % _WIDTH_STEP, self._longest - width)
+            batch = {
+                name: pad(each, (0, spare), value=pad_id_of(self.stock) * (name == "input_ids"))
+                for name, each in batch.items()
+                if name != "labels"
+            }
+        return self._unscaled(batch)[:, :width].float() * self._scale + self._shift
 
     def predict(
         self,
