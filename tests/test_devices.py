@@ -7,7 +7,7 @@ import torch
 from torch.distributed import DistBackendError
 
 from pretrain.errors import explain_fault
-from pretrain.runtime import devices
+from pretrain.runtime import devices, signals
 from tests.support import on_ranks
 
 
@@ -69,7 +69,7 @@ def test_an_unused_apple_gpu_is_mentioned(pretrain, small, machine, monkeypatch)
 
 def launched_for_gpus(empty):
     warnings.simplefilter("always", FutureWarning)
-    devices._DEVICES = empty
+    devices._DEVICES, signals._FIRST_PARENT = empty, os.getppid()
     del os.environ["CUDA_VISIBLE_DEVICES"]
     os.environ["ACCELERATE_MIXED_PRECISION"] = "no"
     torch.cuda.is_available = lambda: False
