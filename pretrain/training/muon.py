@@ -33,8 +33,6 @@ class Muon(AdamW):
         super().__init__(
             [{"params": hidden}, {"params": others}, vectors], **adamw_options(settings)
         )
-        # Fused AdamW would skip an fp16 overflow by itself. Have the loss scaler skip all of it.
-        self._step_supports_amp_scaling = False
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -49,6 +47,10 @@ class Muon(AdamW):
                 self.state[matrix].update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
         gradients = [matrix.grad for matrix in matrices]
         momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+        # fp16's loss scaler leaves it to a fused optimiser to skip an overflow, without a wait.
+        if (overflowed := getattr(self, "found_inf", None)) is not None:
+            rate = rate * (sound := overflowed == 0)
+            gradients = [torch.where(sound, *pair) for pair in zip(gradients, momenta, strict=True)]
         torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
         torch._foreach_lerp_(gradients, momenta, _MOMENTUM)  # Nesterov's
         torch._foreach_mul_(matrices, 1 - rate * decay)

@@ -40,3 +40,23 @@ def test_the_layers_take_torchs_muon_step_and_the_rest_adamws():
             assert (mine - hidden[name]).norm() < 0.05 * (mine - start.get_parameter(name)).norm()
         else:
             assert torch.equal(mine, by_adamw.get_parameter(name))
+
+
+def test_an_fp16_overflow_changes_no_weight_and_no_momentum():
+    model = stock_model()
+    optimiser = make_optimiser(model, replace(SETTINGS, optimiser="muon", weight_decay=0.5))
+    scaler = torch.amp.GradScaler("cpu")
+
+    def state_after(factor):
+        scaler.scale(factor * sum(each.square().sum() for each in model.parameters())).backward()
+        scaler.unscale_(optimiser)  # as clipping does
+        scaler.step(optimiser)
+        scaler.update()
+        optimiser.zero_grad()
+        return copy.deepcopy([model.state_dict(), optimiser.state_dict()["state"]])
+
+    before = state_after(1)
+    assert_close(state_after(torch.inf)[0], before[0], rtol=0, atol=0)
+    for index, state in optimiser.state_dict()["state"].items():
+        assert_close(state | {"step": 0}, before[1][index] | {"step": 0}, rtol=0, atol=0)
+    assert not all(map(torch.equal, state_after(1)[0].values(), before[0].values()))
