@@ -38,6 +38,8 @@ def start_accelerator(precision: str, timeout_seconds: int = 1800) -> Accelerato
     on_gpu = has_gpu()
     if on_gpu:
         torch.set_float32_matmul_precision("highest" if precision == "fp32" else "high")
+    if gpu_backend() == "gloo":  # or DDP would look for a GPU with the rank's own number
+        os.environ["ACCELERATE_BYPASS_DEVICE_MAP"] = "true"
     # accelerate has no way to pass the argument that replaces it.
     warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
     accelerator = Accelerator(
