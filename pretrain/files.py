@@ -37,8 +37,7 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
         yield partial
         for path in (*partial.iterdir(), partial):
             flush(path)
-        remove_folder(folder)
-        partial.rename(folder)
+        remove_folder(folder, in_its_place=partial)
         flush(folder.parent)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -65,12 +64,15 @@ def flush(path: Path) -> None:
             os.close(descriptor)
 
 
-def remove_folder(folder: Path) -> None:
+def remove_folder(folder: Path, in_its_place: Path | None = None) -> None:
     """Rename first, so that a kill midway leaves no half-deleted folder under the real name."""
     discarded = folder.with_name(f".{folder.name}.discarded")
     shutil.rmtree(discarded, ignore_errors=True)
-    if folder.exists():
+    if existed := folder.exists():
         folder.rename(discarded)
+    if in_its_place:
+        in_its_place.rename(folder)
+    if existed:
         shutil.rmtree(discarded)
 
 

@@ -32,7 +32,13 @@ from pretrain.objectives.base import objective_named
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.presets import CONFIG_FOLDER, load_strategy
-from pretrain.settings.train import DataSettings, LoopSettings, ModelSettings, TokenizerSettings
+from pretrain.settings.train import (
+    MOST_STEPS,
+    DataSettings,
+    LoopSettings,
+    ModelSettings,
+    TokenizerSettings,
+)
 from pretrain.training.build import new_model, pretrainer, step_stream
 from pretrain.training.optimiser import make_optimiser
 
@@ -80,7 +86,7 @@ class Contender(ABC):
     def __init__(self, setup: Setup, precision: str = "auto") -> None:
         self.accelerator = start_accelerator(precision)
         self.loop = LoopSettings(
-            steps=10**12,
+            steps=MOST_STEPS,
             batch_size=setup.rows,
             micro_batch_size=setup.rows,
             learning_rate=1e-4,
@@ -115,7 +121,7 @@ class Ours(Contender):
         masker = DocumentMasker(load_strategy(setup.masking), corpus.vocabulary)
         rows = MaskedRows(PackedRows(corpus.train), masker, objective, 0)
         self._trainer = pretrainer(model, self.loop, 0, rows)
-        stream = step_stream(self._trainer, rows, range(1, self.loop.steps))
+        stream = step_stream(self._trainer, rows, range(1, MOST_STEPS))
         self.batches = stream.loader(self.loop.workers, self.accelerator.device)
 
     def learn(self, batch: Any) -> int:

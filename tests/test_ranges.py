@@ -83,7 +83,10 @@ def attempt(pretrain, small, trained, tmp_path):
         if command == "predict" and not (tmp_path / "tuned").exists():
             pretrain("finetune", *usual["finetune"], "run.dir=tuned")
         shutil.rmtree(tmp_path / "out", ignore_errors=True)
-        told = pretrain(command, *usual[command], *changes, fails=None).err
+        asked = usual[command]
+        if command == "train" and changes[0].startswith("train.epochs="):
+            asked = [each for each in asked if not each.startswith("train.steps=")]
+        told = pretrain(command, *asked, *changes, fails=None).err
         assert not re.search(r"\w+Error: |Traceback", told), told  # as a comparison reports one
         return told.partition("Error: ")[2]
 

@@ -2,7 +2,9 @@
 
 import difflib
 import re
+import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -32,8 +34,11 @@ SCHEMAS: dict[str, type] = {
 for _command, _schema in SCHEMAS.items():
     ConfigStore.instance().store(name=f"{_command}_schema", node=_schema)
 
+STARTED = ContextVar[float]("started")  # when the job began, before it imported torch
 _RATE_FOR_A_TRAINED_MODEL = 5e-5
-_SHARED = re.compile(r"data\.|tokenizer\.|model\.|train\.(steps|optimiser)|objective\.auxiliary")
+_SHARED = re.compile(
+    r"data\.|tokenizer\.|model\.|train\.(steps|epochs|max_time|optimiser)|objective\.auxiliary"
+)
 _LISTED = re.compile(r"experiments|seeds|task|finetune|train\.learning_rate")
 
 
@@ -68,6 +73,10 @@ def key_of(override: str) -> str:
 
 def typed_keys() -> set[str]:
     return set(map(key_of, HydraConfig.get().overrides.task))
+
+
+def seconds_since_start() -> float:
+    return time.perf_counter() - STARTED.get(time.perf_counter())
 
 
 def masking_name() -> str:

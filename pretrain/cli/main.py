@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,7 +14,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from pretrain.cli.config import SCHEMAS, explain
+from pretrain.cli.config import SCHEMAS, STARTED, explain
 from pretrain.cli.overrides import for_hydra
 from pretrain.cli.recipes import named_settings, settings_with_recipe
 from pretrain.cli.variants import checked_settings
@@ -85,6 +86,7 @@ def _run(name: str, arguments: list[str]) -> bool:
 
     @hydra.main(config_path=str(CONFIG_FOLDER), config_name=name, version_base="1.3")
     def job(config: DictConfig) -> None:
+        STARTED.set(time.perf_counter())
         with mistakes_shown():  # for each job, so that the rest of a multirun goes on
             if name in ("train", "compare"):
                 settings = settings_with_recipe(name, config, schema)

@@ -14,6 +14,7 @@ from hydra.errors import HydraException
 from pretrain.errors import require
 from pretrain.masking.strategy import SOURCES
 from pretrain.settings.presets import CONFIG_FOLDER, DISPLACES
+from pretrain.settings.train import BUDGETS, ONE_BUDGET
 
 _TEXT = "text"
 _COLUMNS = ("data.columns", "task.columns")
@@ -36,6 +37,8 @@ _NAMES = (
     "task.validation",
     "tokenizer.name",
     "tokenizer.new_words",
+    "train.max_time",
+    "train.schedule_from",
     "wandb.entity",
     "wandb.group",
     "wandb.project",
@@ -57,8 +60,17 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
     for one, other in DISPLACES.items():
         if values.get(f"masking.{one}", "null") != "null" and f"masking.{other}" not in values:
             overrides.append(f"masking.{other}=null")
+    if command in ("train", "prepare", "inspect", "compare"):  # in finetune, steps outrank epochs
+        overrides += _other_budgets_unset(values)
     deletions = [flag for flag in flags if re.match(r"~[\w.]+(=|$)|\+{0,2}[\w./@]+=", flag)]
     return [*overrides, *deletions, *(flag for flag in flags if flag not in deletions)]
+
+
+def _other_budgets_unset(values: dict[str, str]) -> list[str]:
+    """A typed budget replaces a preset's. Epochs and a time outrank its steps by themselves."""
+    typed = [key for key in BUDGETS if values.get(key, "null") != "null"]
+    require(len(typed) < 2, f"{' and '.join(typed)} each say how long to train. {ONE_BUDGET}")
+    return [f"{key}=null" for key in BUDGETS[1:] if typed and key not in values]
 
 
 def _side_by_side(prefix: str, key: str, value: str) -> tuple[str, str, str]:
@@ -78,7 +90,7 @@ def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
         key in (_TEXT, *_PATH_LISTS, *_NAMES) or not re.search(r"\d{300}", value.replace("_", "")),
         f"{key} is a number of over 300 digits, which is beyond every setting's range.",
     )
-    if key in ("experiment", "data"):
+    if key in ("experiment", "data", "hardware"):
         prefix = "+"
     elif key.startswith("objective.auxiliary"):
         require(

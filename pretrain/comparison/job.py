@@ -81,9 +81,11 @@ def _facts(
     )
     yield "Model", model.from_pretrained or f"{model.layers} layers, {model.width} wide"
     yield "Recipe", baseline.recipe.name
+    counted = f"{loop.steps:,} steps" if loop.steps else f"{loop.epochs or 0:g} epochs in steps"
+    length = f"{loop.max_time} each, in steps" if loop.max_time else f"the tokens of {counted}"
     yield (
         "Budget",
-        f"the tokens of {loop.steps:,} steps of {loop.batch_size} rows of "
+        f"{length} of {loop.batch_size} rows of "
         f"{baseline.data.max_length}, at a learning rate of {loop.learning_rate:g}",
     )
     for title, task in plan.tasks.items():

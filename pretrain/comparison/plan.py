@@ -13,6 +13,7 @@ from pretrain.comparison.trial import Trial
 from pretrain.corpus.fingerprints import FileVersion
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
+from pretrain.data.schedule import schedule_of
 from pretrain.errors import InputChanged, UserError, require
 from pretrain.files import digest
 from pretrain.finetune.kinds.base import Task
@@ -121,10 +122,15 @@ def _on_budget(
     plan.reports += masking_reports(name, packed, dataset.coverage, np.arange(1))
     full = baseline.train.batch_size * _tokens_per_row(packed)
     ratio = full / (own.train.batch_size * _tokens_per_row(dataset.train))
-    if abs(ratio - 1) > _BUDGET_TOLERANCE:
-        steps = max(1, round(own.train.steps * ratio))
+    # An epoch is the baseline's steps over full rows. Timed runs are alike in time instead.
+    budget = schedule_of(
+        replace(own.train, batch_size=baseline.train.batch_size), len(packed.packed)
+    )
+    if budget.steps and abs(ratio - 1) > _BUDGET_TOLERANCE:
+        exact = budget.rows / baseline.train.batch_size if budget.rows else budget.steps
+        steps = max(1, round(exact * ratio))
         logger.info("%s takes %s steps, to see as many tokens.", name, f"{steps:,}")
-        own = replace(own, train=replace(own.train, steps=steps))
+        own = replace(own, train=replace(own.train, steps=steps, epochs=None))
     return own, dataset.fingerprints
 
 
@@ -135,7 +141,8 @@ def _tokens_per_row(rows: MaskedRows) -> float:
 
 def _untrained(baseline: TrainSettings) -> TrainSettings:
     """Without what only training depends on, so that it is not repeated when that changes."""
-    loop, model = replace(baseline.train, learning_rate=0.0, steps=1), baseline.model
+    loop = replace(baseline.train, learning_rate=0.0, steps=1, epochs=None, max_time=None)
+    model = baseline.model
     if model.from_pretrained:  # an auxiliary loss decides whether its pooler is kept
         return replace(baseline, train=loop)
     # Embeddings from the text, or from another model, are pretraining too.

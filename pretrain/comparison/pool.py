@@ -103,7 +103,8 @@ class _Worker:
         if "fills_blanks" in self.result:
             return f"{self.trial}: scoring"
         steps = [row["step"] for row in read_metrics(self.trial.folder.metrics)]
-        return f"{self.trial}: step {max(steps, default=0)}/{self.trial.settings.train.steps}"
+        last = self.trial.settings.train.steps
+        return f"{self.trial}: step {max(steps, default=0)}" + (f"/{last}" if last else "")
 
 
 @contextmanager

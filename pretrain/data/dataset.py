@@ -18,6 +18,7 @@ from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
 from pretrain.data.sampler import Mixture, shuffled_rows
+from pretrain.data.schedule import Schedule
 from pretrain.data.shapes import StaticShapes
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import DocumentMasker, Masked
@@ -76,11 +77,6 @@ class MaskedRows:
         return self.packed.read(rows, keys, self.layers)
 
 
-def progress_at(step: int, last_step: int) -> float:
-    """What a schedule follows: 0 at step 1, and 1 at the last."""
-    return (step - 1) / max(1, last_step - 1)
-
-
 class RankBatch(NamedTuple):
     """One process's part of an optimiser step."""
 
@@ -114,15 +110,15 @@ class StepStream(IterableDataset[RankBatch]):
     micro_batch_size: int
     rank: int = 0
     world_size: int = 1
-    last_step: int = 1  # of the whole run, which `steps` may be a part of
+    # Of the whole run, which `steps` may be a part of.
+    schedule: Schedule = field(default_factory=lambda: Schedule(1))
     shapes: StaticShapes | None = None
 
     def __iter__(self) -> Iterator[RankBatch]:
         worker = get_worker_info()
         for step in self.steps[worker.id :: worker.num_workers] if worker else self.steps:
-            numbers = np.arange((step - 1) * self.batch_size, step * self.batch_size)
-            progress = progress_at(step, self.last_step)
-            read = partial(self._read, progress=progress)
+            numbers = np.arange(*self.schedule.row_range(step, self.batch_size))
+            read = partial(self._read, progress=self.schedule.progress(step))
             yield rank_batch(step, numbers, self.rank, self.world_size, read)
 
     def _read(self, numbers: Ints, progress: float) -> tuple[list[Batch], Totals]:

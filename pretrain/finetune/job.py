@@ -37,7 +37,6 @@ from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
 from pretrain.settings.commands import FinetuneSettings, TuningLoopSettings
 from pretrain.settings.train import LoopSettings, result_settings
-from pretrain.training.optimiser import learning_rate
 from pretrain.training.trainer import PendingStep, Trainer
 from pretrain.units.model_version import ModelVersion
 
@@ -129,8 +128,8 @@ class FinetuneJob:
         pad_id, size = tokenizer.pad_token_id, settings.train.micro_batch_size
         dataset = TaskDataset(train, pad_id, settings.train.batch_size, size, settings.seed)
         width = getattr(model.stock.config, "hidden_size", _BASE_WIDTH)
-        schedule = _schedule(settings.train, dataset, width)
-        trainer = Trainer(model, schedule, settings.seed, accelerator)
+        loop = _loop_settings(settings.train, dataset, width)
+        trainer = Trainer(model, loop, settings.seed, accelerator)
         facts = {
             "model": self._name,
             "task": task.name,
@@ -140,8 +139,8 @@ class FinetuneJob:
             "max_length": self._length,
             "cut_share": fmean(row.was_cut for row in (*train, *validation)),
             "unknown_share": share,
-            "steps": schedule.steps,
-            "learning_rate": schedule.learning_rate,
+            "steps": loop.steps,
+            "learning_rate": loop.learning_rate,
             "world_size": accelerator.num_processes,
         }
         facts |= {"skipped_records": task.skipped} if task.skipped else {}
@@ -155,8 +154,8 @@ class FinetuneJob:
         with ExitStack() as cleanup:
             if record:
                 show_task(facts, task.unused_fields)
-                bar = cleanup.enter_context(ProgressBar(0, schedule.steps))
-            for metrics in _run_steps(trainer, dataset, schedule, score):
+                bar = cleanup.enter_context(ProgressBar(0, trainer.schedule.last_step))
+            for metrics in _run_steps(trainer, dataset, score):
                 if record:
                     append_metrics(self.folder.metrics, metrics)
                     record.log(metrics)
@@ -174,7 +173,7 @@ class FinetuneJob:
         return summary
 
 
-def _schedule(settings: TuningLoopSettings, dataset: TaskDataset, width: int) -> LoopSettings:
+def _loop_settings(settings: TuningLoopSettings, dataset: TaskDataset, width: int) -> LoopSettings:
     """The default rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768."""
     default_rate = float(f"{5e-4 * min(1.0, 128 / width) ** 1.5:.0e}")
     return LoopSettings(
@@ -188,16 +187,15 @@ def _schedule(settings: TuningLoopSettings, dataset: TaskDataset, width: int) ->
 
 
 def _run_steps(
-    trainer: Trainer, dataset: TaskDataset, schedule: LoopSettings, score: Callable[[], Metrics]
+    trainer: Trainer, dataset: TaskDataset, score: Callable[[], Metrics]
 ) -> Iterator[Metrics]:
     """Yields the lines to log."""
     accelerator, pending, started = trainer.accelerator, list[PendingStep](), time.perf_counter()
-    for batch in dataset.batches(
-        schedule.steps, accelerator.process_index, accelerator.num_processes
-    ):
+    steps = trainer.schedule.last_step
+    for batch in dataset.batches(steps, accelerator.process_index, accelerator.num_processes):
         step = batch.step
         pending.append(trainer.step(batch))
-        ends_epoch = step % dataset.steps_per_epoch == 0 or step == schedule.steps
+        ends_epoch = step % dataset.steps_per_epoch == 0 or step == steps
         if ends_epoch or step % _LOG_EVERY == 0:
             recent = trainer.read(pending)
             for taken, result in enumerate(recent, step - len(recent) + 1):
@@ -209,7 +207,7 @@ def _run_steps(
             metrics = {
                 "step": step,
                 "train/loss": fmean(result.loss for result in recent),
-                "train/lr": learning_rate(step, schedule),
+                "train/lr": trainer.schedule.rate(step, trainer.settings),
                 "train/tokens_per_second": tokens / (time.perf_counter() - started),
             }
             scores = score() if ends_epoch else {}

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pretrain.corpus.statistics import Distinct
 from pretrain.data.dataset import PretrainingDataset
 from pretrain.data.packing import PackedRows
 from pretrain.data.sampler import ROUND
+from pretrain.data.schedule import schedule_of
 from pretrain.model.architectures import architecture_of, shape_of
 from pretrain.objectives.base import Objective
 from pretrain.reports.terminal import results, show_facts, show_table
@@ -42,7 +44,6 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         advice = " (data.deduplicate=true removes them)" if train.statistics.duplicates else ""
         duplicates = f"{train.statistics.duplicates:,} documents repeat an earlier one{advice}"
     origin = corpus.tokenizer.name_or_path or "trained on this text"
-    served = loop.steps * loop.batch_size
     read = f"{train.tokens.document_count:,} documents"
     if validation.tokens is train.tokens:
         both = train.statistics.documents + validation.statistics.documents
@@ -58,18 +59,24 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         ("Overlap", f"{corpus.overlap:,} validation documents are in the training text too"),
         ("Vocabulary", f"{len(corpus.tokenizer):,} tokens, {origin}"),
         *_losses(corpus, settings),
-        (
-            "Schedule",
-            f"{loop.steps:,} steps of {loop.batch_size} rows of {settings.data.max_length} "
-            f"({served / len(dataset.train.packed):,.2f} epochs)",
-        ),
     ]
+    schedule = schedule_of(loop, len(dataset.train.packed))
+    served = schedule.row_range(schedule.steps, loop.batch_size)[1] if schedule.steps else 0
+
+    def epochs(share: float, rows: int) -> str:
+        return f" ({served * share / rows:,.2f} epochs)" if served else ""
+
+    length = f"{schedule.steps:,} steps" if schedule.steps else f"{loop.max_time} in steps"
+    planned = f"{length} of {loop.batch_size} rows of {settings.data.max_length}"
+    planned += epochs(1, len(dataset.train.packed))
+    extended = f", extended to {loop.extend_to:,} steps" if loop.extend_to else ""
+    facts.append(("Schedule", planned + extended))
     if mixture := dataset.train.mixture:
         shares = zip(train.tokens.text.sources, mixture.quotas / ROUND, mixture.sizes, strict=True)
         facts += [
             (
                 "Source",
-                f"{source.name}: {share:.1%} of the rows ({served * share / rows:,.2f} epochs)",
+                f"{source.name}: {share:.1%} of the rows{epochs(share, rows)}",
             )
             for source, share, rows in shares
         ]
@@ -101,6 +108,23 @@ def show_plan(settings: TrainSettings, model: Any, scored_rows: int, hardware: s
         f"{scored_rows:,} validation rows",
         "Recipe": f"{settings.recipe.name}, with {settings.train.optimiser}",
         "Run folder": settings.run.dir,
+    }
+    show_facts(facts.items())
+
+
+def show_forecast(forecast: dict[str, Any], device: str) -> None:
+    whole, training = (
+        timedelta(seconds=round(forecast[k])) for k in ("seconds", "training_seconds")
+    )
+    memory, disk = (forecast[key] / 1e6 for key in ("peak_memory_bytes", "disk_bytes"))
+    where = "on each GPU" if device == "cuda" else "for each rank"
+    results.print()
+    facts = {
+        "Forecast": f"{forecast['steps']:,} steps, {forecast['tokens']:,} tokens, "
+        f"{forecast['tokens_per_second']:,.0f} tokens/s. No run was written.",
+        "Time": f"{whole}, of which {training} is training",
+        "Memory": f"{memory:,.0f} MB at the peak, {where}",
+        "Disk": f"up to {disk:,.0f} MB in the run folder",
     }
     show_facts(facts.items())
 

@@ -81,8 +81,8 @@ def show_log_messages(wanted: bool) -> None:
 
 
 class ProgressBar:
-    def __init__(self, first_step: int, steps: int) -> None:
-        self._first_step, self._steps = first_step, steps
+    def __init__(self, first_step: int, steps: int | None) -> None:
+        self._first_step, self.steps = first_step, steps
         self._latest: dict[str, float] = {}
         self._started = self._last_line = time.monotonic()
         self._bar = Progress(
@@ -108,13 +108,15 @@ class ProgressBar:
         self._bar.stop()
 
     def advance(self, step: int) -> None:
-        self._bar.update(self._task, completed=step, description=self._status(step))
+        self._bar.update(
+            self._task, completed=step, total=self.steps, description=self._status(step)
+        )
 
     def count(self, done: int, unit: str) -> None:
         """Advance, and now and then print a line where there is no bar to see."""
         self.advance(done)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            tell(f"{done:,}/{self._steps:,} {unit}  {self._status(done)}")
+            tell(f"{done:,}/{self.steps:,} {unit}  {self._status(done)}")
             self._last_line = time.monotonic()
 
     def report(self, metrics: dict[str, float]) -> None:
@@ -123,7 +125,7 @@ class ProgressBar:
         overdue = self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
         if "eval/loss" in metrics or overdue:
             held_out = f"held-out {metrics['eval/loss']:.3f}  " if "eval/loss" in metrics else ""
-            tell(f"step {step}/{self._steps}  {held_out}{self._status(step)}".rstrip())
+            tell(f"step {step}/{self.steps or '?'}  {held_out}{self._status(step)}".rstrip())
             self._last_line = time.monotonic()
 
     def _status(self, step: int) -> str:
@@ -131,7 +133,7 @@ class ProgressBar:
         if "train/loss" in self._latest:
             parts.append(f"loss {self._latest['train/loss']:.3f}")
             parts.append(f"{self._latest['train/tokens_per_second']:,.0f} tokens/s")
-        if step > self._first_step:
+        if self.steps and step > self._first_step:
             pace = (time.monotonic() - self._started) / (step - self._first_step)
-            parts.append(f"{timedelta(seconds=round(pace * (self._steps - step)))} left")
+            parts.append(f"{timedelta(seconds=round(pace * (self.steps - step)))} left")
         return "  ".join(parts)

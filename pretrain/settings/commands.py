@@ -253,6 +253,11 @@ class CompareSettings(TrainSettings):
             self.train.stop_after is None,
             "compare scores finished runs only. Use train.steps instead of train.stop_after.",
         )
+        require(
+            not (self.train.extend_to or self.train.dry_run or self.train.schedule_from),
+            "train.extend_to, train.dry_run and train.schedule_from are for one run of train. "
+            "Leave them out of compare.",
+        )
         require_range(1, MOST_COUNTED, "", self, "jobs")
         require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seeds")
 

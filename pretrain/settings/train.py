@@ -7,6 +7,7 @@ settings differ from these defaults.
 
 import io
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from types import SimpleNamespace
@@ -31,6 +32,14 @@ MOST_WEIGHT_DECAY = 10**6
 # A step's rows are masked together, in memory.
 MOST_TOKENS_IN_A_STEP = 2**26
 CPU_MICRO_BATCH = 32
+BUDGETS = ("train.steps", "train.epochs", "train.max_time")
+ONE_BUDGET = "Give one of train.steps, train.epochs and train.max_time."
+_SECONDS = {
+    "d(ays?)?": 86_400,
+    "h(ours?|rs?)?": 3600,
+    "m(inutes?|ins?)?": 60,
+    "s(econds?|ecs?)?": 1,
+}
 CLASSIC = "classic"  # the recipe that the defaults here make up
 
 
@@ -43,6 +52,18 @@ def require_share(group: str, settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
         require(0 <= value < 1, f"{group}.{name} is {value}; it must be at least 0 and under 1.")
+
+
+def seconds_in(time: str) -> float:
+    amounts = (rf"(?:(?P<in{n}>\d*\.?\d+) ?{unit} ?)?" for unit, n in _SECONDS.items())
+    match = re.fullmatch("".join(amounts), time.strip().lower()) if len(time) < 100 else None
+    seconds = sum(n * float(match[f"in{n}"] or 0) for n in _SECONDS.values()) if match else 0
+    require(
+        0.001 <= seconds <= MOST_SECONDS,
+        f"train.max_time is {time[:80]!r}; give a time with its unit, like 40s, 10m, 2h or 1h30m, "
+        f"of at most {MOST_SECONDS:,} seconds.",
+    )
+    return seconds
 
 
 def require_encoding(key: str, encoding: str) -> None:
@@ -200,7 +221,12 @@ class ObjectiveSettings:
 
 @dataclass(kw_only=True)
 class LoopSettings:
-    steps: int
+    steps: int | None
+    epochs: float | None = None
+    max_time: str | None = None
+    schedule_from: str | None = None
+    extend_to: int | None = operational(None)  # the checkpoints record it
+    dry_run: bool = operational(False)
     batch_size: int
     learning_rate: float
     warmup_share: float
@@ -225,7 +251,7 @@ class LoopSettings:
     timeout_seconds: int = operational(1800)
 
     def __post_init__(self) -> None:
-        require_range(1, MOST_STEPS, "train", self, "steps")
+        self._settle_budget()
         require_range(1, MOST_ROWS, "train", self, "batch_size")
         require_range(1, MOST_SECONDS, "train", self, "timeout_seconds")
         require_range(1, MOST_COUNTED, "train", self, "log_every", "eval_every", "save_every")
@@ -237,6 +263,22 @@ class LoopSettings:
         require_range(0, 1, "train", self, "warmup_share", "decay_share")
         require_choice("train.precision", self.precision, PRECISIONS)
         require_choice("train.attention", self.attention, ("dense", "varlen"))
+
+    def _settle_budget(self) -> None:
+        """Epochs or a time replace the steps, which every preset has."""
+        require_range(1, MOST_STEPS, "train", self, "steps", "extend_to")
+        require_range(1e-9, 100_000, "train", self, "epochs")
+        require(self.epochs is None or self.max_time is None, ONE_BUDGET)
+        if self.max_time is not None:
+            self.max_time = f"{seconds_in(self.max_time):.12g}s"  # so that 1m and 60s are one run
+        if self.epochs or self.max_time:
+            self.steps = None
+        require(self.steps or self.epochs or self.max_time, ONE_BUDGET)
+        require(
+            self.max_time or not self.schedule_from,
+            "train.schedule_from repeats a timed run. Add it to that run's own command, with its "
+            "train.max_time.",
+        )
 
 
 @dataclass(kw_only=True)

@@ -76,7 +76,7 @@ def step_stream(trainer: Trainer, rows: MaskedRows, steps: range) -> StepStream:
     own = math.ceil(settings.batch_size / accelerator.num_processes)
     shapes = static_shapes(rows, min(size, own)) if trainer.model.kernels.static_shapes else None
     place = accelerator.process_index, accelerator.num_processes
-    return StepStream(rows, steps, settings.batch_size, size, *place, settings.steps, shapes)
+    return StepStream(rows, steps, settings.batch_size, size, *place, trainer.schedule, shapes)
 
 
 def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:

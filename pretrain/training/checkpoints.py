@@ -98,7 +98,7 @@ def save_checkpoint(
         save_file(moments, partial / _MOMENTS)
         state = {
             "format": CHECKPOINT_FORMAT,
-            **vars(progress),
+            **{name: value for name, value in vars(progress).items() if value != []},
             **{name: _EMPTY_TOTALS + getattr(progress, name) for name in ("total", "unlogged")},
             "held_out_loss": held_out_loss,
             "loss_scaler": scaler.state_dict() if scaler else None,
@@ -124,9 +124,9 @@ def load_checkpoint(checkpoint: Path, trainer: Trainer) -> Progress:
     _load_moments(trainer.optimiser, load_file(checkpoint / _MOMENTS))
     if trainer.accelerator.scaler and state["loss_scaler"]:
         trainer.accelerator.scaler.load_state_dict(state["loss_scaler"])
-    return Progress(
-        state["step"], Totals(state["total"]), Totals(state["unlogged"]), state["initial_loss"]
-    )
+    totals = Totals(state["total"]), Totals(state["unlogged"])
+    schedule = state.get("plans", []), state.get("extensions", [])
+    return Progress(state["step"], *totals, state["initial_loss"], *schedule)
 
 
 def _load_moments(optimiser: Any, moments: dict[str, torch.Tensor]) -> None:

@@ -27,7 +27,12 @@ _SECONDS_BETWEEN_PLOTS = 30
 
 class RunLogger:
     def __init__(
-        self, settings: TrainSettings, corpus: Corpus, step: int, until: ExitStack
+        self,
+        settings: TrainSettings,
+        corpus: Corpus,
+        step: int,
+        last_step: int | None,
+        until: ExitStack,
     ) -> None:
         folder = RunFolder(str(settings.run.dir))
         self._settings, self._folder, self._tokenizer = settings, folder, corpus.tokenizer
@@ -37,7 +42,7 @@ class RunLogger:
         self._wandb = until.enter_context(WandbRun(settings, folder.path, folder.run_id))
         for metrics in read_metrics(folder.metrics):
             self._wandb.log(metrics)
-        self.bar = until.enter_context(ProgressBar(step, settings.train.steps))
+        self.bar = until.enter_context(ProgressBar(step, last_step))
 
     def open_with(self, reports: list[MaskingReport], step: int) -> None:
         spelling = Spelling(self._tokenizer)

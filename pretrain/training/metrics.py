@@ -24,6 +24,9 @@ class Progress:
     total: Totals = field(default_factory=Totals)
     unlogged: Totals = field(default_factory=Totals)  # since the last line of metrics.jsonl
     initial_loss: float | None = None  # held-out, before the first step
+    # The schedule's own lists, if it is timed or extended.
+    plans: list[list[int]] = field(default_factory=list)
+    extensions: list[int] = field(default_factory=list)
 
 
 def rates(totals: Totals) -> Metrics:

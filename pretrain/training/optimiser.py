@@ -1,6 +1,5 @@
-"""The table of optimisers, and the learning-rate schedule."""
+"""The table of optimisers, and which parameters they decay."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -37,15 +36,3 @@ def decay_groups(model: nn.Module) -> list[dict[str, Any]]:
         {"params": [(name, p) for name, p in named if p.ndim > 1]},
         {"params": [(name, p) for name, p in named if p.ndim <= 1], "weight_decay": 0.0},
     ]
-
-
-def learning_rate(step: int, settings: LoopSettings) -> float:
-    """A linear rise, a plateau and a linear fall. A function of the step, so it has no state."""
-    warmup = max(1, _steps(settings.warmup_share, settings))
-    decay = _steps(settings.decay_share, settings)
-    falling = (settings.steps + 1 - step) / (decay + 1)
-    return settings.learning_rate * min(step / warmup, 1.0, falling)
-
-
-def _steps(share: float, settings: LoopSettings) -> int:
-    return math.floor(share * settings.steps + 0.5)

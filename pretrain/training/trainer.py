@@ -9,12 +9,13 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from pretrain.data.dataset import RankBatch
+from pretrain.data.schedule import Schedule
 from pretrain.metrics import Term, Totals
 from pretrain.model.architectures import architecture_of
 from pretrain.runtime.allocator import keep_freed_memory, release_freed_memory
 from pretrain.seeding import key
 from pretrain.settings.train import LoopSettings
-from pretrain.training.optimiser import learning_rate, make_optimiser
+from pretrain.training.optimiser import make_optimiser
 
 _STEPS_BETWEEN_RELEASES = 25
 
@@ -44,6 +45,7 @@ class Trainer:
         self, model: Any, settings: LoopSettings, seed: int, accelerator: Accelerator
     ) -> None:
         self.accelerator, self.settings, self._seed = accelerator, settings, seed
+        self.schedule = Schedule(settings.steps)
         if accelerator.device.type == "cpu":
             keep_freed_memory()
         self.model = model.to(accelerator.device).train()  # transformers loads it in eval mode
@@ -58,9 +60,18 @@ class Trainer:
         self._weights = self._on_device([term.weight for term in self._terms])
         self._copied = torch.cuda.Event() if accelerator.device.type == "cuda" else None
 
+    @property
+    def hardware(self) -> str:
+        accelerator = self.accelerator
+        precision = (
+            "float32" if accelerator.mixed_precision == "no" else accelerator.mixed_precision
+        )
+        processes = "1 process" if (n := accelerator.num_processes) == 1 else f"{n} processes"
+        return f"{processes} on {accelerator.device.type}, {precision}"
+
     def step(self, batch: RankBatch, asks_to_stop: bool = False) -> PendingStep:
         """Nothing here waits for the device: `read` does."""
-        self._set_rate(learning_rate(batch.step, self.settings))
+        self._set_rate(self.schedule.rate(batch.step, self.settings))
         pending = self._update(batch, self._exchange(batch, asks_to_stop))
         if batch.step % _STEPS_BETWEEN_RELEASES == 0 and self.accelerator.device.type == "cpu":
             release_freed_memory()

@@ -6,6 +6,7 @@ from torch.utils.data import DataLoader
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.data.packing import PackedRows
+from pretrain.data.schedule import Schedule
 from pretrain.masking.masker import DocumentMasker
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.settings.train import DataSettings
@@ -96,7 +97,9 @@ def test_static_masks_come_round_again_and_dynamic_ones_do_not(tmp_path, masking
 @pytest.mark.parametrize(("first", "workers"), [(1, 0), (1, 2), (3, 0)])
 def test_a_scheduled_rate_follows_the_step_alone(tmp_path, first, workers):
     corpus = corpus_of(tmp_path, numbered_text([400] * 5), max_length=402)
-    stream = StepStream(masked_rows(corpus, masking="decaying"), range(first, 6), 2, 2, last_step=5)
+    stream = StepStream(
+        masked_rows(corpus, masking="decaying"), range(first, 6), 2, 2, schedule=Schedule(5)
+    )
     steps = DataLoader(stream, batch_size=None, num_workers=workers)
     rates = [own.counts["targets"] / own.counts["content_tokens"] for own in steps]
     assert rates == pytest.approx([0.3, 0.2625, 0.225, 0.1875, 0.15][first - 1 :])

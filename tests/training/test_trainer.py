@@ -3,11 +3,11 @@ from torch.testing import assert_close
 
 from pretrain.data.buffer import MicroBatches
 from pretrain.data.dataset import RankBatch
+from pretrain.data.schedule import Schedule
 from pretrain.metrics import Totals
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.train import LoopSettings
-from pretrain.training.optimiser import learning_rate
 from pretrain.training.trainer import Trainer
 from tests.model.support import as_batch, batch_of, rows_of, stock_model, without_targets
 
@@ -59,5 +59,5 @@ def test_gradients_are_clipped_and_their_norm_is_reported_unclipped():
 
 
 def test_the_rate_rises_holds_and_falls():
-    rates = [learning_rate(step, SETTINGS) for step in range(1, 11)]
+    rates = [Schedule(10).rate(step, SETTINGS) for step in range(1, 11)]
     assert rates == pytest.approx([0.25, 0.5, 0.75, 1, 1, 1, 0.8, 0.6, 0.4, 0.2])

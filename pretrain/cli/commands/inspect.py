@@ -14,7 +14,8 @@ from pretrain.corpus.splits import Split, check_text, whole_split
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
-from pretrain.data.dataset import MaskedRows, progress_at
+from pretrain.data.dataset import MaskedRows
+from pretrain.data.schedule import schedule_of
 from pretrain.files import write_text
 from pretrain.masking.documents import Vocabulary
 from pretrain.objectives.base import objective_of
@@ -79,10 +80,11 @@ def _print_rows(
     rows: MaskedRows, numbers: range, settings: InspectSettings, tokenizer: Any
 ) -> None:
     size, first = settings.train.batch_size, numbers.start
+    schedule = schedule_of(settings.train, len(rows.packed))
     while first < numbers.stop:
         step = first // size + 1
         stop = min(step * size, numbers.stop)
-        batch = rows.read(np.arange(first, stop), progress_at(step, settings.train.steps))
+        batch = rows.read(np.arange(first, stop), schedule.progress(step))
         for row, ids in enumerate(batch.pop("original_ids").tolist()):
             record = {name: array[row].tolist() for name, array in batch.items()}
             record["tokens"] = tokenizer.convert_ids_to_tokens(ids)

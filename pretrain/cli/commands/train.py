@@ -1,18 +1,30 @@
 """`train`: prepare if needed, train, evaluate and export."""
 
-from pretrain.cli.config import masking_name
+from typing import Any
+
+from pretrain.cli.config import masking_name, seconds_since_start
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous
 from pretrain.runtime.folders import models_of, portable_settings
 from pretrain.settings.train import TrainSettings
 from pretrain.training.build import check_size
+from pretrain.training.forecast import forecast
 from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.loop import train
 
 # These leave the result alone, but ranks that differed in them would wait for each other for ever.
-_IN_STEP = ("log_every", "eval_every", "eval_rows", "save_every", "stop_after")
+_IN_STEP = (
+    "log_every",
+    "eval_every",
+    "eval_rows",
+    "save_every",
+    "stop_after",
+    "extend_to",
+    "dry_run",
+)
 
 
-def run(settings: TrainSettings) -> None:
+def run(settings: TrainSettings) -> dict[str, Any]:
+    start_up = seconds_since_start()
     if not settings.model.from_pretrained:
         check_size(settings.model, vocab_size=0)  # before a long preparation
     with ranks_rendezvous(settings.train.timeout_seconds) as identity:
@@ -23,4 +35,6 @@ def run(settings: TrainSettings) -> None:
         identity |= {f"train.{name}": getattr(settings.train, name) for name in _IN_STEP}
         identity["the overlap"] = corpus.overlap  # which takes a while, so it is counted here
     with leaving_on_exit():
-        train(settings, corpus, dataset, masking_name())
+        if settings.train.dry_run:
+            return forecast(settings, corpus, dataset, start_up)
+        return train(settings, corpus, dataset, masking_name())
