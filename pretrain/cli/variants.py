@@ -64,6 +64,11 @@ def compared_experiments(settings: CompareSettings) -> dict[str, TrainSettings]:
     refuse_unused_sources([each.masking for each in composed])
     experiments: dict[str, TrainSettings] = {}
     for entry, each in zip(settings.experiments, composed, strict=True):
+        require(
+            not each.masking.selection.startswith("__main__."),
+            f"compare runs in new processes, which cannot see {each.masking.selection}. Put the "
+            "rule in a module of its own.",
+        )
         unused = {source: None for source in SOURCES if not each.masking.uses(source)}
         values = {setting.name: getattr(each, setting.name) for setting in fields(TrainSettings)}
         values["masking"] = replace(each.masking, **unused)

@@ -1,7 +1,7 @@
 """What the masker works on: documents, end to end in flat arrays, and the vocabulary's ids."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -67,6 +67,7 @@ class Vocabulary:
     cls_id: int
     sep_id: int
     ordinary_ids: Ints  # what a random replacement is drawn from
+    spellings: Sequence[str] = field(default=(), repr=False)  # by id, for a user's own rule
 
     @classmethod
     def from_tokenizer(cls, tokenizer: Any) -> Self:
@@ -77,9 +78,10 @@ class Vocabulary:
                 "language model's tokenizer, or leave tokenizer.name unset to train one.",
             )
         special = special_ids_of(tokenizer)
+        tokens = {token_id: token for token, token_id in tokenizer.get_vocab().items()}
         ordinary = sorted(
             token_id
-            for token, token_id in tokenizer.get_vocab().items()
+            for token_id, token in tokens.items()
             if token_id not in special and not _RESERVED.fullmatch(token)
         )
         require(
@@ -93,4 +95,5 @@ class Vocabulary:
             cls_id=tokenizer.cls_token_id,
             sep_id=tokenizer.sep_token_id,
             ordinary_ids=np.array(ordinary, dtype=np.int64),
+            spellings=[tokens.get(each, "") for each in range(max(tokens) + 1)],
         )

@@ -9,6 +9,7 @@ import numpy as np
 from pretrain.arrays import IGNORED, Ints
 from pretrain.masking.corruption import corrupt, draw_treatments
 from pretrain.masking.documents import Documents, Tags, Vocabulary
+from pretrain.masking.own_rule import select_by_own_rule
 from pretrain.masking.replacements import Replacements
 from pretrain.masking.strategy import Strategy
 
@@ -28,7 +29,10 @@ class DocumentMasker:
     def __call__(self, documents: Documents, progress: float = 0.0) -> Masked:
         """`progress` runs from 0 at a run's first step to 1 at its last."""
         strategy = self.strategy.at(progress)
-        targets = resolve_name(strategy.sampler.function)(documents, strategy)
+        if strategy.has_own_rule:
+            targets = select_by_own_rule(documents, strategy, self.vocabulary)
+        else:
+            targets = resolve_name(strategy.sampler.function)(documents, strategy)
         treatments = draw_treatments(documents, targets, strategy)
         shown = corrupt(documents, treatments, strategy, self.vocabulary, self.replacements)
         return Masked(shown, np.where(targets, documents.tokens, IGNORED), treatments)

@@ -67,7 +67,13 @@ class Strategy:
 
     @property
     def sampler(self) -> Sampler:
-        return SAMPLERS[self.selection]
+        return SAMPLERS.get(self.selection, Sampler(self.selection, has_budget=False))
+
+    @property
+    def has_own_rule(self) -> bool:
+        """A user's function, named as `package.module.function`."""
+        parts = str(self.selection).split(".")
+        return len(parts) > 1 and all(map(str.isidentifier, parts))
 
     @property
     def stages(self) -> list[str]:
@@ -116,8 +122,12 @@ class Strategy:
     def _check_choices(self) -> None:
         for unit in self.stages or [self.unit]:
             require_choice("masking.unit", unit, tuple(UNIT_LAYERS))
+        require(
+            self.has_own_rule or self.selection in tuple(SAMPLERS),
+            f"masking.selection is {self.selection!r}; choose from {', '.join(SAMPLERS)}, or name "
+            "a function of your own as package.module.function.",
+        )
         for name, choices in {
-            "selection": tuple(SAMPLERS),
             "rate_of": ("tokens", "units"),
             "rounding": ("nearest", "up", "stochastic"),
             "corruption_per": ("token", "unit", "span"),
@@ -181,6 +191,7 @@ class Strategy:
     def _check_selection(self) -> None:
         require(
             self.sampler.has_budget
+            or self.has_own_rule
             or (self.rounding, self.max_targets, self.rate_of) == ("nearest", None, "tokens"),
             f"masking.selection={self.selection} draws for each unit and has no budget, so "
             "masking.rounding, masking.max_targets and masking.rate_of do not apply. Leave them at "

@@ -83,18 +83,22 @@ class MaskingReport:
         if strategy.plain_words:
             kinds.append("words" if strategy.layers else "tokens")
         what = ", ".join(kinds[:-1]) + " and " * (len(kinds) > 1) + kinds[-1]
-        if strategy.sampler.one_run:
+        how = "up to a budget" if strategy.sampler.has_budget else "by Bernoulli draws"
+        if strategy.has_own_rule:
+            how = f"as {strategy.selection} chooses"
+        elif strategy.sampler.one_run:
             what = "one fragment of tokens"
         elif (longest := len(strategy.span_weights)) > 1:
             what = strategy.sampler.spans_of.format(units=what)
             what = f"spans of 1-{longest} {what} (mean {strategy.mean_span:.2f} as drawn)"
-        how = "up to a budget" if strategy.sampler.has_budget else "by Bernoulli draws"
         when = f"{strategy.copies} masks a row" if strategy.copies else "new masks each epoch"
         return f"{what}, {how}; one treatment for each {strategy.corruption_per}; {when}"
 
     @property
     def configured_rate(self) -> str:
         strategy = self.strategy
+        if strategy.has_own_rule:
+            return f"{strategy.rate or strategy.start_probability:.1%}, which the rule may ignore"
         if (chance := strategy.start_probability) is not None:
             span = strategy.mean_span
             rate = chance * span / (1 + chance * (span + strategy.gap - 1))
@@ -116,6 +120,13 @@ class MaskingReport:
             for treatment, measured in self.statistics.treatments.items()
             if measured or configured[treatment] > 1e-9
         ]
+
+    @property
+    def summary(self) -> dict[str, object]:
+        measured = self.statistics
+        shares = {share.name: float(share.measured) for share in self.corruption}
+        numbers = {"tokens": measured.tokens, "rate": measured.rate, "mean_run": measured.mean_run}
+        return {**numbers, "corruption": shares}
 
     @property
     def mean_run(self) -> str:

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from pretrain.arrays import IGNORED
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
 from pretrain.data.dataset import MaskedRows, PretrainingDataset
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows
 from pretrain.data.sampler import ROUND, Mixture
 from pretrain.errors import require
+from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
+from pretrain.masking.own_rule import load_rule
 from pretrain.masking.strategy import Strategy
 from pretrain.model.architectures import (
     architecture_of,
@@ -27,6 +30,8 @@ from pretrain.settings.train import TrainSettings
 from pretrain.training.build import with_new_words
 from pretrain.units.coverage import plan_masking
 from pretrain.units.sources import BoundarySources, check_files
+
+_PROBED_ROWS = 256
 
 
 def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingDataset:
@@ -62,7 +67,27 @@ def dataset_of(
     rows, coverage = objective.source(split, boundaries, training)
     plan = plan_masking(boundaries, vocabulary, split.tokens, training)
     masked = MaskedRows(rows, plan.masker, objective, seed, plan.layers, _mixture(split, rows))
-    return PretrainingDataset(masked, plan.coverage | coverage, plan.fingerprints)
+    fingerprints = plan.fingerprints | (_of_own_rule(masked) if training else {})
+    return PretrainingDataset(masked, plan.coverage | coverage, fingerprints)
+
+
+def _of_own_rule(rows: MaskedRows) -> dict[str, str | None]:
+    """A rule is known by what it chooses, so its code may be moved or commented in mid-run."""
+    strategy = rows.masker.strategy
+    if not strategy.has_own_rule:
+        return {}
+    documents = replace(rows, seed=0).examples(np.arange(_PROBED_ROWS)).documents
+    first, again = (rows.masker(documents).labels for _ in range(2))
+    require(
+        np.array_equal(first, again),
+        f"masking.selection={strategy.selection} chose differently for the same text, so a run "
+        "could not be repeated or resumed. Draw only from the generator that it is given.",
+    )
+    require(
+        (first != IGNORED).any(),
+        f"masking.selection={strategy.selection} chose no token in {_PROBED_ROWS} rows.",
+    )
+    return {"what masking.selection chooses": digest(first.tolist())}
 
 
 def _mixture(split: Split, rows: PackedRows | PairRows) -> Mixture | None:
@@ -101,4 +126,6 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
 
 def prepared(settings: TrainSettings) -> Corpus:
     check_files(settings.masking)  # before a long tokenisation
+    if settings.masking.has_own_rule:
+        load_rule(settings.masking.selection)
     return prepare_corpus(settings.data, named_tokenizer(settings), settings.tokenizer)
