@@ -1,4 +1,4 @@
-"""Masked-language-model pretraining: the command line, `Masker` and `MaskingCollator`."""
+"""Masked-language-model pretraining: the command line, `run`, `Masker` and `MaskingCollator`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pretrain.api.collator import MaskingCollator
     from pretrain.api.masker import Masker
+    from pretrain.cli.in_python import run
 
-__all__ = ["Masker", "MaskingCollator"]
+__all__ = ["Masker", "MaskingCollator", "run"]
 
-_HOMES = {"Masker": "pretrain.api.masker", "MaskingCollator": "pretrain.api.collator"}
+_HOMES = {
+    "Masker": "pretrain.api.masker",
+    "MaskingCollator": "pretrain.api.collator",
+    "run": "pretrain.cli.in_python",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, since only the collator needs torch."""
+    """On first use, since `Masker` needs no torch."""
     if name not in _HOMES:
         raise AttributeError(f"module 'pretrain' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

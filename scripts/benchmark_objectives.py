@@ -9,14 +9,13 @@ from statistics import median
 
 from hydra import compose, initialize_config_dir
 
-from pretrain.cli.config import checked
+from pretrain.cli.config import checked, store_schemas
 from pretrain.cli.overrides import for_hydra
-from pretrain.data.dataset import StepStream
 from pretrain.objectives.base import OBJECTIVES
 from pretrain.reports.terminal import show_table
 from pretrain.settings.presets import CONFIG_FOLDER
 from pretrain.settings.train import TrainSettings
-from pretrain.training.build import pretrainer, starting_model
+from pretrain.training.build import pretrainer, starting_model, step_stream
 from pretrain.training.inputs import prepared, training_dataset
 
 ROUNDS, STEPS = 7, 6
@@ -29,9 +28,9 @@ class Trainee:
         settings = checked(config, TrainSettings)
         corpus, loop = prepared(settings), settings.train
         model = starting_model(settings, corpus)
-        self._trainer = pretrainer(model, loop, 0)
         rows = training_dataset(settings, corpus).train
-        stream = StepStream(rows, range(1, loop.steps), loop.batch_size, loop.micro_batch_size)
+        self._trainer = pretrainer(model, loop, 0, rows)
+        stream = step_stream(self._trainer, rows, range(1, loop.steps))
         self._batches = stream.loader(loop.workers, self._trainer.accelerator.device)
 
     def rate(self) -> float:
@@ -41,6 +40,7 @@ class Trainee:
 
 
 def main() -> None:
+    store_schemas()
     trainees = {name: Trainee(name) for name in OBJECTIVES}
     rounds = [{name: each.rate() for name, each in trainees.items()} for _ in range(ROUNDS + 1)]
     ratios = {name: [rates[name] / rates["mlm"] for rates in rounds[1:]] for name in trainees}

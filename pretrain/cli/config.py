@@ -16,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from pretrain.files import digest
+from pretrain.runtime.sweeps import sweep_run_id
 from pretrain.settings import commands
 from pretrain.settings.presets import CONFIG_FOLDER
 from pretrain.settings.train import CLASSIC, TrainSettings, result_settings
@@ -31,9 +32,7 @@ SCHEMAS: dict[str, type] = {
     "predict": commands.PredictSettings,
     "compare": commands.CompareSettings,
 }
-for _command, _schema in SCHEMAS.items():
-    ConfigStore.instance().store(name=f"{_command}_schema", node=_schema)
-
+COMMAND_LINE = ContextVar[list[str]]("command line")  # of the whole sweep, if there is one
 STARTED = ContextVar[float]("started")  # when the job began, before it imported torch
 _RATE_FOR_A_TRAINED_MODEL = 5e-5
 _SHARED = re.compile(
@@ -53,7 +52,11 @@ def _learning_rate(preset: float, _root_: DictConfig) -> float:
     return preset if in_view and _root_.masking.unit == "token" else float(f"{preset / 3:.2g}")
 
 
-OmegaConf.register_new_resolver("learning_rate", _learning_rate, replace=True)
+def store_schemas() -> None:
+    """And the resolver that the presets use."""
+    for command, schema in SCHEMAS.items():
+        ConfigStore.instance().store(name=f"{command}_schema", node=schema)
+    OmegaConf.register_new_resolver("learning_rate", _learning_rate, replace=True)
 
 
 def checked(config: DictConfig, schema: type) -> Any:
@@ -99,20 +102,21 @@ def name_run(command: str, settings: Any, config: DictConfig) -> None:
         identity |= {key: choices[key] for key in ("masking", "objective") if key in typed_keys()}
         if settings.recipe.name != CLASSIC:
             identity["recipe"] = settings.recipe.name
+    for each in COMMAND_LINE.get():
+        # A run may resume in another precision, but a sweep over them asks for a run in each.
+        if key_of(each) == "train.precision" and settings.train.precision in each.split(",")[1:]:
+            identity["train.precision"] = settings.train.precision
     run.name = run.name or name
     folder = f"{run.name.replace('/', '-')}-{digest(identity)[:8]}"
     if not run.dir:
-        run.dir = str(Path("runs", folder))
+        # An agent may try the same settings again, and that run needs its own metrics.
+        run.dir = str(Path("runs", folder + (f"-{given}" if (given := sweep_run_id()) else "")))
     elif hydra.mode == RunMode.MULTIRUN and not _varies_by_job(config):
         run.dir = str(Path(run.dir, folder))
 
 
 def _varies_by_job(config: DictConfig) -> bool:
-    sweep = OmegaConf.load(Path(HydraConfig.get().sweep.dir, "multirun.yaml"))
-    swept = any(
-        override.lstrip("+").startswith("run.dir=") and "','" in override
-        for override in sweep.hydra.overrides.task
-    )
+    swept = any(key_of(each) == "run.dir" and "','" in each for each in COMMAND_LINE.get())
     return swept or OmegaConf.is_interpolation(config.run, "dir")
 
 

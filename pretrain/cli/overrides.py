@@ -29,6 +29,7 @@ _NAMES = (
     "output",
     "output_prefix",
     "run.dir",
+    "run.metric",
     "run.name",
     *(f"task.{field}_field" for field in ("text", "pair", "label", "tokens", "tags")),
     "task.encoding",
@@ -43,6 +44,7 @@ _NAMES = (
     "wandb.group",
     "wandb.project",
 )
+_HYDRAS_FLAGS = ("cfg", "info", "package")  # the others have a hyphen, or take no value
 _GROUPED = r"""\[[^\]]*\]|'[^']*'|"[^"]*\""""
 _ENTRY, _WORD = (re.compile(f"(?:{_GROUPED}|[^{between}])+") for between in (",", r"\s"))
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
@@ -50,6 +52,7 @@ _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 
 def for_hydra(command: str, arguments: list[str]) -> list[str]:
     """Overrides come out together, after the flags: Hydra's parser takes them in one run only."""
+    arguments = list(map(_from_an_agent, arguments))
     sweeping = "-m" in arguments or "--multirun" in arguments
     flags = [argument for argument in arguments if not _OVERRIDE.fullmatch(argument)]
     typed = [match.groups() for match in map(_OVERRIDE.fullmatch, arguments) if match]
@@ -64,6 +67,14 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
         overrides += _other_budgets_unset(values)
     deletions = [flag for flag in flags if re.match(r"~[\w.]+(=|$)|\+{0,2}[\w./@]+=", flag)]
     return [*overrides, *deletions, *(flag for flag in flags if flag not in deletions)]
+
+
+def _from_an_agent(argument: str) -> str:
+    """`wandb agent` writes `--key=value`, and Python's `None`."""
+    match = _OVERRIDE.fullmatch(argument.removeprefix("--"))
+    if not match or not argument.startswith("--") or match[2] in _HYDRAS_FLAGS:
+        return argument
+    return f"{match[1]}{match[2]}={'null' if match[3] == 'None' else match[3]}"
 
 
 def _other_budgets_unset(values: dict[str, str]) -> list[str]:
@@ -90,7 +101,7 @@ def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
         key in (_TEXT, *_PATH_LISTS, *_NAMES) or not re.search(r"\d{300}", value.replace("_", "")),
         f"{key} is a number of over 300 digits, which is beyond every setting's range.",
     )
-    if key in ("experiment", "data", "hardware"):
+    if key in ("experiment", "data", "hardware", "sweep"):
         prefix = "+"
     elif key.startswith("objective.auxiliary"):
         require(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
+from typing import Any
 
 from pretrain.comparison.page import History, comparison_page
 from pretrain.comparison.plan import Plan, plan_comparison
@@ -20,7 +21,7 @@ from pretrain.settings.train import CLASSIC, TrainSettings
 from pretrain.units.spelling import Spelling
 
 
-def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) -> None:
+def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) -> dict[str, Any]:
     folder = ResultFolder(str(settings.run.dir), "compare")
     settings.wandb.group = settings.wandb.group or folder.path.resolve().name
     folder.refuse_foreign_files()
@@ -67,6 +68,7 @@ def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) ->
         f"{failed} of the {len(results)} runs failed, and the report has the rest. The same "
         "command tries them again.",
     )
+    return comparison.summary()
 
 
 def _facts(

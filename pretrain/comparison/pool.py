@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 from threading import Thread
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from pretrain.model.hf_io import remote_code
 from pretrain.reports.terminal import show_log_messages, tell
 from pretrain.runtime.devices import has_gpu
 from pretrain.runtime.signals import StopRequest
+from pretrain.runtime.sweeps import SWEEP_VARIABLES
 
 LOG = "log.txt"
 _MOST_JOBS_ON_A_CPU = 4  # by default, since each holds a model and its optimiser
@@ -77,9 +79,11 @@ class _Worker:
         trial.folder.path.mkdir(parents=True, exist_ok=True)
         context = _context()
         self.pipe, theirs = context.Pipe(duplex=False)
-        arguments = (trial, local_rank, threads, dict(os.environ), theirs)
+        environment = {k: v for k, v in os.environ.items() if k not in SWEEP_VARIABLES}
+        arguments = (trial, local_rank, threads, environment, theirs)
         self.process = context.Process(target=_work, args=arguments)
-        self.process.start()
+        with _main_module_hidden():
+            self.process.start()
         theirs.close()
 
     def hear(self) -> bool:
@@ -119,6 +123,16 @@ def _ended_with_us(running: dict[int, _Worker]) -> Iterator[None]:
             wait([process.sentinel for process in alive], timeout=1)
 
 
+@contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """Or a new process would run the script that called `pretrain.run` again."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
 def _context() -> Any:
     """Forking from a server that has done the imports saves seconds a trial. CUDA forbids it."""
     if has_gpu() or "forkserver" not in multiprocessing.get_all_start_methods():
@@ -142,6 +156,7 @@ def _work(
     with (trial.folder.path / LOG).open("ab") as log:
         for descriptor in (1, 2):
             os.dup2(log.fileno(), descriptor)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     show_log_messages(wanted=True)
     Thread(target=_stop_when_orphaned, daemon=True).start()
     torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS still caps it

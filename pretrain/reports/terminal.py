@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import sys
 import time
 from collections.abc import Iterable
 from datetime import timedelta
@@ -18,6 +17,7 @@ from rich.text import Text
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 NAME_CELLS = 13  # so that lists of facts line up with each other
 _SECONDS_BETWEEN_LINES = 10
+LOGGERS = ("pretrain", "hydra_plugins")  # a sweeper names its best trial in its log
 
 
 class _Console(Console):
@@ -26,8 +26,11 @@ class _Console(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
-results = _Console(markup=False, emoji=False, highlight=False)
-messages = _Console(markup=False, emoji=False, highlight=False, stderr=True)
+# In a notebook they print lines, as to a file. rich's own display there needs ipywidgets.
+results, messages = (
+    _Console(markup=False, emoji=False, highlight=False, force_jupyter=False, stderr=stderr)
+    for stderr in (False, True)
+)
 
 
 def printable(text: str) -> str:
@@ -72,12 +75,10 @@ class _MessageHandler(logging.Handler):
 
 
 def show_log_messages(wanted: bool) -> None:
-    # A terminal or a pipe that cannot encode Chinese should not end a run at its summary.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    logger = logging.getLogger("pretrain")
-    logger.handlers = [_MessageHandler() if wanted else logging.NullHandler()]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    for logger in map(logging.getLogger, LOGGERS):
+        logger.handlers = [_MessageHandler() if wanted else logging.NullHandler()]
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
 
 
 class ProgressBar:

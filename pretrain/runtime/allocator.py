@@ -17,6 +17,14 @@ def keep_freed_memory() -> None:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def return_freed_memory() -> None:
+    """From now on, as by default."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_MAX, 1 << 16)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 17)
+        release_freed_memory()
+
+
 def release_freed_memory() -> None:
     """Needed now and then: the kept blocks fragment, and the process would go on growing."""
     if _GLIBC:

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.state import AcceleratorState
 from accelerate.utils import broadcast_object_list, gather_object
 from torch import nn
 from torch.distributed import DistError
@@ -42,6 +43,7 @@ def start_accelerator(precision: str, timeout_seconds: int = 1800) -> Accelerato
         os.environ["ACCELERATE_BYPASS_DEVICE_MAP"] = "true"
     # accelerate has no way to pass the argument that replaces it.
     warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+    AcceleratorState._reset_state()  # an earlier job of this process may have had another precision
     accelerator = Accelerator(
         # Without this, processes on a machine with no GPU each believe that they are alone.
         cpu=not on_gpu,

@@ -1,6 +1,5 @@
 """A job's folder: who may write to it, and whether it holds this job or another."""
 
-import os
 import re
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ from filelock import FileLock, Timeout
 from pretrain.errors import UserError, require
 from pretrain.files import names_no_recipe, read_json, remove_leftovers, write_json, write_text
 from pretrain.masking.strategy import FILE_SOURCES
+from pretrain.runtime.sweeps import new_run_id
 from pretrain.settings.train import CLASSIC, TrainSettings, result_settings
 from pretrain.units.model_version import ModelVersion
 
@@ -97,7 +97,7 @@ class RunFolder(JobFolder):
         remove_leftovers(self.checkpoints)
         record = {
             "format": RUN_FORMAT,
-            "id": os.urandom(6).hex(),
+            "id": new_run_id(),
             "settings": portable_settings(settings),
             "fingerprints": fingerprints,
         }
@@ -187,7 +187,7 @@ class ResultFolder(JobFolder):
     def __init__(self, path: str | Path, command: str) -> None:
         super().__init__(path, "job.json")
         self.masks, self._command = self.path / "masks.jsonl", command
-        self.run_id = os.urandom(6).hex()
+        self.run_id = new_run_id()
 
     def claim(
         self, identity: dict[str, Any], until: ExitStack, recipe: str | None = None

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from threading import current_thread, main_thread
 from typing import Any, Self
 
 from pretrain.errors import Stopped
@@ -24,7 +25,8 @@ class StopRequest:
         self._launcher = _FIRST_PARENT if has_launcher() else None
 
     def __enter__(self) -> Self:
-        self._handlers = {number: signal.signal(number, self._note) for number in _SIGNALS}
+        heard = _SIGNALS if current_thread() is main_thread() else ()  # Python allows no other
+        self._handlers = {number: signal.signal(number, self._note) for number in heard}
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -17,6 +17,7 @@ import wandb
 
 from pretrain.files import read_json, write_json
 from pretrain.metrics import Metrics
+from pretrain.runtime.sweeps import sweep_run_id
 
 _START_SECONDS = 5  # training waits no longer than this
 _CONNECT_SECONDS = 20
@@ -28,8 +29,12 @@ logger = logging.getLogger(__name__)
 class WandbRun:
     def __init__(self, settings: Any, folder: Path, run_id: str) -> None:
         """`settings` are those of any command that has a `wandb` group."""
-        self._settings, self._folder, self._id = settings, folder.absolute(), run_id
-        self._receipt = self._folder / "wandb" / f"recorded-{run_id}.json"
+        self._settings, self._folder, self._id = (
+            settings,
+            folder.absolute(),
+            sweep_run_id() or run_id,
+        )
+        self._receipt = self._folder / "wandb" / f"recorded-{self._id}.json"
         self._recorded = -1.0  # W&B has every step up to this one
         self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._started = Event()
@@ -99,7 +104,8 @@ class WandbRun:
             self._run = self._start(_mode(asked))
         except wandb.Error as error:
             logger.warning("W&B did not start (%s). Recording offline instead.", error)
-            wandb.teardown()  # the failed attempt still holds the run's id
+            if wandb.run is None:
+                wandb.teardown()  # the failed attempt still holds the run's id
             self._run = self._start("offline")
         # W&B drops rows whose own step goes back, as it does after a resume; a metric may.
         self._run.define_metric("*", step_metric="step")
@@ -127,6 +133,7 @@ class WandbRun:
             mode=mode,
             id=self._id,
             resume="allow",
+            reinit="create_new",  # a program that calls `pretrain.run` may have a run of its own
             name=self._folder.name,
             project=chosen.project or os.environ.get("WANDB_PROJECT") or "pretrain",
             entity=chosen.entity,
@@ -155,5 +162,8 @@ def _mode(asked: str | None) -> str:
 def _logged_in() -> bool:
     # wandb reports no credentials while WANDB_MODE says offline, though wandb.mode outranks it.
     settings = wandb.setup().settings
-    settings.mode, settings.silent = "online", True
-    return wandb.login(prompt=False, verify=False)
+    before, (settings.mode, settings.silent) = (settings.mode, settings.silent), ("online", True)
+    try:
+        return wandb.login(prompt=False, verify=False)
+    finally:
+        settings.mode, settings.silent = before

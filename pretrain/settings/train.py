@@ -290,6 +290,7 @@ class RecipeSettings:
 class RunSettings:
     name: str | None = operational(None)
     dir: str | None = operational(None)
+    metric: str = operational("eval_loss")
 
 
 @dataclass(kw_only=True)

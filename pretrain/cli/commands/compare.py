@@ -1,6 +1,7 @@
 """`compare`: train several strategies alike, score them, and report how they differ."""
 
 import os
+from typing import Any
 
 from pretrain.cli.variants import compared_experiments
 from pretrain.comparison.job import compare
@@ -10,10 +11,10 @@ from pretrain.runtime.signals import has_launcher
 from pretrain.settings.commands import CompareSettings
 
 
-def run(settings: CompareSettings) -> None:
+def run(settings: CompareSettings) -> dict[str, Any]:
     require(
         os.environ.get("WORLD_SIZE", "1") == "1" and not has_launcher(),
         "compare starts its own processes, with one run on each GPU. Run it without a launcher.",
     )
     check_launch()
-    compare(settings, compared_experiments(settings))
+    return compare(settings, compared_experiments(settings))

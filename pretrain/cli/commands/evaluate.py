@@ -1,6 +1,7 @@
 """`evaluate`: score a masked language model under the fixed suite of masks."""
 
 from contextlib import ExitStack
+from typing import Any
 
 from pretrain.cli.config import typed_keys
 from pretrain.errors import required
@@ -11,7 +12,7 @@ from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.commands import EvaluateSettings
 
 
-def run(settings: EvaluateSettings) -> None:
+def run(settings: EvaluateSettings) -> dict[str, Any]:
     usage = "pretrain evaluate model.from_pretrained=DIR data.validation=FILE"
     name = required(settings.model.from_pretrained, f"evaluate needs a model: {usage}")
     timeout = settings.train.timeout_seconds
@@ -25,3 +26,4 @@ def run(settings: EvaluateSettings) -> None:
             with WandbRun(settings, folder.path, folder.run_id) as record:
                 record.conclude(summary)
             show_suite(summary, folder.summary)
+    return summary

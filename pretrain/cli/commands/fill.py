@@ -1,5 +1,7 @@
 """`fill`: a model's top predictions for each `[MASK]` in a text."""
 
+from typing import Any
+
 from pretrain.errors import required
 from pretrain.evaluation.fill import fill_masks
 from pretrain.model.hf_io import load_model
@@ -8,7 +10,7 @@ from pretrain.reports.terminal import plain, results, show_table
 from pretrain.settings.commands import FillSettings
 
 
-def run(settings: FillSettings) -> None:
+def run(settings: FillSettings) -> dict[str, Any]:
     usage = "pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words'"
     given = settings.model.from_pretrained, settings.text
     name, text = (required(each, f"fill needs a model and a text: {usage}") for each in given)
@@ -19,3 +21,4 @@ def run(settings: FillSettings) -> None:
         results.print()
         rows = ([token, f"{probability:6.1%}"] for token, probability in predictions)
         show_table([f"Mask {number}", "Probability"], rows)
+    return {"masks": [[{"token": t, "probability": p} for t, p in each] for each in masks]}

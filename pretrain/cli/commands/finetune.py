@@ -1,12 +1,14 @@
 """`finetune`: train a classifier on a model's encoder, score it and save it."""
 
+from typing import Any
+
 from pretrain.finetune.job import FinetuneJob
 from pretrain.reports.summary import show_task_scores
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.settings.commands import FinetuneSettings
 
 
-def run(settings: FinetuneSettings) -> None:
+def run(settings: FinetuneSettings) -> dict[str, Any]:
     with ranks_rendezvous(settings.train.timeout_seconds) as identity:
         job = FinetuneJob(settings)
         identity |= job.identity
@@ -16,3 +18,4 @@ def run(settings: FinetuneSettings) -> None:
     if accelerator.is_main_process:
         task = job.task
         show_task_scores(summary, task.metrics, task.baseline, task.pipeline, job.folder.model)
+    return summary

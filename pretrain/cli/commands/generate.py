@@ -1,5 +1,7 @@
 """`generate`: continue a text with a `unilm` model."""
 
+from typing import Any
+
 from pretrain.errors import required
 from pretrain.evaluation.fill import continuation
 from pretrain.model.hf_io import load_model
@@ -9,10 +11,12 @@ from pretrain.settings.commands import GenerateSettings
 from pretrain.units.spelling import Spelling
 
 
-def run(settings: GenerateSettings) -> None:
+def run(settings: GenerateSettings) -> dict[str, Any]:
     usage = "pretrain generate model.from_pretrained=DIR 'text=It was late.'"
     given = settings.model.from_pretrained, settings.text
     name, text = (required(each, f"generate needs a model and a text: {usage}") for each in given)
     _, tokenizer = config_and_tokenizer(name)
     ids = continuation(load_model(name), tokenizer, text, settings)
-    results.print(plain(Spelling(tokenizer).text(ids).strip()), soft_wrap=True)
+    written = Spelling(tokenizer).text(ids).strip()
+    results.print(plain(written), soft_wrap=True)
+    return {"text": written}

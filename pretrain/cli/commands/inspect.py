@@ -31,7 +31,7 @@ from pretrain.units.sources import BoundarySources
 from pretrain.units.spelling import Spelling
 
 
-def run(settings: InspectSettings) -> None:
+def run(settings: InspectSettings) -> dict[str, Any]:
     strategies, objective = inspected_strategies(settings), objective_of(settings)
     tokenizer, split, corpus = _subject(settings)
     vocabulary, spelling = Vocabulary.from_tokenizer(tokenizer), Spelling(tokenizer)
@@ -47,7 +47,7 @@ def run(settings: InspectSettings) -> None:
             for source, account in dataset.coverage.items():
                 tell(f"{source}: {account}")
             _print_rows(dataset.train, numbers, settings, tokenizer)
-            return
+            return {"rows": len(numbers)}
         reports += masking_reports(name, dataset.train, dataset.coverage, np.array(numbers))
     attention = list(pictures(objective, reports[0].documents.tokens, vocabulary, spelling))
     if settings.format == "html":
@@ -56,6 +56,7 @@ def run(settings: InspectSettings) -> None:
         show_masking(reports, spelling)
         for picture in attention:
             show_picture(picture)
+    return {report.name: report.summary for report in reports}
 
 
 def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens]]:
@@ -97,9 +98,12 @@ def _write_page(page: str, settings: InspectSettings) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, page)
     tell(f"Wrote {path}")
-    if settings.output is None and not sys.stdout.isatty():
+    if settings.output is None and hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():
         _print(page)  # as in `format=html > page.html`
 
 
 def _print(line: str) -> None:
-    sys.stdout.buffer.write(line.encode() + b"\n")  # UTF-8, whatever the locale
+    if hasattr(sys.stdout, "buffer"):
+        sys.stdout.buffer.write(line.encode() + b"\n")  # UTF-8, whatever the locale
+    else:  # a notebook's
+        print(line)

@@ -1,6 +1,7 @@
 """`predict`: write a classifier's prediction for each record of a file."""
 
 import os
+from typing import Any
 
 from pretrain.errors import require
 from pretrain.prediction.job import predict
@@ -8,7 +9,7 @@ from pretrain.reports.terminal import show_facts
 from pretrain.settings.commands import PredictSettings
 
 
-def run(settings: PredictSettings) -> None:
+def run(settings: PredictSettings) -> dict[str, Any]:
     require(
         os.environ.get("WORLD_SIZE", "1") == "1",
         "predict runs in one process. Run it without a launcher.",
@@ -20,3 +21,4 @@ def run(settings: PredictSettings) -> None:
             ("Output", summary["output"]),
         ]
     )
+    return summary

@@ -1,13 +1,20 @@
 """`prepare`: fill the cache with the vocabulary, tokens and boundaries, and describe the corpus."""
 
+from typing import Any
+
 from pretrain.reports.summary import show_corpus
 from pretrain.reports.terminal import show_facts
 from pretrain.settings.train import TrainSettings
 from pretrain.training.inputs import prepared, training_dataset
 
 
-def run(settings: TrainSettings) -> None:
+def run(settings: TrainSettings) -> dict[str, Any]:
     corpus = prepared(settings)
     dataset = training_dataset(settings, corpus)
     show_corpus(corpus, dataset, settings)
     show_facts(dataset.coverage.items())
+    splits = {"train": corpus.train, "validation": corpus.validation}
+    return {"vocab_size": len(corpus.tokenizer), "rows": len(dataset.train.packed)} | {
+        name: {"tokens": int(split.counts.sum()), "documents": split.statistics.documents}
+        for name, split in splits.items()
+    }
