@@ -139,11 +139,14 @@ def finetuning(folder, kind, precision):
     task = read_task(TaskSettings(train=path, validation=path, kind=kind))
     model = TaskModel(str(folder / "model"), task, 0.1)
     dataset = TaskDataset(list(model.task.encode(task.train, TOKENIZER, 32)), 0, 4, 4, 0)
+    widths, embeddings = set(), model.stock.base_model.embeddings.LayerNorm
+    embeddings.register_forward_pre_hook(lambda _, given: widths.add(given[0].shape[1]))
     take_steps(
         model,
         lambda model: Trainer(model, LoopSettings(**LOOP), 0, start_accelerator(precision)),
         lambda _: dataset.batches(2, 0, 1),
     )
+    assert widths == {32}, "cuDNN would plan attention for each width"
 
 
 def planted(corpus, fault):
