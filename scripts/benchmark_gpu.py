@@ -5,6 +5,7 @@ They run one after another, since a GPU cannot hold them all.
 
 import argparse
 import gc
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -119,13 +120,15 @@ RUNS: dict[str, Callable[[Setup, Corpus, Stopwatch], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", help="default: the embedded corpus")
-    parser.add_argument("--shapes", nargs="+", default=["base:512"], help="MODEL:ROWS[:LENGTH]")
+    parser.add_argument("--shapes", nargs="+", help="MODEL:ROWS[:LENGTH]; by default, base")
     parser.add_argument("--only", nargs="+", default=list(RUNS), choices=RUNS)
     parser.add_argument("--seconds", type=float, default=1, help="of each round")
     options = parser.parse_args()
     best = product_rate(torch.device("cuda"), torch.bfloat16, 20)
     print(f"{torch.cuda.get_device_name()}: {best / 1e12:,.0f} TFLOP/s in a large bf16 product")
-    for shape in options.shapes:
+    # `Trainer` takes a tenth of a gigabyte for each row at `base`.
+    fitting = min(512, 2 ** int(math.log2(torch.cuda.mem_get_info()[1] / 0.14e9)))
+    for shape in options.shapes or [f"base:{fitting}"]:
         model, rows, length = f"{shape}:128".split(":")[:3]
         setup = Setup(options.corpus, model=model, rows=int(rows), length=int(length))
         corpus, first = setup.prepare(), 0.0

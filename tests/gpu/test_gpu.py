@@ -1,5 +1,6 @@
 """The GPU path against the stock model. `scripts/gpu_check.sh` runs these."""
 
+import json
 import os
 import signal
 
@@ -9,6 +10,7 @@ import torch
 from accelerate.state import AcceleratorState
 from accelerate.utils import send_to_device
 
+from pretrain import run as run_in_process
 from pretrain.data.buffer import MicroBatches
 from pretrain.data.dataset import RankBatch
 from pretrain.data.shapes import StaticShapes
@@ -18,7 +20,7 @@ from pretrain.objectives.model import MaskedLM
 from pretrain.settings.train import LoopSettings
 from pretrain.training.build import pretrainer
 from tests.model.support import as_batch, rows_of, stock_model, unpacked
-from tests.support import Job, on_ranks, run_pretrain, series, summary
+from tests.support import PAIRS, Job, on_ranks, run_pretrain, series, summary
 
 PACKED = [[3, 50, 60], [126], [1, 4]]
 KERNELS = {
@@ -144,3 +146,44 @@ def test_two_ranks_train_as_one_does(pretrain, small, tmp_path):
     assert "2 processes on cuda" in output
     pretrain(*asked, "run.dir=one")
     assert_same_losses(tmp_path / "one", tmp_path / "two", 1e-3)
+
+
+@pytest.mark.parametrize("settings", ["+experiment=spanbert", "+experiment=unilm"])
+def test_the_gpu_preset_trains_as_the_plain_step_does(pretrain, small, tmp_path, settings):
+    asked = ["train", *small, settings, "train.steps=30"]
+    pretrain(*asked, "+hardware=gpu", "run.dir=preset")
+    pretrain(*asked, "train.cuda_graphs=false", "train.precision=fp32", "run.dir=plain")
+    assert_same_losses(tmp_path / "preset", tmp_path / "plain", 0.03)
+
+
+def test_a_timed_run_keeps_to_its_forecast_and_is_extended(small, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    asked = ["train", *(each for each in small if "train." not in each[:6]), "train.max_time=8s"]
+    asked += ["model=base", "model.layers=2", "model.width=768", f"run.dir={tmp_path}/run"]
+    forecast = run_in_process(*asked, "train.dry_run=true")
+    torch.cuda.reset_peak_memory_stats()
+    timed = run_in_process(*asked)
+    assert torch.cuda.max_memory_reserved() == pytest.approx(forecast["peak_memory_bytes"], 0.25)
+    assert series(tmp_path / "run", "train/lr")[timed["steps"]] == 0
+    end = timed["steps"] + 20
+    assert run_in_process(*asked, f"train.extend_to={end}")["steps"] == end
+
+
+def test_a_sweep_takes_each_precision_in_turn(pretrain, small, tmp_path):
+    shown = pretrain("train", "-m", *small, "train.precision=bf16,fp16,fp32").out
+    assert all(f"cuda, {name}" in shown for name in ("bf16", "fp16", "float32"))
+    first, *others = (summary(each)["eval_loss"] for each in tmp_path.glob("runs/ngram-*"))
+    assert others == pytest.approx([first] * 2, abs=0.1)
+
+
+def test_the_other_commands_run(pretrain, trained, small, tmp_path):
+    rows = (f"The {worker} {work}.,{worker[0]}\n" for worker, work in PAIRS.items())
+    (tmp_path / "task.csv").write_text("text,label\n" + "".join(rows) * 30)
+    model, task = f"model.from_pretrained={trained}", "task.train=task.csv"
+    pretrain("finetune", model, task, "train.epochs=20", "train.learning_rate=3e-3", "run.dir=task")
+    assert summary(tmp_path / "task")["accuracy"] == 1
+    pretrain("predict", "model.from_pretrained=task", "input=task.csv", "output=out.jsonl")
+    found = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
+    assert all(str(each["prediction"]) == each["label"] for each in found) and len(found) == 240
+    pretrain("evaluate", model)
+    pretrain("compare", *small, "experiments=[ngram,span]", "seeds=[0]", "jobs=2", task)
