@@ -106,7 +106,8 @@ def test_each_kind_is_learnt_and_its_predictions_give_the_summarys_scores(
     for prefix, split in (("", "validation"), ("test_", "test")):
         written = predict(f"{split}.jsonl", model="tuned")
         for name, score in scores_of(kind, written).items():
-            assert stated[prefix + name] == pytest.approx(score, abs=1e-5) and 0.45 < score < 1
+            near = 5e-3 if name == "spearman" else 1e-5  # rounding can swap two ranks
+            assert stated[prefix + name] == pytest.approx(score, abs=near) and 0.45 < score < 1
     assert bool(stated["per_class"]) == bool(stated["test_per_class"]) == (kind != "regression")
     if kind == "regression":
         assert stated["rmse"] < 400 and written[0]["score"] is None
