@@ -52,8 +52,9 @@ def test_the_other_commands_return_what_they_show(small, trained, corpus_file, c
     json.dumps([filled, prepared, inspected])
 
 
-def test_a_multirun_over_precisions_trains_and_returns_each(small, tmp_path):
-    runs = pretrain.run("train", "-m", *small, "train.precision=fp32,bf16")["runs"]
+@pytest.mark.parametrize("swept", ["precision=fp32,bf16", "micro_batch_size=choice(1,8)"])
+def test_a_multirun_over_an_operational_setting_trains_and_returns_each(small, tmp_path, swept):
+    runs = pretrain.run("train", "-m", *small, f"train.{swept}")["runs"]
     stored = list(map(support.summary, tmp_path.glob("runs/ngram-*")))
     assert len(runs) == len(stored) == 2 and all(each in stored for each in runs)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
@@ -102,10 +103,8 @@ def name_run(command: str, settings: Any, config: DictConfig) -> None:
         identity |= {key: choices[key] for key in ("masking", "objective") if key in typed_keys()}
         if settings.recipe.name != CLASSIC:
             identity["recipe"] = settings.recipe.name
-    for each in COMMAND_LINE.get():
-        # A run may resume in another precision, but a sweep over them asks for a run in each.
-        if key_of(each) == "train.precision" and settings.train.precision in each.split(",")[1:]:
-            identity["train.precision"] = settings.train.precision
+    if hydra.mode == RunMode.MULTIRUN and (varied := _swept(settings)):
+        identity["swept"] = varied
     run.name = run.name or name
     folder = f"{run.name.replace('/', '-')}-{digest(identity)[:8]}"
     if not run.dir:
@@ -113,6 +112,34 @@ def name_run(command: str, settings: Any, config: DictConfig) -> None:
         run.dir = str(Path("runs", folder + (f"-{given}" if (given := sweep_run_id()) else "")))
     elif hydra.mode == RunMode.MULTIRUN and not _varies_by_job(config):
         run.dir = str(Path(run.dir, folder))
+
+
+def _swept(settings: Any) -> list[str]:
+    """A run may resume with other operational settings, but a sweep asks for a run with each.
+
+    A list's first value keeps the folder that it has outside a sweep.
+    """
+    hydra, parser = HydraConfig.get(), OverridesParser.create()
+    given = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
+    given += (each for each in COMMAND_LINE.get() if "=" in each and not each.startswith("-"))
+    firsts = {
+        each.key_or_group: each.is_choice_sweep() and next(each.sweep_string_iterator())
+        for each in parser.parse_overrides(given)
+        if each.is_sweep_override()
+    }
+    own = {key_of(each): each.partition("=")[2] for each in hydra.overrides.task}
+    return [
+        f"{key}={own[key]}"
+        for key in sorted(firsts.keys() & own.keys() & set(_operational(type(settings))))
+        if own[key] != firsts[key] and not key.startswith("run.")
+    ]
+
+
+def _operational(schema: Any) -> Iterator[str]:
+    for group in fields(schema):
+        for setting in fields(group.type) if is_dataclass(group.type) else ():
+            if setting.metadata.get("operational"):
+                yield f"{group.name}.{setting.name}"
 
 
 def _varies_by_job(config: DictConfig) -> bool:

@@ -53,7 +53,7 @@ _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 def for_hydra(command: str, arguments: list[str]) -> list[str]:
     """Overrides come out together, after the flags: Hydra's parser takes them in one run only."""
     arguments = list(map(_from_an_agent, arguments))
-    sweeping = "-m" in arguments or "--multirun" in arguments
+    sweeping = any(re.fullmatch(r"-m|--multirun|\+?sweep=.+", each) for each in arguments)
     flags = [argument for argument in arguments if not _OVERRIDE.fullmatch(argument)]
     typed = [match.groups() for match in map(_OVERRIDE.fullmatch, arguments) if match]
     if command == "inspect" and not sweeping:
@@ -120,6 +120,12 @@ def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
         # OmegaConf reads `${` as an interpolation, and halves the backslashes before it.
         literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", _unquoted(value))
         value = _quoted(literal)
+    elif (
+        sweeping
+        and (choice := re.fullmatch(r"choice\((.*)\)", value))
+        and key in (*_NAMES, "data.train")
+    ):
+        value = _each_quoted(choice[1])
     elif key in _PATH_LISTS + _NAMES and _unquoted(value) == value:
         if key in _PATH_LISTS and re.fullmatch(r"\[.*\]", value) and not Path(value).exists():
             if not (sweeping and "],[" in value):
