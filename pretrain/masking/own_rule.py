@@ -3,14 +3,16 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pretrain.arrays import Flags, Ints, offsets
 from pretrain.errors import UserError, require
+from pretrain.files import Stamp, stamp_of
 from pretrain.masking.documents import Documents, Vocabulary
 from pretrain.masking.strategy import Strategy
 from pretrain.masking.units import Units
@@ -36,6 +38,7 @@ class Document:
 
 
 Rule = Callable[[Document, np.random.Generator], ArrayLike]
+_stamps: dict[ModuleType, Stamp | None] = {}
 
 
 def load_rule(name: str) -> Rule:
@@ -53,6 +56,22 @@ def load_rule(name: str) -> Rule:
         sys.path.pop()
     require(callable(rule), f"masking.selection={name}: {module} has no function {function}.")
     return rule
+
+
+def refresh_rule(name: str) -> None:
+    """At a job's start, since a notebook's user edits a rule and runs the cell again."""
+    module = sys.modules.get(name.rpartition(".")[0])
+    if module and module in _stamps and _stamps[module] != _stamp(module):
+        del sys.modules[module.__name__]
+    invalidate_caches()
+    load_rule(name)
+    module = sys.modules[name.rpartition(".")[0]]
+    _stamps[module] = _stamp(module)
+
+
+def _stamp(module: ModuleType) -> Stamp | None:
+    file = module.__name__ != "__main__" and getattr(module, "__file__", None)
+    return stamp_of(Path(file)) if file else None
 
 
 def select_by_own_rule(documents: Documents, strategy: Strategy, vocabulary: Vocabulary) -> Flags:

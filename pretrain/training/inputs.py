@@ -15,7 +15,7 @@ from pretrain.data.sampler import ROUND, Mixture
 from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
-from pretrain.masking.own_rule import load_rule
+from pretrain.masking.own_rule import refresh_rule
 from pretrain.masking.strategy import Strategy
 from pretrain.model.architectures import (
     architecture_of,
@@ -127,5 +127,5 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
 def prepared(settings: TrainSettings) -> Corpus:
     check_files(settings.masking)  # before a long tokenisation
     if settings.masking.has_own_rule:
-        load_rule(settings.masking.selection)
+        refresh_rule(settings.masking.selection)
     return prepare_corpus(settings.data, named_tokenizer(settings), settings.tokenizer)

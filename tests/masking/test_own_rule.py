@@ -87,10 +87,8 @@ def test_a_run_resumes_exactly_and_only_under_the_same_rule(pretrain, small, tmp
     pretrain(*asked, "run.dir=whole")
     pretrain(*asked, "run.dir=parts", "train.stop_after=3")
     rules.write_text(RULES.replace("< document.rate", "< 0.3"))
-    del sys.modules["rules"]
     assert "selection chooses has changed" in pretrain(*asked, "run.dir=parts", fails=True).err
     rules.write_text("# a remark\n" + RULES)
-    del sys.modules["rules"]
     pretrain(*asked, "run.dir=parts", "train.workers=1")
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
 
