@@ -37,7 +37,10 @@ class Schedule:
     def known_end(self) -> int | None:
         return self.last_step if self.steps or self.plans else None
 
-    def extend_to(self, step: int | None) -> None:
+    def extend_to(self, step: int | None, taken: int = 0) -> None:
+        """An extension that is under way can be given an earlier end."""
+        while step and self.extensions and taken < step < self.extensions[-1]:
+            self.extensions.pop()
         if step and step not in self.extensions[-1:]:
             least = max([self.steps or 0, *self.extensions])
             require(

@@ -54,6 +54,15 @@ def newest_sound_checkpoint(folder: Path) -> Path | None:
     return None
 
 
+def unfinished_extension(folder: Path, finished: int) -> tuple[int, int] | None:
+    """The step that it has reached and its last, if a checkpoint is later than the summary."""
+    with suppress(IndexError, OSError, ValueError, KeyError, TypeError):
+        state = read_json(list_checkpoints(folder)[-1] / _STATE)
+        if state["step"] > finished:
+            return state["step"], state["extensions"][-1]
+    return None
+
+
 def _damage(checkpoint: Path) -> str | None:
     try:
         state = read_json(checkpoint / _STATE)

@@ -5,7 +5,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,25 +17,30 @@ from pretrain.data.dataset import PretrainingDataset
 from pretrain.data.schedule import schedule_of
 from pretrain.evaluation.validation import Evaluator
 from pretrain.reports.summary import show_corpus, show_forecast, show_plan
+from pretrain.runtime.allocator import release_freed_memory
 from pretrain.runtime.distributed import from_main_process
 from pretrain.settings.train import MOST_STEPS, TrainSettings, seconds_in
 from pretrain.training.build import pretrainer, starting_model, step_stream
 from pretrain.training.checkpoints import save_checkpoint
 from pretrain.training.metrics import Progress
+from pretrain.training.pacing import recorded_plans
 from pretrain.training.trainer import Trainer
 
 _WARM_UP_STEPS = 3  # in which kernels are compiled and captured
 _SAMPLE_SECONDS = 8
+_PROCESS = Path("/proc/self")
 
 
 def forecast(
     settings: TrainSettings, corpus: Corpus, dataset: PretrainingDataset, start_up: float
 ) -> dict[str, Any]:
     """`start_up` is the seconds that the command took to load. Every rank must call this."""
+    _forget_peak_memory()
     loop, model = settings.train, starting_model(settings, corpus)
     trainer = pretrainer(model, loop, settings.seed, dataset.train)
     accelerator = trainer.accelerator
     trainer.schedule = schedule = schedule_of(loop, len(dataset.train.packed))
+    schedule.plans = recorded_plans(loop.schedule_from) if loop.schedule_from else []
     schedule.extend_to(loop.extend_to)
     evaluator = Evaluator(model, accelerator, corpus, dataset.validation, loop)
     if accelerator.is_main_process:
@@ -46,7 +51,7 @@ def forecast(
     scoring = _timed(evaluator.score)
     saving, checkpoint, weights = from_main_process(accelerator, lambda: _save(trainer, corpus))
     steps = schedule.last_step
-    if loop.max_time:
+    if loop.max_time and not schedule.plans:
         fitted = _WARM_UP_STEPS + round((seconds_in(loop.max_time) - warm_up) / pace)
         steps = max([2, fitted, *schedule.extensions])
     training = max(0, warm_up - _WARM_UP_STEPS * pace) + steps * pace
@@ -105,8 +110,20 @@ def _timed(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def _forget_peak_memory() -> None:
+    """That of a notebook's earlier cells, or of a sweep's earlier jobs."""
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    release_freed_memory()
+    with suppress(OSError):  # only Linux can
+        (_PROCESS / "clear_refs").write_text("5")
+
+
 def _peak_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_reserved()
+    with suppress(OSError, IndexError):
+        return 1024 * int((_PROCESS / "status").read_text().partition("VmHWM:")[2].split()[0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else 1024 * peak

@@ -25,7 +25,11 @@ from pretrain.runtime.folders import RunFolder, models_of
 from pretrain.runtime.signals import StopRequest
 from pretrain.settings.train import MOST_STEPS, TrainSettings, seconds_in
 from pretrain.training.build import pretrainer, starting_model, step_stream
-from pretrain.training.checkpoints import load_checkpoint, newest_sound_checkpoint
+from pretrain.training.checkpoints import (
+    load_checkpoint,
+    newest_sound_checkpoint,
+    unfinished_extension,
+)
 from pretrain.training.logger import RunLogger
 from pretrain.training.metrics import Progress, TrainingMetrics, rates
 from pretrain.training.pacing import Pacer, recorded_plans
@@ -71,7 +75,7 @@ def train(
         progress = load_checkpoint(checkpoint, trainer) if checkpoint else Progress(plans=repeated)
         trainer.schedule = schedule
         schedule.plans, schedule.extensions = progress.plans, progress.extensions
-        schedule.extend_to(loop.extend_to)
+        schedule.extend_to(loop.extend_to, progress.step)
         if checkpoint:
             logger.info("Resuming from step %d (%s)", progress.step, checkpoint)
         run_logger = None
@@ -110,9 +114,18 @@ def train(
 def _starting_point(folder: RunFolder, extend_to: int | None) -> tuple[dict[str, Any], Path | None]:
     """The summary, if nothing is left to do; or else any checkpoint to go on from."""
     summary = read_json(folder.summary) if folder.finished else {}
-    if summary and summary["steps"] >= (extend_to or 0):
+    later = summary and unfinished_extension(folder.checkpoints, summary["steps"])
+    if later and later[0] < later[1] and not extend_to:
+        logger.warning(
+            "An extension of this run has stopped at step %d. To finish it, add "
+            "train.extend_to=%d.",
+            *later,
+        )
+    # One that was killed while it exported may have replaced the model already.
+    if summary and summary["steps"] >= (extend_to or 0) and not (later and later[0] == later[1]):
+        ran_past_it = "schedule" in summary and "extended_from" not in summary  # in its time
         require(
-            extend_to in (None, summary["steps"]),
+            extend_to in (None, summary["steps"]) or ran_past_it,
             f"train.extend_to is {extend_to}, and this run has taken {summary['steps']:,} steps "
             "already. Give the step at which it should end, counted from its start.",
         )

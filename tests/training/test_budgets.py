@@ -1,7 +1,9 @@
 """Budgets in epochs and in time, extending a run, and the forecast."""
 
 import json
+import mmap
 import random
+import re
 import signal
 
 import pytest
@@ -138,6 +140,33 @@ def test_an_extension_is_the_same_whenever_it_is_asked_for(train, trained, tmp_p
     train("train.steps=6", "train.extend_to=12", "run.dir=run")
     train("train.steps=6", "train.extend_to=12", "run.dir=at_once")
     assert weights(trained) == weights(tmp_path / "at_once")
+
+
+def test_an_unfinished_extension_is_told_of_and_can_be_shortened(train, trained):
+    asked = ["train.steps=6", "run.dir=run"]
+    train(*asked, "train.extend_to=900", "train.stop_after=8")
+    assert "stopped at step 8. To finish it, add train.extend_to=900" in train(*asked).err
+    train(*asked, "train.extend_to=10")
+    assert (summary(trained)["steps"], summary(trained)["extended_from"]) == (10, [6])
+
+
+def test_an_extension_that_was_killed_before_its_summary_is_exported_again(train, trained):
+    earlier = (trained / "summary.json").read_text()
+    train("train.steps=6", "run.dir=run", "train.extend_to=9")
+    (trained / "summary.json").write_text(earlier)
+    train("train.steps=6", "run.dir=run")
+    assert summary(trained)["steps"] == 9
+
+
+def test_a_forecast_leaves_out_what_the_process_held_before(train):
+    def megabytes():
+        shown = train("train.steps=2", "train.dry_run=true").out
+        return int(re.search(r"Memory +([\d,]+) MB", shown)[1].replace(",", ""))
+
+    before = megabytes()
+    with mmap.mmap(-1, 400_000_000) as held:
+        held[:: mmap.PAGESIZE] = bytes(len(held[:: mmap.PAGESIZE]))
+    assert megabytes() < before + 100
 
 
 def test_extending_needs_a_checkpoint_and_leaves_the_model_without_one(train, trained):
