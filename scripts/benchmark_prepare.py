@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 from pretrain.corpus.chunks import in_batches
+from pretrain.corpus.encoder import text_encoder
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
-from pretrain.corpus.tokens import text_encoder
 from pretrain.reports.terminal import show_table
 from pretrain.settings.train import DataSettings, TokenizerSettings
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from pretrain.arrays import Ints
-from pretrain.corpus.tokens import text_encoder
+from pretrain.corpus.encoder import text_encoder
 from pretrain.data.rows import unset
 from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary

@@ -17,9 +17,9 @@ import torch
 from accelerate import Accelerator
 
 from pretrain.corpus.chunks import CHUNK_CHARACTERS
+from pretrain.corpus.encoder import text_encoder
 from pretrain.corpus.fingerprints import unchanged
 from pretrain.corpus.lost_text import LossCounter, LostText
-from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.finetune.dataset import TaskDataset

@@ -10,8 +10,8 @@ from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
 from pretrain.arrays import Floats
+from pretrain.corpus.encoder import text_encoder
 from pretrain.corpus.splits import Corpus
-from pretrain.corpus.tokens import text_encoder
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_new_model

@@ -6,7 +6,7 @@ from itertools import zip_longest
 import numpy as np
 from transformers import AutoModel
 
-from pretrain.corpus.tokens import text_encoder
+from pretrain.corpus.encoder import text_encoder
 from pretrain.model.hf_io import load_as
 from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.units.similarity import Vectors

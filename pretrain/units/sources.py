@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pretrain.corpus.cache import cached
+from pretrain.corpus.encoder import serialised
 from pretrain.corpus.fingerprints import FileVersion, unchanged
-from pretrain.corpus.tokens import Tokens, serialised
+from pretrain.corpus.tokens import Tokens
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
 from pretrain.masking.strategy import FILE_SOURCES, Strategy

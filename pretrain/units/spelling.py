@@ -8,7 +8,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from pretrain.arrays import Flags, Ints, offsets
-from pretrain.corpus.tokens import text_encoder
+from pretrain.corpus.encoder import text_encoder
 from pretrain.units.characters import HAN, codes_of, kind_table
 from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded
 

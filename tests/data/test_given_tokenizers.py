@@ -5,7 +5,7 @@ import json
 import pytest
 from transformers import AutoTokenizer, BertConfig, BertForMaskedLM
 
-from pretrain.corpus.tokens import text_encoder
+from pretrain.corpus.encoder import text_encoder
 from pretrain.model.casing import has_cased_vocabulary, lowercases
 from pretrain.model.tokenizer_io import load_tokenizer, save_tokenizer
 from tests.data.support import saved

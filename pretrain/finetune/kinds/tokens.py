@@ -12,8 +12,8 @@ from typing import Any, Self
 from transformers import AutoModelForTokenClassification
 
 from pretrain.arrays import IGNORED
+from pretrain.corpus.encoder import text_encoder
 from pretrain.corpus.readers.conll import spaces_before
-from pretrain.corpus.tokens import text_encoder
 from pretrain.errors import require
 from pretrain.finetune.dataset import Row, compact
 from pretrain.finetune.examples import (
