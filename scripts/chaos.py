@@ -39,17 +39,17 @@ PHASES = {
 }
 
 
-def small_shards() -> None:
-    """So that even a small text is prepared in many shards."""
-    from pretrain.corpus import shards, tokens
+def small_parts() -> None:
+    """So that even a small text is prepared in many parts."""
+    from pretrain.corpus import ranges, shards
 
-    shards.SHARD_SECONDS, tokens.BATCH_CHARACTERS = 0, 50_000
+    shards.SHARD_SECONDS, ranges.PART_BYTES = 0, 50_000
 
 
 def start(folder: Path, ranks: int, settings: list[str]) -> Job:
     folder.mkdir(exist_ok=True)
     cache = {"PRETRAIN_CACHE": str(folder / "cache")}
-    return Job(["train", *SETTINGS, *settings], folder, ranks, cache, small_shards)
+    return Job(["train", *SETTINGS, *settings], folder, ranks, cache, small_parts)
 
 
 def finish(folder: Path, ranks: int, settings: list[str]) -> tuple[str, list[dict[str, float]]]:

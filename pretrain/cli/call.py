@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,8 +20,9 @@ from pretrain.cli.config import COMMAND_LINE, SCHEMAS, STARTED, explain, store_s
 from pretrain.cli.overrides import for_hydra
 from pretrain.cli.recipes import named_settings, settings_with_recipe
 from pretrain.cli.variants import checked_settings
+from pretrain.corpus.leases import release_leases
 from pretrain.errors import UserError, explain_fault, require
-from pretrain.reports.terminal import show_log_messages, tell
+from pretrain.reports.terminal import is_first_rank, show_log_messages, tell
 from pretrain.settings.presets import CONFIG_FOLDER
 from pretrain.settings.train import RunSettings
 
@@ -76,8 +78,11 @@ class Call:
             settings = self._settings(config)
             # Imported only now, so that --help and a misspelt setting answer without loading torch.
             command = importlib.import_module(f"pretrain.cli.commands.{self.command}")
-            loader = importlib.import_module("pretrain.model.hf_io")
-            with loader.remote_code(settings.model.trust_remote_code):
+            with ExitStack() as stack:
+                stack.callback(release_leases)
+                if model := getattr(settings, "model", None):
+                    loader = importlib.import_module("pretrain.model.hf_io")
+                    stack.enter_context(loader.remote_code(model.trust_remote_code))
                 self._summaries.append(summary := command.run(settings))
             optimised = self._is_sweep and runtime.runtime.choices["hydra/sweeper"] != "basic"
             named = getattr(settings, "run", RunSettings).metric
@@ -100,7 +105,7 @@ class Call:
 
 
 def _set_up_process() -> None:
-    show_log_messages(wanted=os.environ.get("RANK", "0") == "0")
+    show_log_messages(wanted=is_first_rank())
     for name, value in _LIBRARY_DEFAULTS.items():
         os.environ.setdefault(name, value)
 

@@ -18,14 +18,23 @@ from pretrain.settings.train import BUDGETS, ONE_BUDGET
 
 _TEXT = "text"
 _COLUMNS = ("data.columns", "task.columns")
-_PATH_LISTS = ("data.train", "data.validation", "data.exclude", "tasks", *_COLUMNS)
+_PATH_LISTS = (
+    "data.train",
+    "data.validation",
+    "data.exclude",
+    "data.mine_from",
+    "tasks",
+    *_COLUMNS,
+)
 _NAMES = (
     *(f"masking.{source}" for source in SOURCES),
     "data.encoding",
     "data.text_field",
     "input",
+    "max_size",
     "model.embeddings_from",
     "model.from_pretrained",
+    "older_than",
     "output",
     "output_prefix",
     "run.dir",
@@ -53,6 +62,8 @@ _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 def for_hydra(command: str, arguments: list[str]) -> list[str]:
     """Overrides come out together, after the flags: Hydra's parser takes them in one run only."""
     arguments = list(map(_from_an_agent, arguments))
+    if command == "cache":
+        arguments = [f"action={each}" if each.isalpha() else each for each in arguments]
     sweeping = any(re.fullmatch(r"-m|--multirun|\+?sweep=.+", each) for each in arguments)
     flags = [argument for argument in arguments if not _OVERRIDE.fullmatch(argument)]
     typed = [match.groups() for match in map(_OVERRIDE.fullmatch, arguments) if match]

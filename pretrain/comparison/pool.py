@@ -17,6 +17,7 @@ from typing import Any
 import torch
 
 from pretrain.comparison.trial import Result, Trial
+from pretrain.corpus.workers import usable_cores
 from pretrain.errors import InputChanged, Stopped, UserError, explain_fault
 from pretrain.metrics import read_metrics
 from pretrain.model.hf_io import remote_code
@@ -31,7 +32,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 def default_jobs() -> int:
-    return torch.cuda.device_count() if has_gpu() else min(_cores(), _MOST_JOBS_ON_A_CPU)
+    return torch.cuda.device_count() if has_gpu() else min(usable_cores(), _MOST_JOBS_ON_A_CPU)
 
 
 def run_trials(trials: list[Trial], jobs: int) -> list[Result]:
@@ -56,7 +57,7 @@ def run_trials(trials: list[Trial], jobs: int) -> list[Result]:
                 else:
                     local_rank = min(set(range(jobs)) - running.keys())
                     running[local_rank] = _Worker(
-                        trial, result, local_rank, max(1, _cores() // jobs)
+                        trial, result, local_rank, max(1, usable_cores() // jobs)
                     )
                 continue
             ready = wait([worker.pipe for worker in running.values()], timeout=0.2)
@@ -142,10 +143,6 @@ def _context() -> Any:
         [__name__, "transformers.models.bert.modeling_bert", "torch._dynamo"]
     )
     return context
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _work(

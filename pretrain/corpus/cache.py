@@ -2,19 +2,26 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from pretrain.corpus.leases import lease
 from pretrain.corpus.manifests import damage_in, write_manifest
+from pretrain.corpus.tables import forget_mappings
 from pretrain.files import atomic_folder, digest, remove_folder
 
 # Part of every entry's name. Raise it when an entry's layout or content changes.
-CACHE_FORMAT = 2
+CACHE_FORMAT = 3
 
 logger = logging.getLogger(__name__)
+
+
+class Busy(Exception):
+    """Another process is building the entry."""
 
 
 def cache_root() -> Path:
@@ -25,27 +32,55 @@ def entry_folder(kind: str, made_from: object, version: int = CACHE_FORMAT) -> P
     return cache_root().absolute() / kind / digest([version, made_from])
 
 
-def cached(kind: str, made_from: object, build: Callable[[Path], None]) -> Path:
+def is_ready(folder: Path) -> bool:
+    """From now on, `pretrain cache clean` leaves the entry alone."""
+    lease(folder)
+    return folder.exists() and not damage_in(folder)
+
+
+def cached(kind: str, made_from: object, build: Callable[[Path], None], source: str = "") -> Path:
     """The entry's folder. `build` fills it in the first process to ask; the others wait."""
-    folder = entry_folder(kind, made_from)
-    if folder.exists() and not damage_in(folder):
-        return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.with_suffix(".lock"))
+    if not is_ready(folder := entry_folder(kind, made_from)):
+        build_entry(folder, build, source)
+    return folder
+
+
+def build_entry(
+    folder: Path, build: Callable[[Path], None], source: str, wait: bool = True
+) -> None:
+    with building(folder, source, wait) as partial:
+        if partial:
+            build(partial)
+
+
+@contextmanager
+def building(folder: Path, source: str, wait: bool) -> Iterator[Path | None]:
+    """A folder to fill, or None if it was built meanwhile. `source` is for `pretrain cache`."""
+    with locked(folder, wait):
+        if folder.exists() and kept_if_sound(folder):
+            yield None
+            return
+        with atomic_folder(folder) as partial:
+            yield partial
+            write_manifest(partial, source)
+        remove_folder(work_folder(partial))
+
+
+@contextmanager
+def locked(entry: Path, wait: bool) -> Iterator[None]:
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(entry.with_suffix(".lock"))
     try:
-        lock.acquire(timeout=10)
+        lock.acquire(timeout=10 if wait else 0)
     except Timeout:
-        logger.info("Waiting for another process to finish %s", folder)
+        if not wait:
+            raise Busy from None
+        logger.info("Waiting for another process to finish %s", entry)
         lock.acquire()
     try:
-        if not (folder.exists() and kept_if_sound(folder)):
-            with atomic_folder(folder) as partial:
-                build(partial)
-                write_manifest(partial)
-            remove_folder(work_folder(partial))
+        yield
     finally:
         lock.release()
-    return folder
 
 
 def kept_if_sound(folder: Path) -> bool:
@@ -53,6 +88,7 @@ def kept_if_sound(folder: Path) -> bool:
     if damage := damage_in(folder):
         logger.warning("The cache entry %s is damaged (%s), so it is rebuilt.", folder, damage)
         remove_folder(folder)
+        forget_mappings()
     return not damage
 
 

@@ -19,7 +19,6 @@ class Chunk(NamedTuple):
     text: str
     starts_document: bool
     annotations: tuple[Span, ...] = ()
-    source: int = 0  # its place in the list of sources
 
 
 def cut(text: str) -> int:

@@ -1,17 +1,22 @@
 """The hash of a file that a job reads, and the check that the file has not changed since."""
 
 import logging
+import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 
-from pretrain.corpus.cache import cache_root
+from pretrain.corpus.cache import cache_root, locked
+from pretrain.corpus.leases import lease
+from pretrain.corpus.workers import Task, run_tasks
 from pretrain.errors import InputChanged
 from pretrain.files import digest, file_digest, stamp_of, write_text
+from pretrain.seeding import key
 
 _SMALLEST_REMEMBERED = 100_000  # bytes; a smaller file is as quickly read as its memo
+_TINY, _GROUP_BYTES, _MOST_IN_A_GROUP = 1 << 16, 1 << 20, 20_000
 # How long a file's timestamps can stand still: where they are in whole seconds, and elsewhere.
 _COARSE_TICK, _FINE_TICK = 2.0, 0.02
 
@@ -22,42 +27,90 @@ class FileVersion:
     """A file as it is now. What is read before a `check` that passes has the hash `digest`."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._stamp = path, stamp_of(path)
-        if self._stamp is None:
+        self.path, self.stamp = path, stamp_of(path)
+        if self.stamp is None:
             raise InputChanged(path)
         # Within the tick of its last write, another write could leave the same timestamps.
-        tick = _FINE_TICK if self._stamp.changed % 10**9 else _COARSE_TICK
-        if abs(time.time() - self._stamp.changed / 1e9) < tick:
+        tick = _FINE_TICK if self.stamp.changed % 10**9 else _COARSE_TICK
+        if abs(time.time() - self.stamp.changed / 1e9) < tick:
             time.sleep(tick)
-        self._size = self._stamp.size
+        self.size = self.stamp.size
 
     @cached_property
     def digest(self) -> str:
         with unchanged([self]):
-            return file_digest(self.path) if self._size < _SMALLEST_REMEMBERED else self._recalled()
+            if self.size < _SMALLEST_REMEMBERED:
+                return file_digest(self.path)
+            return (_recalled([self]) or _remember([self]))[0]
 
     def check(self) -> None:
-        if stamp_of(self.path) != self._stamp:
+        if stamp_of(self.path) != self.stamp:
             raise InputChanged(self.path)
 
     def check_content(self) -> None:
         """For a file that is not being read, and so may have been touched or copied."""
-        if stamp_of(self.path) != self._stamp and FileVersion(self.path).digest != self.digest:
+        if stamp_of(self.path) != self.stamp and FileVersion(self.path).digest != self.digest:
             raise InputChanged(self.path)
 
-    def _recalled(self) -> str:
-        """The hash is remembered, so that an untouched corpus is not read again."""
-        memo = cache_root() / "hashes" / digest([str(self.path.resolve()), self._stamp])
+
+def in_groups(files: list[FileVersion]) -> Iterator[list[FileVersion]]:
+    """Tiny files go together. Each decides alone if its group ends, so a new one changes few."""
+    group = list[FileVersion]()
+    for file in files:
+        if group and file.size >= _TINY:
+            yield group
+            group = []
+        group.append(file)
+        drawn = key("group", os.fsencode(file.path.name).hex(), file.size) % _GROUP_BYTES
+        if file.size >= _TINY or drawn < max(file.size, 512) or len(group) >= _MOST_IN_A_GROUP:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def hash_files(files: list[FileVersion], workers: int | None) -> None:
+    """On all cores and ranks, so that asking for their digests then takes no time."""
+    groups = [each for each in in_groups(files) if _size(each) >= _SMALLEST_REMEMBERED]
+    tasks = [
+        Task(str(group[0].path), _size(group), partial(_remember, group))
+        for group in groups
+        if not _recalled(group)
+    ]
+    run_tasks("", tasks, workers)
+    for group in groups:
+        for file, content in zip(group, _recalled(group) or _remember(group), strict=True):
+            file.digest = content
+
+
+def _size(files: list[FileVersion]) -> int:
+    return sum(file.size for file in files)
+
+
+def _memo(files: list[FileVersion]) -> Path:
+    """Hashes are remembered, so that an untouched corpus is not read again."""
+    stamps = [(str(file.path.absolute()), file.stamp) for file in files]
+    return cache_root().absolute() / "hashes" / digest(stamps)
+
+
+def _recalled(files: list[FileVersion]) -> list[str]:
+    lease(memo := _memo(files))
+    with suppress(FileNotFoundError):
+        *contents, checksum = memo.read_text("ascii", errors="replace").split(" ")
+        return contents if checksum == digest(contents) else []
+    return []
+
+
+def _remember(files: list[FileVersion], wait: bool = True) -> list[str]:
+    with locked(memo := _memo(files), wait):
+        if contents := _recalled(files):
+            return contents
         if memo.exists():
-            content, _, checksum = memo.read_text("ascii", errors="replace").partition(" ")
-            if checksum == digest(content):
-                return content
-            logger.warning("The cache's hash of %s is damaged, so it is rebuilt.", self.path)
-        content = file_digest(self.path)
-        self.check()
-        memo.parent.mkdir(parents=True, exist_ok=True)
-        write_text(memo, f"{content} {digest(content)}")
-        return content
+            logger.warning("The cache's hash of %s is damaged, so it is rebuilt.", files[0].path)
+        with unchanged(files):
+            contents = [file_digest(file.path) for file in files]
+        write_text(memo, " ".join([*contents, digest(contents)]))
+    return contents
 
 
 @contextmanager

@@ -20,8 +20,8 @@ from pretrain.corpus.pipelines import LONGEST_WORD
 from pretrain.corpus.readers.markup import has_html
 from pretrain.seeding import key
 
-# Finding what an [UNK] stands for means tokenising again. Later text is sampled for that.
-EXACT_CHARACTERS, _LATER_SHARE = 4_000_000, 1 / 16
+# Finding what an [UNK] stands for means tokenising again. A file's later text is sampled.
+EXACT_CHARACTERS, _LATER_SHARE = 400_000, 1 / 16
 _NOTABLE_SHARE = 0.001
 _HTML_SHARE = 0.02
 _KEPT_EXAMPLES, _SHOWN_EXAMPLES, _EXAMPLE_LENGTH = 200, 3, 20
@@ -65,6 +65,18 @@ class LostText:
     @property
     def html_is_common(self) -> bool:
         return self.with_html > _HTML_SHARE * self.chunks
+
+    def include(self, other: "LostText") -> None:
+        self.characters += other.characters
+        self.chunks, self.with_html = self.chunks + other.chunks, self.with_html + other.with_html
+        self.lost = dict(Counter(self.lost) + Counter(other.lost))
+        for fate, examples in other.examples.items():
+            self.examples[fate] = dict(Counter(self.examples.get(fate)) + Counter(examples))
+        self.keep_commonest()
+
+    def keep_commonest(self) -> None:
+        for fate, examples in self.examples.items():
+            self.examples[fate] = dict(Counter(examples).most_common(_KEPT_EXAMPLES))
 
     def accounts(self, tokenizer: Any, legacy: bool = False) -> list[str]:
         """A sentence for each fate, the commonest first."""
@@ -110,10 +122,17 @@ class LossCounter:
         self._encoder, self._unknown_id, self._split = encoder, unknown_id, split
         self._fate_of = cache(self._fate_of_character)
 
-    def add(self, total: LostText, texts: list[str], ids: NDArray[Any], lengths: list[int]) -> None:
-        """`ids` are those of the texts, end to end."""
+    def add(
+        self,
+        total: LostText,
+        texts: list[str],
+        ids: NDArray[Any],
+        lengths: list[int],
+        opening: bool = True,
+    ) -> None:
+        """`ids` are those of the texts, end to end. `opening`: `total` began with a file."""
         joined, found = "".join(texts), Counter[tuple[str, str]]()
-        is_exact = total.characters < EXACT_CHARACTERS
+        is_exact = opening and total.characters < EXACT_CHARACTERS
         counts = np.bincount(np.frombuffer(joined.encode("utf-32-le"), dtype=np.uint32))
         codes = np.flatnonzero(counts)
         for character, count in zip(map(chr, codes.tolist()), counts[codes].tolist(), strict=True):
@@ -135,8 +154,7 @@ class LossCounter:
             total.lost[fate] = total.lost.get(fate, 0) + count
             examples = total.examples.setdefault(fate, {})
             examples[example] = examples.get(example, 0) + count
-        for fate, examples in total.examples.items():
-            total.examples[fate] = dict(Counter(examples).most_common(_KEPT_EXAMPLES))
+        total.keep_commonest()
         total.chunks += len(texts)
         total.with_html += sum(map(has_html, texts))
 

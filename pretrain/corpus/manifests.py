@@ -1,16 +1,19 @@
 """A manifest of a cache folder's files, by which a cut, zeroed or missing one is found."""
 
+import os
 import zlib
 from contextlib import suppress
 from pathlib import Path
 
 from pretrain.files import digest, file_digest, read_json, stamp_of, write_json
 
-_MANIFEST = "manifest.json"
+_MANIFEST, SOURCE = "manifest.json", "source.txt"
 _SAMPLED_BLOCKS, _BLOCK_BYTES = 16, 4096
 
 
-def write_manifest(folder: Path) -> None:
+def write_manifest(folder: Path, source: str = "") -> None:
+    if source:
+        (folder / SOURCE).write_bytes(os.fsencode(source))
     paths = (path for path in sorted(folder.iterdir()) if path.name != _MANIFEST)
     files = {path.name: [stamp_of(path), _sample(path), file_digest(path)] for path in paths}
     _write(folder, files)

@@ -2,16 +2,19 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pretrain.arrays import Floats, Ints, Span
+from pretrain.arrays import Floats, Ints
+from pretrain.corpus.documents import DocumentList, Listed, Shortened
+from pretrain.corpus.duplicates import Distinct
 from pretrain.corpus.fingerprints import FileVersion
-from pretrain.corpus.statistics import CorpusStatistics, Distinct
+from pretrain.corpus.passes import Output
+from pretrain.corpus.statistics import CorpusStatistics
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
@@ -35,13 +38,15 @@ class Split:
     name: str
     tokens: Tokens  # the whole text that it is a part of
     part: object  # which one, for the cache
-    spans: Callable[[], Iterable[Span]]  # its documents
+    documents: DocumentList
     counts: Ints  # of each token id
     row_length: int
 
     @cached_property
     def statistics(self) -> CorpusStatistics:
-        return CorpusStatistics(self.tokens, self.part, self.spans)
+        return CorpusStatistics(
+            self.documents, [self.tokens.key, self.part], self.tokens.text.location
+        )
 
     def unknown_share(self, tokenizer: Any) -> float:
         unknown = tokenizer.unk_token_id
@@ -55,10 +60,11 @@ class Corpus:
     train: Split
     validation: Split
     fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
+    mined: Tokens  # the text that phrases, collocations and similar words come from
 
     @property
     def files(self) -> list[FileVersion]:
-        texts = self.train.tokens.text, self.validation.tokens.text
+        texts = self.train.tokens.text, self.validation.tokens.text, self.mined.text
         return list(dict.fromkeys(file for text in texts for file in text.files))
 
     @cached_property
@@ -75,9 +81,12 @@ class Corpus:
 
 
 def prepare_corpus(
-    settings: DataSettings, tokenizer: Any | None, to_train: TokenizerSettings | None = None
+    settings: DataSettings,
+    tokenizer: Any | None,
+    to_train: TokenizerSettings | None = None,
+    along: Callable[[Any], Sequence[Output]] = lambda _: (),
 ) -> Corpus:
-    """Without a tokenizer, one is trained on the training text."""
+    """Without a tokenizer, one is trained on the training text. `along` is given the tokenizer."""
     train_text = Text.find("data.train", settings.train, settings)
     validation_text = None
     if settings.validation is not None:
@@ -87,7 +96,8 @@ def prepare_corpus(
         tokenizer = trained_tokenizer(train_text, to_train or TokenizerSettings())
     vocabulary = Vocabulary.from_tokenizer(tokenizer)
 
-    tokens = tokenise(train_text, tokenizer)
+    outputs = along(tokenizer)
+    tokens = tokenise(train_text, tokenizer, outputs)
     if settings.deduplicate:
         tokens = Distinct(tokens)
     if validation_text is None:
@@ -114,7 +124,13 @@ def prepare_corpus(
         "the validation text": validation_text.content if validation_text else None,
         "the tokenizer": digest([tokenizer.get_vocab(), tokens.counts.tolist()]),
     }
-    return Corpus(tokenizer, vocabulary, train, validation, fingerprints)
+    mined = tokens
+    if settings.mine_from is not None:
+        mined = tokenise(
+            Text.find("data.mine_from", settings.mine_from, settings), tokenizer, outputs
+        )
+        fingerprints["the text in data.mine_from"] = mined.text.content
+    return Corpus(tokenizer, vocabulary, train, validation, fingerprints, mined)
 
 
 def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:
@@ -123,7 +139,9 @@ def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:
     split = whole_split(tokenise(text, tokenizer), settings)
     check_text(split, tokenizer, settings)
     fingerprints: dict[str, str | None] = {"the validation text": text.content}
-    return Corpus(tokenizer, Vocabulary.from_tokenizer(tokenizer), split, split, fingerprints)
+    return Corpus(
+        tokenizer, Vocabulary.from_tokenizer(tokenizer), split, split, fingerprints, split.tokens
+    )
 
 
 def check_text(split: Split, tokenizer: Any, settings: DataSettings, refuse: bool = True) -> None:
@@ -162,24 +180,26 @@ def whole_split(tokens: Tokens, settings: DataSettings) -> Split:
 
 def _hold_out(tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
     name, share, length = tokens.text.name, settings.validation_share, settings.max_length
-    spans = held_out_spans(tokens, share)
-    held_out_ids = np.concatenate([tokens.ids.read(*span) for span in spans])
+    indices, starts, stops = (ends := np.array(held_out_ends(tokens, share))).T
+    held_out_ids = np.concatenate([tokens.ids.load(*span) for span in ends[:, 1:].tolist()])
     require(
         len(held_out_ids) < tokens.counts.sum(),
         f"{name} is too short to hold a part out. Add text, or give data.validation.",
     )
     counts = np.bincount(held_out_ids, minlength=len(tokens.counts))
     kept, held_out = ([tokens.selection, part, share] for part in ("kept", "held out"))
-    rest = partial(remaining_spans, tokens, spans)
+    rest = Shortened(tokens.documents, indices.copy(), starts, tokens.ids)
+    spans = Listed(starts, stops, tokens.ids)
     return (
         Split(name, tokens, kept, rest, tokens.counts - counts, length),
-        Split("a held-out part of it", tokens, held_out, lambda: spans, counts, length),
+        Split("a held-out part of it", tokens, held_out, spans, counts, length),
     )
 
 
-def held_out_spans(tokens: Tokens, share: float) -> list[Span]:
+def held_out_ends(tokens: Tokens, share: float) -> list[tuple[int, int, int]]:
     """Whole documents chosen at random, or the ends of those that would outweigh the rest.
 
+    Each is a document's index, and the start and stop of what is held out.
     The choice depends on neither the seed nor the row length, so runs are scored on the same text.
     """
     budget = min(math.ceil(share * tokens.counts.sum()), MOST_HELD_OUT_TOKENS)
@@ -188,17 +208,10 @@ def held_out_spans(tokens: Tokens, share: float) -> list[Span]:
     longest = max(math.ceil(budget / min(count, _FEWEST_DOCUMENTS)), min(budget, 512))
     spans = []
     for index in permute(np.arange(min(count, budget)), count, key("held out")).tolist():
-        start, stop = tokens.document(index)
+        start, stop = tokens.documents.span(index)
         start = max(start, stop - longest)
-        spans.append((start, stop))
+        spans.append((index, start, stop))
         budget -= stop - start
         if budget <= 0:
             break
     return sorted(spans)
-
-
-def remaining_spans(tokens: Tokens, held_out: list[Span]) -> Iterator[Span]:
-    cuts = {stop: start for start, stop in held_out}
-    for start, stop in tokens.documents():
-        if (end := cuts.get(stop, stop)) > start:
-            yield start, end

@@ -1,92 +1,104 @@
-"""Columns of numbers on disk, as `datasets` Arrow files that are appended to and memory-mapped."""
+"""Columns of numbers on disk: plain arrays that are appended to, and memory-mapped."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset, Features, Value
-from datasets.arrow_writer import ArrowWriter
 from numpy.typing import ArrayLike, NDArray
 
-_BATCH_LENGTH = 1 << 20
+_MOST_MAPPED = 16_384  # files; Linux allows a process 65,530 mappings
 
 
 class TableWriter:
-    """Gathers appended values into large record batches, so that a table opens quickly."""
-
-    def __init__(self, writer: ArrowWriter, types: dict[str, str]) -> None:
-        self._writer = writer
-        self._types = types
-        self._pending: list[dict[str, NDArray[Any]]] = []
-        self._written = 0
-        self.length = 0
+    def __init__(self, files: dict[str, tuple[BinaryIO, str]]) -> None:
+        self._files, self.length = files, 0
 
     def append(self, **columns: ArrayLike) -> None:
-        arrays = {name: np.asarray(columns[name], dtype) for name, dtype in self._types.items()}
-        self._pending.append(arrays)
-        self.length += len(next(iter(arrays.values())))
-        if self.length - self._written >= _BATCH_LENGTH:
-            self.flush()
-
-    def flush(self) -> None:
-        if self.length > self._written:
-            columns = {
-                name: np.concatenate([part[name] for part in self._pending]) for name in self._types
-            }
-            self._writer.write_table(pa.table(columns), self.length - self._written)
-        self._pending, self._written = [], self.length
+        for name, (file, dtype) in self._files.items():
+            file.write((values := np.ascontiguousarray(columns[name], dtype)).data)
+        self.length += len(values)
 
 
 @contextmanager
-def write_table(path: Path, **types: str) -> Iterator[TableWriter]:
-    features = Features({name: Value(dtype) for name, dtype in types.items()})
-    with pa.OSFile(str(path), "wb") as stream:
-        arrow = ArrowWriter(features=features, stream=stream)
-        writer = TableWriter(arrow, types)
-        yield writer
-        writer.flush()
-        arrow.finalize(close_stream=False)
+def write_table(folder: Path, **types: str) -> Iterator[TableWriter]:
+    """A file for each column, named `NAME.TYPE`."""
+    with ExitStack() as files:
+        yield TableWriter(
+            {
+                name: (files.enter_context((folder / f"{name}.{dtype}").open("wb")), dtype)
+                for name, dtype in types.items()
+            }
+        )
 
 
-def join_tables(path: Path, folders: Iterable[Path], name: str, dtype: str) -> None:
-    """The tables of this one's file name in the folders, each of one column."""
-    with write_table(path, **{name: dtype}) as table:
-        for folder in folders:
-            with pa.OSFile(str(folder / path.name)) as file:
-                for batch in pa.ipc.open_stream(file):
-                    table.append(**{name: batch.column(name).to_numpy()})
-
-
+@dataclass(frozen=True)
 class Column:
-    """One column of a table. Reading a slice touches only that slice's pages."""
+    """The columns of this name in several folders, end to end. Each is opened when it is read."""
 
-    def __init__(self, path: Path, name: str) -> None:
-        self._path, self._name = path, name
-        chunks = Dataset.from_file(str(path)).data.column(name).chunks
-        self.batches: list[NDArray[Any]] = [chunk.to_numpy() for chunk in chunks]
-        self._starts = [0, *accumulate(len(batch) for batch in self.batches)]
+    folders: Sequence[Path]
+    name: str
+    dtype: str
+    starts: Sequence[int]  # of each folder's values, and then the end
+    shifts: Sequence[int] = ()  # added to each folder's values
 
-    def __reduce__(self) -> tuple[type, tuple[Path, str]]:
-        # A loader worker maps the file again instead of receiving a copy of it.
-        return Column, (self._path, self._name)
+    @classmethod
+    def of(cls, folders: Path | Sequence[Path], name: str, dtype: str = "int64") -> Self:
+        folders = [folders] if isinstance(folders, Path) else folders
+        sizes = [(folder / f"{name}.{dtype}").stat().st_size for folder in folders]
+        return cls(
+            folders, name, dtype, (np.cumsum([0, *sizes]) // np.dtype(dtype).itemsize).tolist()
+        )
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self.starts[-1]
 
     def __getitem__(self, index: int) -> int:
         return int(self.read(index, index + 1)[0])
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
-        index = bisect_right(self._starts, start) - 1
-        offset, end = self._starts[index], self._starts[index + 1]
-        head = self.batches[index][start - offset : stop - offset]
-        if stop <= end:
-            return head
-        last = bisect_right(self._starts, stop - 1) - 1
-        tail = self.batches[last][: stop - self._starts[last]]
-        return np.concatenate([head, *self.batches[index + 1 : last], tail])
+        """Touches only the slice's pages."""
+        return self._joined(
+            (part, self.mapped(part)[first:end]) for part, first, end in self._parts(start, stop)
+        )
+
+    def load(self, start: int, stop: int) -> NDArray[Any]:
+        """For a pass over the column: mapped pages would count as the process's memory."""
+        size = np.dtype(self.dtype).itemsize
+        return self._joined(
+            (part, np.fromfile(self._path(part), self.dtype, end - first, offset=first * size))
+            for part, first, end in self._parts(start, stop)
+        )
+
+    def mapped(self, part: int = 0) -> NDArray[Any]:
+        return _mapped(self.folders[part], self.name, self.dtype)
+
+    def _path(self, part: int) -> Path:
+        return self.folders[part] / f"{self.name}.{self.dtype}"
+
+    def _parts(self, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+        stop = min(stop, self.starts[-1])
+        while start < stop:
+            part = bisect_right(self.starts, start) - 1
+            offset, end = self.starts[part], min(stop, self.starts[part + 1])
+            yield part, start - offset, end - offset
+            start = end
+
+    def _joined(self, read: Iterable[tuple[int, NDArray[Any]]]) -> NDArray[Any]:
+        found = [values + self.shifts[part] if self.shifts else values for part, values in read]
+        return found[0] if len(found) == 1 else np.concatenate([np.zeros(0, self.dtype), *found])
+
+
+@lru_cache(_MOST_MAPPED)
+def _mapped(folder: Path, name: str, dtype: str) -> NDArray[Any]:
+    """By Arrow, since NumPy's mapping would keep a file descriptor."""
+    with pa.memory_map(str(folder / f"{name}.{dtype}")) as file:
+        return np.frombuffer(file.read_buffer(), dtype)
+
+
+forget_mappings = _mapped.cache_clear

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from pretrain.arrays import Span
 from pretrain.corpus.cache import cached
 from pretrain.corpus.chunks import Chunk, in_batches
 from pretrain.corpus.embedded import embedded_corpus
-from pretrain.corpus.fingerprints import FileVersion, unchanged
+from pretrain.corpus.fingerprints import FileVersion, hash_files, unchanged
 from pretrain.corpus.readers.formats import format_of, new_log, read_chunks
 from pretrain.corpus.readers.log import ReadingLog
 from pretrain.corpus.sources import HUB_PREFIX, Exclusions, find_files, hub_file
@@ -18,6 +19,15 @@ from pretrain.files import digest
 from pretrain.settings.train import DataSettings
 
 _CHARACTERS_BETWEEN_CHECKS = 200_000
+_READING: tuple[str, ...] = (
+    "encoding",
+    "documents",
+    "text_field",
+    "max_documents",
+    "format",
+    "columns",
+)
+_READING += ("header_line", "strip_html", "legacy_reading", "skip_bad_records")
 _EMPTY = "it is empty or has only blank lines."
 
 
@@ -25,14 +35,29 @@ class Source(NamedTuple):
     name: str
     files: list[FileVersion]
     reading: DataSettings  # for a file of our own making, not the user's encoding or format
+    location: str  # its name, from any working directory
 
-    def chunks(self, annotations: str | None, log: ReadingLog) -> Iterator[Chunk]:
+    @property
+    def key(self) -> str:
+        """Of its content and the way that it is read, whatever the files' names."""
+        files = [(file.digest, format_of(file.path, self.reading)) for file in self.files]
+        return digest([files, [getattr(self.reading, name) for name in _READING]])
+
+    def check_starts(self, annotations: str | None) -> None:
+        """So that a mistake in the last file is not found hours later."""
+        for file in self.files:
+            with unchanged([file]):
+                next(read_chunks(file.path, self.reading, annotations), None)
+
+    def chunks(
+        self, annotations: str | None, log: ReadingLog, span: Span | None = None
+    ) -> Iterator[Chunk]:
         """Each is handed on only after a check that its file has not changed."""
         left = math.inf if self.reading.max_documents is None else self.reading.max_documents
 
         def within_the_limit(path: Path) -> Iterator[Chunk]:
             nonlocal left
-            for chunk in read_chunks(path, self.reading, annotations, log):
+            for chunk in read_chunks(path, self.reading, annotations, log, span):
                 left -= chunk.starts_document and bool(chunk.text)
                 if left < 0:
                     return
@@ -61,15 +86,17 @@ class Text:
         if named is None:
             name = "the Python standard library's documentation"
             files = [FileVersion(embedded_corpus())]
-            sources.append(Source(name, files, replace(ours, format="text")))
+            sources.append(Source(name, files, replace(ours, format="text"), name))
         for name in [named] if isinstance(named, str) else named or []:
             if name.startswith(HUB_PREFIX):
                 files = [FileVersion(hub_file(setting, name, settings))]
-                sources.append(Source(name, files, replace(ours, format="jsonl")))
+                sources.append(Source(name, files, replace(ours, format="jsonl"), name))
             else:
                 found = {path.resolve(): path for path in find_files(setting, name, exclusions)}
                 files = [FileVersion(found[path]) for path in found if path not in seen]
-                sources.append(Source(name, files, settings))
+                sources.append(
+                    Source(name, files, settings, str(Path(name).expanduser().absolute()))
+                )
                 seen |= found.keys()
         exclusions.report()
         text = cls(sources, settings, "")
@@ -80,6 +107,7 @@ class Text:
             if source.files and not any(chunk.text for chunk in source.chunks(None, log)):
                 why = f"its records are broken.\n{log.first_bad[0]}" if log.bad else _EMPTY
                 raise UserError(f"{setting}: {source.name} holds no text; {why}")
+        hash_files(text.files, settings.workers)
         return replace(text, content=digest([file.digest for file in text.files]))
 
     @classmethod
@@ -90,14 +118,18 @@ class Text:
         def build(folder: Path) -> None:
             (folder / "text.txt").write_text(text, encoding="utf-8", errors="replace")
 
-        kept = ("documents", "strip_html", "legacy_reading")
+        kept = ("documents", "strip_html", "legacy_reading", "in_order")
         reading = DataSettings(format="text", **{name: getattr(settings, name) for name in kept})
         file = FileVersion(cached("typed", text, build) / "text.txt")
-        return cls([Source("the text", [file], reading)], reading, digest(text))
+        return cls([Source("the text", [file], reading, "a typed text")], reading, digest(text))
 
     @property
     def name(self) -> str:
         return ", ".join(source.name for source in self.sources)
+
+    @property
+    def location(self) -> str:
+        return ", ".join(source.location for source in self.sources)
 
     @property
     def files(self) -> list[FileVersion]:
@@ -105,30 +137,17 @@ class Text:
 
     @property
     def formats(self) -> list[list[str]]:
-        return [[format_of(f.path, how) for f in files] for _, files, how in self.sources]
+        return [[format_of(f.path, how) for f in files] for _, files, how, _ in self.sources]
 
     @property
-    def cache_key(self) -> list[object]:
-        how = self.settings
-        reading: list[object] = [
-            how.encoding,
-            how.documents,
-            how.text_field,
-            how.max_documents,
-            how.format,
-        ]
-        reading += [how.columns, how.header_line, how.strip_html, how.legacy_reading]
-        reading.append(how.skip_bad_records)
-        return [self.content, self.formats, reading]
+    def cache_key(self) -> list[str]:
+        return [source.key for source in self.sources]
 
     def chunks(
         self, annotations: str | None = None, log: ReadingLog | None = None
     ) -> Iterator[Chunk]:
         log = log or new_log(self.settings)
-        for _, files, reading in self.sources:
-            for file in files:  # so that a mistake in the last file is not found hours later
-                with unchanged([file]):
-                    next(read_chunks(file.path, reading, annotations), None)
-        for number, source in enumerate(self.sources):
-            for chunk in source.chunks(annotations, log):
-                yield chunk._replace(source=number) if number else chunk
+        for source in self.sources:
+            source.check_starts(annotations)
+        for source in self.sources:
+            yield from source.chunks(annotations, log)

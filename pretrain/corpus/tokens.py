@@ -1,141 +1,139 @@
-"""Tokenising text once, on all cores, into the cache."""
+"""Tokenising a text once, part by part, into the cache."""
 
-import logging
 from array import array
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
-from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Encoding
 
-from pretrain.arrays import Ints, Span
+from pretrain.arrays import Ints
 from pretrain.corpus.cache import cached
-from pretrain.corpus.chunks import Chunk, in_batches
+from pretrain.corpus.chunks import Chunk
+from pretrain.corpus.documents import AllDocuments, DocumentList, new_hash
 from pretrain.corpus.encoder import added_special_tokens, serialised, text_encoder
 from pretrain.corpus.lost_text import LossCounter, LostText
+from pretrain.corpus.parts import Part, parts_of
+from pretrain.corpus.passes import Add, Output, Reading
 from pretrain.corpus.readers.formats import new_log
 from pretrain.corpus.readers.log import ReadingLog
-from pretrain.corpus.shards import Batches, State, write_shards
-from pretrain.corpus.tables import Column, join_tables, write_table
+from pretrain.corpus.tables import Column, write_table
 from pretrain.corpus.text import Text
 from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
 
-BATCH_CHARACTERS = 1_000_000
-
-_Encoded = tuple[list[Chunk], NDArray[Any], list[int]]  # with their ids, and each one's count
-
-logger = logging.getLogger(__name__)
-
 
 class Tokens:
-    """A tokenised text: every token end to end, and where each document begins."""
+    """A tokenised text: the tokens of its parts end to end, and where each document ends."""
 
     selection = "all"  # of the documents
 
-    def __init__(self, folder: Path, text: Text) -> None:
-        self.key, self.text = folder.name, text
-        self.ids = Column(folder / "tokens.arrow", "id")
-        self._starts = Column(folder / "documents.arrow", "start")
-        self.counts: Ints = np.load(folder / "counts.npy")
-        self.document_count = len(self._starts)
+    def __init__(
+        self, folder: Path, text: Text, reading: Reading, folders: list[Path], id_type: str
+    ) -> None:
+        self.key, self.text, self.reading = folder.name, text, reading
         facts = read_json(folder / "facts.json")
-        self.skipped: int = facts["records"] - self.document_count  # for having no text
+        self.ids = Column(folders, "ids", id_type, facts["tokens"])
+        self.documents: DocumentList = AllDocuments(
+            Column(folders, "stops", "int64", facts["documents"], facts["tokens"]),
+            Column(folders, "hashes", "uint64", facts["documents"]),
+        )
+        self.counts: Ints = np.load(folder / "counts.npy")
+        self.skipped: int = facts["records"] - len(self.documents)  # for having no text
         self.log = ReadingLog(**facts["log"])
         self.lost = LostText(**facts["lost"])
-        self.source_starts: list[int] = facts["source_starts"]
-        self.source_starts += [len(self.ids)] * (len(text.sources) - len(self.source_starts))
+        firsts = np.searchsorted([part.number for part in reading.parts], range(len(text.sources)))
+        self.source_starts = [self.ids.starts[first] for first in firsts]
 
-    def document(self, index: int) -> Span:
-        last = index == len(self._starts) - 1
-        return self._starts[index], len(self.ids) if last else self._starts[index + 1]
-
-    def documents(self) -> Iterator[Span]:
-        return pairwise(map(int, chain(*self._starts.batches, [len(self.ids)])))
+    @property
+    def document_count(self) -> int:
+        return len(self.documents)
 
 
-def tokenise(text: Text, tokenizer: Any) -> Tokens:
+def tokenise(text: Text, tokenizer: Any, along: Sequence[Output] = ()) -> Tokens:
+    """What is to be made `along` with the tokens takes no pass of its own."""
     legacy, size = text.settings.legacy_reading, len(tokenizer)
     encoder, split = text_encoder(tokenizer, legacy=legacy), added_special_tokens(tokenizer)
     losses = LossCounter(encoder, tokenizer.unk_token_id, split if legacy else ())
-
-    def build(folder: Path) -> None:
-        logger.info("Tokenising %s", text.name)
-        state: State = {"tokens": 0, "records": 0, "opening": False, "source_starts": []}
-        state["lost"] = {}
-        log = new_log(text.settings)  # whole after a resume too, which reads from the start
-        batches = in_batches(text.chunks(log=log), BATCH_CHARACTERS)
-        shards = write_shards(folder, batches, state, partial(_write_shard, encoder, losses, size))
-        require(
-            state["tokens"], f"{text.name} holds no text, only characters that are not printed."
-        )
-        join_tables(folder / "tokens.arrow", shards, "id", _id_type(size))
-        join_tables(folder / "documents.arrow", shards, "start", "int64")
-        np.save(folder / "counts.npy", sum(np.load(shard / "counts.npy") for shard in shards))
-        write_json(folder / "facts.json", state | {"log": asdict(log)})
-
-    return Tokens(cached("tokens", [text.cache_key, digest(serialised(encoder))], build), text)
+    reading = Reading(parts_of(text), encoder, digest(serialised(encoder)))
+    id_type = "uint16" if size <= 1 << 16 else "uint32"
+    writer = partial(_token_writer, reading.parts, losses, size, id_type)
+    tokens = Output("tokens", None, lambda: writer, needs_offsets=False)
+    reading.write(f"Tokenising {text.name}", [tokens, *along], text.settings.workers)
+    folders = reading.folders(tokens)
+    build = partial(_join, text, reading.parts, folders, size)
+    joined = cached("texts", [each.name for each in folders], build, text.location)
+    return Tokens(joined, text, reading, folders, id_type)
 
 
-def _id_type(vocab_size: int) -> str:
-    return "uint16" if vocab_size <= 1 << 16 else "uint32"
-
-
-def _write_shard(
-    encoder: Tokenizer,
+@contextmanager
+def _token_writer(
+    parts: list[Part],
     losses: LossCounter,
     vocab_size: int,
+    id_type: str,
     folder: Path,
-    batches: Batches,
-    state: State,
-) -> None:
-    counts, lost = np.zeros(vocab_size, dtype=np.int64), LostText(**state["lost"])
-    with (
-        write_table(folder / "tokens.arrow", id=_id_type(vocab_size)) as tokens,
-        write_table(folder / "documents.arrow", start="int64") as documents,
-    ):
-        for batch, ids, lengths in _encoded(batches, encoder):
-            starts = []
-            for chunk, length in zip(batch, lengths, strict=True):
-                while len(state["source_starts"]) <= chunk.source:
-                    state["source_starts"].append(state["tokens"])
-                # A document begins at its first token, so one without any is left out.
-                state["records"] += chunk.starts_document
-                state["opening"] |= chunk.starts_document
-                if state["opening"] and length:
-                    starts.append(state["tokens"])
-                    state["opening"] = False
-                state["tokens"] += length
-            counts += np.bincount(ids, minlength=vocab_size)
-            tokens.append(id=ids)
-            documents.append(start=starts)
-            losses.add(lost, [chunk.text for chunk in batch], ids, lengths)
-    state["lost"] = asdict(lost)
-    np.save(folder / "counts.npy", counts)
+    number: int,
+    log: ReadingLog,
+) -> Iterator[Add]:
+    counts, lost, part = np.zeros(vocab_size, np.int64), LostText(), parts[number]
+    opens_a_file = not (part.piece or (part.span and part.span[0]))
+    records, hashed, reached = 0, new_hash(), 0  # the latest document's hash, and its start
 
-
-def _encoded(batches: Iterable[list[Chunk]], encoder: Tokenizer) -> Iterator[_Encoded]:
-    """Two batches at a time, so that the cores stay busy while Python reads and writes."""
-
-    def encode(batch: list[Chunk]) -> _Encoded:
-        texts = [chunk.text for chunk in batch]
-        encodings = encoder.encode_batch_fast(texts, add_special_tokens=False)
-        ids = array("I")
+    def add(chunks: list[Chunk], encodings: list[Encoding]) -> None:
+        nonlocal records, hashed, reached, counts
+        gathered, stops, hashes = array("I"), [], []
+        lengths = list(map(len, encodings))
         for encoding in encodings:
-            ids.fromlist(encoding.ids)
-        return batch, np.asarray(ids), list(map(len, encodings))
+            gathered.fromlist(encoding.ids)
+        ids, offset, place = np.asarray(gathered, id_type), tokens.length, 0
+        view = ids.data
+        for chunk, length in zip(chunks, lengths, strict=True):
+            if chunk.starts_document:
+                records += 1
+                if offset + place > reached:  # a document without tokens is left out
+                    stops.append(reached := offset + place)
+                    hashes.append(hashed.digest())
+                    hashed = new_hash()
+            hashed.update(view[place : place + length])
+            place += length
+        counts += np.bincount(ids, minlength=vocab_size)
+        tokens.append(ids=ids)
+        documents.append(stops=stops, hashes=np.frombuffer(b"".join(hashes), "<u8"))
+        losses.add(lost, [chunk.text for chunk in chunks], ids, lengths, opens_a_file)
 
-    with ThreadPoolExecutor(2) as pool:
-        waiting: deque[Future[_Encoded]] = deque()
-        for batch in batches:
-            waiting.append(pool.submit(encode, batch))
-            if len(waiting) > 2:
-                yield waiting.popleft().result()
-        yield from (future.result() for future in waiting)
+    with (
+        write_table(folder, ids=id_type) as tokens,
+        write_table(folder, stops="int64", hashes="uint64") as documents,
+    ):
+        yield add
+        if tokens.length > reached:
+            documents.append(stops=[tokens.length], hashes=np.frombuffer(hashed.digest(), "<u8"))
+    seen = np.flatnonzero(counts)
+    found = counts[seen].astype(np.min_scalar_type(counts.max()))
+    np.savez(folder / "counts.npz", seen.astype(id_type), found)
+    sizes = {"tokens": tokens.length, "documents": documents.length, "records": records}
+    write_json(folder / "facts.json", sizes | {"log": asdict(log), "lost": asdict(lost)})
+
+
+def _join(text: Text, parts: list[Part], folders: list[Path], vocab_size: int, into: Path) -> None:
+    counts, log, lost = np.zeros(vocab_size, np.int64), new_log(text.settings), LostText()
+    tokens, documents, records = [0], [0], 0
+    for part, folder in zip(parts, folders, strict=True):
+        facts = read_json(folder / "facts.json")
+        with np.load(folder / "counts.npz") as arrays:
+            seen, found = arrays.values()
+        counts[seen] += found.astype(np.int64)
+        tokens.append(tokens[-1] + facts["tokens"])
+        documents.append(documents[-1] + facts["documents"])
+        records += facts["records"]
+        log.include(ReadingLog(**facts["log"]), part.renumbered)
+        lost.include(LostText(**facts["lost"]))
+    require(tokens[-1], f"{text.name} holds no text, only characters that are not printed.")
+    np.save(into / "counts.npy", counts)
+    sizes = {"tokens": tokens, "documents": documents, "records": records}
+    write_json(into / "facts.json", sizes | {"log": asdict(log), "lost": asdict(lost)})

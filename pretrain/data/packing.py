@@ -1,7 +1,10 @@
-"""Packing documents into full rows. One that meets the end of a row continues in the next."""
+"""Packing documents into full rows. One that meets the end of a row continues in the next.
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+Think of all rows' room for tokens as one line, with `room` places for each row. A document takes a
+place for each token, and then a gap for its [SEP] and the next [CLS], which a row's end cuts short.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,55 +17,65 @@ from pretrain.data.rows import STRUCTURE_TOKENS, Examples
 from pretrain.masking.documents import Documents
 from pretrain.seeding import Keys, derive
 
-_ROWS_PER_WRITE = 10_000
-
-
-def pack(documents: Iterable[Span], row_length: int) -> Iterator[list[Span]]:
-    """The pieces of each row. One is padded, by 2 at most, only when no token would fit."""
-    row: list[Span] = []
-    free = row_length
-    for start, stop in documents:
-        while start < stop:
-            taken = min(stop - start, free - STRUCTURE_TOKENS)
-            row.append((start, start + taken))
-            start += taken
-            free -= taken + STRUCTURE_TOKENS
-            if free <= STRUCTURE_TOKENS:
-                yield row
-                row, free = [], row_length
-    if row:
-        yield row
+_STRIDE = 16  # the index has the place of every so many documents
 
 
 class PackedRows:
     """An index of rows into the token cache. Any row is read without reading another."""
 
     def __init__(self, split: Split) -> None:
-        folder = cached(
-            "rows",
-            [split.tokens.key, split.part, split.row_length],
-            lambda folder: _write_index(folder, pack(split.spans(), split.row_length)),
-        )
         self.row_length, self._ids = split.row_length, split.tokens.ids
-        self._first_pieces = Column(folder / "rows.arrow", "first_piece")
-        self._starts = Column(folder / "pieces.arrow", "start")
-        self._stops = Column(folder / "pieces.arrow", "stop")
+        self._documents, self._room = split.documents, split.row_length - STRUCTURE_TOKENS
+        # By the place in its row at which a document ends. So a row is padded by 2 at most.
+        self._gaps = [min(STRUCTURE_TOKENS, -end % self._room) for end in range(self._room)]
+        made_from = [split.tokens.key, split.part, split.row_length]
+        folder = cached("rows", made_from, self._write_index, split.tokens.text.location)
+        self._places = Column.of(folder, "places")
 
     def __len__(self) -> int:
-        return len(self._first_pieces) - 1
+        return -(-self._places[len(self._places) - 1] // self._room)
 
     def first_token(self, row: int) -> int:
-        return self._starts[self._first_pieces[row]]
+        return self.pieces(np.array([row]))[0][0][0]
 
     def read(
         self, rows: Ints, row_keys: Keys, layers: Mapping[str, Column] | None = None
     ) -> Examples:
-        pieces = []
-        for row in rows.tolist():
-            first, last = self._first_pieces.read(row, row + 2).tolist()
-            starts, stops = self._starts.read(first, last), self._stops.read(first, last)
-            pieces.append(list(zip(starts.tolist(), stops.tolist(), strict=True)))
-        return examples_of(pieces, row_keys, self._ids, layers)
+        return examples_of(self.pieces(rows), row_keys, self._ids, layers)
+
+    def pieces(self, rows: Ints) -> list[list[Span]]:
+        index, room, gaps, found = self._places.mapped(), self._room, self._gaps, []
+        lows = rows.astype(np.int64) * room
+        firsts, ends = index.searchsorted(lows, "right") - 1, index.searchsorted(lows + room)
+        for low, first, end, place in np.stack([lows, firsts, ends, index[firsts]], 1).tolist():
+            starts, stops = self._documents.spans(first * _STRIDE, end * _STRIDE)
+            row, high = [], low + room
+            for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
+                if place >= high:
+                    break
+                if stop > start:
+                    shift, place = start - place, place + stop - start
+                    if place > low:
+                        row.append((max(start, low + shift), min(stop, high + shift)))
+                    place += gaps[place % room]
+            found.append(row)
+        return found
+
+    def _write_index(self, folder: Path) -> None:
+        """The one loop that must see every document in turn, and so is kept bare."""
+        place, room, gaps = 0, self._room, self._gaps
+        with write_table(folder, places="int64") as index:
+            for block in self._documents.blocks():
+                starts, stops = self._documents.spans(*block, load=True)
+                lengths, found = np.pad(stops - starts, (0, -len(starts) % _STRIDE)), []
+                for stride in lengths.reshape(-1, _STRIDE).tolist():
+                    found.append(place)
+                    for length in stride:
+                        if length:
+                            place += length
+                            place += gaps[place % room]
+                index.append(places=found)
+            index.append(places=[place])
 
 
 def examples_of(
@@ -80,15 +93,3 @@ def examples_of(
         },
     )
     return Examples(documents, counts, row_keys)
-
-
-def _write_index(folder: Path, rows: Iterator[list[Span]]) -> None:
-    with (
-        write_table(folder / "rows.arrow", first_piece="int64") as index,
-        write_table(folder / "pieces.arrow", start="int64", stop="int64") as pieces,
-    ):
-        index.append(first_piece=[0])
-        while batch := list(islice(rows, _ROWS_PER_WRITE)):
-            index.append(first_piece=pieces.length + np.cumsum([len(row) for row in batch]))
-            starts, stops = np.array([span for row in batch for span in row]).T
-            pieces.append(start=starts, stop=stops)

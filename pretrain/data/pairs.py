@@ -20,8 +20,7 @@ from pretrain.errors import require
 from pretrain.files import read_json, write_json
 from pretrain.masking.documents import JOINED
 from pretrain.seeding import Keys, derive, key, uniform
-from pretrain.units.layers import TagLayer, cached_layer
-from pretrain.units.segmentation import find_sentences
+from pretrain.units.layers import SENTENCES, TagLayer, cached_layer
 from pretrain.units.spelling import Spelling
 
 PAIR_STRUCTURE_TOKENS = 3
@@ -55,7 +54,7 @@ class PairRows:
     def __init__(self, split: Split, spelling: Spelling, pairings: Callable[[Keys], Ints]) -> None:
         self.row_length = split.row_length
         self._room = self.row_length - PAIR_STRUCTURE_TOKENS
-        layer = cached_layer(split.tokens, spelling, "sentences", None, lambda: find_sentences)
+        layer = cached_layer(split.tokens, SENTENCES)
         self._index = SentenceIndex(split, layer, self._room)
         self._ids, self._pairings, self._name = split.tokens.ids, pairings, split.name
         self._blank = spelling.blank
@@ -173,13 +172,14 @@ class SentenceIndex:
         folder = cached(
             "sentences",
             [layer.key, split.part, room],
-            lambda folder: _write(folder, split.spans(), layer.tags, room),
+            lambda folder: _write(folder, split.documents, layer.tags, room),
+            split.tokens.text.location,
         )
         self.starts, self.stops, self.documents = (
-            Column(folder / "sentences.arrow", name) for name in _SENTENCE_COLUMNS
+            Column.of(folder, name) for name in _SENTENCE_COLUMNS
         )
         self.firsts, self.ends, self.aims = (
-            Column(folder / "chunks.arrow", name) for name in ("first", "end", "aim")
+            Column.of(folder, name) for name in ("first", "end", "aim")
         )
         facts = read_json(folder / "facts.json")
         self.document_count: int = facts["documents"]
@@ -191,10 +191,8 @@ def _write(folder: Path, documents: Iterable[Span], tags: Column, room: int) -> 
     facts = dict.fromkeys(["documents", "single", "trimmed", "tokens"], 0)
     chunks = _chunks(documents, tags, room)
     with (
-        write_table(
-            folder / "sentences.arrow", **dict.fromkeys(_SENTENCE_COLUMNS, "int64")
-        ) as each,
-        write_table(folder / "chunks.arrow", first="int64", end="int64", aim="int64") as table,
+        write_table(folder, **dict.fromkeys(_SENTENCE_COLUMNS, "int64")) as each,
+        write_table(folder, first="int64", end="int64", aim="int64") as table,
     ):
         while batch := list(islice(chunks, _BLOCK)):
             sizes = np.array([len(sentences) for sentences, _ in batch])

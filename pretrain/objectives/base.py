@@ -111,6 +111,7 @@ class Objective:
 
     own_losses: ClassVar[tuple[type[Loss], ...]]
     segments: ClassVar[int] = 1
+    reads_sentences: ClassVar[bool] = False  # so they are found while the text is tokenised
     plain: ClassVar[bool] = False  # the fixed held-out masks measure it fully
     predicts_masks: ClassVar[bool] = True  # it teaches the model to predict a [MASK] in the text
     corrupts: ClassVar[bool] = True  # or else the masking only chooses the targets

@@ -94,7 +94,7 @@ class PairLoss(Loss):
 
 class NextSentence(Objective):
     own_losses = (MLMLoss, PairLoss)
-    segments = 2
+    segments, reads_sentences = 2, True
     pairing: ClassVar[Pairing] = Pairing.NEXT_SENTENCE
     needs_even_pairs: ClassVar[bool] = True  # or else uneven ones are only warned of
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from pretrain.corpus.duplicates import Distinct
 from pretrain.corpus.lost_text import percentage
 from pretrain.corpus.readers.records import listed
 from pretrain.corpus.splits import Corpus, Split
-from pretrain.corpus.statistics import Distinct
 from pretrain.data.dataset import PretrainingDataset
 from pretrain.data.packing import PackedRows
 from pretrain.data.sampler import ROUND

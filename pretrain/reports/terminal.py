@@ -67,17 +67,34 @@ def show_table(headers: list[str], rows: Iterable[Iterable[object]]) -> None:
 
 
 class _MessageHandler(logging.Handler):
+    _bar: "ProgressBar | None" = None
+
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
+        if progress := getattr(record, "progress", None):
+            self._show_bytes(*progress)
+        elif record.levelno >= logging.WARNING:
             tell(f"Warning: {record.getMessage()}", "yellow")
-        else:
+        elif record.levelno >= logging.INFO:
             tell(record.getMessage())
+
+    def _show_bytes(self, done: int, total: int) -> None:
+        if done < total:
+            self._bar = self._bar or ProgressBar(0, -(-total // 10**6)).__enter__()
+            self._bar.count(done // 10**6, "MB")
+        elif self._bar:
+            self._bar.close()
+            self._bar = None
+
+
+def is_first_rank() -> bool:
+    """`srun` starts ranks of `prepare` by itself. A job's lone task is always the first."""
+    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
 
 
 def show_log_messages(wanted: bool) -> None:
     for logger in map(logging.getLogger, LOGGERS):
         logger.handlers = [_MessageHandler() if wanted else logging.NullHandler()]
-        logger.setLevel(logging.INFO)
+        logger.setLevel(logging.DEBUG)  # at which preparation reports its progress
         logger.propagate = False
 
 
@@ -115,7 +132,7 @@ class ProgressBar:
 
     def count(self, done: int, unit: str) -> None:
         """Advance, and now and then print a line where there is no bar to see."""
-        self.advance(done)
+        self._bar.update(self._task, completed=done, description=f"{unit}  {self._status(done)}")
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             tell(f"{done:,}/{self.steps:,} {unit}  {self._status(done)}")
             self._last_line = time.monotonic()

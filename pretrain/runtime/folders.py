@@ -21,7 +21,7 @@ from pretrain.units.model_version import ModelVersion
 RUN_FORMAT = 1
 # These are compared by content instead, so that files can move between a stop and a resume.
 _LOCATIONS: tuple[str, ...] = ("data.train", "data.validation", "data.exclude", "tokenizer.name")
-_LOCATIONS += ("tokenizer.new_words", "train.schedule_from")
+_LOCATIONS += ("data.mine_from", "tokenizer.new_words", "train.schedule_from")
 _LOCATIONS += tuple(f"masking.{source}" for source in FILE_SOURCES)
 # Each setting that names a model, with its fingerprint's name. The first release stored none.
 MODELS = {

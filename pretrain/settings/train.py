@@ -54,13 +54,13 @@ def require_share(group: str, settings: object, *names: str) -> None:
         require(0 <= value < 1, f"{group}.{name} is {value}; it must be at least 0 and under 1.")
 
 
-def seconds_in(time: str) -> float:
+def seconds_in(time: str, setting: str = "train.max_time") -> float:
     amounts = (rf"(?:(?P<in{n}>\d*\.?\d+) ?{unit} ?)?" for unit, n in _SECONDS.items())
     match = re.fullmatch("".join(amounts), time.strip().lower()) if len(time) < 100 else None
     seconds = sum(n * float(match[f"in{n}"] or 0) for n in _SECONDS.values()) if match else 0
     require(
         0.001 <= seconds <= MOST_SECONDS,
-        f"train.max_time is {time[:80]!r}; give a time with its unit, like 40s, 10m, 2h or 1h30m, "
+        f"{setting} is {time[:80]!r}; give a time with its unit, like 40s, 10m, 2h or 1h30m, "
         f"of at most {MOST_SECONDS:,} seconds.",
     )
     return seconds
@@ -102,6 +102,7 @@ class DataSettings:
     train: Any = None
     validation: Any = None
     exclude: Any = None
+    mine_from: Any = None
     validation_share: float = 0.05
     weights: list[float] | None = None
     max_documents: int | None = None
@@ -117,9 +118,11 @@ class DataSettings:
     max_length: int = 128
     max_unknown_share: float = operational(0.1)
     legacy_reading: bool = operational(False)  # a run's fingerprints cover what it changes
+    in_order: bool = operational(True)  # likewise
+    workers: int | None = operational(None)
 
     def __post_init__(self) -> None:
-        for name in ("train", "validation", "exclude"):
+        for name in ("train", "validation", "exclude", "mine_from"):
             value = getattr(self, name)
             paths = value if isinstance(value, list) else [value]
             require(
@@ -136,6 +139,7 @@ class DataSettings:
         require_range(0, LARGEST_REAL, "data", self, "weights", "max_unknown_share")
         require_range(1, MOST_COUNTED, "data", self, "max_documents")
         require_range(0, MOST_COUNTED, "data", self, "skip_bad_records")
+        require_range(1, 4096, "data", self, "workers")
         check_file_settings("data", self, FORMATS)
         require_choice("data.documents", self.documents, ("blocks", "lines"))
         require(

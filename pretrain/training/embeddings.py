@@ -5,6 +5,7 @@ every token by the documents that it occurs in, in seconds.
 """
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ import torch
 from scipy import linalg, sparse
 from torch import nn
 
-from pretrain.arrays import Floats
+from pretrain.arrays import Floats, Ints, Span
 from pretrain.corpus.cache import cached
+from pretrain.corpus.documents import DocumentList
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.errors import require
 from pretrain.seeding import key, permute
@@ -67,21 +69,32 @@ def _latent_semantics(split: Split, width: int) -> Floats:
         np.save(folder / "vectors.npy", _column_vectors(weighted.tocsr(), width, skipped=1))
 
     vectors: Floats = np.load(
-        cached("lsa", [split.tokens.key, split.part, width], build) / "vectors.npy"
+        cached("lsa", [split.tokens.key, split.part, width], build, split.tokens.text.location)
+        / "vectors.npy"
     )
     return vectors
 
 
+def _sample(documents: DocumentList) -> Iterator[Span]:
+    def blocks() -> Iterator[tuple[Ints, Ints, Ints]]:
+        """With the number of pieces up to each document's end."""
+        for block in documents.blocks():
+            starts, stops = documents.spans(*block, load=True)
+            yield starts, stops, np.cumsum(-((starts - stops) // LONGEST_DOCUMENT))
+
+    total = sum(int(ends[-1]) for *_, ends in blocks())
+    chosen = np.sort(permute(np.arange(min(total, MOST_DOCUMENTS)), total, key("lsa")))
+    for starts, stops, ends in blocks():
+        here, chosen = chosen[chosen < ends[-1]], chosen[chosen >= ends[-1]] - ends[-1]
+        owners = ends.searchsorted(here, "right")
+        firsts = starts[owners] + LONGEST_DOCUMENT * (here - np.append(0, ends)[owners])
+        lasts = np.minimum(firsts + LONGEST_DOCUMENT, stops[owners])
+        yield from zip(firsts.tolist(), lasts.tolist(), strict=True)
+
+
 def _occurrences(split: Split) -> Any:
     """[documents, vocabulary]: 1 where the token occurs."""
-    pieces = (
-        (first, min(first + LONGEST_DOCUMENT, stop))
-        for start, stop in split.spans()
-        for first in range(start, stop, LONGEST_DOCUMENT)
-    )
-    spans = np.fromiter(pieces, (np.int64, 2))
-    sample = permute(np.arange(min(len(spans), MOST_DOCUMENTS)), len(spans), key("lsa"))
-    bags = [np.unique(split.tokens.ids.read(*span)) for span in spans[np.sort(sample)].tolist()]
+    bags = [np.unique(split.tokens.ids.read(*span)) for span in _sample(split.documents)]
     ids, ends = np.concatenate(bags, dtype=np.int32), np.cumsum([0, *map(len, bags)])
     return sparse.csr_array(
         (np.ones(len(ids), np.float32), ids, ends), (len(bags), len(split.counts))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pretrain.arrays import IGNORED
+from pretrain.corpus.passes import Output
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
 from pretrain.data.dataset import MaskedRows, PretrainingDataset
 from pretrain.data.packing import PackedRows
@@ -29,6 +30,7 @@ from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings
 from pretrain.training.build import with_new_words
 from pretrain.units.coverage import plan_masking
+from pretrain.units.layers import SENTENCES, in_order, layer_output
 from pretrain.units.sources import BoundarySources, check_files
 
 _PROBED_ROWS = 256
@@ -50,7 +52,7 @@ def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingData
 
 
 def boundaries_of(strategy: Strategy, corpus: Corpus) -> BoundarySources:
-    tokens = corpus.train.tokens
+    tokens = corpus.mined
     legacy = tokens.text.settings.legacy_reading
     return BoundarySources(strategy, corpus.tokenizer, lambda: tokens, legacy)
 
@@ -68,6 +70,9 @@ def dataset_of(
     plan = plan_masking(boundaries, vocabulary, split.tokens, training)
     masked = MaskedRows(rows, plan.masker, objective, seed, plan.layers, _mixture(split, rows))
     fingerprints = plan.fingerprints | (_of_own_rule(masked) if training else {})
+    has_sentences = isinstance(rows, PairRows)
+    if (len(plan.layers) > 1 or has_sentences) and not in_order(split.tokens.text.settings):
+        fingerprints["data.in_order"] = "false"
     return PretrainingDataset(masked, plan.coverage | coverage, fingerprints)
 
 
@@ -128,4 +133,13 @@ def prepared(settings: TrainSettings) -> Corpus:
     check_files(settings.masking)  # before a long tokenisation
     if settings.masking.has_own_rule:
         refresh_rule(settings.masking.selection)
-    return prepare_corpus(settings.data, named_tokenizer(settings), settings.tokenizer)
+
+    def along(tokenizer: Any) -> list[Output]:
+        """The layers that need nothing but the text are made in the tokens' own pass."""
+        legacy = settings.data.legacy_reading
+        sources = BoundarySources(settings.masking, tokenizer, None, legacy)
+        pairs = objective_of(settings).reads_sentences and not in_order(settings.data)
+        wanted = [sources.words] * bool(settings.masking.layers) + [SENTENCES] * pairs
+        return list(map(layer_output, wanted))
+
+    return prepare_corpus(settings.data, named_tokenizer(settings), settings.tokenizer, along)

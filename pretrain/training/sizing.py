@@ -1,13 +1,13 @@
 """Fitting a step to the device: the micro-batch, the loader's workers and the static shapes."""
 
 import math
-import os
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 
+from pretrain.corpus.workers import cores_for_a_rank
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.shapes import StaticShapes
 from pretrain.model.attention import Kernels
@@ -30,8 +30,7 @@ def fit_to_device(
     """Set `micro_batch_size` and `workers`, where the user has not. Every rank must call this."""
     on_gpu = accelerator.device.type == "cuda"
     if settings.workers is None:
-        cores = _usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-        settings.workers = min(max(1, cores - 2), _MOST_WORKERS) if on_gpu else 0
+        settings.workers = min(max(1, cores_for_a_rank() - 2), _MOST_WORKERS) if on_gpu else 0
     if settings.micro_batch_size is None and not on_gpu:
         settings.micro_batch_size = CPU_MICRO_BATCH
     elif settings.micro_batch_size is None:
@@ -39,10 +38,6 @@ def fit_to_device(
         most = from_main_process(accelerator, lambda: _most_rows(model, rows, accelerator))
         own = math.ceil(settings.batch_size / accelerator.num_processes)
         settings.micro_batch_size = math.ceil(own / math.ceil(own / most)) if own > most else most
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _most_rows(model: MaskedLM, rows: MaskedRows, accelerator: Accelerator) -> int:

@@ -34,6 +34,7 @@ class Scored(NamedTuple):
 @dataclass(frozen=True)
 class Collocations:
     hashes: Keys  # sorted
+    apart: bool = False  # a chunk's tags do not depend on the chunks before it
 
     def __call__(self, encoded: Encoded, words: Tags) -> Tags:
         return self.tags(Stretch(encoded.ids, words))
@@ -44,22 +45,23 @@ class Collocations:
             firsts, hashes = stretch.ngrams(length)
             starts.append(firsts[look_up(self.hashes, hashes) != NONE])
             stops.append(starts[-1] + length)
-        firsts, ends = without_overlaps(np.concatenate(starts), np.concatenate(stops))
+        origins = np.flatnonzero(~stretch.follows) if self.apart else None
+        firsts, ends = without_overlaps(np.concatenate(starts), np.concatenate(stops), origins)
         edges = np.append(stretch.words.starts, len(stretch.ids))
         return tags_of_tokens(edges[firsts], edges[ends], len(stretch.ids))
 
 
-def mine_phrases(read: Reader) -> Collocations:
+def mine_phrases(by_length: dict[int, Scored]) -> Collocations:
     """N-grams with a high normalised PMI, which is 1 for words that only ever occur together."""
-    scored = score_ngrams(read, PHRASE_COUNT).values()
+    scored = by_length.values()
     strong = [each.hashes[each.pmi >= -PHRASE_STRENGTH * each.log_shares] for each in scored]
     return Collocations(np.sort(np.concatenate(strong)))
 
 
-def mine_collocations(read: Reader, sample: Stretch) -> Collocations:
+def mine_collocations(by_length: dict[int, Scored], sample: Stretch) -> Collocations:
     """PMI masking's list: the best of each length, as many as cover half of the sample."""
     hashes, turns = [], []
-    for length, scored in score_ngrams(read, COLLOCATION_COUNT).items():
+    for length, scored in by_length.items():
         # Squaring the n-gram's probability favours frequent ones, as the published lists do.
         ranked = np.argsort(-(scored.pmi + scored.log_shares), kind="stable")
         hashes.append(scored.hashes[ranked[scored.pmi[ranked] > 0]])
@@ -74,23 +76,32 @@ def mine_collocations(read: Reader, sample: Stretch) -> Collocations:
     return Collocations(np.sort(merged[:high]))
 
 
-def score_ngrams(read: Reader, at_least: int) -> dict[int, Scored]:
+def score_in_order(read: Reader, at_least: int) -> dict[int, Scored]:
+    """Counters are given up on the way, so the result depends on the text's order."""
+
     def hashes_of(length: int) -> Iterator[Keys]:
         return (stretch.ngrams(length)[1] for stretch in read())
 
     counted = {n: count_frequent(partial(hashes_of, n), at_least) for n in (1, *LIST_SHARES)}
     total = max(1, sum(int(stretch.spelt.sum()) for stretch in read()))
-    return {length: _score(read, length, counted, total) for length in LIST_SHARES}
+    return {n: score(words_of(read, n, counted[n].hashes), counted, total) for n in LIST_SHARES}
 
 
-def _score(read: Reader, length: int, counted: dict[int, Counts], total: int) -> Scored:
-    hashes, counts = counted[length]
+def words_of(read: Reader, length: int, hashes: Keys) -> Keys:
+    """[length, n-grams]: the hashes of their words."""
     words = np.zeros((length, len(hashes)), dtype=np.uint64)
     for stretch in read() if len(hashes) else ():
         starts, seen = stretch.ngrams(length)
-        found = look_up(hashes, seen)
+        order = np.argsort(seen)  # a large table is searched several times as fast in order
+        starts, found = starts[order], look_up(hashes, seen[order])
         for place in range(length):
             words[place, found[found != NONE]] = stretch.words.hashes[starts[found != NONE] + place]
+    return words
+
+
+def score(words: Keys, counted: dict[int, Counts], total: int) -> Scored:
+    length = len(words)
+    hashes, counts = counted[length]
 
     def log_share(start: int, stop: int) -> Floats:
         # A part is at least as frequent as the whole, even if its counter was given up.

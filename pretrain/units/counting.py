@@ -70,6 +70,12 @@ def ngram_hashes(words: Iterable[Keys]) -> Keys:
     return hashes
 
 
+def add_counts(hashes: Keys, counts: Ints, batch: Keys) -> None:
+    new, added = np.unique(batch, return_counts=True)
+    found = look_up(hashes, new)
+    counts[found[found != NONE]] += added[found != NONE]
+
+
 def count_frequent(
     read: Callable[[], Iterable[Keys]], at_least: int, counters: int = MOST_COUNTERS
 ) -> Counts:
@@ -92,7 +98,5 @@ def count_frequent(
     if not exact:
         counts[:] = 0
         for batch in read():
-            new, added = np.unique(batch, return_counts=True)
-            found = look_up(hashes, new)
-            counts[found[found != NONE]] += added[found != NONE]
+            add_counts(hashes, counts, batch)
     return Counts(hashes[counts >= at_least], counts[counts >= at_least])

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Self
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from pretrain.arrays import Flags, Ints, Span, offsets, ranges
 from pretrain.masking.documents import INSIDE, JOINED, Tags
@@ -25,12 +25,23 @@ class Encoded:
     stops: Ints  # [tokens]
     lengths: Ints  # [chunks]: in tokens
     annotations: Sequence[Span] = ()  # characters of `text`
+    # Where each chunk begins in `text`, if its tags must not depend on the other chunks.
+    origins: Ints | None = None
 
     @classmethod
     def from_texts(
         cls, texts: Sequence[str], encoder: Tokenizer, annotations: Sequence[Sequence[Span]] = ()
     ) -> Self:
-        encodings = encoder.encode_batch(texts, add_special_tokens=False)
+        return cls.of(texts, encoder.encode_batch(texts, add_special_tokens=False), annotations)
+
+    @classmethod
+    def of(
+        cls,
+        texts: Sequence[str],
+        encodings: list[Encoding],
+        annotations: Sequence[Sequence[Span]],
+        apart: bool = False,
+    ) -> Self:
         lengths = np.fromiter(map(len, encodings), np.int64)
         shifts = offsets(np.fromiter(map(len, texts), np.int64) + len(BETWEEN_CHUNKS))
         pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
@@ -47,6 +58,7 @@ class Encoded:
                 for spans, shift in zip(annotations, shifts.tolist(), strict=False)
                 for start, stop in spans
             ],
+            shifts if apart else None,
         )
 
     @cached_property
@@ -83,14 +95,18 @@ def tags_of_characters(encoded: Encoded, spans: object) -> Tags:
     return tags_of_tokens(firsts, ends, len(encoded.ids))
 
 
-def without_overlaps(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
-    """A span beats any that it contains, and other overlaps are settled by a keyed draw."""
+def without_overlaps(starts: Ints, stops: Ints, origins: Ints | None = None) -> tuple[Ints, Ints]:
+    """A span beats any that it contains, and other overlaps are settled by a keyed draw.
+
+    It is keyed by the span's start, counted from the last of any `origins` before it.
+    """
     order = np.lexsort((-stops, starts))
     starts, stops = starts[order], stops[order]
     outermost = np.diff(np.maximum.accumulate(stops), prepend=-1) > 0
     starts, sizes = starts[outermost], (stops - starts)[outermost]
 
-    draws = derive(key("overlap"), starts)
+    counted_from = 0 if origins is None else origins[origins.searchsorted(starts, "right") - 1]
+    draws = derive(key("overlap"), starts - counted_from)
     used = np.zeros(stops.max(initial=0), dtype=bool)
     won = np.zeros(len(starts), dtype=bool)
     open_ = np.arange(len(starts))

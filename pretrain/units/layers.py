@@ -2,26 +2,33 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from tokenizers import Encoding
 
-from pretrain.arrays import runs
-from pretrain.corpus.cache import cached
-from pretrain.corpus.chunks import in_batches
+from pretrain.arrays import Flags, runs
+from pretrain.corpus.cache import build_entry, cached, entry_folder, is_ready
+from pretrain.corpus.chunks import Chunk, in_batches
+from pretrain.corpus.passes import Add, Output
 from pretrain.corpus.shards import Batches, State, write_shards
-from pretrain.corpus.tables import Column, join_tables, write_table
+from pretrain.corpus.tables import Column, write_table
 from pretrain.corpus.tokens import Tokens
+from pretrain.corpus.workers import Task, run_tasks
 from pretrain.errors import require
-from pretrain.files import read_json, write_json
-from pretrain.masking.documents import INSIDE, JOINED, Tags
+from pretrain.files import digest, read_json, write_json
+from pretrain.masking.documents import INSIDE, JOINED, OPENING, Tags
+from pretrain.settings.train import DataSettings
 from pretrain.units.characters import UNSPACED
+from pretrain.units.collocations import Collocations
 from pretrain.units.counting import Stretch
 from pretrain.units.encoded import Encoded
-from pretrain.units.spelling import Spelling
+from pretrain.units.segmentation import find_sentences
 
 _BATCH_CHARACTERS = 200_000
 _STRETCH_TOKENS = 1 << 20
@@ -41,7 +48,7 @@ class Coverage:
     unspaced: int = 0  # tokens in a script whose words cannot be found
 
     @classmethod
-    def of(cls, encoded: Encoded, tags: Tags, words: Tags) -> Self:
+    def of(cls, encoded: Encoded | None, tags: Tags, words: Tags) -> Self:
         joined = tags & JOINED != 0
         within_word = words & JOINED != 0 if len(words) else np.zeros_like(joined)
         starts, sizes = runs(~(joined | within_word))
@@ -49,86 +56,168 @@ class Coverage:
             len(tags),
             int(np.count_nonzero(tags & INSIDE)),
             int(sizes[np.logical_or.reduceat(joined & ~within_word, starts)].sum()),
-            int(np.count_nonzero(encoded.kinds[encoded.stops - 1] == UNSPACED)),
+            int(np.count_nonzero(encoded.kinds[encoded.stops - 1] == UNSPACED)) if encoded else 0,
         )
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
 
+class Tagging(NamedTuple):
+    """A kind of unit, and how it is found."""
+
+    what: str
+    made_from: object  # for the cache
+    load: Callable[[], Find]
+    annotations: str | None = None
+    is_local: bool = False  # with `data.in_order` too, a chunk's tags depend on it alone
+    has_a_model: bool = False  # which uses all cores itself, or a GPU, and cannot be forked
+
+
+SENTENCES = Tagging("sentences", None, lambda: find_sentences)
+
+
 class TagLayer:
-    def __init__(self, folder: Path, tokens: Tokens) -> None:
-        self.key = folder.name
-        self.tags = Column(folder / "tags.arrow", "tag")
-        self.coverage = Coverage(*read_json(folder / "coverage.json"))
-        self._ids = tokens.ids
+    def __init__(self, folders: list[Path], tokens: Tokens, made_from: object) -> None:
+        self.key, self.made_from = digest([folder.name for folder in folders]), made_from
+        self.tags, self.text = Column.of(folders, "tags", "uint8"), tokens.text
+        found = (Coverage(*read_json(folder / "coverage.json")) for folder in folders)
+        self.coverage, self._ids = sum(found, Coverage()), tokens.ids
+        _require_aligned(tokens, len(self.tags) == len(tokens.ids))
+
+    def stretch(self, start: int, stop: int) -> Stretch:
+        return Stretch(self._ids.load(start, stop).astype(np.int64), self.tags.load(start, stop))
 
     def stretches(self) -> Iterator[Stretch]:
         """The whole text, cut where possible at punctuation, which no n-gram crosses."""
-        start, count = 0, len(self._ids)
-        while start < count:
-            stop = min(start + _STRETCH_TOKENS, count)
-            if stop < count:
-                marks = np.flatnonzero(self.tags.read(start + 1, stop) & (JOINED | INSIDE) == 0)
+        return self._cut(0, len(self._ids), lambda tags: tags & (JOINED | INSIDE) == 0)
+
+    def by_chunk(self, start: int, stop: int) -> Iterator[Stretch]:
+        return self._cut(start, stop, lambda tags: tags & OPENING != 0)
+
+    def _cut(self, start: int, end: int, may_open: Callable[[Tags], Flags]) -> Iterator[Stretch]:
+        while start < end:
+            stop = min(start + _STRETCH_TOKENS, end)
+            if stop < end:
+                marks = np.flatnonzero(may_open(self.tags.load(start + 1, stop)))
                 stop = start + 1 + int(marks[-1]) if len(marks) else stop
-            yield Stretch(self._ids.read(start, stop).astype(np.int64), self.tags.read(start, stop))
+            yield self.stretch(start, stop)
             start = stop
 
     def sample(self) -> Stretch:
         """Evenly spaced parts of the text; all of a short one."""
         count = len(self._ids)
-        step = max(_SAMPLE_PART_TOKENS, count // _SAMPLE_PARTS)
-        parts = [
-            (start, min(start + _SAMPLE_PART_TOKENS, count)) for start in range(0, count, step)
-        ]
-        return Stretch(
-            np.concatenate([self._ids.read(*part) for part in parts], dtype=np.int64),
-            np.concatenate([self.tags.read(*part) for part in parts]),
-        )
+        starts = range(0, count, max(_SAMPLE_PART_TOKENS, count // _SAMPLE_PARTS))
+        parts = [self.stretch(start, start + _SAMPLE_PART_TOKENS) for start in starts]
+        return Stretch(*(np.concatenate(each) for each in zip(*map(astuple, parts), strict=True)))
 
 
-def cached_layer(
-    tokens: Tokens,
-    spelling: Spelling,
-    what: str,
-    made_from: object,
-    load: Callable[[], Find],
-    words: TagLayer | None = None,
-    annotations: str | None = None,
-) -> TagLayer:
+def in_order(settings: DataSettings) -> bool:
+    return settings.in_order or settings.legacy_reading
+
+
+def cached_layer(tokens: Tokens, tagging: Tagging, words: TagLayer | None = None) -> TagLayer:
     """The text is read again, since the token cache keeps neither case nor character offsets."""
+    output, text = layer_output(tagging, tokens, words), tokens.text
+    title = f"Finding the {tagging.what} in {text.name}"
+    if in_order(text.settings) and not tagging.is_local:
+        build = partial(_write_in_order, title, tokens, tagging, words)
+        folders = [cached("layers", [tokens.key, output.made_from], build, text.location)]
+    else:
+        workers = 1 if tagging.has_a_model else text.settings.workers
+        tokens.reading.write(title, [output], workers, tagging.annotations)
+        folders = tokens.reading.folders(output)
+    return TagLayer(folders, tokens, output.made_from)
 
-    def write(find: Find, folder: Path, batches: Batches, state: State) -> None:
-        with write_table(folder / "tags.arrow", tag="uint8") as table:
+
+def layer_output(
+    tagging: Tagging, tokens: Tokens | None = None, words: TagLayer | None = None
+) -> Output:
+    """Without `tokens`, it is for the pass that makes them."""
+
+    @contextmanager
+    def writer(find: Find, folder: Path, number: int, _: object) -> Iterator[Add]:
+        def add(chunks: list[Chunk], encodings: list[Encoding]) -> None:
+            texts, _, spans = zip(*chunks, strict=True)
+            start = (tokens.ids.starts[number] if tokens else 0) + table.length
+            tags, covered = _found(
+                find, Encoded.of(texts, encodings, spans, True), tokens, words, start
+            )
+            table.append(tags=tags)
+            coverages.append(covered)
+
+        coverages = list[Coverage]()
+        with write_table(folder, tags="uint8") as table:
+            yield add
+        write_json(folder / "coverage.json", astuple(sum(coverages, Coverage())))
+
+    made_from = [tagging.what, tagging.made_from, words and words.made_from]
+    return Output("layers", made_from, lambda: partial(writer, tagging.load()))
+
+
+def mined_layer(
+    tokens: Tokens, words: TagLayer, what: str, mined: object, load: Callable[[], Collocations]
+) -> TagLayer:
+    """From the cache alone, since n-grams are found by their tokens."""
+
+    def build(listed: Collocations, part: int, folder: Path) -> None:
+        coverage = Coverage()
+        with write_table(folder, tags="uint8") as table:
+            for stretch in words.by_chunk(*tokens.ids.starts[part : part + 2]):
+                table.append(tags=(tags := listed.tags(stretch)))
+                coverage += Coverage.of(None, tags, stretch.tags)
+        write_json(folder / "coverage.json", astuple(coverage))
+
+    parts, text = tokens.reading.parts, tokens.text
+    folders = [entry_folder("layers", [each.name, what, mined]) for each in words.tags.folders]
+    if lacking := [number for number, folder in enumerate(folders) if not is_ready(folder)]:
+        listed, tasks = load(), []
+        for n in lacking:
+            write = partial(
+                build_entry, folders[n], partial(build, listed, n), parts[n].source.location
+            )
+            tasks.append(Task(parts[n].name, parts[n].size, write))
+        run_tasks(f"Finding the {what} in {text.name}", tasks, text.settings.workers)
+    return TagLayer(folders, tokens, mined)
+
+
+def _write_in_order(
+    title: str, tokens: Tokens, tagging: Tagging, words: TagLayer | None, folder: Path
+) -> None:
+    """In batches that run through the whole text, on whose ends a stored run's masks depend."""
+
+    def write(shard: Path, batches: Batches, state: State) -> None:
+        with write_table(shard, tags="uint8") as table:
             for batch in batches:
-                texts, _, spans, _ = zip(*batch, strict=True)
-                encoded = Encoded.from_texts(texts, spelling.encoder, spans)
-                if not len(encoded.ids):
-                    continue
-                part = (state["tokens"], state["tokens"] + len(encoded.ids))
-                _require_aligned(
-                    tokens,
-                    part[1] <= len(tokens.ids)
-                    and np.array_equal(encoded.ids, tokens.ids.read(*part)),
-                )
-                word_tags = words.tags.read(*part) if words else np.zeros(0, np.uint8)
-                tags = find(encoded, word_tags)
-                table.append(tag=tags)
-                coverage = Coverage(*state["coverage"]) + Coverage.of(encoded, tags, word_tags)
-                state.update(tokens=part[1], coverage=astuple(coverage))
+                texts, _, spans = zip(*batch, strict=True)
+                encoded = Encoded.from_texts(texts, tokens.reading.encoder, spans)
+                tags, covered = _found(find, encoded, tokens, words, state["tokens"])
+                table.append(tags=tags)
+                coverage = Coverage(*state["coverage"]) + covered
+                state.update(tokens=state["tokens"] + len(tags), coverage=astuple(coverage))
 
-    def build(folder: Path) -> None:
-        find = load()
-        logger.info("Finding the %s in %s", what, tokens.text.name)
-        state: State = {"tokens": 0, "coverage": []}
-        batches = in_batches(tokens.text.chunks(annotations), _BATCH_CHARACTERS)
-        shards = write_shards(folder, batches, state, partial(write, find))
-        _require_aligned(tokens, state["tokens"] == len(tokens.ids))
-        join_tables(folder / "tags.arrow", shards, "tag", "uint8")
-        write_json(folder / "coverage.json", state["coverage"])
+    find = tagging.load()
+    logger.info("%s", title)
+    state: State = {"tokens": 0, "coverage": []}
+    batches = in_batches(tokens.text.chunks(tagging.annotations), _BATCH_CHARACTERS)
+    shards = Column.of(write_shards(folder, batches, state, write), "tags", "uint8")
+    with write_table(folder, tags="uint8") as table:
+        for span in pairwise(shards.starts):
+            table.append(tags=shards.load(*span))
+    write_json(folder / "coverage.json", state["coverage"])
 
-    name = [tokens.key, what, made_from, words.key if words else None]
-    return TagLayer(cached("layers", name, build), tokens)
+
+def _found(
+    find: Find, encoded: Encoded, tokens: Tokens | None, words: TagLayer | None, start: int
+) -> tuple[Tags, Coverage]:
+    span, nothing = (start, start + len(encoded.ids)), np.zeros(0, np.uint8)
+    if not len(encoded.ids):
+        return nothing, Coverage()
+    if tokens:
+        _require_aligned(tokens, np.array_equal(encoded.ids, tokens.ids.load(*span)))
+    word_tags = words.tags.load(*span) if words else nothing
+    tags = find(encoded, word_tags)
+    return tags, Coverage.of(encoded, tags, word_tags)
 
 
 def _require_aligned(tokens: Tokens, aligned: bool) -> None:

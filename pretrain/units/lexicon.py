@@ -37,7 +37,7 @@ class Lexicon:
         letters = encoded.kinds == LETTER
         within_word = np.append(False, letters[:-1] & letters[1:])
         whole = ~within_word[starts] & ~within_word[stops]
-        spans = without_overlaps(starts[whole], stops[whole])
+        spans = without_overlaps(starts[whole], stops[whole], encoded.origins)
         return tags_of_characters(encoded, np.transpose(spans))
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.corpus.cache import cached
+from pretrain.corpus.cache import cached, entry_folder, is_ready
 from pretrain.corpus.encoder import serialised
 from pretrain.corpus.fingerprints import FileVersion, unchanged
 from pretrain.corpus.tokens import Tokens
@@ -19,11 +19,20 @@ from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
 from pretrain.masking.strategy import FILE_SOURCES, Strategy
 from pretrain.units import similarity
-from pretrain.units.collocations import Collocations, mine_collocations, mine_phrases
+from pretrain.units.characters import kind_table
+from pretrain.units.collocations import (
+    COLLOCATION_COUNT,
+    PHRASE_COUNT,
+    Collocations,
+    mine_collocations,
+    mine_phrases,
+    score_in_order,
+)
 from pretrain.units.encoded import Encoded, tags_of_characters
-from pretrain.units.layers import Find, TagLayer, cached_layer
+from pretrain.units.layers import Find, Tagging, TagLayer, cached_layer, in_order, mined_layer
 from pretrain.units.lexicon import Lexicon
 from pretrain.units.lists import list_file, read_dictionary, read_lexicon, read_synonyms
+from pretrain.units.mining import count_and_score
 from pretrain.units.model_version import ModelVersion
 from pretrain.units.names import NameFinder
 from pretrain.units.segmentation import Segmenter
@@ -60,13 +69,22 @@ def check_files(strategy: Strategy) -> dict[str, Path]:
 
 class BoundarySources:
     def __init__(
-        self, strategy: Strategy, tokenizer: Any, corpus: Callable[[], Tokens], legacy: bool = False
+        self,
+        strategy: Strategy,
+        tokenizer: Any,
+        corpus: Callable[[], Tokens] | None,
+        legacy: bool = False,
     ) -> None:
         """`corpus` is called only when something has to be mined from it."""
-        self.strategy, self._corpus, self._legacy = strategy, corpus, legacy
+        self.strategy, self._given, self._legacy = strategy, corpus, legacy
         self.spelling = Spelling(tokenizer, legacy)
         self._files = {source: FileVersion(path) for source, path in check_files(strategy).items()}
         self.digests = {source: file.digest for source, file in self._files.items()}
+        self._layers: dict[tuple[str, str], TagLayer] = {}
+
+    def _corpus(self) -> Tokens:
+        assert self._given
+        return self._given()
 
     def _read(self, source: str, reader: Callable[[Path], T]) -> T:
         with unchanged([self._files[source]]):
@@ -77,20 +95,31 @@ class BoundarySources:
         entries = self._read("dictionary", read_dictionary) if "dictionary" in self._files else ()
         return Segmenter(self.spelling, entries)
 
+    @property
+    def words(self) -> Tagging:
+        made_from = [version("rjieba"), self.digests.get("dictionary")]
+        return Tagging("words", made_from, self._word_finder, is_local=True)
+
     def layer(self, kind: str, tokens: Tokens) -> TagLayer:
+        if (kind, tokens.key) not in self._layers:
+            self._layers[kind, tokens.key] = self._layer(kind, tokens)
+        return self._layers[kind, tokens.key]
+
+    def _layer(self, kind: str, tokens: Tokens) -> TagLayer:
         if kind == "word":
-            made_from = [version("rjieba"), self.digests.get("dictionary")]
-            return cached_layer(tokens, self.spelling, "words", made_from, self._word_finder)
-        annotated = self.strategy.layer_from("annotations") == kind
-        return cached_layer(
-            tokens,
-            self.spelling,
+            return cached_layer(tokens, self.words)
+        strategy, words, sources = self.strategy, self.layer("word", tokens), self.sources(kind)
+        made_from = [source.made_from for source in sources]
+        if kind != "entity" and not sources[0].named and not in_order(tokens.text.settings):
+            return mined_layer(tokens, words, PLURALS[kind], made_from, lambda: self._mined(kind))
+        tagging = Tagging(
             PLURALS[kind],
-            [source.made_from for source in self.sources(kind)],
+            made_from,
             lambda: self.finder(kind),
-            self.layer("word", tokens),
-            self.strategy.annotations if annotated else None,
+            strategy.annotations if strategy.layer_from("annotations") == kind else None,
+            has_a_model=bool(strategy.tagger) and strategy.layer_from("tagger") == kind,
         )
+        return cached_layer(tokens, tagging, words)
 
     def finder(self, kind: str) -> Find:
         return partial(_united, [source.load() for source in self.sources(kind)])
@@ -148,7 +177,9 @@ class BoundarySources:
                 made = self._build_thesaurus()
             return [made.words.tokens, made.words.sizes, made.counts, made.neighbours]
 
-        tokens, sizes, counts, neighbours = _cached_arrays("thesauri", made_from, build)
+        tokens, sizes, counts, neighbours = _cached_arrays(
+            "thesauri", made_from, build, self.similarity_origin
+        )
         return Thesaurus(Words(tokens, sizes), counts, neighbours)
 
     def _build_thesaurus(self) -> Thesaurus:
@@ -166,6 +197,7 @@ class BoundarySources:
 
     def _word_finder(self) -> Find:
         segmenter = self.segmenter
+        kind_table()  # once, before workers are forked
         return lambda encoded, _: segmenter(encoded)
 
     @cached_property
@@ -178,22 +210,35 @@ class BoundarySources:
             words = similarity.frequent_words(self._words.stretches, self.spelling.unknown_id)
             return [words.tokens, words.sizes]
 
-        return Words(*_cached_arrays("frequent-words", self._words.key, build))
+        return Words(
+            *_cached_arrays("frequent-words", self._words.key, build, self._words.text.location)
+        )
 
     def _mined(self, kind: str) -> Collocations:
-        def build() -> list[NDArray[Any]]:
-            logger.info("Mining %s from %s", PLURALS[kind], self._corpus().text.name)
-            if kind == "phrase":
-                return [mine_phrases(self._words.stretches).hashes]
-            return [mine_collocations(self._words.stretches, self._words.sample()).hashes]
+        words, serial = self._words, in_order(self._words.text.settings)
+        least = PHRASE_COUNT if kind == "phrase" else COLLOCATION_COUNT
+        made_from, scored = [words.key, kind, serial], None
+        # Before the list's lock is taken, so that all ranks share the counting.
+        if not (serial or is_ready(entry_folder("mined", made_from))):
+            scored = count_and_score(words, least)
 
-        return Collocations(*_cached_arrays("mined", [self._words.key, kind], build))
+        def build() -> list[NDArray[Any]]:
+            logger.info("Mining %s from %s", PLURALS[kind], words.text.name)
+            found = scored or score_in_order(words.stretches, least)
+            if kind == "phrase":
+                return [mine_phrases(found).hashes]
+            return [mine_collocations(found, words.sample()).hashes]
+
+        (hashes,) = _cached_arrays("mined", made_from, build, words.text.location)
+        return Collocations(hashes, apart=not serial)
 
 
 def _cached_arrays(
-    kind: str, made_from: object, build: Callable[[], list[NDArray[Any]]]
+    kind: str, made_from: object, build: Callable[[], list[NDArray[Any]]], source: str
 ) -> list[NDArray[Any]]:
-    folder = cached(kind, made_from, lambda folder: np.savez(folder / "arrays.npz", *build()))
+    folder = cached(
+        kind, made_from, lambda folder: np.savez(folder / "arrays.npz", *build()), source
+    )
     with np.load(folder / "arrays.npz") as arrays:
         return list(arrays.values())
 

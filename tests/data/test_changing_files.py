@@ -4,10 +4,11 @@ import os
 
 import pytest
 
-from pretrain.corpus import shards, text, tokens
+from pretrain.corpus import ranges, text, tokens
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import tokenise
 from pretrain.errors import InputChanged
+from pretrain.files import write_json
 from pretrain.settings.train import DataSettings
 from pretrain.units.sources import BoundarySources
 from tests.data.support import NUMBERED, corpus_of, numbered_text
@@ -46,26 +47,25 @@ def ids_of(path):
     return read.ids.read(0, len(read.ids)).tolist()
 
 
-@pytest.mark.parametrize("shards_before", [0, 1, 4])
+@pytest.mark.parametrize("parts_before", [0, 1, 4])
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_file_that_changes_stops_the_job_and_leaves_nothing_under_its_old_hash(
-    tmp_path, monkeypatch, change, shards_before
+    tmp_path, monkeypatch, change, parts_before
 ):
     for name in ("edited.txt", "copy.txt"):
         (tmp_path / name).write_text(ORIGINAL)
-    monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
-    monkeypatch.setattr(tokens, "BATCH_CHARACTERS", 500)
+    monkeypatch.setattr(ranges, "PART_BYTES", 1000)
     monkeypatch.setattr(text, "_CHARACTERS_BETWEEN_CHECKS", 100)
-    found, write = Text.find("", str(tmp_path / "edited.txt"), DataSettings()), shards.write_json
+    found, written = Text.find("", str(tmp_path / "edited.txt"), DataSettings()), []
 
-    def change_after_a_shard(path, state):
-        write(path, state)
-        if state["batches"] == shards_before:
+    def change_after_a_part(path, facts):
+        written.append(write_json(path, facts))
+        if len(written) == parts_before:
             CHANGES[change](tmp_path / "edited.txt")
 
     with monkeypatch.context() as patch:
-        patch.setattr(shards, "write_json", change_after_a_shard)
-        if not shards_before:
+        patch.setattr(tokens, "write_json", change_after_a_part)
+        if not parts_before:
             CHANGES[change](tmp_path / "edited.txt")
         with pytest.raises(InputChanged, match=r"edited\.txt changed"):
             tokenise(found, NUMBERED)

@@ -2,6 +2,7 @@ import os
 import pickle
 import sys
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,19 +10,38 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pretrain.corpus import cache, fingerprints, tables
-from pretrain.corpus.splits import prepare_corpus
-from pretrain.data.packing import pack
+from pretrain.corpus.documents import Listed
+from pretrain.corpus.splits import Split, prepare_corpus
+from pretrain.data.packing import PackedRows
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
 from tests.support import run, story
 
 
+def row_by_row(documents, row_length):
+    """The rows that stored runs were trained on."""
+    row, free = [], row_length
+    for start, stop in documents:
+        while start < stop:
+            taken = min(stop - start, free - 2)
+            row.append((start, start + taken))
+            start, free = start + taken, free - taken - 2
+            if free <= 2:
+                yield row
+                row, free = [], row_length
+    yield from [row] * bool(row)
+
+
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.integers(1, 100), min_size=1, max_size=20), st.integers(3, 40))
+@given(st.lists(st.integers(0, 100), min_size=1, max_size=50).filter(any), st.integers(3, 40))
 def test_packing_keeps_every_token_and_fills_the_rows(lengths, row_length):
     bounds = np.cumsum([0, *lengths]).tolist()
-    rows = list(pack(pairwise(bounds), row_length))
+    tokens = SimpleNamespace(key=bounds, ids=None, text=SimpleNamespace(location=""))
+    documents = Listed(np.array(bounds[:-1]), np.array(bounds[1:]), None)
+    packed = PackedRows(Split("", tokens, None, documents, None, row_length))
+    rows = packed.pieces(np.arange(len(packed)))
+    assert rows == list(row_by_row(pairwise(bounds), row_length))
     spans = [span for row in rows for span in row]
     assert [token for span in spans for token in range(*span)] == list(range(sum(lengths)))
     assert not any(start < bound < stop for start, stop in spans for bound in bounds)
@@ -132,17 +152,18 @@ def test_a_failed_build_leaves_no_entry():
     assert {path.name for path in folder.iterdir()} == {"whole", "manifest.json"}
 
 
-def test_a_column_reads_across_record_batches_and_pickles_by_path(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "_BATCH_LENGTH", 1000)
-    with tables.write_table(tmp_path / "t.arrow", value="int64") as writer:
-        for start in range(0, 5000, 500):
-            writer.append(value=np.arange(start, start + 500))
-    stored = pickle.dumps(tables.Column(tmp_path / "t.arrow", "value"))
+def test_a_column_reads_across_folders_and_pickles_by_path(tmp_path):
+    folders = [tmp_path / str(number) for number in range(5)]
+    for folder, span in zip(folders, pairwise([0, 1000, 1000, 1001, 3000, 5000]), strict=True):
+        folder.mkdir()
+        with tables.write_table(folder, value="int64") as writer:
+            writer.append(value=np.arange(*span))
+    stored = pickle.dumps(tables.Column.of(folders, "value"))
     column = pickle.loads(stored)
-    assert len(stored) < 1000
-    assert len(column.batches) == 5
+    assert len(stored) < 2000
     for start, stop in [(0, 1000), (999, 1001), (1000, 1001), (500, 4500), (1, 5000)]:
-        assert column.read(start, stop).tolist() == list(range(start, stop))
+        for read in (column.read, column.load):
+            assert read(start, stop).tolist() == list(range(start, stop))
 
 
 @pytest.mark.parametrize(

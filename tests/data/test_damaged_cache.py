@@ -7,10 +7,12 @@ import re
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
-from pretrain.corpus import cache, fingerprints, manifests, shards, sources, tokens
+from pretrain.corpus import cache, fingerprints, manifests, ranges
 from pretrain.files import read_json
+from pretrain.units import mining
 from tests.data.support import corpus_of, documents_in, numbered_text, token_ids
 from tests.support import ROOT, story, weights
 
@@ -36,7 +38,10 @@ def root(tmp_path, monkeypatch):
 
 def kinds_in_the_source():
     source = "".join(path.read_text("utf-8") for path in ROOT.glob("pretrain/**/*.py"))
-    return {*re.findall(r'cached(?:_arrays)?\(\s*"([\w-]+)"', source), "hashes"}
+    return {
+        *re.findall(r'(?:cached|_cached_arrays|_built|Output)\(\s*"([\w-]+)"', source),
+        "hashes",
+    }
 
 
 @pytest.mark.slow
@@ -44,13 +49,15 @@ def test_with_each_kind_of_entry_damaged_a_run_ends_with_the_clean_weights(
     pretrain, small, tmp_path, root, monkeypatch
 ):
     monkeypatch.setattr(fingerprints, "_SMALLEST_REMEMBERED", 0)
+    monkeypatch.setattr(ranges, "PART_BYTES", 2000)
+    monkeypatch.setattr(mining, "SAMPLE_TOKENS", 3072)
     (tmp_path / "hub").mkdir()
     records = (json.dumps({"text": text}) for text in story(40, seed=1).split("\n\n"))
     (tmp_path / "hub/validation.jsonl").write_text("\n".join(records))
     asked = ["train", *small, "train.steps=2", "data.deduplicate=true", "data.validation=hf:hub"]
-    asked += ["+experiment=macbert", "masking.unit=collocation"]
+    asked += ["data.max_documents=999", "+experiment=macbert", "masking.unit=collocation"]
     pretrain(*asked, "run.dir=clean")
-    kinds = sorted(path.name for path in root.iterdir())
+    kinds = sorted(path.name for path in root.iterdir() if path.name != "leases")
     assert kinds_in_the_source() - set(kinds) == {"embedded", "typed"}  # tested below
 
     for kind, damage in zip(kinds, itertools.cycle(["zeroed", "cut", "missing"])):
@@ -58,7 +65,9 @@ def test_with_each_kind_of_entry_damaged_a_run_ends_with_the_clean_weights(
         for entry in entries:
             files = set(entry.glob("*") if entry.is_dir() else [entry]) - {entry / "manifest.json"}
             DAMAGES["cut" if kind == "hashes" else damage](max(files, key=os.path.getsize))
-        if kind == "mined":  # which is read only to make a layer
+        if kind in ("candidates", "n-grams"):  # which are read only to make a list
+            shutil.rmtree(root / "mined")
+        if kind in ("candidates", "n-grams", "mined"):  # and that, to make a layer
             shutil.rmtree(root / "layers")
         told = pretrain(*asked, f"run.dir={kind}").err
         assert 1 <= told.count("so it is rebuilt") <= len(entries), kind
@@ -81,8 +90,8 @@ def test_every_file_of_an_entry_is_covered(tmp_path, root, damage, caplog, monke
     monkeypatch.setattr(cache.logger, "propagate", False)
     text = numbered_text([7] * 100)
     clean = token_ids(corpus_of(tmp_path, text).train)
-    files = sorted([*root.glob("tokens/*/*"), *root.glob("rows/*/*")])
-    assert len(files) == 8
+    files = sorted([*root.glob("tokens/*/*"), *root.glob("rows/*/*"), *root.glob("texts/*/*")])
+    assert len(files) == 14
     for path in files:
         DAMAGES[damage](path)
         caplog.clear()
@@ -124,22 +133,18 @@ def test_a_file_that_a_crash_has_zeroed_without_a_trace_is_found(large):
     assert b"\0" not in large().read_bytes()
 
 
-def test_an_interrupted_preparation_does_not_go_on_from_a_damaged_shard(
-    tmp_path, root, monkeypatch
-):
-    monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
-    monkeypatch.setattr(tokens, "BATCH_CHARACTERS", 500)
-    text = numbered_text([7] * 100)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(tokens, "join_tables", lambda *_: 1 / 0)
-        corpus_of(tmp_path, text)
-    zeroed(sorted(root.glob("tokens/.*.work/*/tokens.arrow"))[2])
+def test_only_the_damaged_part_of_a_file_is_tokenised_again(tmp_path, root, monkeypatch):
+    monkeypatch.setattr(ranges, "PART_BYTES", 500)
+    corpus_of(tmp_path, text := numbered_text([7] * 100))
+    before = {path: path.stat().st_mtime_ns for path in root.glob("tokens/*/ids.*")}
+    zeroed(damaged := sorted(before)[2])
     assert token_ids(corpus_of(tmp_path, text).train) == list(range(5, 705))
+    assert [path for path in before if path.stat().st_mtime_ns != before[path]] == [damaged]
 
 
 def test_a_data_set_that_the_first_release_streamed_is_not_streamed_again(root):
     made_from = ["gone/name", "", "train", "text", None, []]
     (folder := cache.entry_folder("hub", made_from, version=1)).mkdir(parents=True)
-    with sources.pa.output_stream(folder / "documents.jsonl.zst", compression="zstd") as file:
+    with pa.output_stream(folder / "documents.jsonl.zst", compression="zstd") as file:
         file.write(b'{"text": "kept"}\n')
     assert documents_in("hf:gone/name") == ["kept"]

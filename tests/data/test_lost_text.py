@@ -5,7 +5,7 @@ import random
 import pytest
 from transformers import BertTokenizer
 
-from pretrain.corpus import lost_text, tokens
+from pretrain.corpus import lost_text, passes
 from tests.data.support import corpus_of, saved
 from tests.support import family_tokenizer, story, word_tokenizer
 
@@ -38,7 +38,7 @@ def test_each_lost_character_is_counted_once(tmp_path, tokenizer, text, characte
 
 def test_the_estimate_for_a_large_text_is_close(tmp_path, monkeypatch):
     monkeypatch.setattr(lost_text, "EXACT_CHARACTERS", 1)
-    monkeypatch.setattr(tokens, "BATCH_CHARACTERS", 20_000)
+    monkeypatch.setattr(passes, "BATCH_CHARACTERS", 20_000)
     lengths = random.Random(0).choices(range(60, 300), k=3000)
     found = lost_in(tmp_path, "\n\n".join("a" * length for length in lengths), UNCASED)
     assert found.share == pytest.approx(sum(n for n in lengths if n > 100) / sum(lengths), abs=0.05)

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from pretrain.corpus import shards, tokens
+from pretrain.corpus import shards
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.settings.train import DataSettings, TokenizerSettings
 from pretrain.units import layers
@@ -68,19 +68,18 @@ def test_after_deduplication_no_held_out_document_is_trained_on(tmp_path):
     assert corpus.train.counts.nonzero()[0].tolist() == train
 
 
-def test_an_interrupted_preparation_goes_on_from_its_finished_shards(tmp_path, monkeypatch):
+def test_boundaries_that_are_found_in_order_go_on_from_their_finished_shards(tmp_path, monkeypatch):
     text = story(60).replace("\n\n", "\n", 40)
 
     def prepare():
         corpus = corpus_of(tmp_path, text, tokenizer=None)
-        boundaries = BoundarySources(preset("whole_word"), corpus.tokenizer, None)
-        words = boundaries.layer("word", corpus.train.tokens)
+        boundaries = BoundarySources(preset("entity"), corpus.tokenizer, None)
+        words = boundaries.layer("entity", corpus.train.tokens)
         return pieces(corpus.train), words.tags.read(0, len(words.tags)).tolist(), words.coverage
 
     expected = prepare()
     monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
-    monkeypatch.setattr(tokens, "BATCH_CHARACTERS", 500)
     monkeypatch.setattr(layers, "_BATCH_CHARACTERS", 500)
     written, write_json = [], shards.write_json
 
@@ -98,7 +97,7 @@ def test_an_interrupted_preparation_goes_on_from_its_finished_shards(tmp_path, m
         except KeyboardInterrupt:
             pass
     assert result == expected
-    assert len(written) > 10 and len(written) - len(set(written)) == len(written) // 3
+    assert len(written) > 6 and len(written) - len(set(written)) == len(written) // 3
     assert not list(tmp_path.glob("cache/*/.*.work"))
 
 

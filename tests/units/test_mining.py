@@ -11,7 +11,13 @@ from pretrain.masking.documents import INSIDE
 from pretrain.masking.replacements import NONE, Thesaurus, Words, look_up
 from pretrain.seeding import derive
 from pretrain.units import similarity
-from pretrain.units.collocations import mine_collocations, mine_phrases, score_ngrams
+from pretrain.units.collocations import (
+    COLLOCATION_COUNT,
+    PHRASE_COUNT,
+    mine_collocations,
+    mine_phrases,
+    score_in_order,
+)
 from pretrain.units.counting import count_frequent
 from pretrain.units.spelling import Spelling
 from tests.support import FAMILIES, PLACES, family_tokenizer, story, word_tokenizer
@@ -64,7 +70,7 @@ def test_the_score_is_pmi_at_the_weakest_cut(length):
         for start in range(len(line) - n + 1)
     )
     total = sum(map(len, lines))
-    scored = score_ngrams(reader(" . ".join(map(" ".join, lines))), at_least=11)[length]
+    scored = score_in_order(reader(" . ".join(map(" ".join, lines))), at_least=11)[length]
     frequent = [ngram for ngram, count in counts.items() if len(ngram) == length and count > 10]
     assert len(scored.hashes) == len(frequent) > 5
 
@@ -79,7 +85,9 @@ def test_the_score_is_pmi_at_the_weakest_cut(length):
 
 
 def test_mined_phrases_are_the_words_that_go_together():
-    phrases = mine_phrases(reader(*sentences_with("hong kong", "ad hoc basis", "solo")))
+    phrases = mine_phrases(
+        score_in_order(reader(*sentences_with("hong kong", "ad hoc basis", "solo")), PHRASE_COUNT)
+    )
     text = "n1 n2 hong kong n3 solo ad hoc basis n4 hong, kong"
     assert found(phrases, text, "hong", "kong") == ["hong kong", "ad hoc basis"]
 
@@ -87,13 +95,16 @@ def test_mined_phrases_are_the_words_that_go_together():
 @pytest.mark.parametrize(("times", "listed"), [(10, []), (11, ["hong kong"])])
 def test_a_collocation_must_be_seen_more_than_10_times(times, listed):
     read = reader(*sentences_with("hong kong", count=times), *NOISE)
-    assert found(mine_collocations(read, next(read())), "hong kong") == listed
+    assert (
+        found(mine_collocations(score_in_order(read, COLLOCATION_COUNT), next(read())), "hong kong")
+        == listed
+    )
 
 
 def test_the_list_is_cut_where_it_covers_half_of_the_tokens():
     pairs = {f"a{index:02} b{index:02}": 12 + index for index in range(60)}
     read = reader(*(pair for pair, times in pairs.items() for _ in range(times)))
-    listed = mine_collocations(read, next(read()))
+    listed = mine_collocations(score_in_order(read, COLLOCATION_COUNT), next(read()))
     assert (listed.tags(next(read())) & INSIDE != 0).mean() == pytest.approx(0.5, abs=0.03)
 
 

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -63,10 +63,15 @@ def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens
     """The tokenizer, what is to be masked, and the corpus that is there to mine."""
     if settings.text is None:
         corpus = prepared(settings)
-        return corpus.tokenizer, corpus.train, lambda: corpus.train.tokens
+        return corpus.tokenizer, corpus.train, lambda: corpus.mined
 
     data = settings.data
     corpus_text = cache(lambda: Text.find("data.train", data.train, data))
+    mined_text = (
+        partial(Text.find, "data.mine_from", data.mine_from, data)
+        if data.mine_from
+        else corpus_text
+    )
     tokenizer = named_tokenizer(settings)
     if tokenizer is None:
         # The embedded corpus is English, and its vocabulary alone would leave Chinese unknown.
@@ -74,7 +79,7 @@ def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens
         tokenizer = trained_tokenizer(corpus_text(), settings.tokenizer, also)
     split = whole_split(tokenise(Text.typed(settings.text, data), tokenizer), data)
     check_text(split, tokenizer, data, refuse=False)
-    return tokenizer, split, cache(lambda: tokenise(corpus_text(), tokenizer))
+    return tokenizer, split, cache(lambda: tokenise(mined_text(), tokenizer))
 
 
 def _print_rows(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pretrain.reports.summary import show_corpus
-from pretrain.reports.terminal import show_facts
+from pretrain.reports.terminal import is_first_rank, show_facts
 from pretrain.settings.train import TrainSettings
 from pretrain.training.inputs import prepared, training_dataset
 
@@ -11,8 +11,9 @@ from pretrain.training.inputs import prepared, training_dataset
 def run(settings: TrainSettings) -> dict[str, Any]:
     corpus = prepared(settings)
     dataset = training_dataset(settings, corpus)
-    show_corpus(corpus, dataset, settings)
-    show_facts(dataset.coverage.items())
+    if is_first_rank():
+        show_corpus(corpus, dataset, settings)
+        show_facts(dataset.coverage.items())
     splits = {"train": corpus.train, "validation": corpus.validation}
     return {"vocab_size": len(corpus.tokenizer), "rows": len(dataset.train.packed)} | {
         name: {"tokens": int(split.counts.sum()), "documents": split.statistics.documents}

@@ -29,8 +29,9 @@ def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[R
             )
             refuse_repeated_columns(str(path), names, fields)
             columns = [n for n in names if names.count(n) == 1 and (whole or folded(n) in wanted)]
+            groups = range(*file.span) if file.span else None
             for batch in (
-                table.iter_batches(_BATCH_ROWS, columns=columns) if kind == "parquet" else table
+                table.iter_batches(_BATCH_ROWS, groups, columns) if kind == "parquet" else table
             ):
                 for record in batch.select(columns).to_pylist():
                     number += 1

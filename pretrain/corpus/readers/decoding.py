@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
+from pretrain.arrays import Span
 from pretrain.corpus.chunks import CHUNK_CHARACTERS
 from pretrain.corpus.readers.log import ReadingLog
 from pretrain.errors import UserError
@@ -38,10 +39,16 @@ class InputFile(NamedTuple):
     columns: tuple[str, ...] = ()
     header_line: int | None = None
     legacy: bool = False
+    span: Span | None = None  # the bytes to read, or a Parquet file's row groups
 
     def for_another_pass(self) -> Self:
         """With a copy of its log, so that no broken record is counted twice."""
         return self._replace(log=replace(self.log, first_bad=[], notes=[]))
+
+    @property
+    def is_continued(self) -> bool:
+        """Whether this is a range after the first, which has told the format and the fields."""
+        return bool(self.span and self.span[0])
 
     @property
     def unit(self) -> str:
@@ -57,9 +64,10 @@ def fragments_of(file: InputFile) -> Iterator[str]:
     path, line = file.path, 1
     opener = OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))
     try:
-        with io.TextIOWrapper(opener(path), file.encoding, errors="surrogateescape") as text:
+        stream = _range_of(path, *file.span) if file.span else opener(path)
+        with io.TextIOWrapper(stream, file.encoding, errors="surrogateescape") as text:
             while fragment := text.readline(CHUNK_CHARACTERS):
-                if not file.log.most_bad and _UNREADABLE.search(fragment):
+                if not file.log.most_bad and _is_unreadable(fragment):
                     file.log.skip(_not_text(file, line, fragment))
                 line += fragment.endswith("\n")
                 # Files joined with `cat` have byte-order marks at inner lines too.
@@ -70,9 +78,22 @@ def fragments_of(file: InputFile) -> Iterator[str]:
         raise UserError(f"{path} cannot be read beyond line {line}: {error}") from None
 
 
+def _is_unreadable(text: str) -> bool:
+    """Encoding finds a surrogate ten times as fast as the pattern does."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return bool(_UNREADABLE.search(text))
+    return "\0" in text
+
+
+def _range_of(path: Path, start: int, stop: int) -> Any:
+    return io.BufferedReader(pa.OSFile(str(path)).get_stream(start, stop - start), 1 << 16)
+
+
 def is_broken(file: InputFile, line: int, text: str) -> bool:
     """Whether the record with this text has bytes that are not text, and so has been skipped."""
-    if broken := bool(file.log.most_bad and _UNREADABLE.search(text)):
+    if broken := bool(file.log.most_bad and _is_unreadable(text)):
         file.log.skip(_not_text(file, line, text))
     return broken
 

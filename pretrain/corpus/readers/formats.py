@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from pretrain.arrays import Span
 from pretrain.corpus.chunks import Chunk
 from pretrain.corpus.readers.arrow_records import arrow_records
 from pretrain.corpus.readers.conll import conll_records, conll_texts
@@ -74,10 +75,11 @@ def read_chunks(
     settings: DataSettings,
     annotations: str | None = None,
     log: ReadingLog | None = None,
+    span: Span | None = None,
 ) -> Iterator[Chunk]:
     """A record without text gives an empty chunk, so that it can be counted."""
     file = input_file(path, settings, "data", log or new_log(settings))
-    file, field = file._replace(legacy=settings.legacy_reading), settings.text_field
+    file, field = file._replace(legacy=settings.legacy_reading, span=span), settings.text_field
     if file.format == "conll" and not file.legacy:
         chunks = record_chunks(file, conll_texts(file, field), field, None)
     elif has_records(file.format) and file.format != "conll":
@@ -107,15 +109,26 @@ def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Ite
             return arrow_records(file, fields, whole)
 
 
+def is_plain_text(path: Path, settings: DataSettings) -> bool:
+    file = input_file(path, settings, "data", new_log(settings))
+    file = file._replace(legacy=settings.legacy_reading)
+    return file.format == "text" and _kind_of_text(file, settings)[0] == "text"
+
+
+def _kind_of_text(file: InputFile, settings: DataSettings) -> tuple[str, Iterator[str]]:
+    """With all its fragments."""
+    fragments, head = fragments_of(file), list[str]()
+    if settings.format != "auto" or file.is_continued:
+        return file.format, fragments
+    for fragment in islice(fragments, _FIRST_LINES):
+        head.append(fragment)
+        if not fragment.endswith("\n"):  # a very long line
+            break
+    return _recognised(file, head, settings.text_field), chain(head, fragments)
+
+
 def _chunks_of_text(file: InputFile, settings: DataSettings) -> Iterator[Chunk]:
-    kind, fragments, field = file.format, fragments_of(file), settings.text_field
-    if settings.format == "auto":
-        head: list[str] = []
-        for fragment in islice(fragments, _FIRST_LINES):
-            head.append(fragment)
-            if not fragment.endswith("\n"):  # a very long line
-                break
-        kind, fragments = _recognised(file, head, field), chain(head, fragments)
+    (kind, fragments), field = _kind_of_text(file, settings), settings.text_field
     match kind:
         case "wikiextractor":
             return record_chunks(file, articles(file, fragments, field), field, None)

@@ -1,7 +1,9 @@
 """What one pass over a text has skipped, and what it has to say of the files."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from pretrain.errors import UserError
 
@@ -31,6 +33,20 @@ class ReadingLog:
         else:
             advice = f" To skip up to N such records, set {self.setting}=N."
             raise UserError(reason + advice * bool(self.setting))
+
+    def include(self, other: "ReadingLog", renumbered: Callable[[str], str] = str) -> None:
+        """That of a later part of the same text."""
+        named = map(renumbered, other.first_bad)
+        self.first_bad += islice(named, _MOST_NAMED - len(self.first_bad))
+        self.bad += other.bad
+        if self.bad > self.most_bad:
+            raise UserError(
+                f"{renumbered(other.first_bad[-1])} There are more broken records than "
+                f"{self.setting}={self.most_bad}."
+            )
+        for level, message in other.notes:
+            self.note(message, level)
+        self.unlisted_notes += other.unlisted_notes
 
     def note(self, message: str, level: int = logging.WARNING) -> None:
         if sum(level == listed for listed, _ in self.notes) < _MOST_NAMED:

@@ -22,9 +22,9 @@ def text_chunks(fragments: Iterable[str], line_is_document: bool) -> Iterator[Ch
     starts_document = True
     line_is_blank = True
     for fragment in fragments:
-        line_is_blank = line_is_blank and not fragment.strip()
-        ends_line = fragment.endswith("\n")
-        pending += fragment.rstrip() + "\n" if ends_line else fragment
+        stripped, ends_line = fragment.rstrip(), fragment.endswith("\n")
+        line_is_blank = line_is_blank and not stripped
+        pending += stripped + "\n" if ends_line else fragment
         while len(pending) > CHUNK_CHARACTERS:
             end = cut(pending[:CHUNK_CHARACTERS])
             text, pending = pending[:end], pending[end:]

@@ -22,7 +22,9 @@ def record_chunks(
     file: InputFile, records: Iterable[Record], field: str, annotations: str | None
 ) -> Iterator[Chunk]:
     name, unit = str(file.path), file.unit
-    for number, record, text in record_texts(name, unit, records, field, file.log):
+    for number, record, text in record_texts(
+        name, unit, records, field, file.log, file.is_continued
+    ):
         try:
             spans = _spans(record.get(annotations), text) if annotations else []
         except UserError as error:
@@ -31,10 +33,10 @@ def record_chunks(
 
 
 def record_texts(
-    name: str, unit: str, records: Iterable[Record], field: str, log: ReadingLog
+    name: str, unit: str, records: Iterable[Record], field: str, log: ReadingLog, seen: bool = False
 ) -> Iterator[tuple[int, Mapping[str, Any], str]]:
-    """A text that is null or missing is empty."""
-    seen, first, others = False, 0, dict[str, None]()
+    """A text that is null or missing is empty. `seen` is whether earlier records had the field."""
+    first, others = 0, dict[str, None]()
     for count, (number, record) in enumerate(records):
         keys = (
             [field] if field in record else [key for key in record if folded(key) == folded(field)]

@@ -1,0 +1,117 @@
+"""Lists of documents, as spans of a text's tokens, which are read a block at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+
+from pretrain.arrays import Ints, Span
+from pretrain.corpus.tables import Column
+from pretrain.seeding import Keys
+
+BLOCK = 1 << 18  # documents
+
+
+class DocumentList(ABC):
+    """A document that has been held out whole stays in the list, with no tokens."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def spans(self, first: int, stop: int, load: bool = False) -> tuple[Ints, Ints]:
+        """Their starts and stops. `load` is for a pass over all, as with `Column.load`."""
+
+    @abstractmethod
+    def hashes(self, first: int, stop: int) -> Keys: ...
+
+    def blocks(self) -> Iterator[tuple[int, int]]:
+        return ((first, min(first + BLOCK, len(self))) for first in range(0, len(self), BLOCK))
+
+    def span(self, index: int) -> Span:
+        starts, stops = self.spans(index, index + 1, load=True)
+        return int(starts[0]), int(stops[0])
+
+    def __iter__(self) -> Iterator[Span]:
+        """Those with tokens."""
+        for block in self.blocks():
+            starts, stops = self.spans(*block, load=True)
+            yield from zip(
+                *(each[stops > starts].tolist() for each in (starts, stops)), strict=True
+            )
+
+
+@dataclass(frozen=True)
+class AllDocuments(DocumentList):
+    stops: Column
+    digests: Column
+
+    def __len__(self) -> int:
+        return len(self.stops)
+
+    def spans(self, first: int, stop: int, load: bool = False) -> tuple[Ints, Ints]:
+        read = self.stops.load if load else self.stops.read
+        edges = read(first - 1, stop) if first else np.append(0, read(0, stop))
+        return edges[:-1], edges[1:]
+
+    def hashes(self, first: int, stop: int) -> Keys:
+        return self.digests.load(first, stop)
+
+
+@dataclass(frozen=True)
+class Listed(DocumentList):
+    """A few, in memory."""
+
+    starts: Ints
+    stops: Ints
+    ids: Column
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def spans(self, first: int, stop: int, load: bool = False) -> tuple[Ints, Ints]:
+        return self.starts[first:stop], self.stops[first:stop]
+
+    def hashes(self, first: int, stop: int) -> Keys:
+        spans = zip(*(each.tolist() for each in self.spans(first, stop)), strict=True)
+        return np.array([hash_of(self.ids, *span) for span in spans], np.uint64)
+
+
+@dataclass(frozen=True)
+class Shortened(DocumentList):
+    """The documents of another list, of which a few end earlier."""
+
+    whole: DocumentList
+    indices: Ints  # sorted
+    stops: Ints
+    ids: Column
+
+    def __len__(self) -> int:
+        return len(self.whole)
+
+    def spans(self, first: int, stop: int, load: bool = False) -> tuple[Ints, Ints]:
+        starts, stops = self.whole.spans(first, stop, load)
+        low, high = self.indices.searchsorted((first, stop))
+        if low < high:
+            stops = stops.copy()
+            stops[self.indices[low:high] - first] = self.stops[low:high]
+        return starts, stops
+
+    def hashes(self, first: int, stop: int) -> Keys:
+        hashes = self.whole.hashes(first, stop)
+        for index in self.indices[slice(*self.indices.searchsorted((first, stop)))].tolist():
+            hashes[index - first] = hash_of(self.ids, *self.span(index))
+        return hashes
+
+
+def hash_of(ids: Column, start: int, stop: int) -> int:
+    hashed = new_hash()
+    for first in range(start, stop, BLOCK):
+        hashed.update(ids.load(first, min(first + BLOCK, stop)).data)
+    return int.from_bytes(hashed.digest(), "little")
+
+
+def new_hash() -> blake2b:
+    return blake2b(digest_size=8)

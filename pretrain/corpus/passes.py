@@ -1,0 +1,89 @@
+"""One pass over each part of a text, which tokenises it once for all that is made from it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tokenizers import Encoding, Tokenizer
+
+from pretrain.corpus.cache import building, entry_folder, is_ready
+from pretrain.corpus.chunks import Chunk, in_batches
+from pretrain.corpus.parts import Part
+from pretrain.corpus.readers.formats import new_log
+from pretrain.corpus.readers.log import ReadingLog
+from pretrain.corpus.workers import Task, run_tasks
+
+BATCH_CHARACTERS = 200_000
+
+Add = Callable[[list[Chunk], list[Encoding]], None]
+# From a folder to fill, the part's number and its log, which is whole on leaving.
+Writer = Callable[[Path, int, ReadingLog], AbstractContextManager[Add]]
+
+
+class Output(NamedTuple):
+    """What a pass writes, as one cache entry for each part."""
+
+    kind: str
+    made_from: object
+    load: Callable[[], Writer]  # called once, and only if some part lacks it
+    needs_offsets: bool = True
+
+
+class Reading(NamedTuple):
+    parts: list[Part]
+    encoder: Tokenizer
+    encoder_key: str
+
+    def folders(self, output: Output) -> list[Path]:
+        made_from = self.encoder_key, output.made_from
+        return [entry_folder(output.kind, [part.key, *made_from]) for part in self.parts]
+
+    def write(
+        self,
+        title: str,
+        outputs: Sequence[Output],
+        workers: int | None,
+        annotations: str | None = None,
+    ) -> None:
+        """Whatever the cache lacks."""
+        missing: dict[int, list[tuple[Path, Writer, bool]]] = {}
+        for output in outputs:
+            # Files with the same content share an entry.
+            numbers = {folder: number for number, folder in enumerate(self.folders(output))}
+            lacking = [folder for folder in numbers if not is_ready(folder)]
+            writer = output.load() if lacking else None
+            for folder in lacking:
+                assert writer
+                wanted = folder, writer, output.needs_offsets
+                missing.setdefault(numbers[folder], []).append(wanted)
+        tasks = []
+        for number, wanted_here in sorted(missing.items()):
+            part = self.parts[number]
+            if not part.span or part.span[0] == 0:
+                part.source._replace(files=part.source.files[:1]).check_starts(annotations)
+            write = partial(self._write_part, number, wanted_here, annotations)
+            tasks.append(Task(part.name, part.size, write))
+        run_tasks(title, tasks, workers)
+
+    def _write_part(
+        self,
+        number: int,
+        wanted: list[tuple[Path, Writer, bool]],
+        annotations: str | None,
+        wait: bool,
+    ) -> None:
+        part = self.parts[number]
+        log, adds, encode = new_log(part.source.reading), [], self.encoder.encode_batch_fast
+        with ExitStack() as stack:
+            for folder, writer, needs_offsets in wanted:
+                if filled := stack.enter_context(building(folder, part.source.location, wait)):
+                    adds.append(stack.enter_context(writer(filled, number, log)))
+                    encode = self.encoder.encode_batch if needs_offsets else encode
+            for batch in (
+                in_batches(part.chunks(annotations, log), BATCH_CHARACTERS) if adds else ()
+            ):
+                encodings = encode([chunk.text for chunk in batch], add_special_tokens=False)
+                for add in adds:
+                    add(batch, encodings)

@@ -1,0 +1,115 @@
+"""Building many cache entries at once: in a process on each core, and on every rank.
+
+Ranks need not talk. Each goes through the same list and passes over what another has locked, and
+then waits for those entries. A lock dies with its process, so a killed rank's part is taken over.
+"""
+
+import logging
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from threading import Thread
+from typing import NamedTuple
+
+from pretrain.corpus.cache import Busy
+from pretrain.errors import UserError
+
+_LEAST_FOR_PROCESSES = 1 << 20  # bytes; less is done before they have started
+
+logger = logging.getLogger(__name__)
+
+
+class Task(NamedTuple):
+    name: str
+    size: int  # in bytes of text
+    run: Callable[[bool], object]  # given whether to wait for a lock, or else to raise `Busy`
+
+
+_inherited: Sequence[Task] = ()  # by a forked worker, so that nothing has to be pickled
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cores_for_a_rank() -> int:
+    return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+
+
+def run_tasks(title: str, tasks: Sequence[Task], workers: int | None) -> None:
+    """An empty `title` is for work too quick to announce."""
+    if not tasks:
+        return
+    if title:
+        logger.info("%s", title)
+    total, done = sum(task.size for task in tasks), 0
+    try:
+        for wait in (False, True):
+            busy = []
+            with closing(_outcomes(tasks, wait, workers or cores_for_a_rank())) as outcomes:
+                for task, finished in outcomes:
+                    busy += [task] * (not finished)
+                    done += task.size * (not wait)
+                    _report(min(done, total - 1), total)
+            tasks = busy
+    finally:
+        _report(total, total)
+
+
+def _report(done: int, total: int) -> None:
+    """The command line draws these as a progress bar."""
+    logger.debug("%d of %d bytes", done, total, extra={"progress": (done, total)})
+
+
+def _outcomes(tasks: Sequence[Task], wait: bool, workers: int) -> Generator[tuple[Task, bool]]:
+    workers = min(workers, len(tasks))
+    small = sum(task.size for task in tasks) < _LEAST_FOR_PROCESSES
+    if workers < 2 or small or multiprocessing.current_process().daemon:
+        yield from ((task, _ran(task, wait)) for task in tasks)
+        return
+    fork = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(workers, fork, _start_worker, (tasks,))
+    try:
+        futures = {pool.submit(_work, index, wait): task for index, task in enumerate(tasks)}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    except BrokenProcessPool:
+        raise UserError(
+            "A process that prepares the text has died, most often for want of memory, which "
+            "data.workers lowers. What is finished is kept, and the same command does the rest."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)  # the parts that have begun are finished, and kept
+
+
+def _start_worker(tasks: Sequence[Task]) -> None:
+    global _inherited
+    _inherited = tasks
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # each process has one core
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    Thread(target=_end_when_orphaned, daemon=True).start()
+
+
+def _end_when_orphaned() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _work(index: int, wait: bool) -> bool:
+    return _ran(_inherited[index], wait)
+
+
+def _ran(task: Task, wait: bool) -> bool:
+    try:
+        task.run(wait)
+    except Busy:
+        return False
+    except OSError as error:
+        raise OSError(error.errno, f"{error}, while preparing {task.name}") from error
+    return True
