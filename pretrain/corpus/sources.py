@@ -1,35 +1,21 @@
-"""Finding the files that `data.train` and `data.validation` name, or streaming a Hub data set."""
+"""Finding the files that `data.train` and `data.validation` name."""
 
 import glob
-import json
 import logging
 import re
-import shutil
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
-from itertools import combinations, islice
+from itertools import combinations
 from pathlib import Path
 
-import pyarrow as pa
-from datasets import load_dataset
-
-from pretrain.corpus.cache import cached, entry_folder
-from pretrain.corpus.fingerprints import FileVersion, unchanged
-from pretrain.corpus.readers.log import ReadingLog
-from pretrain.corpus.readers.records import record_texts
-from pretrain.errors import UserError, explain_fault, require
+from pretrain.errors import require
 from pretrain.files import read_json
-from pretrain.settings.train import DataSettings
 
 # What lies beside the text in a downloaded or unpacked folder.
 _NOT_TEXT = re.compile(
     r"(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json|thumbs\.db|desktop\.ini|__macosx|_success",
     re.IGNORECASE,
 )
-HUB_PREFIX = "hf:"
-_FILE = "documents.jsonl.zst"
-_REPORT_DOCUMENTS = 100_000
 
 logger = logging.getLogger(__name__)
 
@@ -129,48 +115,3 @@ def _files_in(path: Path, setting: str) -> list[Path]:
         elif not child.name.startswith((".", "~$")):
             files += _files_in(child, setting)
     return files
-
-
-def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
-    """`source` is hf:NAME, hf:NAME:CONFIG or hf:NAME:CONFIG:SPLIT. NAME may be a local folder."""
-    name, config, split, *extra = [*source.removeprefix(HUB_PREFIX).split(":"), "", "", ""]
-    require(name and not any(extra), f"{setting} is {source}; write hf:NAME:CONFIG:SPLIT.")
-    split, field, cap = split or split_for(setting), settings.text_field, settings.max_documents
-
-    def build(folder: Path) -> None:
-        # The Hub's text may have changed since a stored run streamed it.
-        earlier = entry_folder("hub", made_from, version=1) / _FILE
-        if earlier.exists() and _is_whole(earlier):
-            shutil.copyfile(earlier, folder / _FILE)
-            return
-        logger.info("Streaming %s into the cache", source)
-        try:
-            rows = enumerate(load_dataset(name, config or None, split=split, streaming=True), 1)
-            records = record_texts(source, "row", rows, field, ReadingLog())
-            texts = (text for *_, text in records if text.strip())
-            with pa.output_stream(folder / _FILE, compression="zstd") as file:
-                for count, text in enumerate(islice(texts, cap), start=1):
-                    file.write(json.dumps({field: text}, ensure_ascii=False).encode() + b"\n")
-                    if count % _REPORT_DOCUMENTS == 0:
-                        logger.info("  %s documents so far", f"{count:,}")
-        except Exception as error:  # each layer of the loader fails in its own way
-            if isinstance(error, UserError) or explain_fault(error):
-                raise
-            raise UserError(
-                f"{setting}: cannot stream {source}: {error}\n"
-                "Write hf:NAME:CONFIG:SPLIT. A Hub data set needs a network the first time."
-            ) from error
-
-    local = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
-    files = [FileVersion(path) for path in local if path.is_file()]
-    made_from = [name, config, split, field, cap, [file.digest for file in files]]
-    return cached("hub", made_from, unchanged(files)(build)) / _FILE
-
-
-def _is_whole(compressed: Path) -> bool:
-    last = b""
-    with suppress(OSError), pa.input_stream(compressed, compression="zstd") as file:
-        while block := file.read(1 << 20):
-            last = block
-        return last.endswith(b"\n")
-    return False

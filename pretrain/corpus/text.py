@@ -11,9 +11,10 @@ from pretrain.corpus.cache import cached
 from pretrain.corpus.chunks import Chunk, in_batches
 from pretrain.corpus.embedded import embedded_corpus
 from pretrain.corpus.fingerprints import FileVersion, hash_files, unchanged
+from pretrain.corpus.hub import HUB_PREFIX, hub_file
 from pretrain.corpus.readers.formats import format_of, new_log, read_chunks
 from pretrain.corpus.readers.log import ReadingLog
-from pretrain.corpus.sources import HUB_PREFIX, Exclusions, find_files, hub_file
+from pretrain.corpus.sources import Exclusions, find_files
 from pretrain.errors import UserError, require
 from pretrain.files import digest
 from pretrain.settings.train import DataSettings

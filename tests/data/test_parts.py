@@ -206,3 +206,24 @@ def test_a_run_does_not_resume_with_boundaries_found_another_way(pretrain, small
     asked = ["train", *small, "masking=pmi", "run.dir=run"]
     pretrain(*asked, "train.stop_after=2")
     assert "data.in_order has changed" in pretrain(*asked, "data.in_order=true", fails=True).err
+
+
+def test_a_stream_goes_on_after_its_finished_shards(tmp_path, cache, monkeypatch):
+    from datasets import IterableDataset
+
+    for number in range(3):
+        saved(tmp_path, f"hub/train-{number}.jsonl", json.dumps({"text": f"w{number} w9"}))
+    streamed, shard = [], IterableDataset.shard
+
+    def failing_once(rows, count, index):
+        streamed.append(index)
+        if streamed == [0, 1, 2]:
+            raise ConnectionError("the line is down")
+        return shard(rows, count, index)
+
+    monkeypatch.setattr(IterableDataset, "shard", failing_once)
+    name = f"hf:{tmp_path}/hub"
+    with pytest.raises(UserError, match="the line is down"):
+        prepared(name)
+    ids = prepared(name).train.tokens.ids
+    assert streamed == [0, 1, 2, 2] and ids.load(0, 6).tolist() == [5, 14, 6, 14, 7, 14]
