@@ -32,6 +32,7 @@ SCHEMAS: dict[str, type] = {
     "finetune": commands.FinetuneSettings,
     "predict": commands.PredictSettings,
     "compare": commands.CompareSettings,
+    "cache": commands.CacheSettings,
 }
 COMMAND_LINE = ContextVar[list[str]]("command line")  # of the whole sweep, if there is one
 STARTED = ContextVar[float]("started")  # when the job began, before it imported torch

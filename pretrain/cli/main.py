@@ -18,6 +18,7 @@ _COMMANDS = {
     "finetune": "train and score a classifier of sentences or words",
     "predict": "write a classifier's prediction for each record of a file",
     "compare": "train several strategies alike, and report how they differ",
+    "cache": "list the cache's entries; `cache clean` removes them",
 }
 _USAGE = "\n".join(
     [

@@ -1,8 +1,16 @@
 """The settings of the commands beside `train`. As in `train.py`, no default may change."""
 
+import re
 from dataclasses import dataclass, field
 
-from pretrain.errors import LARGEST_REAL, MOST_COUNTED, require, require_choice, require_range
+from pretrain.errors import (
+    LARGEST_REAL,
+    MOST_COUNTED,
+    require,
+    require_choice,
+    require_range,
+    required,
+)
 from pretrain.settings.train import (
     LARGEST_SEED,
     LONGEST_ROW,
@@ -19,6 +27,7 @@ from pretrain.settings.train import (
     check_file_settings,
     operational,
     require_share,
+    seconds_in,
 )
 
 MOST_ROWS_SHOWN = 10_000
@@ -263,3 +272,29 @@ class CompareSettings(TrainSettings):
 
     def _check_sources(self) -> None:
         """A source may be meant for only some of the experiments, so they are checked together."""
+
+
+@dataclass(kw_only=True)
+class CacheSettings:
+    action: str = "list"
+    older_than: str | None = None
+    max_size: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("The action", self.action, ("list", "clean"))
+        require(
+            self.action == "clean" or self.seconds is self.bytes is None,
+            "older_than and max_size say what to remove, as in: pretrain cache clean max_size=50GB",
+        )
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.older_than is None else seconds_in(self.older_than, "older_than")
+
+    @property
+    def bytes(self) -> int | None:
+        if self.max_size is None:
+            return None
+        size = re.fullmatch(r"(\d{0,20}\.?\d{1,20}) ?(?:([kmgt])(i?)b?|b)", self.max_size.lower())
+        size = required(size, f"max_size is {self.max_size[:80]!r}; give a size like 500MB or 2TB.")
+        return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))

@@ -1,0 +1,50 @@
+"""`cache`: list what the cache holds, or clean it."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+from rich.filesize import decimal
+
+from pretrain.corpus.cache import cache_root
+from pretrain.corpus.cleaning import Entry, clean, entries_of
+from pretrain.reports.terminal import show_facts, show_table
+from pretrain.settings.commands import CacheSettings
+
+
+def run(settings: CacheSettings) -> dict[str, Any]:
+    root = cache_root().absolute()
+    if settings.action == "clean":
+        removed, left = clean(root, settings.seconds, settings.bytes)
+        freed, spared = sum(each.size for each in removed), _in_use(entries_of(root))
+        show_facts([("Removed", f"{len(removed):,} entries, {decimal(freed)}")])
+        show_facts([("Left", f"{decimal(left)} in {root}{spared}")])
+        return {"removed": len(removed), "removed_bytes": freed, "bytes": left}
+    entries, alike = entries_of(root), defaultdict(list)
+    for entry in entries:
+        alike[entry.source, entry.kind].append(entry)
+    rows: list[dict[str, Any]] = [
+        {
+            "source": source,
+            "kind": kind,
+            "entries": len(group),
+            "bytes": sum(each.size for each in group),
+            "last_use": _date(max(each.last_use for each in group)),
+        }
+        for (source, kind), group in sorted(alike.items())
+    ]
+    if rows:
+        cells = ((row | {"bytes": decimal(row["bytes"])}).values() for row in rows)
+        show_table(["Source", "Kind", "Entries", "Size", "Last use"], cells)
+    total = sum(each.size for each in entries)
+    show_facts([("Cache", f"{decimal(total)} in {root}{_in_use(entries)}")])
+    return {"entries": rows, "bytes": total}
+
+
+def _in_use(entries: list[Entry]) -> str:
+    size = sum(each.size for each in entries if each.in_use)
+    return f", of which running jobs use {decimal(size)}" if size else ""
+
+
+def _date(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
