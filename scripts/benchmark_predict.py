@@ -6,6 +6,10 @@ The records are a JSONL file's, repeated to each size. Memory is read from /proc
 import argparse
 import json
 import multiprocessing
+import os
+import re
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -13,7 +17,6 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-from benchmark_prepare import run
 from transformers import pipeline
 
 from pretrain.prediction.job import predict
@@ -38,6 +41,25 @@ def theirs(model: str, path: Path, batch_size: int) -> Timed:
     classify, started = pipeline("text-classification", model), time.perf_counter()
     found = classify(texts, batch_size=batch_size, truncation=True)
     return time.perf_counter() - started, [(each["label"], each["score"]) for each in found]
+
+
+def run(folder: Path, *arguments: str) -> tuple[float, float]:
+    """Seconds from start to exit, and the peak of the process's own megabytes (no mapped pages)."""
+    environment = os.environ | {"PRETRAIN_CACHE": str(folder / "cache"), "WANDB_MODE": "disabled"}
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen(
+        [sys.executable, "-m", "pretrain", *arguments],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.DEVNULL,
+    ) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
+            time.sleep(0.05)
+    if process.returncode:
+        sys.exit(process.returncode)
+    return time.perf_counter() - started, peak * 1024 / 1e6
 
 
 def main() -> None:
