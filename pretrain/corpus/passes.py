@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from pretrain.corpus.parts import Part
 from pretrain.corpus.readers.formats import new_log
 from pretrain.corpus.readers.log import ReadingLog
 from pretrain.corpus.workers import Task, run_tasks
+from pretrain.files import digest
 
 BATCH_CHARACTERS = 200_000
 
@@ -31,10 +33,12 @@ class Output(NamedTuple):
     needs_offsets: bool = True
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Reading:
     parts: list[Part]
     encoder: Tokenizer
     encoder_key: str
+    _written: set[str] = field(default_factory=set)  # so that a job checks each entry once
 
     def folders(self, output: Output) -> list[Path]:
         made_from = self.encoder_key, output.made_from
@@ -49,7 +53,8 @@ class Reading(NamedTuple):
     ) -> None:
         """Whatever the cache lacks."""
         missing: dict[int, list[tuple[Path, Writer, bool]]] = {}
-        for output in outputs:
+        by_name = {digest([each.kind, each.made_from]): each for each in outputs}
+        for output in (each for name, each in by_name.items() if name not in self._written):
             # Files with the same content share an entry.
             numbers = {folder: number for number, folder in enumerate(self.folders(output))}
             lacking = [folder for folder in numbers if not is_ready(folder)]
@@ -66,6 +71,7 @@ class Reading(NamedTuple):
             write = partial(self._write_part, number, wanted_here, annotations)
             tasks.append(Task(part.name, part.size, write))
         run_tasks(title, tasks, workers)
+        self._written.update(by_name)
 
     def _write_part(
         self,
