@@ -14,6 +14,11 @@ from pretrain.corpus.manifests import SOURCE
 from pretrain.corpus.tables import forget_mappings
 from pretrain.files import remove_folder
 
+KINDS = (
+    *("candidates", "distinct", "embedded", "grouped", "frequent-words", "hashes", "hub", "layers"),
+    *("lsa", "mined", "n-grams", "overlaps", "pieces", "rows", "sentences", "statistics", "texts"),
+    *("thesauri", "tokens", "typed", "vocabularies"),
+)
 # An entry, its lock, or what a killed builder has left. Nothing else in the folder is ours.
 _OURS = re.compile(r"\.*([0-9a-f]{24})(\.(lock|work|partial|discarded|[0-9a-f]{8}))*")
 
@@ -30,7 +35,7 @@ class Entry:
 
 def entries_of(root: Path) -> list[Entry]:
     in_use, entries = leased(root), dict[str, Entry]()
-    for path in root.glob("*/*"):
+    for path in (path for kind in KINDS for path in root.glob(f"{kind}/*")):
         if ours := _OURS.fullmatch(path.name):
             kind = path.parent.name
             name = f"{kind}/{ours[1]}"

@@ -54,13 +54,14 @@ def test_what_was_used_least_recently_goes_first(pretrain, tmp_path, root, limit
 
 def test_a_running_jobs_entries_stay_and_so_do_other_files(pretrain, small, tmp_path, root):
     prepare(pretrain, tmp_path, "other.txt")
-    (notes := root / "tokens/notes.txt").write_text("mine")
+    (notes := root / f"exports/{'a' * 24}/notes.txt").parent.mkdir(parents=True)
+    notes.write_text("mine")
     others = set(root.glob("*/*/"))
     with Job(["train", *small, "train.steps=99999", "run.dir=run"], tmp_path) as job:
         assert job.wait_until(lambda: "step 0/" in job.output), job.output
         used = set(root.glob("*/*/")) - others
         assert "running jobs use" in pretrain("cache", "clean").out
-        assert set(root.glob("*/*/")) == used and job.running
+        assert set(root.glob("*/*/")) == {*used, notes.parent} and job.running
         job.send(signal.SIGKILL)
     pretrain("cache", "clean")
     assert size(root) == notes.stat().st_size

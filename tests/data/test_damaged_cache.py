@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from pretrain.corpus import cache, fingerprints, manifests, ranges
+from pretrain.corpus.cleaning import KINDS
 from pretrain.files import read_json
 from pretrain.units import mining
 from tests.data.support import corpus_of, documents_in, numbered_text, token_ids
@@ -42,6 +43,10 @@ def kinds_in_the_source():
         *re.findall(r'(?:cached|_cached_arrays|_built|Output)\(\s*"([\w-]+)"', source),
         "hashes",
     }
+
+
+def test_cleaning_knows_every_kind_of_entry():
+    assert kinds_in_the_source() <= set(KINDS)
 
 
 @pytest.mark.slow
