@@ -18,8 +18,8 @@ from pretrain.units.sources import PLURALS, BoundarySources
 _NOTABLE_SHARE = 0.01
 _FEW_SIMILAR_WORDS = 0.25
 _FIXES = {
-    "phrase": "a larger data.train or a masking.lexicon",
-    "collocation": "a larger data.train or a masking.lexicon",
+    "phrase": "a larger data.train (or data.mine_from) or a masking.lexicon",
+    "collocation": "a larger data.train (or data.mine_from) or a masking.lexicon",
     "entity": "a masking.tagger, masking.annotations or masking.lexicon",
 }
 

@@ -18,7 +18,7 @@ from pretrain.units import layers, mining
 from pretrain.units.collocations import score_in_order
 from pretrain.units.sources import BoundarySources
 from tests.data.support import NUMBERED, numbered_text, pieces, saved, token_ids
-from tests.support import CHINESE, preset, story
+from tests.support import CHINESE, preset, story, summary, weights
 
 TEXT = story(80) + "\n" + CHINESE.read_text("utf-8")[:1500] + "\n\nI like C++ and New York.\n" * 9
 DOCUMENTS = TEXT.split("\n\n")
@@ -227,3 +227,21 @@ def test_a_stream_goes_on_after_its_finished_shards(tmp_path, cache, monkeypatch
         prepared(name)
     ids = prepared(name).train.tokens.ids
     assert streamed == [0, 1, 2, 2] and ids.load(0, 6).tolist() == [5, 14, 6, 14, 7, 14]
+
+
+def test_a_run_from_before_the_setting_goes_on_in_order(pretrain, small, tmp_path):
+    asked, config = ["train", *small, "masking=pmi"], tmp_path / "old/config.yaml"
+    pretrain(*asked, "data.in_order=true", "run.dir=whole")
+    pretrain(*asked, "data.in_order=true", "run.dir=old", "train.stop_after=2")
+    config.write_text(config.read_text().replace("  in_order: true\n", ""))
+    pretrain(*asked, "run.dir=old", "train.stop_after=4")
+    pretrain(*asked, "run.dir=old")
+    assert weights(tmp_path / "old") == weights(tmp_path / "whole")
+
+
+def test_a_run_is_evaluated_without_the_text_that_it_mined(pretrain, small, tmp_path):
+    mined = saved(tmp_path, "mined.txt", story(100))
+    pretrain("train", *small, "masking=pmi", f"data.mine_from={mined}", "run.dir=run")
+    mined.unlink()
+    pretrain("evaluate", "model.from_pretrained=run", "run.dir=scored")
+    assert summary(tmp_path / "scored")
