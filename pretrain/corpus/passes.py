@@ -1,5 +1,6 @@
 """One pass over each part of a text, which tokenises it once for all that is made from it."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from pretrain.corpus.chunks import Chunk, in_batches
 from pretrain.corpus.parts import Part
 from pretrain.corpus.readers.formats import new_log
 from pretrain.corpus.readers.log import ReadingLog
+from pretrain.corpus.text import Text
 from pretrain.corpus.workers import Task, run_tasks
 from pretrain.files import digest
 
@@ -23,11 +25,14 @@ Add = Callable[[list[Chunk], list[Encoding]], None]
 # From a folder to fill, the part's number and its log, which is whole on leaving.
 Writer = Callable[[Path, int, ReadingLog], AbstractContextManager[Add]]
 
+logger = logging.getLogger(__name__)
+
 
 class Output(NamedTuple):
     """What a pass writes, as one cache entry for each part."""
 
     kind: str
+    doing: str  # as in "Tokenising", before the text's name
     made_from: object
     load: Callable[[], Writer]  # called once, and only if some part lacks it
     needs_offsets: bool = True
@@ -46,10 +51,10 @@ class Reading:
 
     def write(
         self,
-        title: str,
+        text: Text,
         outputs: Sequence[Output],
-        workers: int | None,
         annotations: str | None = None,
+        workers: int | None = None,
     ) -> None:
         """Whatever the cache lacks."""
         missing: dict[int, list[tuple[Path, Writer, bool]]] = {}
@@ -59,6 +64,8 @@ class Reading:
             numbers = {folder: number for number, folder in enumerate(self.folders(output))}
             lacking = [folder for folder in numbers if not is_ready(folder)]
             writer = output.load() if lacking else None
+            if lacking:
+                logger.info("%s %s", output.doing, text.name)
             for folder in lacking:
                 assert writer
                 wanted = folder, writer, output.needs_offsets
@@ -70,7 +77,7 @@ class Reading:
                 part.source._replace(files=part.source.files[:1]).check_starts(annotations)
             write = partial(self._write_part, number, wanted_here, annotations)
             tasks.append(Task(part.name, part.size, write))
-        run_tasks(title, tasks, workers)
+        run_tasks("", tasks, workers or text.settings.workers)
         self._written.update(by_name)
 
     def _write_part(

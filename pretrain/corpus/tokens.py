@@ -62,8 +62,8 @@ def tokenise(text: Text, tokenizer: Any, along: Sequence[Output] = ()) -> Tokens
     reading = Reading(parts_of(text), encoder, digest(serialised(encoder)))
     id_type = "uint16" if size <= 1 << 16 else "uint32"
     writer = partial(_token_writer, reading.parts, losses, size, id_type)
-    tokens = Output("tokens", None, lambda: writer, needs_offsets=False)
-    reading.write(f"Tokenising {text.name}", [tokens, *along], text.settings.workers)
+    tokens = Output("tokens", "Tokenising", None, lambda: writer, needs_offsets=False)
+    reading.write(text, [tokens, *along])
     folders = reading.folders(tokens)
     build = partial(_join, text, reading.parts, folders, size)
     joined = cached("texts", [each.name for each in folders], build, text.location)

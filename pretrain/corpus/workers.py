@@ -41,7 +41,7 @@ def cores_for_a_rank() -> int:
 
 
 def run_tasks(title: str, tasks: Sequence[Task], workers: int | None) -> None:
-    """An empty `title` is for work too quick to announce."""
+    """An empty `title` is not announced."""
     if not tasks:
         return
     if title:

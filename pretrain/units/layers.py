@@ -119,13 +119,13 @@ def in_order(settings: DataSettings) -> bool:
 def cached_layer(tokens: Tokens, tagging: Tagging, words: TagLayer | None = None) -> TagLayer:
     """The text is read again, since the token cache keeps neither case nor character offsets."""
     output, text = layer_output(tagging, tokens, words), tokens.text
-    title = f"Finding the {tagging.what} in {text.name}"
     if in_order(text.settings) and not tagging.is_local:
-        build = partial(_write_in_order, title, tokens, tagging, words)
+        build = partial(_write_in_order, f"{output.doing} {text.name}", tokens, tagging, words)
         folders = [cached("layers", [tokens.key, output.made_from], build, text.location)]
     else:
-        workers = 1 if tagging.has_a_model else text.settings.workers
-        tokens.reading.write(title, [output], workers, tagging.annotations)
+        tokens.reading.write(
+            text, [output], tagging.annotations, 1 if tagging.has_a_model else None
+        )
         folders = tokens.reading.folders(output)
     return TagLayer(folders, tokens, output.made_from)
 
@@ -152,7 +152,12 @@ def layer_output(
         write_json(folder / "coverage.json", astuple(sum(coverages, Coverage())))
 
     made_from = [tagging.what, tagging.made_from, words and words.made_from]
-    return Output("layers", made_from, lambda: partial(writer, tagging.load()))
+    return Output(
+        "layers",
+        f"Finding the {tagging.what} in",
+        made_from,
+        lambda: partial(writer, tagging.load()),
+    )
 
 
 def mined_layer(
