@@ -63,6 +63,10 @@ class Column:
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         """Touches only the slice's pages."""
+        part = bisect_right(self.starts, start) - 1
+        if start < stop <= self.starts[-1] and stop <= self.starts[part + 1]:  # as most are
+            values = self.mapped(part)[start - self.starts[part] : stop - self.starts[part]]
+            return values + self.shifts[part] if self.shifts else values
         return self._joined(
             (part, self.mapped(part)[first:end]) for part, first, end in self._parts(start, stop)
         )
