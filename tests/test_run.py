@@ -37,6 +37,7 @@ def test_it_trains_as_the_command_line_does_and_returns_the_summary(small, tmp_p
     assert support.weights(tmp_path / "run") == support.weights(finished_run)
 
 
+@pytest.mark.slow
 def test_the_other_commands_return_what_they_show(small, trained, corpus_file, capsys):
     model = f"model.from_pretrained={trained}"
     filled = pretrain.run("fill", model, "text=the [MASK] sows", "top_k=2")["masks"]
@@ -53,6 +54,7 @@ def test_the_other_commands_return_what_they_show(small, trained, corpus_file, c
 
 
 @pytest.mark.parametrize("swept", ["precision=fp32,bf16", "micro_batch_size=choice(1,8)"])
+@pytest.mark.slow
 def test_a_multirun_over_an_operational_setting_trains_and_returns_each(small, tmp_path, swept):
     runs = pretrain.run("train", "-m", *small, f"train.{swept}")["runs"]
     stored = list(map(support.summary, tmp_path.glob("runs/ngram-*")))
@@ -106,11 +108,13 @@ def test_it_leaves_the_host_program_as_it_was(small, tmp_path, monkeypatch):
         assert compose("mine").rate == "mine" and accelerator.mixed_precision == "bf16"
 
 
+@pytest.mark.slow
 def test_it_runs_in_a_thread(small):
     with ThreadPoolExecutor() as pool:
         assert pool.submit(pretrain.run, "train", *small).result()["steps"] == 6
 
 
+@pytest.mark.slow
 def test_an_interrupt_saves_and_the_same_call_resumes(small, tmp_path, finished_run, monkeypatch):
     step = Trainer.step
 

@@ -40,6 +40,7 @@ def test_the_list_has_each_source_with_its_size_and_last_use(pretrain, tmp_path,
 
 
 @pytest.mark.parametrize("limit", ["older_than=30d", "max_size={}B"])
+@pytest.mark.slow
 def test_what_was_used_least_recently_goes_first(pretrain, tmp_path, root, limit):
     prepare(pretrain, tmp_path, "used.txt")
     room = size(root)
@@ -52,6 +53,7 @@ def test_what_was_used_least_recently_goes_first(pretrain, tmp_path, root, limit
     assert "Tokenising" in prepare(pretrain, tmp_path, "forgotten.txt")
 
 
+@pytest.mark.slow
 def test_a_running_jobs_entries_stay_and_so_do_other_files(pretrain, small, tmp_path, root):
     prepare(pretrain, tmp_path, "other.txt")
     (notes := root / f"exports/{'a' * 24}/notes.txt").parent.mkdir(parents=True)

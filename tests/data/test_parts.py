@@ -98,6 +98,7 @@ def test_a_divided_file_gives_the_rows_of_a_whole_one(tmp_path, tokenizer, divid
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+@pytest.mark.slow
 def test_boundaries_do_not_depend_on_parts_or_processes(
     tmp_path, tokenizer, divide, monkeypatch, name
 ):
@@ -119,6 +120,7 @@ def test_boundaries_do_not_depend_on_parts_or_processes(
 
 
 @pytest.mark.parametrize("sample", [1 << 20, 8192])
+@pytest.mark.slow
 def test_the_parallel_miner_counts_as_the_serial_one_where_that_is_exact(
     tmp_path, tokenizer, divide, monkeypatch, sample
 ):
@@ -202,6 +204,7 @@ def test_a_pinned_list_is_not_mined_again_for_a_new_file(tmp_path, tokenizer, ca
     assert tags_of(prepared(tmp_path / "text", tokenizer), "pmi")[1][0] != pinned
 
 
+@pytest.mark.slow
 def test_a_run_does_not_resume_with_boundaries_found_another_way(pretrain, small):
     asked = ["train", *small, "masking=pmi", "run.dir=run"]
     pretrain(*asked, "train.stop_after=2")
@@ -229,6 +232,7 @@ def test_a_stream_goes_on_after_its_finished_shards(tmp_path, cache, monkeypatch
     assert streamed == [0, 1, 2, 2] and ids.load(0, 6).tolist() == [5, 14, 6, 14, 7, 14]
 
 
+@pytest.mark.slow
 def test_a_run_from_before_the_setting_goes_on_in_order(pretrain, small, tmp_path):
     asked, config = ["train", *small, "masking=pmi"], tmp_path / "old/config.yaml"
     pretrain(*asked, "data.in_order=true", "run.dir=whole")
@@ -239,6 +243,7 @@ def test_a_run_from_before_the_setting_goes_on_in_order(pretrain, small, tmp_pat
     assert weights(tmp_path / "old") == weights(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_run_is_evaluated_without_the_text_that_it_mined(pretrain, small, tmp_path):
     mined = saved(tmp_path, "mined.txt", story(100))
     pretrain("train", *small, "masking=pmi", f"data.mine_from={mined}", "run.dir=run")

@@ -59,6 +59,7 @@ def test_padding_changes_no_sum_and_no_gradient(corpus, name):
         assert_close(results(padded), results(batches[0]), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_hundred_steps_have_one_shape_and_compile_once(corpus, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager", fullgraph=True))
     torch.compiler.reset()

@@ -82,6 +82,7 @@ def test_a_rule_that_cannot_serve_is_refused(pretrain, small, rule, message):
     assert message in pretrain("train", *small, f"masking.selection={rule}", fails=True).err
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_and_only_under_the_same_rule(pretrain, small, tmp_path, rules):
     asked = ["train", *small, "masking.selection=rules.coin"]
     pretrain(*asked, "run.dir=whole")
@@ -93,6 +94,7 @@ def test_a_run_resumes_exactly_and_only_under_the_same_rule(pretrain, small, tmp
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_nothing_imports_the_rule_that_a_stored_run_names(pretrain, small, corpus_file, rules):
     pretrain("train", *small, "masking.selection=rules.coin", "run.dir=run")
     rules.write_text("raise SystemExit('imported')")

@@ -116,6 +116,7 @@ def test_only_a_timed_run_has_a_schedule_to_repeat(train, trained):
 
 
 @pytest.mark.parametrize("budget", ["steps=6", "epochs=0.2", "max_time=0.001s"])
+@pytest.mark.slow
 def test_a_finished_run_is_extended_in_its_own_folder(train, tmp_path, budget):
     train(f"train.{budget}")
     (run,) = tmp_path.glob("runs/*")
@@ -136,12 +137,14 @@ def test_a_finished_run_is_extended_in_its_own_folder(train, tmp_path, budget):
     assert "20 steps already" in train(f"train.{budget}", "train.extend_to=12", fails=True).err
 
 
+@pytest.mark.slow
 def test_an_extension_is_the_same_whenever_it_is_asked_for(train, trained, tmp_path):
     train("train.steps=6", "train.extend_to=12", "run.dir=run")
     train("train.steps=6", "train.extend_to=12", "run.dir=at_once")
     assert weights(trained) == weights(tmp_path / "at_once")
 
 
+@pytest.mark.slow
 def test_an_unfinished_extension_is_told_of_and_can_be_shortened(train, trained):
     asked = ["train.steps=6", "run.dir=run"]
     train(*asked, "train.extend_to=900", "train.stop_after=8")
@@ -150,6 +153,7 @@ def test_an_unfinished_extension_is_told_of_and_can_be_shortened(train, trained)
     assert (summary(trained)["steps"], summary(trained)["extended_from"]) == (10, [6])
 
 
+@pytest.mark.slow
 def test_an_extension_that_was_killed_before_its_summary_is_exported_again(train, trained):
     earlier = (trained / "summary.json").read_text()
     train("train.steps=6", "run.dir=run", "train.extend_to=9")
@@ -158,6 +162,7 @@ def test_an_extension_that_was_killed_before_its_summary_is_exported_again(train
     assert summary(trained)["steps"] == 9
 
 
+@pytest.mark.slow
 def test_a_forecast_leaves_out_what_the_process_held_before(train):
     def megabytes():
         shown = train("train.steps=2", "train.dry_run=true").out
