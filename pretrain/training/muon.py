@@ -2,7 +2,7 @@
 
 Muon replaces a matrix's momentum by the nearest orthogonal matrix, roughly. torch's own does so in
 bfloat16, a matrix at a time: most CPUs only emulate that, and its rounding would set runs on
-different numbers of ranks apart. Here only `train.fast_math` allows it, on a GPU that trains so.
+different numbers of ranks apart.
 """
 
 import re
@@ -33,10 +33,6 @@ class Muon(AdamW):
         super().__init__(
             [{"params": hidden}, {"params": others}, vectors], **adamw_options(settings)
         )
-        allowed = settings.fast_math and settings.precision in ("auto", "bf16")
-        on_gpu = next(model.parameters()).is_cuda
-        halved = allowed and on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-        self._dtype = torch.bfloat16 if halved else None
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -64,18 +60,17 @@ class Muon(AdamW):
             wide = (matrix.T, nesterov.T) if len(matrix) > matrix.shape[1] else (matrix, nesterov)
             by_shape[wide[0].shape].append(wide)
         for (_, longer), alike in by_shape.items():
-            updates = orthogonalised(torch.stack([update for _, update in alike]), self._dtype)
+            updates = orthogonalised(torch.stack([update for _, update in alike]))
             updates *= rate * _UPDATE_SIZE * longer**0.5
             torch._foreach_sub_([matrix for matrix, _ in alike], updates.unbind())
 
 
-def orthogonalised(wide: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+def orthogonalised(wide: Tensor) -> Tensor:
     """[matrices, rows, columns], with the same singular vectors, and singular values near 1."""
     linear, cubic, quintic = _COEFFICIENTS
-    given = wide.dtype
-    wide = (wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(dtype)
+    wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = wide @ wide.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
         wide = torch.baddbmm(wide, polynomial, wide, beta=linear)
-    return wide.to(given)
+    return wide
