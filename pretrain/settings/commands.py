@@ -11,11 +11,11 @@ from pretrain.errors import (
     require_range,
     required,
 )
+from pretrain.settings.durations import MOST_SECONDS, seconds_in
 from pretrain.settings.train import (
     LARGEST_SEED,
     LONGEST_ROW,
     MOST_ROWS,
-    MOST_SECONDS,
     MOST_STEPS,
     MOST_WEIGHT_DECAY,
     PRECISIONS,
@@ -27,7 +27,6 @@ from pretrain.settings.train import (
     check_file_settings,
     operational,
     require_share,
-    seconds_in,
 )
 
 MOST_ROWS_SHOWN = 10_000

@@ -7,7 +7,6 @@ settings differ from these defaults.
 
 import io
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from types import SimpleNamespace
@@ -22,24 +21,19 @@ from pretrain.errors import (
     require_range,
 )
 from pretrain.masking.strategy import Strategy, refuse_unused_sources
+from pretrain.settings.durations import MOST_SECONDS, seconds_in
 
 RECORD_FORMATS = ("jsonl", "json", "csv", "tsv", "conll", "parquet")
 FORMATS = ("auto", "text", *RECORD_FORMATS, "wikiextractor", "fasta")
 PRECISIONS = ("auto", "fp32", "tf32", "bf16", "fp16")
 LONGEST_ROW = 8192
-MOST_STEPS, MOST_ROWS, MOST_SECONDS, LARGEST_SEED = 10**12, 10**6, 10**9, 10**40
+MOST_STEPS, MOST_ROWS, LARGEST_SEED = 10**12, 10**6, 10**40
 MOST_WEIGHT_DECAY = 10**6
 # A step's rows are masked together, in memory.
 MOST_TOKENS_IN_A_STEP = 2**26
 CPU_MICRO_BATCH = 32
 BUDGETS = ("train.steps", "train.epochs", "train.max_time")
 ONE_BUDGET = "Give one of train.steps, train.epochs and train.max_time."
-_SECONDS = {
-    "d(ays?)?": 86_400,
-    "h(ours?|rs?)?": 3600,
-    "m(inutes?|ins?)?": 60,
-    "s(econds?|ecs?)?": 1,
-}
 CLASSIC = "classic"  # the recipe that the defaults here make up
 
 
@@ -52,18 +46,6 @@ def require_share(group: str, settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
         require(0 <= value < 1, f"{group}.{name} is {value}; it must be at least 0 and under 1.")
-
-
-def seconds_in(time: str, setting: str = "train.max_time") -> float:
-    amounts = (rf"(?:(?P<in{n}>\d*\.?\d+) ?{unit} ?)?" for unit, n in _SECONDS.items())
-    match = re.fullmatch("".join(amounts), time.strip().lower()) if len(time) < 100 else None
-    seconds = sum(n * float(match[f"in{n}"] or 0) for n in _SECONDS.values()) if match else 0
-    require(
-        0.001 <= seconds <= MOST_SECONDS,
-        f"{setting} is {time[:80]!r}; give a time with its unit, like 40s, 10m, 2h or 1h30m, "
-        f"of at most {MOST_SECONDS:,} seconds.",
-    )
-    return seconds
 
 
 def require_encoding(key: str, encoding: str) -> None:

@@ -23,7 +23,8 @@ from pretrain.reports.summary import show_corpus, show_plan, show_summary
 from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import RunFolder, models_of
 from pretrain.runtime.signals import StopRequest
-from pretrain.settings.train import MOST_STEPS, TrainSettings, seconds_in
+from pretrain.settings.durations import seconds_in
+from pretrain.settings.train import MOST_STEPS, TrainSettings
 from pretrain.training.build import pretrainer, starting_model, step_stream
 from pretrain.training.checkpoints import (
     load_checkpoint,
