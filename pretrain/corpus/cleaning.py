@@ -52,14 +52,16 @@ def _files_in(path: Path) -> Iterator[Path]:
     return filter(Path.is_file, path.rglob("*") if path.is_dir() else [path])
 
 
-def clean(root: Path, older_than: float | None, max_size: int | None) -> tuple[list[Entry], int]:
-    """The least recently used go first. Returns them, and the bytes that are left."""
+def clean(
+    root: Path, older_than: float | None, max_size: int | None
+) -> tuple[list[Entry], list[Entry]]:
+    """The least recently used go first. Returns them, and those that are left."""
     if not root.exists():
-        return [], 0
+        return [], []
     forget_mappings()  # of this process's earlier jobs, which would keep the space
     with cleaning(root):
         entries = sorted(entries_of(root), key=lambda entry: entry.last_use)
-        left, removed = sum(entry.size for entry in entries), []
+        left, removed, kept = sum(entry.size for entry in entries), [], []
         for entry in entries:
             is_old = older_than is not None and entry.last_use < time.time() - older_than
             is_over = max_size is not None and left > max_size
@@ -68,7 +70,9 @@ def clean(root: Path, older_than: float | None, max_size: int | None) -> tuple[l
                     _remove(path)
                 left -= entry.size
                 removed.append(entry)
-    return removed, left
+            else:
+                kept.append(entry)
+    return removed, kept
 
 
 def _remove(path: Path) -> None:

@@ -72,14 +72,15 @@ def in_groups(files: list[FileVersion]) -> Iterator[list[FileVersion]]:
 def hash_files(files: list[FileVersion], workers: int | None) -> None:
     """On all cores and ranks, so that asking for their digests then takes no time."""
     groups = [each for each in in_groups(files) if _size(each) >= _SMALLEST_REMEMBERED]
+    known = [(group, _recalled(group)) for group in groups]
     tasks = [
         Task(str(group[0].path), _size(group), partial(_remember, group))
-        for group in groups
-        if not _recalled(group)
+        for group, contents in known
+        if not contents
     ]
     run_tasks("", tasks, workers)
-    for group in groups:
-        for file, content in zip(group, _recalled(group) or _remember(group), strict=True):
+    for group, contents in known:
+        for file, content in zip(group, contents or _remember(group), strict=True):
             file.digest = content
 
 

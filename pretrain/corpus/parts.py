@@ -40,6 +40,10 @@ class Part:
         first, *others = self.source.files
         return f"{first.path}" + f" and the {len(others):,} files after it" * bool(others)
 
+    @property
+    def opens_a_file(self) -> bool:
+        return not (self.piece or (self.span and self.span[0]))
+
     def chunks(self, annotations: str | None, log: ReadingLog) -> Iterator[Chunk]:
         try:
             if self.piece is None:
@@ -82,8 +86,9 @@ def parts_of(text: Text) -> list[Part]:
     parts = []
     for part in wholes:
         sizes = piece_sizes(packed[part.key]) if part.key in packed else []
+        divided = digest([part.key, sizes])
         parts += [
-            replace(part, key=digest([part.key, piece, sizes]), size=size, piece=piece)
+            replace(part, key=digest([divided, piece]), size=size, piece=piece)
             for piece, size in enumerate(sizes)
         ] or [part]
     return parts

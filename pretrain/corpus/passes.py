@@ -73,7 +73,7 @@ class Reading:
         tasks = []
         for number, wanted_here in sorted(missing.items()):
             part = self.parts[number]
-            if not part.span or part.span[0] == 0:
+            if part.opens_a_file:
                 part.source._replace(files=part.source.files[:1]).check_starts(annotations)
             write = partial(self._write_part, number, wanted_here, annotations)
             tasks.append(Task(part.name, part.size, write))

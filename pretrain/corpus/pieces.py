@@ -24,7 +24,7 @@ def write_pieces(folder: Path, chunks: Iterator[Chunk], log: ReadingLog) -> None
         size, aim = 0, max(ranges.PART_BYTES, sum(sizes) // _PIECES_OF_ONE_SIZE)
         with pa.output_stream(folder / f"{number}.zst", "zstd", 1 << 20) as file:
             while chunk and not (size >= aim and chunk.starts_document):
-                file.write(json.dumps(chunk[:3], ensure_ascii=False).encode() + b"\n")
+                file.write(json.dumps(chunk, ensure_ascii=False).encode() + b"\n")
                 size += len(chunk.text.encode())
                 chunk = next(chunks, None)
         sizes.append(size)

@@ -81,7 +81,6 @@ def _token_writer(
     log: ReadingLog,
 ) -> Iterator[Add]:
     counts, lost, part = np.zeros(vocab_size, np.int64), LostText(), parts[number]
-    opens_a_file = not (part.piece or (part.span and part.span[0]))
     records, hashed, reached = 0, new_hash(), 0  # the latest document's hash, and its start
 
     def add(chunks: list[Chunk], encodings: list[Encoding]) -> None:
@@ -104,7 +103,7 @@ def _token_writer(
         counts += np.bincount(ids, minlength=vocab_size)
         tokens.append(ids=ids)
         documents.append(stops=stops, hashes=np.frombuffer(b"".join(hashes), "<u8"))
-        losses.add(lost, [chunk.text for chunk in chunks], ids, lengths, opens_a_file)
+        losses.add(lost, [chunk.text for chunk in chunks], ids, lengths, part.opens_a_file)
 
     with (
         write_table(folder, ids=id_type) as tokens,

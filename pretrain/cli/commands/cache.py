@@ -15,10 +15,10 @@ from pretrain.settings.commands import CacheSettings
 def run(settings: CacheSettings) -> dict[str, Any]:
     root = cache_root().absolute()
     if settings.action == "clean":
-        removed, left = clean(root, settings.seconds, settings.bytes)
-        freed, spared = sum(each.size for each in removed), _in_use(entries_of(root))
+        removed, kept = clean(root, settings.seconds, settings.bytes)
+        freed, left = (sum(each.size for each in group) for group in (removed, kept))
         show_facts([("Removed", f"{len(removed):,} entries, {decimal(freed)}")])
-        show_facts([("Left", f"{decimal(left)} in {root}{spared}")])
+        show_facts([("Left", f"{decimal(left)} in {root}{_in_use(kept)}")])
         return {"removed": len(removed), "removed_bytes": freed, "bytes": left}
     entries, alike = entries_of(root), defaultdict(list)
     for entry in entries:
