@@ -92,7 +92,7 @@ def words_of(read: Reader, length: int, hashes: Keys) -> Keys:
     words = np.zeros((length, len(hashes)), dtype=np.uint64)
     for stretch in read() if len(hashes) else ():
         starts, seen = stretch.ngrams(length)
-        order = np.argsort(seen)  # a large table is searched several times as fast in order
+        order = np.argsort(seen)  # a large table is searched faster in order
         starts, found = starts[order], look_up(hashes, seen[order])
         for place in range(length):
             words[place, found[found != NONE]] = stretch.words.hashes[starts[found != NONE] + place]

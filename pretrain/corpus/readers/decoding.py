@@ -79,7 +79,7 @@ def fragments_of(file: InputFile) -> Iterator[str]:
 
 
 def _is_unreadable(text: str) -> bool:
-    """Encoding finds a surrogate ten times as fast as the pattern does."""
+    """Encoding finds a surrogate sooner than the pattern does."""
     try:
         text.encode()
     except UnicodeEncodeError:
