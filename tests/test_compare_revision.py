@@ -16,7 +16,7 @@ def test_a_planted_difference_is_found_and_nothing_else(tmp_path):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
         run(*git, *command, cwd=tmp_path)
-    schedule = tmp_path / "pretrain/finetune/job.py"
+    schedule = tmp_path / "pretrain/finetune/tuning.py"
     planted = schedule.read_text().replace("=settings.weight_decay", "=settings.weight_decay * 2")
     schedule.write_text(planted)
 

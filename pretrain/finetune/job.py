@@ -1,13 +1,9 @@
 """A `finetune` job from start to end."""
 
 import logging
-import math
 import random
-import time
-from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from statistics import fmean
 from typing import Any
@@ -22,10 +18,10 @@ from pretrain.corpus.fingerprints import unchanged
 from pretrain.corpus.lost_text import LossCounter, LostText
 from pretrain.errors import require, required
 from pretrain.files import atomic_folder, write_json
-from pretrain.finetune.dataset import TaskDataset
 from pretrain.finetune.model import TaskModel
 from pretrain.finetune.reading import USAGE, read_task
-from pretrain.metrics import Metrics, append_metrics
+from pretrain.finetune.tuning import Tuning
+from pretrain.metrics import append_metrics
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.casing import lowercases
 from pretrain.model.tokenizer_io import config_and_tokenizer, load_tokenizer, save_tokenizer
@@ -35,14 +31,12 @@ from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import ResultFolder, model_entries
 from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
-from pretrain.settings.commands import FinetuneSettings, TuningLoopSettings
-from pretrain.settings.train import LoopSettings, result_settings
-from pretrain.training.trainer import PendingStep, Trainer
+from pretrain.settings.commands import FinetuneSettings
+from pretrain.settings.train import result_settings
 from pretrain.units.model_version import ModelVersion
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
-_USUAL_LENGTH, _BASE_WIDTH = 512, 768
-_LOG_EVERY = 20
+_USUAL_LENGTH = 512
 _EXAMPLES_FOR_LOST_TEXT = 2000
 
 logger = logging.getLogger(__name__)
@@ -114,10 +108,8 @@ class FinetuneJob:
         self, model: TaskModel, accelerator: Accelerator, record: WandbRun | None
     ) -> dict[str, Any]:
         settings, task, tokenizer = self._settings, model.task, self._tokenizer
-        train, validation = (
-            list(task.encode(examples, tokenizer, self._length))
-            for examples in (task.train, task.validation)
-        )
+        tuning = Tuning(model, tokenizer, self._length, settings, accelerator)
+        train, validation, loop = tuning.train, tuning.validation, tuning.loop
         unknown = sum(int((row.input_ids == tokenizer.unk_token_id).sum()) for row in train)
         if (share := unknown / sum(len(row.input_ids) for row in train)) > NOTABLE_SHARE:
             logger.warning(
@@ -125,11 +117,6 @@ class FinetuneJob:
                 *(100 * share, tokenizer.unk_token, self._name),
             )
         self._lost_text().warn(task.files["task.train"].path.name, tokenizer)
-        pad_id, size = tokenizer.pad_token_id, settings.train.micro_batch_size
-        dataset = TaskDataset(train, pad_id, settings.train.batch_size, size, settings.seed)
-        width = getattr(model.stock.config, "hidden_size", _BASE_WIDTH)
-        loop = _loop_settings(settings.train, dataset, width)
-        trainer = Trainer(model, loop, settings.seed, accelerator)
         facts = {
             "model": self._name,
             "task": task.name,
@@ -144,18 +131,11 @@ class FinetuneJob:
             "world_size": accelerator.num_processes,
         }
         facts |= {"skipped_records": task.skipped} if task.skipped else {}
-        predict = partial(model.predict, pad_id=pad_id, size=size, accelerator=accelerator)
-        latest: list[list[Any]] = []
-
-        def score() -> Metrics:
-            latest[:] = predict(task.validation, validation)
-            return task.scores(latest)
-
         with ExitStack() as cleanup:
             if record:
                 show_task(facts, task.unused_fields)
-                bar = cleanup.enter_context(ProgressBar(0, trainer.schedule.last_step))
-            for metrics in _run_steps(trainer, dataset, score):
+                bar = cleanup.enter_context(ProgressBar(0, loop.steps))
+            for metrics in tuning.steps():
                 if record:
                     append_metrics(self.folder.metrics, metrics)
                     record.log(metrics)
@@ -163,53 +143,12 @@ class FinetuneJob:
                     bar.report(metrics)
         # The last step's scores. The best epoch's would be flattered by having been chosen.
         scores = {name[5:]: value for name, value in metrics.items() if name.startswith("eval/")}
-        summary = facts | scores | task.baseline_scores() | {"per_class": task.class_scores(latest)}
+        summary = facts | scores | task.baseline_scores()
+        summary["per_class"] = task.class_scores(tuning.predicted)
         if task.test:
             tested = replace(task, validation=task.test)
-            predicted = predict(task.test, list(task.encode(task.test, tokenizer, self._length)))
+            predicted = tuning.predict(task.test)
             found: dict[str, Any] = {"examples": len(task.test), **tested.scores(predicted)}
             found |= {"per_class": tested.class_scores(predicted)}
             summary |= {f"test_{name}": value for name, value in found.items()}
         return summary
-
-
-def _loop_settings(settings: TuningLoopSettings, dataset: TaskDataset, width: int) -> LoopSettings:
-    """The default rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768."""
-    default_rate = float(f"{5e-4 * min(1.0, 128 / width) ** 1.5:.0e}")
-    return LoopSettings(
-        steps=settings.steps or settings.epochs * dataset.steps_per_epoch,
-        batch_size=settings.batch_size,
-        learning_rate=default_rate if settings.learning_rate is None else settings.learning_rate,
-        warmup_share=settings.warmup_share,
-        decay_share=1 - settings.warmup_share,
-        weight_decay=settings.weight_decay,
-    )
-
-
-def _run_steps(
-    trainer: Trainer, dataset: TaskDataset, score: Callable[[], Metrics]
-) -> Iterator[Metrics]:
-    """Yields the lines to log."""
-    accelerator, pending, started = trainer.accelerator, list[PendingStep](), time.perf_counter()
-    steps = trainer.schedule.last_step
-    for batch in dataset.batches(steps, accelerator.process_index, accelerator.num_processes):
-        step = batch.step
-        pending.append(trainer.step(batch))
-        ends_epoch = step % dataset.steps_per_epoch == 0 or step == steps
-        if ends_epoch or step % _LOG_EVERY == 0:
-            recent = trainer.read(pending)
-            for taken, result in enumerate(recent, step - len(recent) + 1):
-                require(
-                    math.isfinite(result.loss),
-                    f"The loss is not finite at step {taken}. Lower the learning rate.",
-                )
-            tokens = sum(result.totals["tokens"] for result in recent)
-            metrics = {
-                "step": step,
-                "train/loss": fmean(result.loss for result in recent),
-                "train/lr": trainer.schedule.rate(step, trainer.settings),
-                "train/tokens_per_second": tokens / (time.perf_counter() - started),
-            }
-            scores = score() if ends_epoch else {}
-            yield metrics | {f"eval/{name}": value for name, value in scores.items()}
-            pending, started = [], time.perf_counter()
