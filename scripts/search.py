@@ -17,15 +17,13 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 from transformers import AutoTokenizer, get_linear_schedule_with_warmup
 
 from pretrain.files import digest, read_json, write_json
 from pretrain.finetune.dataset import padded
 from pretrain.finetune.kinds.base import Task
 from pretrain.finetune.reading import in_folder, read_task
+from pretrain.finetune.tf_idf import tf_idf_scores
 from pretrain.reports.terminal import show_table
 from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.settings.commands import TaskSettings
@@ -86,17 +84,6 @@ def fine_tuned_score(name: str, task: Task, seed: int) -> float:
     return main_score(task, [[*islice(flat, len(example.labels))] for example in task.validation])
 
 
-def tf_idf_score(task: Task) -> float:
-    """Of 1- and 2-grams of words, or of characters in Chinese, with logistic regression."""
-    features = TfidfVectorizer(
-        ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+"
-    )
-    model = make_pipeline(features, LogisticRegression(C=10, max_iter=1000))
-    train, scored = ([" ".join(e.texts) for e in split] for split in (task.train, task.validation))
-    model.fit(train, [example.labels[0] for example in task.train])
-    return main_score(task, [[str(label)] for label in model.predict(scored)])
-
-
 def pretrained(overrides: list[str], output: Path) -> str:
     folder = output / digest(overrides)[:12]
     if not (folder / "summary.json").exists():
@@ -145,9 +132,7 @@ def main() -> None:
                 name = pretrained(overrides, options.output)
             by_seed.append([kept_score(name, named, seed, options) for named in options.tasks])
         table.append([title, *(cell(list(scores)) for scores in zip(*by_seed, strict=True))])
-    table.append(
-        ["TF-IDF", *(cell([tf_idf_score(t)]) if t.unit == "sentences" else "" for t in tasks)]
-    )
+    table.append(["TF-IDF", *(cell([tf_idf_scores(t)[next(iter(t.metrics))]]) for t in tasks)])
     show_table(["Mean (range), %", *(Path(named).name for named in options.tasks)], table)
 
 

@@ -134,7 +134,7 @@ class Trial:
         self._check_inputs()
         job = FinetuneJob(settings)
         self._check_inputs(job.task.files.values())
-        summary = job.run(start_accelerator(loop.precision), keep_model=False)
+        summary = job.run(start_accelerator(loop.precision), compared=True)
         baselines = list(job.task.baseline_scores())
         scores = [key.removeprefix(f"{job.task.baseline}_") for key in baselines]
         scores += [f"test_{name}" for name in scores if task.test]

@@ -9,7 +9,7 @@ from torch import nn
 
 from pretrain.corpus.readers.records import listed
 from pretrain.finetune.kinds.base import Task
-from pretrain.model.hf_io import classifier_classes, load_with_head
+from pretrain.model.hf_io import classifier_classes, load_with_head, runs_remote_code
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +49,13 @@ def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
         if layer.bias is not None:
             nn.init.zeros_(layer.bias)
     return stock, task, not (places and is_loaded)
+
+
+def with_random_weights(config: Any, task: Task) -> Any:
+    _name_outputs(config, task)
+    return task.head.from_config(
+        config, dtype=torch.float32, trust_remote_code=runs_remote_code(config)
+    )
 
 
 def output_layer(stock: Any) -> tuple[str, Any]:

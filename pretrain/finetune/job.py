@@ -16,12 +16,14 @@ from pretrain.corpus.chunks import CHUNK_CHARACTERS
 from pretrain.corpus.encoder import text_encoder
 from pretrain.corpus.fingerprints import unchanged
 from pretrain.corpus.lost_text import LossCounter, LostText
-from pretrain.errors import require, required
+from pretrain.errors import UserError, require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.finetune.model import TaskModel
+from pretrain.finetune.probe import probe_predictions
 from pretrain.finetune.reading import USAGE, read_task
+from pretrain.finetune.tf_idf import tf_idf_scores
 from pretrain.finetune.tuning import Tuning
-from pretrain.metrics import append_metrics
+from pretrain.metrics import Metrics, append_metrics
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.casing import lowercases
 from pretrain.model.tokenizer_io import config_and_tokenizer, load_tokenizer, save_tokenizer
@@ -36,20 +38,22 @@ from pretrain.settings.train import result_settings
 from pretrain.units.model_version import ModelVersion
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
-_USUAL_LENGTH = 512
+USUAL_LENGTH = 512
 _EXAMPLES_FOR_LOST_TEXT = 2000
 
 logger = logging.getLogger(__name__)
 
 
 class FinetuneJob:
-    def __init__(self, settings: FinetuneSettings) -> None:
+    def __init__(self, settings: FinetuneSettings, examples: int | None = None) -> None:
+        """With `examples`, it trains on a sample of so many."""
         name = required(settings.model.from_pretrained, f"finetune needs a model: {USAGE}")
         self._settings, self._name = settings, name
         self.task = read_task(settings.task)
+        self.task = self.task.with_fewer_examples(examples) if examples else self.task
         self._model = ModelVersion(name)
         config, self._tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
-        self._length = settings.task.max_length or min(longest_row(config), _USUAL_LENGTH)
+        self._length = settings.task.max_length or min(longest_row(config), USUAL_LENGTH)
         check_length("task.max_length", self._length, name, config)
         for role in ("pad", "cls", "sep"):
             require(
@@ -61,14 +65,14 @@ class FinetuneJob:
         self.identity |= {setting: file.digest for setting, file in self.task.files.items()}
         self.identity |= model_entries(self._model)
 
-    def run(self, accelerator: Accelerator, keep_model: bool = True) -> dict[str, Any]:
-        """Every rank must call this."""
+    def run(self, accelerator: Accelerator, compared: bool = False) -> dict[str, Any]:
+        """Every rank must call this. A comparison needs the last scores, and no model."""
         with ExitStack() as cleanup:
             folder, settings = self.folder, self._settings
             summary, has_model = from_main_process(
                 accelerator, lambda: (folder.claim(self.identity, cleanup), folder.model.exists())
             )
-            if summary and (has_model or not keep_model):
+            if summary and (has_model or compared):
                 logger.info("This run has already finished. For a new one, set another seed.")
                 if has_model and lowercases(load_tokenizer(str(folder.model))) != lowercases(
                     self._tokenizer
@@ -77,22 +81,59 @@ class FinetuneJob:
                 return dict(summary)
             if accelerator.is_main_process:
                 folder.clear()
-            torch.manual_seed(key(settings.seed, "classifier"))
-            with unchanged(self._model.files):
-                model = TaskModel(self._name, self.task, settings.model.dropout)
-            record = None
+            tuning, record = self.tuning(accelerator), None
             if accelerator.is_main_process:
                 record = cleanup.enter_context(WandbRun(settings, folder.path, folder.run_id))
-            summary = self._train(model, accelerator, record)
+            summary = self._train(tuning, accelerator, record, compared)
             if record:
-                if keep_model:
+                if not compared:
                     with atomic_folder(folder.model) as unfinished:
-                        model.save(unfinished)
+                        tuning.model.save(unfinished)
                         save_tokenizer(unfinished, self._tokenizer, self._length)
+                write_json(folder.summary, summary)  # now, so that a stop loses only baselines
+            if settings.baselines and not compared:
+                del tuning
+                accelerator.free_memory()
+                summary |= self._baselines(accelerator)
+            if record:
                 record.conclude(summary)
                 write_json(folder.summary, summary)
             accelerator.wait_for_everyone()
             return summary
+
+    def tuning(self, accelerator: Accelerator, pretrained: bool = True) -> Tuning:
+        model = self._task_model(pretrained)
+        return Tuning(model, self._tokenizer, self._length, self._settings, accelerator)
+
+    def probe(self, accelerator: Accelerator) -> dict[str, Any]:
+        """The scores of a linear probe, in place of a fine-tune."""
+        model, size = self._task_model(pretrained=True), self._settings.train.micro_batch_size
+        predicted = probe_predictions(model, self._tokenizer, self._length, size, accelerator)
+        return model.task.scores(predicted) | {"jackknife": model.task.jackknife(predicted)}
+
+    def _task_model(self, pretrained: bool) -> TaskModel:
+        torch.manual_seed(key(self._settings.seed, "classifier"))
+        with unchanged(self._model.files):
+            return TaskModel(self._name, self.task, self._settings.model.dropout, pretrained)
+
+    def _baselines(self, accelerator: Accelerator) -> Metrics:
+        logger.info(
+            "The model is saved. For comparison, it is now fine-tuned from random weights, which "
+            "takes as long again (baselines=false leaves that out)."
+        )
+        tuning, found = self.tuning(accelerator, pretrained=False), {}
+        try:
+            with ExitStack() as cleanup:
+                if shown := accelerator.is_main_process:
+                    bar = cleanup.enter_context(ProgressBar(0, tuning.loop.steps))
+                for metrics in tuning.steps(score_each_epoch=False):
+                    if shown:
+                        bar.count(int(metrics["step"]), "steps")
+            found["no_pretraining"] = tuning.task.scores(tuning.predicted)
+        except UserError as error:  # a rate that suits trained weights may not suit random ones
+            logger.warning("There is no score without pretraining. %s", error)
+        found["tf_idf"] = from_main_process(accelerator, lambda: tf_idf_scores(self.task))
+        return {f"{name}_{k}": v for name, scores in found.items() for k, v in scores.items()}
 
     def _lost_text(self) -> LostText:
         """In a sample of the training examples."""
@@ -105,11 +146,9 @@ class FinetuneJob:
         return lost
 
     def _train(
-        self, model: TaskModel, accelerator: Accelerator, record: WandbRun | None
+        self, tuning: Tuning, accelerator: Accelerator, record: WandbRun | None, compared: bool
     ) -> dict[str, Any]:
-        settings, task, tokenizer = self._settings, model.task, self._tokenizer
-        tuning = Tuning(model, tokenizer, self._length, settings, accelerator)
-        train, validation, loop = tuning.train, tuning.validation, tuning.loop
+        task, tokenizer, train, loop = tuning.task, self._tokenizer, tuning.train, tuning.loop
         unknown = sum(int((row.input_ids == tokenizer.unk_token_id).sum()) for row in train)
         if (share := unknown / sum(len(row.input_ids) for row in train)) > NOTABLE_SHARE:
             logger.warning(
@@ -124,7 +163,7 @@ class FinetuneJob:
             "train_examples": len(task.train),
             "validation_examples": len(task.validation),
             "max_length": self._length,
-            "cut_share": fmean(row.was_cut for row in (*train, *validation)),
+            "cut_share": fmean(row.was_cut for row in (*train, *tuning.validation)),
             "unknown_share": share,
             "steps": loop.steps,
             "learning_rate": loop.learning_rate,
@@ -135,7 +174,7 @@ class FinetuneJob:
             if record:
                 show_task(facts, task.unused_fields)
                 bar = cleanup.enter_context(ProgressBar(0, loop.steps))
-            for metrics in tuning.steps():
+            for metrics in tuning.steps(score_each_epoch=not compared):
                 if record:
                     append_metrics(self.folder.metrics, metrics)
                     record.log(metrics)
@@ -145,9 +184,10 @@ class FinetuneJob:
         scores = {name[5:]: value for name, value in metrics.items() if name.startswith("eval/")}
         summary = facts | scores | task.baseline_scores()
         summary["per_class"] = task.class_scores(tuning.predicted)
+        if compared:
+            summary["jackknife"] = task.jackknife(tuning.predicted)
         if task.test:
-            tested = replace(task, validation=task.test)
-            predicted = tuning.predict(task.test)
+            tested, predicted = replace(task, validation=task.test), tuning.predict(task.test)
             found: dict[str, Any] = {"examples": len(task.test), **tested.scores(predicted)}
             found |= {"per_class": tested.class_scores(predicted)}
             summary |= {f"test_{name}": value for name, value in found.items()}

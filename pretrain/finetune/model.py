@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 from pretrain.arrays import Batch
 from pretrain.finetune.dataset import Row, padded
 from pretrain.finetune.examples import Example
-from pretrain.finetune.heads import output_layer, with_head
+from pretrain.finetune.heads import output_layer, with_head, with_random_weights
 from pretrain.finetune.kinds.base import Task
 from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, longest_row
@@ -27,14 +27,17 @@ _WIDTH_STEP = 32  # on a GPU, where cuDNN plans attention anew for each shape
 
 
 class TaskModel(nn.Module):
-    def __init__(self, name: str, task: Task, dropout: float) -> None:
+    def __init__(self, name: str, task: Task, dropout: float, pretrained: bool = True) -> None:
         """Its `task` has the labels in the order of its head."""
         super().__init__()
         config = load_config(name)
         architecture = architecture_of(config)
         rates = architecture.dropouts if architecture.transform else _USUAL_DROPOUTS
         config.update({rate: dropout for rate in rates if hasattr(config, rate)})
-        self.stock, self.task, is_new = with_head(name, config, task)
+        if pretrained:
+            self.stock, self.task, is_new = with_head(name, config, task)
+        else:
+            self.stock, self.task, is_new = with_random_weights(config, task), task, True
         self.terms = [Term("loss", "labels")]
         # Of a family that is known not to see padding.
         self._longest = longest_row(config) if architecture.transform else None
@@ -57,6 +60,11 @@ class TaskModel(nn.Module):
             }
         return self._unscaled(batch)[:, :width].float() * self._scale + self._shift
 
+    def rows_at_a_time(self, most: int) -> int:
+        """One for a model that sees padding, or a score would depend on its neighbours."""
+        blind = architecture_of(self.stock.config).transform or not sees_padding(self.stock)
+        return most if blind else 1
+
     def predict(
         self,
         examples: list[Example],
@@ -66,8 +74,7 @@ class TaskModel(nn.Module):
         accelerator: Accelerator,
     ) -> list[list[Any]]:
         """For each label of each example, from their rows. Every rank must call this."""
-        if not architecture_of(self.stock.config).transform and sees_padding(self.stock):
-            size = 1  # or an example's score would depend on its neighbours
+        size = self.rows_at_a_time(size)
 
         def predict(numbers: Sequence[int]) -> Iterator[list[Any]]:
             for first in range(0, len(numbers), size):

@@ -50,6 +50,22 @@ class Tuning:
         rows = rows or self._encoded(examples)
         return self.model.predict(examples, rows, pad_id, self._size, accelerator)
 
+    def sample_pace(self, most_seconds: float) -> tuple[float, float]:
+        """The seconds that a token takes to train on and to score. This trains the model."""
+        trainer, seconds, tokens = self._trainer, 0.0, 0.0
+        for batch in self._dataset.batches(max(2, trainer.schedule.last_step), 0, 1):
+            started = time.perf_counter()
+            trainer.read([trainer.step(batch)])
+            if batch.step > 1:  # the first is slow
+                seconds += time.perf_counter() - started
+                tokens += batch.counts["tokens"]
+            if seconds > most_seconds:
+                break
+        rows, started = self.validation[: 2 * self._size], time.perf_counter()
+        self.predict([], rows)
+        scored = sum(len(row.input_ids) for row in rows)
+        return seconds / tokens, (time.perf_counter() - started) / scored
+
     def steps(self, score_each_epoch: bool = True) -> Iterator[Metrics]:
         """Yields the lines to log. The last has the validation scores."""
         trainer, dataset = self._trainer, self._dataset
@@ -85,7 +101,7 @@ def _loop_settings(settings: TuningLoopSettings, dataset: TaskDataset, width: in
     """The default rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768."""
     default_rate = float(f"{5e-4 * min(1.0, 128 / width) ** 1.5:.0e}")
     return LoopSettings(
-        steps=settings.steps or settings.epochs * dataset.steps_per_epoch,
+        steps=settings.steps or settings.epochs_for(len(dataset.rows)) * dataset.steps_per_epoch,
         batch_size=settings.batch_size,
         learning_rate=default_rate if settings.learning_rate is None else settings.learning_rate,
         warmup_share=settings.warmup_share,

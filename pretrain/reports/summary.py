@@ -230,14 +230,20 @@ def show_task_scores(
     summary: dict[str, Any], titles: dict[str, str], baseline: str, pipeline: str, model: Path
 ) -> None:
     names = [name for name in summary if name in titles]
-    rows = {"Fine-tuned": "", f"{baseline.capitalize()} baseline": f"{baseline}_"}
-    rows |= {"On task.test": "test_"} if "test_examples" in summary else {}
+    rows = {
+        "Fine-tuned": "",
+        "No pretraining": "no_pretraining_",
+        "TF-IDF": "tf_idf_",
+        f"{baseline.capitalize()} baseline": f"{baseline}_",
+        "On task.test": "test_",
+    }
     results.print()
     show_table(
         ["", *(titles[name] for name in names)],
         (
             [title, *(f"{summary[prefix + n]:.1%}" for n in names if prefix + n in summary)]
             for title, prefix in rows.items()
+            if any(prefix + name in summary for name in names)
         ),
     )
     if classes := summary.get("per_class"):

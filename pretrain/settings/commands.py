@@ -32,6 +32,7 @@ from pretrain.settings.train import (
 MOST_ROWS_SHOWN = 10_000
 MOST_ROWS_PRINTED = 10**12
 MOST_COMPARED_RUNS = 1000
+MOST_REPEATS = 100
 
 
 @dataclass(kw_only=True)
@@ -167,7 +168,7 @@ class TaskSettings:
 
 @dataclass(kw_only=True)
 class TuningSettings:
-    epochs: int = 3
+    epochs: int | None = 3
     steps: int | None = None
     batch_size: int = 32
     learning_rate: float | None = None
@@ -181,6 +182,10 @@ class TuningSettings:
         require_range(0, LARGEST_REAL, group, self, "learning_rate")
         require_range(0, MOST_WEIGHT_DECAY, group, self, "weight_decay")
         require_share(group, self, "warmup_share")
+
+    def epochs_for(self, examples: int) -> int:
+        """Three epochs of a small task are too few steps, and leave the score to chance."""
+        return self.epochs or (8 if examples <= 1000 and not self.steps else 3)
 
 
 @dataclass(kw_only=True)
@@ -210,6 +215,7 @@ class FinetuneSettings:
     tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
     task: TaskSettings = field(default_factory=TaskSettings)
     train: TuningLoopSettings = field(default_factory=TuningLoopSettings)
+    baselines: bool = operational(True)
     seed: int = 0
     run: RunSettings = field(default_factory=RunSettings)
     wandb: WandbSettings = field(default_factory=WandbSettings)
@@ -233,12 +239,24 @@ class PredictSettings:
 
 
 @dataclass(kw_only=True)
+class ComparedTuningSettings(TuningSettings):
+    repeats: int | None = 1
+    few_labels: int | None = None
+    probe: bool = False
+
+    def check(self, group: str) -> None:
+        super().check(group)
+        require_range(1, MOST_REPEATS, group, self, "repeats")
+        require_range(2, MOST_COUNTED, group, self, "few_labels")
+
+
+@dataclass(kw_only=True)
 class CompareSettings(TrainSettings):
     experiments: list[str] = field(default_factory=list)
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
     tasks: list[str] = field(default_factory=list)
     task: TaskSettings = field(default_factory=TaskSettings)
-    finetune: TuningSettings = field(default_factory=TuningSettings)
+    finetune: ComparedTuningSettings = field(default_factory=ComparedTuningSettings)
     jobs: int | None = operational(None)
 
     def __post_init__(self) -> None:
@@ -262,9 +280,9 @@ class CompareSettings(TrainSettings):
             "compare scores finished runs only. Use train.steps instead of train.stop_after.",
         )
         require(
-            not (self.train.extend_to or self.train.dry_run or self.train.schedule_from),
-            "train.extend_to, train.dry_run and train.schedule_from are for one run of train. "
-            "Leave them out of compare.",
+            not (self.train.extend_to or self.train.schedule_from),
+            "train.extend_to and train.schedule_from are for one run of train. Leave them out of "
+            "compare.",
         )
         require_range(1, MOST_COUNTED, "", self, "jobs")
         require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seeds")

@@ -4,7 +4,7 @@ import pytest
 from transformers import pipeline
 
 from tests.finetune.support import examples, task_folder
-from tests.support import on_ranks, series, summary
+from tests.support import on_ranks, series, summary, weights
 
 TUNED = [
     "finetune",
@@ -13,6 +13,7 @@ TUNED = [
     "task.validation=task/dev.jsonl",
     "train.batch_size=8",
     "train.learning_rate=5e-3",
+    "baselines=false",
 ]
 pytestmark = pytest.mark.usefixtures("trained")
 
@@ -43,11 +44,32 @@ def test_pipeline_finds_the_entities_that_were_taught(pretrain, tmp_path):
 @pytest.mark.slow
 def test_the_result_ignores_micro_batches_and_the_process_count(pretrain, tmp_path):
     task_folder(tmp_path / "task", "entities")
-    arguments = [*TUNED, "train.epochs=1", "train.batch_size=17", "model.dropout=0"]
+    arguments = [
+        *TUNED,
+        "train.epochs=1",
+        "train.batch_size=17",
+        "model.dropout=0",
+        "baselines=true",
+    ]
     pretrain(*arguments, "run.dir=a")
     on_ranks(2, *arguments, "train.micro_batch_size=4", "run.dir=b", cwd=tmp_path)
     for name in ("train/loss", "eval/f1"):
         assert series(tmp_path / "b", name) == pytest.approx(series(tmp_path / "a", name), abs=1e-4)
+    for name in ("no_pretraining_accuracy", "tf_idf_f1"):
+        assert summary(tmp_path / "b")[name] == pytest.approx(summary(tmp_path / "a")[name])
+
+
+@pytest.mark.slow
+def test_the_baselines_owe_nothing_to_the_model_and_leave_it_alone(pretrain, tmp_path):
+    task_folder(tmp_path / "task")
+    pretrain(*TUNED, "train.epochs=6", "run.dir=first")
+    frozen = [*TUNED, "model.from_pretrained=first", "train.learning_rate=0", "train.steps=1"]
+    shown = pretrain(*frozen, "baselines=true", "run.dir=out").out
+    assert "No pretraining" in shown and "TF-IDF" in shown
+    scores = summary(tmp_path / "out")
+    assert scores["accuracy"] == scores["tf_idf_accuracy"] == 1
+    assert scores["no_pretraining_accuracy"] < 0.8
+    assert weights(tmp_path / "out") == weights(tmp_path / "first")
 
 
 def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, tmp_path):

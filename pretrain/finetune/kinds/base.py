@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -17,6 +18,7 @@ from pretrain.errors import chosen, require_choice
 from pretrain.finetune.dataset import Row
 from pretrain.finetune.examples import Example, checked_classes, in_order, label_counts
 from pretrain.metrics import Metrics
+from pretrain.seeding import key, permute
 from pretrain.settings.commands import TaskSettings
 
 TASK_KINDS = {
@@ -25,6 +27,8 @@ TASK_KINDS = {
     "regression": "pretrain.finetune.kinds.regression:Regression",
     "multi_label": "pretrain.finetune.kinds.multi_label:MultiLabel",
 }
+
+_JACKKNIFE_GROUPS = 40
 
 Splits = list[list[Example]]
 Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
@@ -86,6 +90,12 @@ class Task(ABC):
         """The `labels` to give the head. `path` is the training file."""
         return in_order(checked_classes(self.train, self.validation, path))
 
+    def with_fewer_examples(self, most: int) -> Self:
+        """To train on, and the same ones each time."""
+        count = len(self.train)
+        kept = np.flatnonzero(permute(np.arange(count), count, key("fewer examples")) < most)
+        return replace(self, train=[self.train[index] for index in kept])
+
     def in_the_scheme_of(self, labels: list[str]) -> Self:
         """The same task, for a trained head that has another way of writing its labels."""
         return self
@@ -134,6 +144,19 @@ class Task(ABC):
             "accuracy": right.total() / max(1, len(pairs)),
             "f1": sum(2 * right[label] / either[label] for label in either) / max(1, len(either)),
         }
+
+    def jackknife(self, predicted: list[list[Any]]) -> list[float]:
+        """The first metric without each of some groups of the validation examples in turn."""
+        count, metric = len(self.validation), next(iter(self.metrics))
+        groups = permute(np.arange(count), count, key("jackknife")) % _JACKKNIFE_GROUPS
+        others = (np.flatnonzero(groups != group) for group in np.unique(groups))
+        return [
+            replace(self, validation=[self.validation[index] for index in kept]).scores(
+                [predicted[index] for index in kept]
+            )[metric]
+            for kept in others
+            if len(kept)
+        ]
 
     def counts(self, label: str) -> bool:
         """Whether what has this label is trained on and scored."""
