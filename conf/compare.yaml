@@ -8,6 +8,12 @@ defaults:
   - common
   - _self_
 
+finetune:
+  epochs: null
+  repeats: null
+  few_labels: 200
+  probe: true
+
 hydra:
   help:
     header: "pretrain compare experiments=[NAME,NAME] [seeds=[0,1,2]] ...: which is best for this text?"

@@ -49,15 +49,16 @@ JOBS = {
     "compare": (
         1,
         f"compare {_SMALL} experiments=[ngram,bert] seeds=[0] task.train=../sentences.jsonl "
-        "finetune.steps=3 jobs=1",
+        "finetune.steps=2 jobs=1",
     ),
 }
+_ONE_FINE_TUNE = ["finetune.repeats=1", "finetune.probe=false"]  # as the first release had
 RESUMED = ("start", "ngram", "two-ranks")
 _STOP, _AS_RUNNER = "train.stop_after=3", "--as-runner"
 # Timings, W&B's random id, a checksum over timings, and what the first release did not store.
 _VARYING = re.compile(
     r"(training_)?seconds|(train/)?(tokens_per_second|utilisation)|id|digest|recipe"
-    r"|the starting model.*|per_class|finetuned_on"
+    r"|the starting model.*|per_class|finetuned_on|jackknife|Task mean|(tf_idf|no_pretraining)_.*"
 )
 
 
@@ -92,6 +93,7 @@ def run_jobs(tree: Path, folder: Path, names: list[str], more: list[str]) -> Non
     for name in names:
         ranks, command = JOBS[name]
         own = [each for each in more if command.startswith(("train", "compare"))]
+        own += _ONE_FINE_TUNE * (command.startswith("compare") and "recipe=classic" in more)
         cache = {"PRETRAIN_CACHE": f"{folder}.cache"}
         with Job([*command.split(), *own], folder, ranks, cache) as job:
             if job.wait() != [0] * ranks:

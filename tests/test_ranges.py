@@ -15,7 +15,7 @@ BEYOND = {int: [10**50, -(10**50), "9" * 5000], float: [1e300, -1e300, "inf", "n
 ODD = {int: [-1, 0, 1, 10**9, 10**20], float: [-1, 0, 5e-324, 1e-12, 1 - 1e-16, 1, 1e20]}
 # What their largest values ask for is lawful, and takes long.
 LENGTHY = re.compile(
-    r"(finetune|compare) .*(steps|epochs)|(train|compare) train.batch_size|inspect rows"
+    r"(finetune|compare) .*(steps|epochs|repeats)|(train|compare) train.batch_size|inspect rows"
     r"|.*(workers|layers|width)"
 )
 
@@ -73,6 +73,7 @@ def attempt(pretrain, small, trained, tmp_path):
             "seeds=[0]",
             task,
             "finetune.steps=1",
+            "finetune.repeats=1",
             "run.dir=out",
         ],
     }

@@ -4,7 +4,9 @@ import json
 import shutil
 
 import pytest
+from compare_revision import values
 
+from pretrain.files import read_json
 from tests.support import ROOT, series, summary, weights
 
 STORED = ROOT / "tests/stored/format_1"
@@ -50,11 +52,25 @@ def test_a_finished_finetune_is_recognised_and_a_lost_model_is_made_again(pretra
 
 def test_a_comparison_is_reported_again_without_training(pretrain, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*/*/**/summary.json")}
-    _, folder = run_again(pretrain, "compare")
+    outcome, folder = run_again(pretrain, "compare")
+    assert "all runs have finished" in outcome.err
+    assert before.keys() == set(tmp_path.glob("runs/*/*/**/summary.json"))
     assert len(before) == 7 and before == {path: path.stat().st_mtime_ns for path in before}
     for name in ("results.json", "summary.json"):
-        assert (tmp_path / folder / name).read_text() == (STORED / folder / name).read_text()
+        old, new = (
+            dict(values(read_json(root / folder / name), "")) for root in (STORED, tmp_path)
+        )
+        assert new.items() >= old.items()
     assert (tmp_path / folder / "report.html").exists()
+
+
+@pytest.mark.slow
+def test_a_stored_comparisons_fine_tunes_count_among_its_repeats(pretrain, tmp_path):
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*/*/**/summary.json")}
+    _, folder = run_again(pretrain, "compare", "finetune.repeats=2", "experiments=[ngram]")
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    old, new = (read_json(root / folder / "results.json")[0] for root in (STORED, tmp_path))
+    assert new["tasks"]["task"]["repeats"][0] == old["tasks"]["task"]["accuracy"]
 
 
 @pytest.mark.slow

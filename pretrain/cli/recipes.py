@@ -36,7 +36,9 @@ def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
     if (is_open or recipe == CLASSIC) and _may_be_stored(config):
         # A command that deletes a setting of the default recipe cannot be an old one.
         with suppress(HydraException):
-            settings = as_if_typed([*classic, "data.legacy_reading=true"])
+            settings = as_if_typed(
+                [*classic, "data.legacy_reading=true", *_scored_as_then(command)]
+            )
             if names_no_recipe(Path(settings.run.dir, _RECORDS[command]).expanduser()):
                 logger.info(
                     "%s was made before there were recipes, so it goes on as recipe=%s, and reads "
@@ -56,6 +58,13 @@ def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
     ):
         return as_if_typed([*typed, "data.in_order=true"])
     return settings
+
+
+def _scored_as_then(command: str) -> list[str]:
+    """So that a stored comparison's fine-tunes are enough for its report, unless more are typed."""
+    then = {"epochs": 3, "repeats": 1, "few_labels": "null", "probe": False}
+    untyped = (name for name in then if f"finetune.{name}" not in typed_keys())
+    return [f"finetune.{name}={then[name]}" for name in untyped if command == "compare"]
 
 
 def _began_in_order(settings: Any) -> bool:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import fields, replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, cast
 
 from hydra import compose
@@ -24,9 +25,14 @@ _ALWAYS_SHARED: tuple[str, ...] = (
     "tokenizer",
     "model.from_pretrained",
     "train.eval_rows",
+    "train.dry_run",
     "run.dir",
 )
 _ALWAYS_SHARED += _OF_THE_COMPARISON
+_HOW_TO_LIST_A_MODEL = (
+    " To list a model as a reference, write its path or its Hub id alone, with a slash, as in "
+    "./mine or google-bert/bert-base-chinese."
+)
 _MAY_DIFFER = ("data.max_length", "data.weights")
 
 logger = logging.getLogger(__name__)
@@ -41,7 +47,11 @@ def checked_settings(config: DictConfig, schema: type) -> Any:
             config.seed == 0 and "seed" not in typed_keys(),
             "compare takes several seeds, as in 'seeds=[0,1,2]'.",
         )
-        baseline = _with_entry(config.experiments[0])
+        require(
+            not _reference(first := config.experiments[0]),
+            f"The first entry is the baseline, and must be pretrained here. List {first!r} later.",
+        )
+        baseline = _with_entry(first)
         baseline.run = config.run
         config = baseline
     return checked(config, schema)
@@ -58,12 +68,13 @@ def inspected_strategies(settings: InspectSettings) -> dict[str, Strategy]:
 
 def compared_experiments(settings: CompareSettings) -> dict[str, TrainSettings]:
     """By name. The `seed` of each is what it adds to the comparison's seeds."""
-    configs = [_with_entry(entry) for entry in settings.experiments]
+    entries = [entry for entry in settings.experiments if not _reference(entry)]
+    configs = list(map(_with_entry, entries))
     _share_learning_rates(configs)
     composed = [checked(config, CompareSettings) for config in configs]
     refuse_unused_sources([each.masking for each in composed])
     experiments: dict[str, TrainSettings] = {}
-    for entry, each in zip(settings.experiments, composed, strict=True):
+    for entry, each in zip(entries, composed, strict=True):
         require(
             not each.masking.selection.startswith("__main__."),
             f"compare runs in new processes, which cannot see {each.masking.selection}. Put the "
@@ -88,11 +99,36 @@ def compared_experiments(settings: CompareSettings) -> dict[str, TrainSettings]:
     return experiments
 
 
+def reference_models(settings: CompareSettings) -> dict[str, str]:
+    """By name: the entries that are models, to be fine-tuned as they are."""
+    references: dict[str, str] = {}
+    for entry in settings.experiments:
+        if model := _reference(entry):
+            _, *others = words_of(entry)
+            require(
+                len(others) <= 1 and all(key_of(word) == "run.name" for word in others),
+                f"In {entry!r}, {model} is a model to fine-tune as it is, and takes only a "
+                "run.name. To pretrain it further, set model.from_pretrained outside the list.",
+            )
+            name = others[0].partition("=")[2].strip("'\"") if others else model
+            require(name not in references, f"experiments lists {name} twice.")
+            references[name] = model
+    return references
+
+
+def _reference(entry: str) -> str | None:
+    """A Hub id or a path. No preset has a slash in its name."""
+    first = next(iter(words_of(entry)), "").strip("'\"")
+    is_path = first.startswith(("/", "./", "../", "~/"))
+    return first if is_path or "/" in first.partition("=")[0] else None
+
+
 def models_without_a_recipe(config: DictConfig) -> list[DictConfig]:
     """The command's model, or those of the listed experiments that name no recipe themselves."""
     if not config.get("experiments"):
         return [config.model]
-    unnamed = (e for e in config.experiments if "recipe" not in map(key_of, words_of(e)))
+    entries = (entry for entry in config.experiments if not _reference(entry))
+    unnamed = (entry for entry in entries if "recipe" not in map(key_of, words_of(entry)))
     return [_with_entry(entry).model for entry in unnamed]
 
 
@@ -116,7 +152,8 @@ def _with_entry(entry: str) -> DictConfig:
         )
         require(
             not _is_shared(key),
-            f"{entry!r} sets {key}, which all experiments share. Set it outside experiments=[...].",
+            f"{entry!r} sets {key}, which all experiments share. Set it outside experiments=[...]."
+            + _HOW_TO_LIST_A_MODEL * (key == "model.from_pretrained"),
         )
     return compose("compare", [*(each for each in _typed() if key_of(each) not in keys), *own])
 
@@ -133,7 +170,10 @@ def _preset(name: str) -> str:
         if name in known:
             return f"{group}={name}"
     close = get_close_matches(name.lower(), known, n=1) or dict.fromkeys(known)
-    raise UserError(f"There is no experiment or masking {name!r}. Try {', '.join(close)}.")
+    raise UserError(
+        f"There is no experiment or masking {name!r}. Try {', '.join(close)}."
+        + _HOW_TO_LIST_A_MODEL * (len(close) > 1 or Path(name).is_dir())
+    )
 
 
 def _share_learning_rates(configs: list[DictConfig]) -> None:

@@ -1,17 +1,24 @@
 """A `compare` job from start to end: plan, run, report."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
 
+from pretrain.comparison.answer import duration
+from pretrain.comparison.forecast import forecast_seconds
 from pretrain.comparison.page import History, comparison_page
 from pretrain.comparison.plan import Plan, plan_comparison
 from pretrain.comparison.pool import default_jobs, run_trials
-from pretrain.comparison.report import Comparison, show_comparison
+from pretrain.comparison.report import Comparison
+from pretrain.comparison.tasks import too_small
+from pretrain.comparison.terminal import show_comparison
+from pretrain.comparison.trial import Result
 from pretrain.corpus.readers.records import listed
 from pretrain.errors import require
 from pretrain.files import names_no_recipe, write_json, write_text
+from pretrain.finetune.tf_idf import tf_idf_scores
 from pretrain.metrics import read_metrics
 from pretrain.reports.terminal import messages, show_facts
 from pretrain.runtime.folders import ResultFolder
@@ -20,8 +27,12 @@ from pretrain.settings.commands import CompareSettings
 from pretrain.settings.train import CLASSIC, TrainSettings
 from pretrain.units.spelling import Spelling
 
+logger = logging.getLogger(__name__)
 
-def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) -> dict[str, Any]:
+
+def compare(
+    settings: CompareSettings, experiments: dict[str, TrainSettings], references: dict[str, str]
+) -> dict[str, Any]:
     folder = ResultFolder(str(settings.run.dir), "compare")
     settings.wandb.group = settings.wandb.group or folder.path.resolve().name
     folder.refuse_foreign_files()
@@ -31,23 +42,28 @@ def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) ->
         f"{folder.path} holds a comparison under recipe={CLASSIC}, whose report this one would "
         f"replace. Set another run.dir, or list 'ngram recipe={recipe}' after the first entry.",
     )
-    plan = plan_comparison(settings, experiments, folder.path)
+    plan = plan_comparison(settings, experiments, references, folder.path)
     jobs = min(settings.jobs or default_jobs(), len(plan.trials))
     facts = list(_facts(settings, experiments, plan, jobs))
+    warnings = [each for name, task in plan.tasks.items() for each in too_small(name, task)]
     with ExitStack() as cleanup:
-        folder.claim({}, cleanup, recipe)
+        if not settings.train.dry_run:
+            folder.claim({}, cleanup, recipe)
         show_facts([*facts, ("Folder", folder.path)], messages)
+        for warning in warnings:
+            logger.warning("%s", warning)
+        seconds = forecast_seconds(plan, jobs)
+        show_facts([("Forecast", _in_words(seconds))], messages)
+        if settings.train.dry_run:
+            return {"runs": len(plan.trials), "seconds": seconds}
         results = run_trials(plan.trials, jobs)
+        histories = _histories(plan, results)
         names = list(dict.fromkeys(result["experiment"] for result in results))
-        histories: dict[str, list[History]] = {}
-        for trial, result in zip(plan.trials, results, strict=True):
-            if "tokens" in result:
-                history = list(read_metrics(trial.folder.metrics))
-                histories.setdefault(trial.experiment, []).append(history)
         results.sort(key=lambda result: names.index(result["experiment"]))
+        _add_tf_idf(plan, results)
         write_json(folder.path / "results.json", results)
 
-        comparison = Comparison(results, plan.tasks)
+        comparison = Comparison(results, plan.tasks, settings.finetune.few_labels, warnings)
         in_order = {name: histories[name] for name in names if name in histories}
         spelling = Spelling(plan.corpus.tokenizer)
         page = comparison_page(comparison, facts, in_order, plan.reports, spelling)
@@ -55,7 +71,9 @@ def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) ->
         write_json(folder.summary, comparison.summary())
         with WandbRun(settings, folder.path, folder.run_id) as record:
             rows = [
-                [each.title, *row] for each in comparison.findings for row in comparison.rows(each)
+                [ranking.measure.title, *row]
+                for ranking in comparison.rankings
+                for row in comparison.rows(ranking)
             ]
             columns = ["measure", "experiment", "mean", "difference", "verdict"]
             record.log_page(0, "report", page)
@@ -69,6 +87,29 @@ def compare(settings: CompareSettings, experiments: dict[str, TrainSettings]) ->
         "command tries them again.",
     )
     return comparison.summary()
+
+
+def _in_words(seconds: float | None) -> str:
+    if seconds is None:
+        return "none, since the first steps failed"
+    return f"about {duration(seconds)}" if seconds else "all runs have finished"
+
+
+def _histories(plan: Plan, results: list[Result]) -> dict[str, list[History]]:
+    histories: dict[str, list[History]] = {}
+    for trial, result in zip(plan.trials, results, strict=True):
+        if "tokens" in result:
+            history = list(read_metrics(trial.folder.metrics))
+            histories.setdefault(trial.experiment, []).append(history)
+    return histories
+
+
+def _add_tf_idf(plan: Plan, results: list[Result]) -> None:
+    """Beside each run's scores, as the majority baseline is."""
+    for name, task in plan.tasks.items():
+        scores = {f"tf_idf_{metric}": value for metric, value in tf_idf_scores(task).items()}
+        for result in results:
+            result.get("tasks", {}).get(name, {}).update(scores)
 
 
 def _facts(
@@ -93,7 +134,9 @@ def _facts(
     for title, task in plan.tasks.items():
         sizes = f"{len(task.train):,} to train on and {len(task.validation):,} to score"
         unused = f"; unused fields: {listed(task.unused_fields)}" if task.unused_fields else ""
-        yield "Task", f"{title}: {task.name}, {sizes}{unused}"
+        repeats = plan.trials[0].tasks[title].repeats
+        times = f"; fine-tuned {repeats} times for each run" * (repeats > 1)
+        yield "Task", f"{title}: {task.name}, {sizes}{times}{unused}"
     yield "Seeds", ", ".join(map(str, settings.seeds))
     yield "Runs", f"{len(plan.trials)}, {jobs} at a time; the baseline is {name}"
     for other, own in experiments.items():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from pretrain.comparison.answer import answer
 from pretrain.comparison.report import Comparison
 from pretrain.comparison.significance import Finding
 from pretrain.reports.grid import MARKS, examples, wrapped
@@ -46,7 +47,8 @@ def comparison_page(
         "comparison.html",
         comparison=comparison,
         facts=facts,
-        bars={measure: _bars(found) for measure, found in comparison.findings.items()},
+        answer=answer(comparison),
+        bars={ranking.measure: _bars(ranking.findings) for ranking in comparison.rankings},
         panels=_panels(comparison, histories),
         reports=reports,
         marks=MARKS,

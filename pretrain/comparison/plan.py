@@ -9,23 +9,26 @@ from pathlib import Path
 
 import numpy as np
 
-from pretrain.comparison.trial import Trial
+from pretrain.comparison.tasks import ComparedTask, named_tasks
+from pretrain.comparison.trial import Role, Trial
 from pretrain.corpus.fingerprints import FileVersion
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.schedule import schedule_of
 from pretrain.errors import InputChanged, UserError, require
 from pretrain.files import digest
+from pretrain.finetune.job import USUAL_LENGTH
 from pretrain.finetune.kinds.base import Task
-from pretrain.finetune.reading import in_folder, read_task
-from pretrain.model.architectures import ARCHITECTURES, check_length
+from pretrain.finetune.reading import read_task
+from pretrain.model.architectures import ARCHITECTURES, check_length, longest_row
 from pretrain.model.hf_io import load_config
+from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.runtime.folders import models_of, portable_settings
-from pretrain.settings.commands import CompareSettings, TaskSettings
-from pretrain.settings.train import RunSettings, TrainSettings
+from pretrain.settings.commands import CompareSettings
+from pretrain.settings.train import RunSettings, TokenizerSettings, TrainSettings
 from pretrain.training.inputs import boundaries_of, dataset_of, prepared, training_dataset
 from pretrain.units.model_version import ModelVersion
 from pretrain.units.sources import check_files
@@ -45,13 +48,18 @@ class Plan:
 
 
 def plan_comparison(
-    settings: CompareSettings, experiments: dict[str, TrainSettings], folder: Path
+    settings: CompareSettings,
+    experiments: dict[str, TrainSettings],
+    references: dict[str, str],
+    folder: Path,
 ) -> Plan:
-    tasks = _named_tasks(settings)
+    tasks = named_tasks(settings)
     read = {name: read_task(task) for name, task in tasks.items()}  # before hours of training
+    _check_references(references, experiments, bool(tasks))
     baseline = next(iter(experiments.values()))
     plan = Plan(prepared(baseline), read)
-    inputs = _inputs(plan, experiments.values())
+    borrowed = {name: _as_it_is(baseline, model) for name, model in references.items()}
+    inputs = _inputs(plan, [*experiments.values(), *borrowed.values()])
     shortest = min(each.data.max_length for each in experiments.values())
     require(
         not tasks or settings.model.from_pretrained or (settings.task.max_length or 0) <= shortest,
@@ -64,37 +72,70 @@ def plan_comparison(
         tasks = {n: replace(t, max_length=t.max_length or shortest) for n, t in tasks.items()}
     scored = replace(baseline.data, max_length=shortest)
 
-    def add(name: str, own: TrainSettings, fingerprints: object, refusal: str | None) -> None:
-        slug = re.sub(r"[^\w.=]+", "-", name)[:40]
+    def add(
+        name: str, own: TrainSettings, fingerprints: object, role: Role, refusal: str | None = None
+    ) -> None:
+        own_tasks = tasks
+        if role == "reference":  # it reads as much of each text as the entries do
+            start = baseline.model.from_pretrained
+            longest = min(longest_row(load_config(start)), USUAL_LENGTH) if start else shortest
+            room = longest_row(load_config(references[name]))
+            own_tasks = {
+                title: replace(task, max_length=min(task.max_length or longest, room))
+                for title, task in tasks.items()
+            }
+        compared = {
+            title: ComparedTask(task, settings.finetune, len(read[title].train))
+            for title, task in own_tasks.items()
+        }
+        slug = re.sub(r"[^\w.=]+", "-", name).lstrip(".-")[:40]
         source = own.model.from_pretrained or own.model.embeddings_from
         origin = source and ModelVersion(source).identity
         for seed in settings.seeds:
             seeded = replace(own, seed=own.seed + seed)
-            ending = f"-seed{seed}-{digest([portable_settings(seeded), fingerprints, origin])[:8]}"
+            identity = seeded.seed if role == "reference" else portable_settings(seeded)
+            ending = f"-seed{seed}-{digest([identity, fingerprints, origin])[:8]}"
             # A finished run is found under whatever label it had then.
             place = min(folder.glob(f"*{ending}"), default=folder / f"{slug}{ending}")
             seeded.run = RunSettings(name=name, dir=str(place))
             seeded.wandb = settings.wandb
-            trained = name in experiments
-            plan.trials.append(
-                Trial(
-                    name, seed, seeded, trained, scored, tasks, settings.finetune, refusal, inputs
-                )
-            )
+            plan.trials.append(Trial(name, seed, seeded, role, scored, compared, refusal, inputs))
 
     for name, own in experiments.items():
         try:
-            add(name, *_on_budget(name, own, baseline, plan), None)
+            add(name, *_on_budget(name, own, baseline, plan), "pretrained")
         except InputChanged:
             raise
         except UserError as error:  # such as a text that gives no pairs; the others can still run
-            add(name, own, None, str(error))
+            add(name, own, None, "pretrained", str(error))
+    for name, own in borrowed.items():
+        add(name, own, None, "reference")
     if tasks or baseline.model.from_pretrained:
         control = "no further pretraining" if baseline.model.from_pretrained else "no pretraining"
-        require(control not in experiments, f"The name {control!r} is taken. Set another run.name.")
-        add(control, _untrained(baseline), plan.corpus.fingerprints, None)
+        require(
+            control not in (*experiments, *references),
+            f"The name {control!r} is taken. Set another run.name.",
+        )
+        add(control, _untrained(baseline), plan.corpus.fingerprints, "control")
     plan.trials.sort(key=lambda trial: settings.seeds.index(trial.seed))
     return plan
+
+
+def _check_references(
+    references: dict[str, str], experiments: dict[str, TrainSettings], has_tasks: bool
+) -> None:
+    for name, model in references.items():
+        require(name not in experiments, f"experiments lists {name} twice.")
+        require(
+            has_tasks,
+            f"{model} has a vocabulary of its own, so only a task can compare it. Add task.train.",
+        )
+        config_and_tokenizer(model)
+
+
+def _as_it_is(baseline: TrainSettings, name: str) -> TrainSettings:
+    model = replace(baseline.model, from_pretrained=name, embeddings_from=None)
+    return replace(baseline, model=model, tokenizer=TokenizerSettings())
 
 
 def _inputs(plan: Plan, experiments: Iterable[TrainSettings]) -> list[FileVersion]:
@@ -150,16 +191,3 @@ def _untrained(baseline: TrainSettings) -> TrainSettings:
     model = replace(model, initialisation=random, embeddings_from=None)
     objective = replace(baseline.objective, auxiliary={})
     return replace(baseline, train=loop, model=model, objective=objective)
-
-
-def _named_tasks(settings: CompareSettings) -> dict[str, TaskSettings]:
-    tasks = {}
-    if settings.task.train:
-        path = Path(settings.task.train).expanduser().absolute()
-        stem = path.name.split(".")[0]
-        tasks[path.parent.name if stem.lower() == "train" else stem] = settings.task
-    for folder in settings.tasks:
-        name = Path(folder).expanduser().resolve().name
-        require(name not in tasks, f"Two tasks are named {name}. Rename a folder.")
-        tasks[name] = in_folder(folder, settings.task)
-    return tasks

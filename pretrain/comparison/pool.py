@@ -35,7 +35,7 @@ def default_jobs() -> int:
     return torch.cuda.device_count() if has_gpu() else min(usable_cores(), _MOST_JOBS_ON_A_CPU)
 
 
-def run_trials(trials: list[Trial], jobs: int) -> list[Result]:
+def run_trials(trials: list[Trial], jobs: int, quietly: bool = False) -> list[Result]:
     """In the order given. That of a failed trial has an `error`, beside any scores it got to."""
     results = [{"experiment": trial.experiment, "seed": trial.seed} for trial in trials]
     waiting, running = deque(zip(trials, results, strict=True)), dict[int, _Worker]()
@@ -45,7 +45,8 @@ def run_trials(trials: list[Trial], jobs: int) -> list[Result]:
         nonlocal ended
         ended += 1
         outcome = f"failed. {result['error']}" if "error" in result else "done"
-        tell(f"[{ended}/{len(trials)}] {trial}: {outcome}", "red" if "error" in result else "")
+        if not quietly:
+            tell(f"[{ended}/{len(trials)}] {trial}: {outcome}", "red" if "error" in result else "")
 
     with StopRequest() as stop, _ended_with_us(running):
         while (waiting or running) and not stop.pending:
@@ -64,7 +65,7 @@ def run_trials(trials: list[Trial], jobs: int) -> list[Result]:
             for local_rank, worker in list(running.items()):
                 if worker.pipe in ready and not stop.pending and not worker.hear():
                     announce(running.pop(local_rank).trial, worker.result)
-            if running and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            if running and not quietly and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 tell("; ".join(worker.status for worker in running.values()))
                 last_line = time.monotonic()
     if stop.pending:
@@ -106,7 +107,7 @@ class _Worker:
     @property
     def status(self) -> str:
         if "fills_blanks" in self.result:
-            return f"{self.trial}: scoring"
+            return f"{self.trial}: {'fine-tuning' if self.trial.tasks else 'scoring'}"
         steps = [row["step"] for row in read_metrics(self.trial.folder.metrics)]
         last = self.trial.settings.train.steps
         return f"{self.trial}: step {max(steps, default=0)}" + (f"/{last}" if last else "")

@@ -1,79 +1,100 @@
-"""A comparison in words and figures, for the terminal, the page and W&B alike."""
+"""A comparison's figures, for the terminal, the page and W&B alike."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from pretrain.comparison.significance import Estimate, Findings, Measure, judge
+from pretrain.comparison.measures import Measure, measures_of
+from pretrain.comparison.significance import Estimate, Ranking
 from pretrain.finetune.job import NOTABLE_SHARE
 from pretrain.finetune.kinds.base import Task
-from pretrain.reports.terminal import plain, results, show_table
 
-_LOSS_RESOLUTION = 1e-4  # rounding can move a loss by this much
+TF_IDF = "TF-IDF"
 _TROUBLES = {
     "cut_share": "examples are cut short to fit the model's rows",
     "unknown_share": "tokens are unknown to the vocabulary",
 }
-_STYLES = {"better": "bold green", "worse": "bold red"}
+_COSTS = {"steps": ",.0f", "tokens": ",.0f", "mask_rate": ".1%", "training_seconds": ",.1f"}
 
 
 @dataclass(frozen=True)
 class Comparison:
     results: list[dict[str, Any]]
     tasks: dict[str, Task]
+    few_labels: int | None
+    warnings: list[str]  # that were given before the runs
 
     @cached_property
     def experiments(self) -> dict[str, list[dict[str, Any]]]:
         names = dict.fromkeys(result["experiment"] for result in self.results)
         return {name: [r for r in self.results if r["experiment"] == name] for name in names}
 
+    def having(self, key: str) -> set[str]:
+        return {result["experiment"] for result in self.results if result.get(key)}
+
     @cached_property
-    def findings(self) -> Findings:
-        measures = [_measure_of(name, task) for name, task in self.tasks.items()] + [
-            Measure(f"Loss under {masks} masks", ("masks", masks, "loss"), True, _LOSS_RESOLUTION)
-            for masks in ("token", "word", "span")
+    def _all_rankings(self) -> list[Ranking]:
+        return [Ranking(self.results, each) for each in measures_of(self.tasks, self.few_labels)]
+
+    @property
+    def rankings(self) -> list[Ranking]:
+        return [each for each in self._all_rankings if each.scores]
+
+    @property
+    def primary(self) -> Ranking | None:
+        return first if (first := self._all_rankings[0]).scores else None
+
+    @property
+    def tables(self) -> dict[str, list[Ranking]]:
+        """Of each task, and of the losses."""
+        titles = filter(None, dict.fromkeys(each.measure.table for each in self.rankings))
+        return {t: [each for each in self.rankings if each.measure.table == t] for t in titles}
+
+    def constant_baseline(self, measure: Measure) -> str:
+        """What predicting by frequency scores. Nothing, for a mean of several tasks."""
+        (group, name, *_, score), *others = measure.paths
+        if measure.is_loss:
+            loss = next(r[group][name]["unigram_loss"] for r in self.results if group in r)
+            return f"the unigram baseline scores {loss:.3f}"
+        task = self.tasks[name]
+        constant = task.baseline_scores()[f"{task.baseline}_{score}"]
+        return "" if others else f"the {task.baseline} label scores {constant:.1%}"
+
+    def tf_idf(self, measure: Measure) -> float | None:
+        """For the measures that train on all labels."""
+        paths = tuple((*path[:-1], f"tf_idf_{path[-1]}") for path in measure.paths)
+        scores = map(measure._replace(paths=paths).of, self.results)
+        return next((score.value for score in scores if score), None)
+
+    def rows(self, ranking: Ranking) -> list[list[str]]:
+        """The entry, its score, its difference from the baseline and the verdict."""
+        measure = ranking.measure
+        rows = [
+            [name, measure.shown(each.score.mean), _shown(each.difference, measure), each.verdict]
+            for name, each in ranking.findings.items()
         ]
-        return judge(self.results, measures)
+        if (score := self.tf_idf(measure)) is not None:
+            baseline = next(iter(ranking.findings.values())).score.mean
+            rows.append([TF_IDF, measure.shown(score), measure.shown(score - baseline, "+"), ""])
+        return rows
 
-    def baseline(self, measure: Measure) -> str:
-        """The unigram and majority-label baselines."""
-        group, name, score = measure.path
-        if not measure.is_loss:
-            task = self.tasks[name]
-            constant = task.baseline_scores()[f"{task.baseline}_{score}"]
-            return f"the {task.baseline} label scores {constant:.1%}"
-        loss = next(r[group][name]["unigram_loss"] for r in self.results if group in r)
-        return f"the unigram baseline scores {loss:.3f}"
-
-    def headline(self, measure: Measure) -> str:
-        found = self.findings[measure]
-        baseline = next(iter(found))
-        clear = [
-            f"{verdict} than {baseline}: {', '.join(names)}"
-            for verdict in _STYLES
-            if (names := [name for name, each in found.items() if each.verdict == verdict])
-        ]
-        if not any(each.adjusted_p is not None for each in found.values()):
-            return "no verdict, which needs two experiments with two seeds each"
-        return "; ".join(clear) or f"no clear difference from {baseline}"
-
-    def rows(self, measure: Measure) -> list[list[str]]:
-        """The experiment, its score, its difference from the baseline and the verdict."""
-        return [
-            [name, shown(each.score, measure), shown(each.difference, measure, "+"), each.verdict]
-            for name, each in self.findings[measure].items()
-        ]
-
-    def cost(self, name: str) -> list[str]:
-        """Steps, tokens, mask rate and seconds of training, as means over the seeds."""
+    def cost(self, name: str) -> dict[str, float]:
+        """Means over the seeds. Empty for a model that was not pretrained."""
         trained = [result for result in self.experiments[name] if "tokens" in result]
-        forms = {"steps": ",.0f", "tokens": ",.0f", "mask_rate": ".1%", "training_seconds": ",.1f"}
-        return [format(fmean(r[key] for r in trained), forms[key]) for key in forms if trained]
+        return {key: fmean(result[key] for result in trained) for key in _COSTS if trained}
+
+    @property
+    def cost_rows(self) -> list[list[str]]:
+        return [
+            [name, *(format(value, _COSTS[key]) for key, value in cost.items())]
+            for name in self.experiments
+            if (cost := self.cost(name))
+        ]
 
     @property
     def notes(self) -> list[str]:
-        notes = [
+        notes = self.warnings + [
             f"{r['experiment']}, seed {r['seed']} failed. {r['error']}"
             for r in self.results
             if "error" in r
@@ -96,6 +117,12 @@ class Comparison:
                 share = max(r.get("tasks", {}).get(name, {}).get(key, 0) for r in self.results)
                 if share > NOTABLE_SHARE:
                     notes.append(f"In {name}, {share:.0%} of the {trouble}.")
+        scored = [each for result in self.results for each in result.get("tasks", {}).values()]
+        if any("jackknife" not in each for each in scored):
+            notes.append(
+                "Some fine-tunes are of an earlier release, so intervals leave out the choice of "
+                "validation examples. finetune.repeats=3 adds fine-tunes that cover it."
+            )
         if not self.tasks:
             notes.append(
                 "A loss favours the strategies that train on masks like its own. To see which "
@@ -105,7 +132,7 @@ class Comparison:
 
     def summary(self) -> dict[str, Any]:
         return {
-            measure.title: {
+            ranking.measure.title: {
                 name: {
                     "mean": each.score.mean,
                     "margin": each.score.margin,
@@ -115,40 +142,14 @@ class Comparison:
                     "adjusted_p": each.adjusted_p,
                     "verdict": each.verdict,
                 }
-                for name, each in found.items()
+                for name, each in ranking.findings.items()
             }
-            for measure, found in self.findings.items()
+            for ranking in self.rankings
         }
 
 
-def shown(estimate: Estimate | None, measure: Measure, sign: str = "") -> str:
-    if estimate is None:
+def _shown(difference: Estimate | None, measure: Measure) -> str:
+    if difference is None:
         return ""
-    scale, form = (1, ".3f") if measure.is_loss else (100, ".1f")
-    margin = "" if estimate.margin is None else f" ± {scale * estimate.margin:{form}}"
-    return f"{scale * estimate.mean:{sign}{form}}{margin}"
-
-
-def show_comparison(comparison: Comparison) -> None:
-    for measure in comparison.findings:
-        results.print()
-        unit = "nats" if measure.is_loss else "%"
-        results.print(plain(f"{measure.title}, in {unit}; {comparison.baseline(measure)}", "bold"))
-        show_table(
-            ["Experiment", "Mean ± 95%", "Difference", "Verdict"],
-            ([*row, plain(last, _STYLES.get(last, ""))] for *row, last in comparison.rows(measure)),
-        )
-    results.print()
-    show_table(
-        ["Cost of a run", "Steps", "Tokens", "Masked", "Seconds"],
-        ([name, *cost] for name in comparison.experiments if (cost := comparison.cost(name))),
-    )
-    results.print()
-    for note in comparison.notes:
-        results.print(plain(note))
-
-
-def _measure_of(name: str, task: Task) -> Measure:
-    score, title = next(iter(task.metrics.items()))
-    title = f"{name} {title[0].lower()}{title[1:]}"
-    return Measure(title, ("tasks", name, score), False, 1 / len(task.validation))
+    margin = "" if difference.margin is None else f" ± {measure.shown(difference.margin)}"
+    return measure.shown(difference.mean, "+") + margin

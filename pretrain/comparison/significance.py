@@ -2,108 +2,171 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cached_property
+from statistics import fmean
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
-LEVEL = 0.05
+from pretrain.comparison.measures import Measure, Score
+
+LEVEL, POWER = 0.05, 0.8
 NO_CLEAR_DIFFERENCE = "no clear difference"
+MOST_SEEDS = 100
 
 
-class Measure(NamedTuple):
-    title: str
-    path: tuple[str, ...]  # to its value in a result
-    is_loss: bool  # or else a share, of which more is better
-    resolution: float  # the smallest difference that it can show
-
-    def of(self, result: dict[str, Any]) -> float | None:
-        value: Any = result
-        for name in self.path:
-            value = value.get(name) if value else None
-        return None if value is None else float(value)
+class Variance(NamedTuple):
+    value: float
+    freedom: float  # the degrees of freedom of this estimate
 
 
-class Estimate(NamedTuple):
+_NO_VARIANCE = Variance(0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean, or a difference of two, with the parts of its variance."""
+
     mean: float
-    margin: float | None  # half of the 95% interval; None for one value
     seeds: int
+    of_seeds: tuple[Variance, ...] = ()  # none for one seed
+    of_examples: Variance = _NO_VARIANCE  # which more seeds do not lower
 
-    @classmethod
-    def of(cls, values: list[float], least_deviation: float = 0.0) -> Self:
-        if (count := len(values)) == 1:
-            return cls(values[0], None, 1)
-        error = max(float(np.std(values, ddof=1)), least_deviation) / math.sqrt(count)
-        return cls(float(np.mean(values)), error * _critical(count), count)
+    @cached_property
+    def _total(self) -> Variance:
+        """Satterthwaite's approximation."""
+        parts = (*self.of_seeds, self.of_examples)
+        total = sum(part.value for part in parts)
+        return Variance(total, total**2 / sum(part.value**2 / part.freedom for part in parts))
+
+    def _errors(self, tail: float) -> float:
+        return float(stats.t.isf(tail, self._total.freedom)) * math.sqrt(self._total.value)
+
+    @property
+    def margin(self) -> float | None:
+        """Half of the 95% interval."""
+        return self._errors(LEVEL / 2) if self.of_seeds else None
+
+    @property
+    def p(self) -> float:
+        """Of the two-sided t-test that the interval belongs to."""
+        total = self._total
+        return 2 * float(stats.t.sf(abs(self.mean) / math.sqrt(total.value), total.freedom))
+
+    def detectable(self, tests: int) -> float:
+        """The true difference that would get a verdict four times in five, among so many tests."""
+        return self._errors(LEVEL / 2 / tests) + self._errors(1 - POWER)
+
+    def seeds_to_detect(self, gap: float, tests: int) -> int | None:
+        counts = range(self.seeds + 1, MOST_SEEDS + 1)
+        return next((n for n in counts if self._with_seeds(n).detectable(tests) <= gap), None)
+
+    def _with_seeds(self, count: int) -> Self:
+        shrunk, grown = self.seeds / count, (count - 1) / (self.seeds - 1)
+        parts = tuple(Variance(each.value * shrunk, each.freedom * grown) for each in self.of_seeds)
+        return replace(self, seeds=count, of_seeds=parts)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One experiment on one measure."""
+    """One entry on one measure."""
 
     score: Estimate
-    difference: Estimate | None = None  # from the baseline, on the seeds that both have
+    difference: Estimate | None = None  # from the baseline
     adjusted_p: float | None = None
     verdict: str = "baseline"
 
 
-Findings = dict[Measure, dict[str, Finding]]
+class Ranking:
+    """All entries on one measure. Its baseline is the first that has a score."""
 
+    def __init__(self, results: list[dict[str, Any]], measure: Measure) -> None:
+        self.measure = measure
+        scores: dict[str, dict[int, Score]] = {result["experiment"]: {} for result in results}
+        for result in results:
+            if score := measure.of(result):
+                scores[result["experiment"]][result["seed"]] = score
+        self.scores = {name: own for name, own in scores.items() if own}
+        apart = {r["experiment"] for r in results if r.get("control") or r.get("reference")}
+        self.pretrained = [name for name in self.scores if name not in apart]
 
-def judge(results: list[dict[str, Any]], measures: list[Measure]) -> Findings:
-    """A measure's baseline is the first experiment that has a score on it."""
-    findings = {measure: _paired(results, measure) for measure in measures}
-    findings = {measure: found for measure, found in findings.items() if found}
-    tested = {
-        measure: {
-            name: _p(each.difference)
-            for name, each in found.items()
-            if each.difference and each.difference.seeds > 1
-        }
-        for measure, found in findings.items()
-    }
-    shares = sum(map(bool, tested.values()))
-    # Apart, or a control's sure difference would lower the bar for the others.
-    controls = {result["experiment"] for result in results if result.get("control")}
-    for (measure, every_p), of_controls in product(tested.items(), (False, True)):
-        p_values = {name: p for name, p in every_p.items() if (name in controls) == of_controls}
-        adjusted = stats.false_discovery_control(list(p_values.values())) if p_values else []
-        for name, p in zip(p_values, np.minimum(1.0, np.multiply(shares, adjusted)), strict=True):
-            finding = findings[measure][name]
-            assert finding.difference
-            better = (finding.difference.mean < 0) == measure.is_loss
+    @cached_property
+    def findings(self) -> dict[str, Finding]:
+        if not self.scores:
+            return {}
+        baseline, *others = self.scores
+        found = {baseline: Finding(self.mean(baseline))}
+        differences = {name: self.difference(name, baseline) for name in others}
+        for name, difference in differences.items():
+            found[name] = Finding(self.mean(name), difference, None, "too few seeds")
+        tested = {name: each.p for name, each in differences.items() if each.of_seeds}
+        with np.errstate(divide="ignore"):  # at a p of 1
+            adjusted = multipletests([*tested.values()], method="holm-sidak")[1] if tested else []
+        for name, p in zip(tested, adjusted, strict=True):
+            better = self.gain(differences[name]) > 0
             verdict = NO_CLEAR_DIFFERENCE if p >= LEVEL else "better" if better else "worse"
-            findings[measure][name] = replace(finding, adjusted_p=float(p), verdict=verdict)
-    return findings
+            found[name] = replace(found[name], adjusted_p=float(p), verdict=verdict)
+        return found
 
+    def gain(self, estimate: Estimate) -> float:
+        return -estimate.mean if self.measure.is_loss else estimate.mean
 
-def _paired(results: list[dict[str, Any]], measure: Measure) -> dict[str, Finding]:
-    scores: dict[str, dict[int, float]] = {result["experiment"]: {} for result in results}
-    for result in results:
-        if (value := measure.of(result)) is not None:
-            scores[result["experiment"]][result["seed"]] = value
-    found, baseline = {}, None
-    for name, own in scores.items():
-        if not own:
-            continue
-        found[name] = Finding(Estimate.of(list(own.values())))
-        if baseline is None:
-            baseline = own
-            continue
-        differences = [value - baseline[seed] for seed, value in own.items() if seed in baseline]
-        # A few accuracies can differ by the very same count, which is luck and not certainty.
-        difference = Estimate.of(differences, measure.resolution) if differences else None
-        found[name] = replace(found[name], difference=difference, verdict="too few seeds")
-    return found
+    def mean(self, name: str) -> Estimate:
+        """Its interval is of the seeds alone, on these validation examples."""
+        values = self._values(name)
+        run = self._run_variance(name)
+        parts = (Variance(run.value / len(values), run.freedom),) if run else ()
+        return Estimate(fmean(values), len(values), parts)
 
+    def difference(self, name: str, other: str) -> Estimate:
+        ours, theirs = self.mean(name), self.mean(other)
+        parts = ours.of_seeds + theirs.of_seeds if ours.of_seeds and theirs.of_seeds else ()
+        if parts and name in self.pretrained and other in self.pretrained:  # one estimate, twice
+            parts = (Variance(sum(each.value for each in parts), parts[0].freedom),)
+        seeds = min(ours.seeds, theirs.seeds)
+        return Estimate(ours.mean - theirs.mean, seeds, parts, self._example_variance(name, other))
 
-def _critical(count: int) -> float:
-    return float(stats.t.isf(LEVEL / 2, count - 1))
+    def _values(self, name: str) -> list[float]:
+        return [score.value for score in self.scores[name].values()]
 
+    def _pooled(self, names: list[str]) -> Variance | None:
+        groups = [np.array(self._values(name)) for name in names]
+        if not (freedom := sum(len(group) - 1 for group in groups)):
+            return None
+        squares = sum(float(np.square(group - group.mean()).sum()) for group in groups)
+        # A few scores can lie close by chance. How their examples' answers differ cannot.
+        least = max(self.measure.resolution**2, self._luck(names))
+        return Variance(max(squares / freedom, least), freedom)
 
-def _p(difference: Estimate) -> float:
-    """Of the two-sided t-test that the interval belongs to."""
-    assert difference.margin
-    t = abs(difference.mean) / difference.margin * _critical(difference.seeds)
-    return float(2 * stats.t.sf(t, difference.seeds - 1))
+    def _luck(self, names: list[str]) -> float:
+        """The variance of a run's score that comes from which examples it happens to get right."""
+        variances = []
+        for name in names:
+            known = [s.jackknife for s in self.scores[name].values() if s.jackknife is not None]
+            variances += [np.var(known, axis=0, ddof=1).sum()] if len(known) > 1 else []
+        return fmean(variances or [0.0])
+
+    def _run_variance(self, name: str) -> Variance | None:
+        """A control or a reference can be far noisier than the entries, so it has its own."""
+        own, pooled = self._pooled([name]), self._pooled(self.pretrained)
+        if own is None or pooled is None:
+            return own
+        return (
+            pooled if name in self.pretrained else own._replace(value=max(own.value, pooled.value))
+        )
+
+    def _example_variance(self, name: str, other: str) -> Variance:
+        """The covariance of the difference between one seed and another, over validation sets.
+
+        What is a single run's own luck on an example is in the variance of seeds already.
+        """
+        ours, theirs = self.scores[name], self.scores[other]
+        pairs = ((ours[seed].jackknife, theirs[seed].jackknife) for seed in ours if seed in theirs)
+        rows = np.array([a - b for a, b in pairs if a is not None and b is not None])
+        if len(rows) < 2:
+            return _NO_VARIANCE
+        between = (rows @ rows.T)[np.triu_indices(len(rows), 1)]
+        groups = rows.shape[1] / len(self.measure.paths)
+        return Variance(max(0.0, float(between.mean())), max(1.0, groups - 1))

@@ -1,22 +1,22 @@
-"""One experiment at one seed: trained, then scored on the suite and on each task."""
+"""One entry at one seed: trained, then scored on the suite and on each task."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
+from pretrain.comparison.tasks import ComparedTask
 from pretrain.corpus.fingerprints import FileVersion
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.errors import InputChanged
 from pretrain.evaluation.job import EvaluationJob
-from pretrain.files import atomic_folder, digest, read_json
-from pretrain.finetune.job import FinetuneJob
+from pretrain.files import atomic_folder, read_json
 from pretrain.model.hf_io import predicts_masks
 from pretrain.objectives.base import objective_of
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.runtime.folders import RunFolder
 from pretrain.settings import commands
-from pretrain.settings.commands import EvaluateSettings, FinetuneSettings, TaskSettings
+from pretrain.settings.commands import EvaluateSettings, FinetuneSettings
 from pretrain.settings.train import (
     CPU_MICRO_BATCH,
     DataSettings,
@@ -29,8 +29,9 @@ from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.loop import train
 
 Result = dict[str, Any]  # one object of results.json
+# The control is the weights that the baseline starts from, and a reference is a model as it is.
+Role = Literal["pretrained", "control", "reference"]
 _OF_TRAINING = ("steps", "tokens", "training_seconds", "tokens_per_second", "mask_rate")
-_LATER_TASK_SETTINGS = ("test", "columns", "header_line", "skip_bad_records")
 _OF_OBJECTIVE = ("fills_blanks", "objective_loss", "objective_unigram_loss")
 
 
@@ -39,10 +40,9 @@ class Trial:
     experiment: str
     seed: int  # as the comparison lists it; the experiment may add to it
     settings: TrainSettings
-    trained: bool  # or else it is the control: the weights that the baseline starts from
+    role: Role
     scored_text: DataSettings
-    tasks: dict[str, TaskSettings]
-    tuning: commands.TuningSettings
+    tasks: dict[str, ComparedTask]
     refusal: str | None  # why it cannot run
     inputs: list[FileVersion]  # the text, lists, models and tasks, as they were for the plan
 
@@ -53,12 +53,36 @@ class Trial:
     def folder(self) -> RunFolder:
         return RunFolder(str(self.settings.run.dir))
 
+    @property
+    def fine_tuning(self) -> FinetuneSettings:
+        """What its fine-tunes on all tasks have in common."""
+        theirs = self.settings.model.from_pretrained if self.role == "reference" else None
+        return FinetuneSettings(
+            model=commands.TunedModelSettings(from_pretrained=theirs or str(self.folder.model)),
+            train=commands.TuningLoopSettings(micro_batch_size=self._micro_batch_size),
+            seed=self.settings.seed,
+            run=RunSettings(dir=str(self.folder.path)),
+            wandb=WandbSettings(mode="disabled"),
+        )
+
     def findings(self) -> Iterator[Result]:
         """Stage by stage, so that a failure keeps what came before. Finished stages are read."""
         self._check_inputs()
+        if self.role == "reference":  # whose losses are in a vocabulary of its own
+            yield {"reference": True, "fills_blanks": False}
+        else:
+            yield from self._pretraining()
+        scores: dict[str, Any] = {}
+        for name, task in self.tasks.items():
+            precision = self.settings.train.precision
+            for found in task.scores(self.fine_tuning, precision, self._check_inputs):
+                scores[name] = found
+                yield {"tasks": scores}
+
+    def _pretraining(self) -> Iterator[Result]:
         settings, corpus = self.settings, prepared(self.settings)
         self._check_inputs(corpus.files)
-        if self.trained:
+        if self.role == "pretrained":
             dataset = training_dataset(settings, corpus)
             self._check_inputs()
             train(settings, corpus, dataset, self.experiment)
@@ -76,10 +100,6 @@ class Trial:
             scored = prepare_corpus(self.scored_text, corpus.tokenizer)
             self._check_inputs(scored.files)
             yield self._suite(scored)
-        scores: dict[str, Any] = {}
-        for name, task in self.tasks.items():
-            scores[name] = self._task(task)
-            yield {"tasks": scores}
 
     def _check_inputs(self, read: Iterable[FileVersion] = ()) -> None:
         """All trials must read the same. `read` can hold a file that a folder has gained."""
@@ -116,26 +136,3 @@ class Trial:
         return {
             key: summary[key] for key in ("eval_loss", "eval_accuracy", "unigram_loss", "masks")
         }
-
-    def _task(self, task: TaskSettings) -> Result:
-        # Stored folders are named by the settings that there were then.
-        named = {k: v for k, v in asdict(task).items() if v or k not in _LATER_TASK_SETTINGS}
-        loop, identity = self.settings.train, digest([named, asdict(self.tuning)])[:8]
-        settings = FinetuneSettings(
-            model=commands.TunedModelSettings(from_pretrained=str(self.folder.model)),
-            task=task,
-            train=commands.TuningLoopSettings(
-                **asdict(self.tuning), micro_batch_size=self._micro_batch_size
-            ),
-            seed=self.settings.seed,
-            run=RunSettings(dir=str(self.folder.path / f"task-{identity}")),
-            wandb=WandbSettings(mode="disabled"),
-        )
-        self._check_inputs()
-        job = FinetuneJob(settings)
-        self._check_inputs(job.task.files.values())
-        summary = job.run(start_accelerator(loop.precision), compared=True)
-        baselines = list(job.task.baseline_scores())
-        scores = [key.removeprefix(f"{job.task.baseline}_") for key in baselines]
-        scores += [f"test_{name}" for name in scores if task.test]
-        return {key: summary[key] for key in (*scores, *baselines, "cut_share", "unknown_share")}

@@ -48,7 +48,7 @@ def forecast(
         show_corpus(corpus, dataset, settings)
         show_plan(settings, model.stock, evaluator.row_count, trainer.hardware)
 
-    warm_up, pace, tokens = _sample_steps(trainer, dataset)
+    warm_up, pace, tokens = sample_steps(trainer, dataset, _SAMPLE_SECONDS)
     scoring = _timed(evaluator.score)
     saving, checkpoint, weights = from_main_process(accelerator, lambda: _save(trainer, corpus))
     steps = schedule.last_step
@@ -74,7 +74,9 @@ def forecast(
     return found
 
 
-def _sample_steps(trainer: Trainer, dataset: PretrainingDataset) -> tuple[float, float, float]:
+def sample_steps(
+    trainer: Trainer, dataset: PretrainingDataset, most_seconds: float
+) -> tuple[float, float, float]:
     """The seconds of the warm-up, and then a step's seconds and tokens."""
     loop, accelerator = trainer.settings, trainer.accelerator
     stream = step_stream(trainer, dataset.train, range(1, MOST_STEPS))
@@ -88,7 +90,7 @@ def _sample_steps(trainer: Trainer, dataset: PretrainingDataset) -> tuple[float,
 
         warm_up, _ = take(_WARM_UP_STEPS)
         steps, seconds, tokens = 0, 0.0, 0.0
-        while seconds < _SAMPLE_SECONDS and steps < trainer.schedule.last_step:
+        while seconds < most_seconds and steps < trainer.schedule.last_step:
             spent, read = take(count := min(steps // 2 + 1, loop.log_every, 20))
             steps, seconds, tokens = steps + count, seconds + spent, tokens + read
     return warm_up, seconds / steps, tokens / steps

@@ -8,8 +8,10 @@ from safetensors.torch import load_file, save_file
 
 from pretrain.comparison import pool
 from tests.finetune.support import task_folder
-from tests.support import story, summary, weights
+from tests.support import series, story, summary, weights
 from tests.training.test_tracking import read_records
+
+BRIEF = ["finetune.steps=2", "finetune.repeats=1", "finetune.probe=false"]
 
 
 def compared(folder):
@@ -32,9 +34,9 @@ def test_a_strategy_equals_itself_on_other_seeds_and_a_crippled_one_is_found(
         assert by_name["again"]["verdict"] == "no clear difference"
         assert by_name["again"]["difference"] != 0
     assert found["Loss under token masks"]["<i>crippled"]["verdict"] == "worse"
-    assert "no clear difference" in shown
+    assert " ".join(shown.split()).startswith("Did pretraining help? Only a task can say.")
     page = (tmp_path / "out/report.html").read_text()
-    assert "worse than dynamic: &lt;i&gt;crippled" in page and "<i>crippled" not in page
+    assert "Clearly worse than dynamic: &lt;i&gt;crippled" in page and "<i>crippled" not in page
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
 
 
@@ -43,7 +45,7 @@ def test_runs_are_alike_in_weights_and_tokens_and_only_masked_lms_are_ranked_by_
     pretrain, small, tmp_path
 ):
     task_folder(tmp_path / "places")
-    arguments = [*small, "seeds=[3]", "tasks=[places]", "finetune.steps=2", "run.dir=out"]
+    arguments = [*small, "seeds=[3]", "tasks=[places]", *BRIEF, "run.dir=out"]
     frozen = ["train.learning_rate=0", "train.steps=20", "wandb.mode=offline"]
     frozen.append("recipe=classic")  # under which the control starts as the others do
     shown = pretrain("compare", "experiments=[roberta,xlnet,bert]", *arguments, *frozen).out
@@ -64,9 +66,38 @@ def test_runs_are_alike_in_weights_and_tokens_and_only_masked_lms_are_ranked_by_
 
 
 @pytest.mark.slow
+def test_a_task_gives_the_primary_measure_beside_baselines_and_a_reference(
+    pretrain, small, trained, tmp_path
+):
+    task_folder(tmp_path / "places")
+    asked = ["compare", f"experiments=[ngram,{trained} run.name=[b]theirs]", *small, "seeds=[0,1]"]
+    asked += ["tasks=[places]", "finetune.steps=3", "finetune.few_labels=20", "run.dir=out"]
+    told = pretrain(*asked, "train.dry_run=true").err
+    assert "places is too small to tell entries apart" in told and "Forecast       about" in told
+    assert not (tmp_path / "out").exists()
+
+    shown = pretrain(*asked, "finetune.repeats=2").out
+    assert shown.index("Did pretraining help?") < shown.index("TF-IDF") < shown.index("primary")
+    found, results = summary(tmp_path / "out"), compared(tmp_path / "out")
+    ways = ["places accuracy", "places accuracy, 20 labels", "places accuracy, linear probe"]
+    assert list(found)[:4] == ["Task mean", *ways]
+    assert found["Task mean"] == found["places accuracy"]
+    assert list(found["Task mean"]) == ["ngram", "[b]theirs", "no pretraining"]
+    assert list(found["Loss under token masks"]) == ["ngram"] and "[b]theirs" in shown
+    scores = results["ngram", 0]["tasks"]["places"]
+    assert scores["accuracy"] == pytest.approx(sum(scores["repeats"]) / 2)
+    assert scores["probe"]["accuracy"] > 0.8 and scores["tf_idf_accuracy"] == 1
+    tunes = sorted((tmp_path / "out" / results["ngram", 0]["folder"]).glob("task-*"))
+    assert sorted(summary(each)["train_examples"] for each in tunes) == [20, 120, 120]
+    assert len({series(each, "train/loss")[3] for each in tunes}) == 3
+    # The reference is the very model that the entry trains on seed 0.
+    assert results["[b]theirs", 0]["tasks"] == results["ngram", 0]["tasks"]
+
+
+@pytest.mark.slow
 def test_the_control_has_nothing_from_the_text(pretrain, small, tmp_path):
     task_folder(tmp_path / "places")
-    asked = [*small, "seeds=[0]", "tasks=[places]", "finetune.steps=2", "run.dir=out"]
+    asked = [*small, "seeds=[0]", "tasks=[places]", *BRIEF, "run.dir=out"]
     pretrain("compare", "experiments=[ngram]", *asked)
     pretrain("train", *small, "recipe=classic", "train.learning_rate=0", "run.dir=random")
     control = tmp_path / "out" / compared(tmp_path / "out")["no pretraining", 0]["folder"]
@@ -136,6 +167,10 @@ def test_a_stopped_comparison_saves_its_runs_and_leaves_no_process(small, tmp_pa
         (["experiments=[ngram]", "seed=1"], "takes several seeds"),
         (["experiments=[ngram]", "seeds=[1,1]"], "give different seeds"),
         (["experiments=[ngram]", "tasks=[missing]"], "no folder missing"),
+        (["experiments=[./model,ngram]"], "must be pretrained here"),
+        (["experiments=[ngram,./model]"], "only a task can compare it"),
+        (["experiments=[ngram,./model train.steps=5]"], "takes only a run.name"),
+        (["experiments=[ngram,ngram model.from_pretrained=a/b]"], "as a reference"),
     ],
 )
 def test_an_unfair_or_mistyped_comparison_is_refused_at_once(
@@ -149,11 +184,11 @@ def test_an_unfair_or_mistyped_comparison_is_refused_at_once(
 def planned(pretrain, monkeypatch):
     """The folder and each entry's recipe, as the command line hands them on."""
     calls = []
-    monkeypatch.setattr("pretrain.cli.commands.compare.compare", lambda *both: calls.append(both))
+    monkeypatch.setattr("pretrain.cli.commands.compare.compare", lambda *each: calls.append(each))
 
     def plan(*arguments):
         pretrain("compare", *arguments)
-        settings, experiments = calls.pop()
+        settings, experiments, _ = calls.pop()
         return settings.run.dir, [each.recipe.name for each in experiments.values()]
 
     return plan

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from pretrain.cli.variants import compared_experiments
+from pretrain.cli.variants import compared_experiments, reference_models
 from pretrain.comparison.job import compare
 from pretrain.errors import require
 from pretrain.runtime.devices import check_launch
@@ -17,4 +17,4 @@ def run(settings: CompareSettings) -> dict[str, Any]:
         "compare starts its own processes, with one run on each GPU. Run it without a launcher.",
     )
     check_launch()
-    return compare(settings, compared_experiments(settings))
+    return compare(settings, compared_experiments(settings), reference_models(settings))

@@ -1,0 +1,177 @@
+"""How each model of a comparison is scored on a task: fine-tunes, few labels and a probe."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pretrain.corpus.fingerprints import FileVersion
+from pretrain.errors import require
+from pretrain.files import digest, read_json, write_json
+from pretrain.finetune.job import FinetuneJob
+from pretrain.finetune.kinds.base import Task
+from pretrain.finetune.reading import in_folder
+from pretrain.runtime.distributed import start_accelerator
+from pretrain.runtime.folders import ResultFolder
+from pretrain.seeding import key
+from pretrain.settings.commands import (
+    ComparedTuningSettings,
+    CompareSettings,
+    FinetuneSettings,
+    TaskSettings,
+    TuningLoopSettings,
+    TuningSettings,
+)
+from pretrain.settings.train import LARGEST_SEED, RunSettings
+
+_LATER_TASK_SETTINGS = ("test", "columns", "header_line", "skip_bad_records")
+_PROBE_FORMAT = 1
+_CHEAP_STEPS, _CHEAP_REPEATS = 1000, 3
+_FEWEST_SCORED, _FEWEST_TRAINED = 200, 100
+
+
+class FineTune(NamedTuple):
+    settings: FinetuneSettings
+    examples: int  # that it trains on
+    few: bool
+
+
+@dataclass(frozen=True)
+class ComparedTask:
+    settings: TaskSettings
+    tuning: ComparedTuningSettings
+    examples: int  # to train on
+
+    @property
+    def repeats(self) -> int:
+        tuning = self.tuning
+        steps = tuning.epochs_for(self.examples) * math.ceil(self.examples / tuning.batch_size)
+        return tuning.repeats or (_CHEAP_REPEATS if (tuning.steps or steps) <= _CHEAP_STEPS else 1)
+
+    @property
+    def few_labels(self) -> int | None:
+        """None where the task has hardly more."""
+        few = self.tuning.few_labels
+        return few if few and 2 * few <= self.examples else None
+
+    def fine_tunes(self, base: FinetuneSettings) -> Iterator[FineTune]:
+        """`base` has the model, the seed, the micro-batch size and the run's folder."""
+        for repeat in range(self.repeats):
+            seed = key(base.seed, "repeat", repeat) % LARGEST_SEED if repeat else base.seed
+            yield self._fine_tune(replace(base, seed=seed), None, f"-{repeat + 1}" * bool(repeat))
+        if few := self.few_labels:
+            yield self._fine_tune(base, few, f"-{few}-labels")
+
+    def _fine_tune(self, base: FinetuneSettings, few: int | None, suffix: str) -> FineTune:
+        examples = few or self.examples
+        tuning = {each.name: getattr(self.tuning, each.name) for each in fields(TuningSettings)}
+        tuning["epochs"] = self.tuning.epochs_for(examples)
+        # Stored folders are named by the settings that there were then.
+        named = {
+            k: v for k, v in asdict(self.settings).items() if v or k not in _LATER_TASK_SETTINGS
+        }
+        folder = Path(str(base.run.dir), f"task-{digest([named, tuning])[:8]}{suffix}")
+        loop = TuningLoopSettings(**tuning, micro_batch_size=base.train.micro_batch_size)
+        settings = replace(base, task=self.settings, train=loop, run=RunSettings(dir=str(folder)))
+        return FineTune(settings, examples, bool(few))
+
+    def unfinished(self, base: FinetuneSettings) -> list[FineTune]:
+        return [
+            each
+            for each in self.fine_tunes(base)
+            if not ResultFolder(str(each.settings.run.dir), "finetune").summary.exists()
+        ]
+
+    def lacks_probe(self, base: FinetuneSettings, task: Task) -> bool:
+        return self.tuning.probe and not self._probe_file(base, task).exists()
+
+    def _probe_file(self, base: FinetuneSettings, task: Task) -> Path:
+        files = [file.digest for file in task.files.values()]
+        name = digest([_PROBE_FORMAT, asdict(self.settings), files])[:8]
+        return Path(str(base.run.dir), f"probe-{name}.json")
+
+    def scores(
+        self,
+        base: FinetuneSettings,
+        precision: str,
+        check_inputs: Callable[[Iterable[FileVersion]], None],
+    ) -> Iterator[dict[str, Any]]:
+        """The task's part of a result, as it grows. What has been done before is read."""
+
+        def job_of(settings: FinetuneSettings, examples: int | None = None) -> FinetuneJob:
+            check_inputs(())
+            job = FinetuneJob(settings, examples)
+            check_inputs(job.task.files.values())
+            return job
+
+        accelerator, summaries, found = start_accelerator(precision), [], dict[str, Any]()
+        for settings, examples, few in self.fine_tunes(base):
+            job = job_of(settings, examples if few else None)
+            summary = job.run(accelerator, compared=True)
+            if few:
+                found["few_labels"] = _main_score(job.task, summary)
+            else:
+                summaries.append(summary)
+                found = _mean_scores(job.task, summaries)
+            if len(summaries) == self.repeats:
+                yield found
+        if self.tuning.probe:
+            if not (path := self._probe_file(base, job.task)).exists():
+                write_json(path, job_of(replace(base, task=self.settings)).probe(accelerator))
+            yield found | {"probe": _main_score(job.task, read_json(path))}
+
+
+def _main_score(task: Task, summary: dict[str, Any]) -> dict[str, Any]:
+    return {name: summary[name] for name in (next(iter(task.metrics)), "jackknife")}
+
+
+def _mean_scores(task: Task, summaries: list[dict[str, Any]]) -> dict[str, Any]:
+    baselines = list(task.baseline_scores())
+    names = [name.removeprefix(f"{task.baseline}_") for name in baselines]
+    names += [f"test_{name}" for name in names if task.test]
+    found: dict[str, Any] = {name: fmean(each[name] for each in summaries) for name in names}
+    found |= {name: summaries[0][name] for name in (*baselines, "cut_share", "unknown_share")}
+    if len(summaries) > 1:
+        found["repeats"] = [each[next(iter(task.metrics))] for each in summaries]
+    # A fine-tune of the first release has none.
+    if jackknives := [each["jackknife"] for each in summaries if "jackknife" in each]:
+        found["jackknife"] = np.mean(jackknives, axis=0).tolist()
+    return found
+
+
+def named_tasks(settings: CompareSettings) -> dict[str, TaskSettings]:
+    tasks = {}
+    if settings.task.train:
+        path = Path(settings.task.train).expanduser().absolute()
+        stem = path.name.split(".")[0]
+        tasks[path.parent.name if stem.lower() == "train" else stem] = settings.task
+    for folder in settings.tasks:
+        name = Path(folder).expanduser().resolve().name
+        require(name not in tasks, f"Two tasks are named {name}. Rename a folder.")
+        tasks[name] = in_folder(folder, settings.task)
+    return tasks
+
+
+def too_small(name: str, task: Task) -> Iterator[str]:
+    """Why the task will tell little. A tagging task counts its words or entities."""
+    scored, trained = (
+        len(replace(task, validation=split).labelled([each.labels for each in split]))
+        if task.unit == "words"
+        else len(split)
+        for split in (task.validation, task.train)
+    )
+    unit = task.name if task.unit == "words" else "examples"
+    if scored < _FEWEST_SCORED:
+        yield (
+            f"{name} is too small to tell entries apart: it has {scored} {unit} to score, so each "
+            f"is worth {100 / max(1, scored):.1f} points. Give it 1,000 or more."
+        )
+    if trained < _FEWEST_TRAINED:
+        yield (
+            f"{name} is too small to fine-tune on: with {trained} {unit}, its scores will be "
+            "mostly chance. Give it a few hundred."
+        )

@@ -1,0 +1,67 @@
+import pytest
+
+from pretrain.comparison.answer import answer
+from pretrain.comparison.report import Comparison
+from pretrain.finetune.examples import Example
+from tests.finetune.support import task_of
+
+TASK = task_of("sentences", ["a", "b"], [["a"], ["b"]] * 500)
+TASK.train.append(Example([], ["a"], ""))
+ROLES = {"none": {"control": True}, "published": {"reference": True}}
+
+
+def answered(seeds=3, **means):
+    results = [
+        {
+            "experiment": name,
+            "seed": seed,
+            "tasks": {"task": {"accuracy": (mean + (seed - 1) / 2) / 100, "tf_idf_accuracy": 0.75}},
+        }
+        | ROLES.get(name, {"steps": 1, "tokens": 5, "mask_rate": 0, "training_seconds": 3 * mean})
+        for name, mean in means.items()
+        for seed in range(seeds)
+    ]
+    return dict(answer(Comparison(results, {"task": TASK}, None, [])))
+
+
+def test_the_winner_is_named_with_its_lead_and_cost():
+    words = answered(a=80, b=84, c=83.8, d=70, none=60, published=90)
+    assert words["Did pretraining help?"].startswith(
+        "Yes. On Task mean, b scores 84.0%, which is 24"
+    )
+    assert words["Which to use"] == (
+        "Use b. It is 4.0 ± 0.9 points ahead of a. It is not clearly ahead of c. Clearly worse "
+        "than a: d."
+    )
+    assert words["Cost"] == "Pretraining b takes 4 minutes for 5 tokens, 1.05 times as long as a."
+    others = words["Without pretraining your own"]
+    assert "75.0%, 9.0 points behind b" in others and "published scores 90.0%, 6.0" in others
+    assert "What these runs can see" not in words
+
+
+def test_without_a_verdict_it_says_what_would_give_one():
+    words = answered(a=80, b=81, none=60)
+    assert words["Which to use"].startswith("No entry is clearly better than a, so keep it.")
+    # Student's test needs 6 in each group for 80% power at two standard deviations.
+    assert "difference of 1.5 points" in words["What these runs can see"]
+    assert "One of 1.0 would need about 6 seeds" in words["What these runs can see"]
+    assert "over 100 seeds" in answered(a=80, b=80)["What these runs can see"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "helped", "choice"),
+    [
+        ({"a": 80, "b": 70, "none": 80.5}, "Not clearly.", "Use a. It is 10.0 ± 1.1 points ahead"),
+        ({"a": 60, "b": 50, "none": 80}, "No, it did harm.", "Use a."),
+        ({"a": 60, "b": 80, "none": 60}, "Yes.", "Use b."),
+        ({"seeds": 1, "a": 60, "b": 80, "none": 50}, "One seed cannot say.", "One seed cannot"),
+    ],
+)
+def test_each_outcome_has_its_words(scores, helped, choice):
+    words = answered(**scores)
+    assert words["Did pretraining help?"].startswith(helped)
+    assert words["Which to use"].startswith(choice)
+
+
+def test_with_only_the_control_left_nothing_is_recommended():
+    assert answered(none=60) == {"Which to use": "No pretrained model has a score to be ranked by."}
