@@ -1,23 +1,33 @@
 #!/usr/bin/env bash
 # The study in docs/results.md, on any text. Run it again to go on after an interruption.
+#
+# The question: is n-gram masking better than token, whole-word and span masking, all at 15%?
+# It is judged by Task mean on seeds 0 to 2, under one learning rate.
 set -euo pipefail
 
 usage() {
-    echo "usage: $0 experiments|maskings CORPUS [TASK_FOLDER ...] [setting=value ...]" >&2
+    echo "usage: $0 maskings|itself|classic|experiments CORPUS [TASK_FOLDER ...] [setting=value ...]" >&2
     exit 1
 }
 
 (($# >= 2)) || usage
+brief=(finetune.few_labels=null finetune.probe=false)
 case $1 in
-experiments)
-    compared=roberta,ngram,bert,wwm,ernie,albert,spanbert,macbert,pmi,modernbert,xlnet,mass,unilm
-    steps=800
-    ;;
 maskings)
-    # Some are the names of experiments too, which would bring their objectives.
-    compared=$(printf 'masking=%s,' dynamic static ngram ngram_15 mask_only whole_word phrase \
-        entity albert span similar_word pmi)
-    steps=500
+    compared=masking=ngram_15,masking=dynamic,masking=whole_word,masking=span
+    fixed=(train.learning_rate=2e-3)
+    ;;
+itself) # a check of the verdicts, which shares its first entry's runs with the above
+    compared="masking=ngram_15,masking=ngram_15 seed=100"
+    fixed=(train.learning_rate=2e-3 "${brief[@]}")
+    ;;
+classic) # without the bag-of-words loss, which could hide what a masking does
+    compared=masking=ngram_15,masking=dynamic
+    fixed=(recipe=classic tokenizer.lossless=true finetune.repeats=1 "${brief[@]}")
+    ;;
+experiments) # not part of the study
+    compared=roberta,ngram,bert,wwm,ernie,albert,spanbert,macbert,pmi,modernbert,xlnet,mass,unilm
+    fixed=()
     ;;
 *) usage ;;
 esac
@@ -35,6 +45,6 @@ done
 
 root=$(dirname "$0")/..
 "$root/scripts/setup.sh"
-exec "$root/.venv/bin/python" -m pretrain compare "experiments=[${compared%,}]" "seeds=[0,1,2]" \
-    "data.train=$corpus" ${tasks:+"tasks=[$tasks]"} "train.steps=$steps" train.eval_every=100 \
-    train.eval_rows=256 recipe=classic finetune.epochs=4 ${settings[@]+"${settings[@]}"}
+exec "$root/.venv/bin/python" -m pretrain compare "experiments=[$compared]" "seeds=[0,1,2]" \
+    "data.train=$corpus" ${tasks:+"tasks=[$tasks]"} train.eval_rows=256 train.eval_every=200 \
+    ${fixed[@]+"${fixed[@]}"} ${settings[@]+"${settings[@]}"}
