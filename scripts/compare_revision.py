@@ -58,7 +58,8 @@ _STOP, _AS_RUNNER = "train.stop_after=3", "--as-runner"
 # Timings, W&B's random id, a checksum over timings, and what the first release did not store.
 _VARYING = re.compile(
     r"(training_)?seconds|(train/)?(tokens_per_second|utilisation)|id|digest|recipe"
-    r"|the starting model.*|per_class|finetuned_on|jackknife|Task mean|(tf_idf|no_pretraining)_.*"
+    r"|the starting model.*|per_class|finetuned_on"
+    r"|jackknife|baselines|Task mean|(tf_idf|no_pretraining)_.*"
 )
 
 

@@ -2,8 +2,10 @@
 
 import logging
 import random
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from statistics import fmean
 from typing import Any
@@ -16,7 +18,7 @@ from pretrain.corpus.chunks import CHUNK_CHARACTERS
 from pretrain.corpus.encoder import text_encoder
 from pretrain.corpus.fingerprints import unchanged
 from pretrain.corpus.lost_text import LossCounter, LostText
-from pretrain.errors import UserError, require, required
+from pretrain.errors import InputChanged, require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.finetune.model import TaskModel
 from pretrain.finetune.probe import probe_predictions
@@ -42,6 +44,17 @@ USUAL_LENGTH = 512
 _EXAMPLES_FOR_LOST_TEXT = 2000
 
 logger = logging.getLogger(__name__)
+
+
+def baseline_scores(name: str, score: Callable[[], Metrics]) -> Metrics:
+    """Under names that begin with `name`. A baseline's failure must not cost the real scores."""
+    try:
+        return {f"{name}_{metric}": value for metric, value in score().items()}
+    except InputChanged:
+        raise
+    except Exception as error:  # such as a learning rate that suits trained weights alone
+        logger.warning("The %s baseline failed. %s", name, str(error) or type(error).__name__)
+        return {}
 
 
 class FinetuneJob:
@@ -78,6 +91,9 @@ class FinetuneJob:
                     self._tokenizer
                 ):
                     logger.warning("Its text was lower-cased, which a new run's would not be.")
+                if settings.baselines and summary.get("baselines") is False:
+                    summary |= self._baselines(accelerator)
+                    from_main_process(accelerator, lambda: write_json(folder.summary, summary))
                 return dict(summary)
             if accelerator.is_main_process:
                 folder.clear()
@@ -87,10 +103,11 @@ class FinetuneJob:
             summary = self._train(tuning, accelerator, record, compared)
             if record:
                 if not compared:
+                    summary["baselines"] = False
                     with atomic_folder(folder.model) as unfinished:
                         tuning.model.save(unfinished)
                         save_tokenizer(unfinished, self._tokenizer, self._length)
-                write_json(folder.summary, summary)  # now, so that a stop loses only baselines
+                write_json(folder.summary, summary)  # now, in case the baselines are stopped
             if settings.baselines and not compared:
                 del tuning
                 accelerator.free_memory()
@@ -116,24 +133,25 @@ class FinetuneJob:
         with unchanged(self._model.files):
             return TaskModel(self._name, self.task, self._settings.model.dropout, pretrained)
 
-    def _baselines(self, accelerator: Accelerator) -> Metrics:
+    def _baselines(self, accelerator: Accelerator) -> dict[str, Any]:
         logger.info(
             "The model is saved. For comparison, it is now fine-tuned from random weights, which "
             "takes as long again (baselines=false leaves that out)."
         )
-        tuning, found = self.tuning(accelerator, pretrained=False), {}
-        try:
-            with ExitStack() as cleanup:
-                if shown := accelerator.is_main_process:
-                    bar = cleanup.enter_context(ProgressBar(0, tuning.loop.steps))
-                for metrics in tuning.steps(score_each_epoch=False):
-                    if shown:
-                        bar.count(int(metrics["step"]), "steps")
-            found["no_pretraining"] = tuning.task.scores(tuning.predicted)
-        except UserError as error:  # a rate that suits trained weights may not suit random ones
-            logger.warning("There is no score without pretraining. %s", error)
-        found["tf_idf"] = from_main_process(accelerator, lambda: tf_idf_scores(self.task))
-        return {f"{name}_{k}": v for name, scores in found.items() for k, v in scores.items()}
+        found: dict[str, Any] = {"baselines": True}
+        found |= baseline_scores("no_pretraining", lambda: self._untrained_scores(accelerator))
+        by_counts = partial(baseline_scores, "tf_idf", lambda: tf_idf_scores(self.task))
+        return found | from_main_process(accelerator, by_counts)
+
+    def _untrained_scores(self, accelerator: Accelerator) -> Metrics:
+        tuning = self.tuning(accelerator, pretrained=False)
+        with ExitStack() as cleanup:
+            if shown := accelerator.is_main_process:
+                bar = cleanup.enter_context(ProgressBar(0, tuning.loop.steps))
+            for metrics in tuning.steps(score_each_epoch=False):
+                if shown:
+                    bar.count(int(metrics["step"]), "steps")
+        return tuning.task.scores(tuning.predicted)
 
     def _lost_text(self) -> LostText:
         """In a sample of the training examples."""

@@ -64,6 +64,7 @@ def test_the_baselines_owe_nothing_to_the_model_and_leave_it_alone(pretrain, tmp
     task_folder(tmp_path / "task")
     pretrain(*TUNED, "train.epochs=6", "run.dir=first")
     frozen = [*TUNED, "model.from_pretrained=first", "train.learning_rate=0", "train.steps=1"]
+    assert "TF-IDF" not in pretrain(*frozen, "run.dir=out").out
     shown = pretrain(*frozen, "baselines=true", "run.dir=out").out
     assert "No pretraining" in shown and "TF-IDF" in shown
     scores = summary(tmp_path / "out")

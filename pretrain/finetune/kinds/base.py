@@ -171,6 +171,12 @@ class Task(ABC):
             if self.counts(example.labels[place])
         }
 
+    def scored_count(self, examples: list[Example]) -> int:
+        """Of examples; or in a tagging task, of words or entities."""
+        if self.unit != "words":
+            return len(examples)
+        return len(replace(self, validation=examples).labelled([e.labels for e in examples]))
+
     def class_scores(self, predicted: list[list[Any]]) -> dict[str, Metrics]:
         """Of each class that is given or predicted."""
         real = self.labelled([example.labels for example in self.validation])
