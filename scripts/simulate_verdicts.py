@@ -62,7 +62,7 @@ def simulated(
     means: list[float],
     seeds: int = 3,
     repeats: int = 3,
-    last_is_noisier: float = 1.0,
+    baseline_noise: float = 1.0,
 ) -> Results:
     """A report's results, on a new validation set. `means` are the entries' true scores."""
     entries, shape = len(means), (len(means), seeds, repeats)
@@ -74,7 +74,7 @@ def simulated(
     own = math.sqrt(noise.fine_tune**2 - noise.luck**2) * draws.mean(axis=-1)
     own += noise.pretraining * rng.normal(size=own.shape)
     of_a_run = math.sqrt(noise.pretraining**2 + noise.fine_tune**2 / repeats)
-    own[-1] += of_a_run * math.sqrt(last_is_noisier**2 - 1) * rng.normal(size=seeds)
+    own[0] += of_a_run * math.sqrt(baseline_noise**2 - 1) * rng.normal(size=seeds)
     scores = np.array(means)[:, None] + noise.seed * rng.normal(size=seeds) + own
     scores += by_group.mean(axis=-1)
     left_out = (by_group.mean(axis=-1, keepdims=True) - by_group) / (GROUPS - 1)
@@ -157,7 +157,7 @@ def main() -> None:
     cases: dict[str, tuple[list[float], float]] = {
         "2 equal": ([0, 0], 1),
         "4 equal": ([0, 0, 0, 0], 1),
-        "4 equal, one twice as noisy": ([0, 0, 0, 0], 2),
+        "4 equal, baseline twice as noisy": ([0, 0, 0, 0], 2),
         "gap, of 2": ([0, gap], 1),
         "gap, of 4": ([0, 0, 0, gap], 1),
     }
@@ -165,7 +165,7 @@ def main() -> None:
     for name, (test, repeats) in list(METHODS.items())[-1 if options.only_compare else 0 :]:
         design = {"seeds": options.seeds, "repeats": repeats}
         rates = (
-            verdict_rate(noise, means, options.reports, test, last_is_noisier=noisier, **design)
+            verdict_rate(noise, means, options.reports, test, baseline_noise=noisier, **design)
             for means, noisier in cases.values()
         )
         rows.append([name, *(f"{rate:.1%}" for rate in rates)])

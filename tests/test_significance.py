@@ -46,6 +46,12 @@ def test_a_noisy_control_gets_welchs_test_and_leaves_the_others_alone():
     assert found.adjusted_p == pytest.approx(welch.pvalue)
 
 
+def test_one_run_that_failed_to_learn_hides_no_other_verdict():
+    scores = {"a": [0.80, 0.81, 0.79], "b": [0.86, 0.85, 0.87], "c": [0.8, 0.5, 0.81]}
+    found = findings(ACCURACY, **scores)
+    assert (found["b"].verdict, found["c"].verdict) == ("better", NO_CLEAR_DIFFERENCE)
+
+
 def test_one_more_right_answer_on_every_seed_proves_nothing():
     found = findings(ACCURACY, a=[0.5] * 3, b=[0.51] * 3, c=[0.3] * 3, d=[0.5] * 3)
     verdicts = ["baseline", NO_CLEAR_DIFFERENCE, "worse", NO_CLEAR_DIFFERENCE]
@@ -74,6 +80,7 @@ def test_the_jackknife_gives_a_shares_variance_and_tasks_add_as_independent():
 def test_equal_entries_seldom_get_a_verdict_and_two_points_mostly_do():
     assert verdict_rate(MEASURED, [0, 0], 1000) <= 0.05
     assert verdict_rate(MEASURED, [0] * 5, 500) <= 0.05
+    assert verdict_rate(MEASURED, [0] * 4, 300, baseline_noise=2) <= 0.05
     assert verdict_rate(MEASURED, [0, 0.02], 500) >= 0.8
 
 

@@ -13,8 +13,9 @@ from statsmodels.stats.multitest import multipletests
 from pretrain.comparison.measures import Measure, Score
 
 LEVEL, POWER = 0.05, 0.8
-NO_CLEAR_DIFFERENCE = "no clear difference"
+NO_CLEAR_DIFFERENCE, TOO_FEW_SEEDS = "no clear difference", "too few seeds"
 MOST_SEEDS = 100
+_ERRATIC_LEVEL = 0.01
 
 
 class Variance(NamedTuple):
@@ -63,6 +64,11 @@ class Estimate:
         counts = range(self.seeds + 1, MOST_SEEDS + 1)
         return next((n for n in counts if self._with_seeds(n).detectable(tests) <= gap), None)
 
+    def is_beyond_seeds(self, gap: float, tests: int) -> bool:
+        """Whether the validation examples alone would hide it."""
+        examples_alone = replace(self, of_seeds=())
+        return bool(self.of_examples.value) and examples_alone.detectable(tests) > gap
+
     def _with_seeds(self, count: int) -> Self:
         shrunk, grown = self.seeds / count, (count - 1) / (self.seeds - 1)
         parts = tuple(Variance(each.value * shrunk, each.freedom * grown) for each in self.of_seeds)
@@ -100,7 +106,7 @@ class Ranking:
         found = {baseline: Finding(self.mean(baseline))}
         differences = {name: self.difference(name, baseline) for name in others}
         for name, difference in differences.items():
-            found[name] = Finding(self.mean(name), difference, None, "too few seeds")
+            found[name] = Finding(self.mean(name), difference, None, TOO_FEW_SEEDS)
         tested = {name: each.p for name, each in differences.items() if each.of_seeds}
         with np.errstate(divide="ignore"):  # at a p of 1
             adjusted = multipletests([*tested.values()], method="holm-sidak")[1] if tested else []
@@ -123,10 +129,32 @@ class Ranking:
     def difference(self, name: str, other: str) -> Estimate:
         ours, theirs = self.mean(name), self.mean(other)
         parts = ours.of_seeds + theirs.of_seeds if ours.of_seeds and theirs.of_seeds else ()
-        if parts and name in self.pretrained and other in self.pretrained:  # one estimate, twice
-            parts = (Variance(sum(each.value for each in parts), parts[0].freedom),)
+        if parts and {name, other} <= set(self._steady):
+            # The pool must not lend these two a steadiness that their own runs lack.
+            pooled, own = self._pooled(self._steady), self._pooled([name, other])
+            assert pooled and own
+            run = max(pooled.value, own.value)
+            parts = (Variance(run / ours.seeds + run / theirs.seeds, pooled.freedom),)
         seeds = min(ours.seeds, theirs.seeds)
         return Estimate(ours.mean - theirs.mean, seeds, parts, self._example_variance(name, other))
+
+    @cached_property
+    def erratic(self) -> list[str]:
+        """Entries whose runs differ far more than the others', by an F-test, the worst first."""
+        own = {name: variance for name in self.pretrained if (variance := self._pooled([name]))}
+        names = sorted(own, key=own.__getitem__, reverse=True)
+        for count, name in enumerate(names[:-1]):
+            rest = self._pooled(names[count + 1 :])
+            assert rest
+            p = stats.f.sf(own[name].value / rest.value, own[name].freedom, rest.freedom)
+            if p * len(names) > _ERRATIC_LEVEL:
+                return names[:count]
+        return names[:-1]
+
+    @property
+    def _steady(self) -> list[str]:
+        """Those whose variance is pooled."""
+        return [name for name in self.pretrained if name not in self.erratic]
 
     def _values(self, name: str) -> list[float]:
         return [score.value for score in self.scores[name].values()]
@@ -150,12 +178,10 @@ class Ranking:
 
     def _run_variance(self, name: str) -> Variance | None:
         """A control or a reference can be far noisier than the entries, so it has its own."""
-        own, pooled = self._pooled([name]), self._pooled(self.pretrained)
+        own, pooled = self._pooled([name]), self._pooled(self._steady)
         if own is None or pooled is None:
             return own
-        return (
-            pooled if name in self.pretrained else own._replace(value=max(own.value, pooled.value))
-        )
+        return pooled if name in self._steady else own._replace(value=max(own.value, pooled.value))
 
     def _example_variance(self, name: str, other: str) -> Variance:
         """The covariance of the difference between one seed and another, over validation sets.
