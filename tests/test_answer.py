@@ -45,16 +45,21 @@ def test_without_a_verdict_it_says_what_would_give_one():
     # Student's test needs 6 in each group for 80% power at two standard deviations.
     assert "difference of 1.5 points" in words["What these runs can see"]
     assert "One of 1.0 would need about 6 seeds" in words["What these runs can see"]
-    assert "over 100 seeds" in answered(a=80, b=80)["What these runs can see"]
+    assert "over 100 seeds" in answered(a=80, b=80.1)["What these runs can see"]
 
 
 @pytest.mark.parametrize(
     ("scores", "helped", "choice"),
     [
         ({"a": 80, "b": 70, "none": 80.5}, "Not clearly.", "Use a. It is 10.0 ± 1.1 points ahead"),
-        ({"a": 60, "b": 50, "none": 80}, "No, it did harm.", "Use a."),
+        ({"a": 60, "b": 50, "none": 80}, "No, it did harm.", "None of them: none is better."),
+        ({"a": 61, "b": 62, "c": 61, "none": 60}, "Yes. On Task mean, b", "No entry"),
         ({"a": 60, "b": 80, "none": 60}, "Yes.", "Use b."),
-        ({"seeds": 1, "a": 60, "b": 80, "none": 50}, "One seed cannot say.", "One seed cannot"),
+        (
+            {"seeds": 1, "a": 60, "b": 80, "none": 50},
+            "One seed cannot say.",
+            "One seed cannot say.",
+        ),
     ],
 )
 def test_each_outcome_has_its_words(scores, helped, choice):

@@ -1,9 +1,16 @@
 """A comparison's answer in plain words, from its primary measure."""
 
+import math
 from collections.abc import Iterator
 
 from pretrain.comparison.report import Comparison
-from pretrain.comparison.significance import LEVEL, MOST_SEEDS, NO_CLEAR_DIFFERENCE, Estimate
+from pretrain.comparison.significance import (
+    LEVEL,
+    MOST_SEEDS,
+    NO_CLEAR_DIFFERENCE,
+    TOO_FEW_SEEDS,
+    Estimate,
+)
 
 
 def answer(comparison: Comparison) -> list[tuple[str, str]]:
@@ -27,6 +34,7 @@ class _Answer:
         self._measure, self._found = self._ranking.measure, self._ranking.findings
         self._baseline, *others = self._ranking.pretrained
         self._rivals = sorted(others, key=lambda name: -self._ranking.gain(self._found[name].score))
+        self._control = next(iter(comparison.having("control") & self._found.keys()), None)
         self._chosen = next(iter(self._judged("better")), self._baseline)
 
     def lines(self) -> Iterator[tuple[str, str]]:
@@ -34,7 +42,8 @@ class _Answer:
         if self._rivals:
             yield "Which to use", self._choice()
         if undecided := self._judged(NO_CLEAR_DIFFERENCE):
-            yield "What these runs can see", self._power(undecided[0])
+            pair = (undecided[0], self._baseline)
+            yield "What these runs can see", f"Between {' and '.join(pair)}: {self._reach(*pair)}"
         if others := list(self._alternatives()):
             yield "Without pretraining your own", " ".join(others)
         yield "Cost", self._cost()
@@ -55,33 +64,46 @@ class _Answer:
         side = "ahead of" if self._ranking.gain(difference) >= 0 else "behind"
         return f"{self._size(difference)} {side} {other}"
 
+    def _tests(self, name: str, other: str) -> int:
+        """How many a difference must allow for: those still open, or else all possible pairs."""
+        if self._baseline not in (name, other):
+            return math.comb(len(self._found), 2)
+        return sum(each.verdict == NO_CLEAR_DIFFERENCE for each in self._found.values())
+
     def _is_clear(self, name: str, other: str) -> bool:
-        """By its verdict, or for a pair without the baseline, allowing for all possible pairs."""
         if self._baseline in (name, other):
             verdict = self._found[other if name == self._baseline else name].verdict
             return verdict in ("better", "worse")
-        difference, count = self._ranking.difference(name, other), len(self._found)
-        return bool(difference.of_seeds) and difference.p * count * (count - 1) / 2 < LEVEL
+        difference = self._ranking.difference(name, other)
+        return bool(difference.of_seeds) and difference.p * self._tests(name, other) < LEVEL
+
+    def _beats(self, name: str, other: str) -> bool:
+        ahead = self._ranking.gain(self._ranking.difference(name, other)) > 0
+        return ahead and self._is_clear(name, other)
 
     def _help(self) -> str:
-        chosen, comparison = self._chosen, self._comparison
-        scores = f"On {self._measure.title}, {chosen} scores {self._score(chosen)}"
-        if not (control := next(iter(comparison.having("control") & self._found.keys()), None)):
+        control = self._control
+        helped = (
+            each for each in (self._chosen, *self._rivals) if control and self._beats(each, control)
+        )
+        name = next(helped, self._chosen)
+        scores = f"On {self._measure.title}, {name} scores {self._score(name)}"
+        if not control:
             unknown = "Only a task can say." if self._measure.is_loss else "The control failed."
-            constant = comparison.constant_baseline(self._measure)
+            constant = self._comparison.constant_baseline(self._measure)
             return f"{unknown} {scores}{f', where {constant}' if constant else ''}."
-        difference = self._ranking.difference(chosen, control)
-        if not difference.of_seeds:
-            word = "One seed cannot say."
-        elif self._is_clear(chosen, control):
-            word = "Yes." if self._ranking.gain(difference) > 0 else "No, it did harm."
-        else:
-            word = "Not clearly."
-        unseen = f" {self._reach(difference, 1)}" if word == "Not clearly." else ""
-        return f"{word} {scores}, which is {self._against(chosen, control)}.{unseen}"
+        scores += f", which is {self._against(name, control)}."
+        if not self._ranking.difference(name, control).of_seeds:
+            return f"One seed cannot say. {scores}"
+        if not self._is_clear(name, control):
+            return f"Not clearly. {scores} {self._reach(name, control)}"
+        return f"{'Yes' if self._beats(name, control) else 'No, it did harm'}. {scores}"
 
     def _choice(self) -> str:
         baseline, chosen, worse = self._baseline, self._chosen, self._judged("worse")
+        undecided = self._judged(NO_CLEAR_DIFFERENCE)
+        if self._control and all(self._beats(self._control, n) for n in (chosen, *undecided)):
+            return f"None of them: {self._control} is better."
         if chosen != baseline:
             words = f"Use {chosen}. It is {self._against(chosen, baseline)}."
             others = (name for name in self._rivals if name != chosen)
@@ -90,35 +112,36 @@ class _Answer:
         elif worse == self._rivals:
             words = f"Use {baseline}. It is {self._against(baseline, worse[0])}"
             words += ", which is next." if len(worse) > 1 else "."
+        elif undecided:
+            words = f"No entry is clearly better than {baseline}, so keep it. "
+            words += f"{undecided[0]} is {self._against(undecided[0], baseline)}."
         else:
-            best = next(name for name in self._rivals if name not in worse)
-            tested = self._found[best].verdict == NO_CLEAR_DIFFERENCE
-            words = (
-                "No entry is clearly better than" if tested else "One seed cannot rank them against"
-            )
-            words += f" {baseline}{', so keep it' * tested}. "
-            words += f"{best} is {self._against(best, baseline)}."
+            best = self._judged(TOO_FEW_SEEDS)[0]
+            words = f"One seed cannot say. {best} is {self._against(best, baseline)}."
         if worse and worse != self._rivals:
             words += f" Clearly worse than {baseline}: {', '.join(worse)}."
+        if (first := next(iter(self._comparison.experiments))) != baseline:
+            words += f" {baseline} is the baseline, since {first} has no score on this measure."
         if self._measure.is_loss:
             words += " That is by loss, which favours an entry that trains on token masks."
         return words
 
-    def _power(self, name: str) -> str:
-        tests = len(self._judged(NO_CLEAR_DIFFERENCE))
-        difference = self._ranking.difference(name, self._baseline)
-        return f"Between {name} and {self._baseline}: {self._reach(difference, tests)}"
-
-    def _reach(self, difference: Estimate, tests: int) -> str:
-        shown, unit, gap = self._measure.shown, self._measure.unit, abs(difference.mean)
-        seeds = difference.seeds_to_detect(gap, tests)
-        need = f"about {seeds} seeds" if seeds else f"over {MOST_SEEDS} seeds"
-        if not seeds and difference.of_examples.value:
-            need += ", or more validation examples too"
-        return (
-            f"A true difference of {shown(difference.detectable(tests))} {unit} would get a "
-            f"verdict four times in five. One of {shown(gap)} would need {need}."
+    def _reach(self, name: str, other: str) -> str:
+        difference, tests = self._ranking.difference(name, other), self._tests(name, other)
+        shown, gap = self._measure.shown, abs(difference.mean)
+        words = (
+            f"A true difference of {shown(difference.detectable(tests))} {self._measure.unit} "
+            "would get a verdict four times in five."
         )
+        if not float(shown(gap)):
+            return words
+        if seeds := difference.seeds_to_detect(gap, tests):
+            return f"{words} One of {shown(gap)} would need about {seeds} seeds."
+        if difference.is_beyond_seeds(gap, tests):
+            return (
+                f"{words} One of {shown(gap)} needs more validation examples, whatever the seeds."
+            )
+        return f"{words} One of {shown(gap)} would need over {MOST_SEEDS} seeds."
 
     def _alternatives(self) -> Iterator[str]:
         chosen = self._chosen

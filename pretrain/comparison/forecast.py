@@ -95,13 +95,14 @@ def _kind(trial: Trial) -> str:
     own = trial.settings
     model = asdict(own.model) | {"initialisation": None, "embeddings_from": None}
     sizes = [own.train.batch_size, own.data.max_length, own.train.optimiser]
-    return digest([model, own.objective.name, sizes, round(own.masking.rate or 0.15, 1)])
+    work = [own.objective.name, round(own.masking.rate or 0.15, 1), trial.role == "reference"]
+    return digest([model, sizes, work])
 
 
 def _has_work(trial: Trial, plan: Plan) -> bool:
     base = trial.fine_tuning
     return (trial.role == "pretrained" and not trial.folder.finished) or any(
-        task.unfinished(base) or task.lacks_probe(base, plan.tasks[name])
+        task.unfinished(base, plan.tasks[name]) or task.lacks_probe(base, plan.tasks[name])
         for name, task in trial.tasks.items()
     )
 
@@ -119,7 +120,7 @@ def _seconds(trial: Trial, pace: Result, plan: Plan) -> float | None:
         seconds += steps * pace["step"] + evaluations * pace["evaluation"]
     for name, task in trial.tasks.items():
         own = pace["tasks"][name]
-        for settings, examples, _ in task.unfinished(base):
+        for settings, examples, _ in task.unfinished(base, plan.tasks[name]):
             tuning = settings.train
             read = tuning.epochs_for(examples) * examples
             read = tuning.steps * min(tuning.batch_size, examples) if tuning.steps else read

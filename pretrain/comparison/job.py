@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from pretrain.comparison.answer import duration
@@ -18,6 +19,7 @@ from pretrain.comparison.trial import Result
 from pretrain.corpus.readers.records import listed
 from pretrain.errors import require
 from pretrain.files import names_no_recipe, write_json, write_text
+from pretrain.finetune.job import baseline_scores
 from pretrain.finetune.tf_idf import tf_idf_scores
 from pretrain.metrics import read_metrics
 from pretrain.reports.terminal import messages, show_facts
@@ -71,9 +73,9 @@ def compare(
         write_json(folder.summary, comparison.summary())
         with WandbRun(settings, folder.path, folder.run_id) as record:
             rows = [
-                [ranking.measure.title, *row]
+                [ranking.measure.title, *row, verdict if ranking is comparison.primary else ""]
                 for ranking in comparison.rankings
-                for row in comparison.rows(ranking)
+                for *row, verdict in comparison.rows(ranking)
             ]
             columns = ["measure", "experiment", "mean", "difference", "verdict"]
             record.log_page(0, "report", page)
@@ -107,7 +109,7 @@ def _histories(plan: Plan, results: list[Result]) -> dict[str, list[History]]:
 def _add_tf_idf(plan: Plan, results: list[Result]) -> None:
     """Beside each run's scores, as the majority baseline is."""
     for name, task in plan.tasks.items():
-        scores = {f"tf_idf_{metric}": value for metric, value in tf_idf_scores(task).items()}
+        scores = baseline_scores("tf_idf", partial(tf_idf_scores, task))
         for result in results:
             result.get("tasks", {}).get(name, {}).update(scores)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pretrain.finetune.kinds.base import Task
 
-TASK_MEAN = "Task mean"
+TASK_MEAN, TF_IDF = "Task mean", "TF-IDF"
 _LOSS_RESOLUTION = 1e-4  # rounding can move a loss by this much
 
 
@@ -57,8 +57,8 @@ def measures_of(tasks: dict[str, Task], few_labels: int | None) -> list[Measure]
     whole, others = [], []
     for name, task in tasks.items():
         metric, called = next(iter(task.metrics.items()))
-        title, resolution = f"{name} {called[0].lower()}{called[1:]}", 1 / len(task.validation)
-        path = ("tasks", name)
+        title, path = f"{name} {called[0].lower()}{called[1:]}", ("tasks", name)
+        resolution = 1 / max(1, task.scored_count(task.validation))
         whole.append(Measure(title, ((*path, metric),), False, resolution, title, "Fine-tuned"))
         others += [whole[-1]] + [
             Measure(

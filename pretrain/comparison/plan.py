@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pretrain.comparison.measures import TF_IDF
 from pretrain.comparison.tasks import ComparedTask, named_tasks
 from pretrain.comparison.trial import Role, Trial
 from pretrain.corpus.fingerprints import FileVersion
@@ -112,10 +113,11 @@ def plan_comparison(
         add(name, own, None, "reference")
     if tasks or baseline.model.from_pretrained:
         control = "no further pretraining" if baseline.model.from_pretrained else "no pretraining"
-        require(
-            control not in (*experiments, *references),
-            f"The name {control!r} is taken. Set another run.name.",
-        )
+        for taken in (control, TF_IDF):
+            require(
+                taken not in (*experiments, *references),
+                f"The name {taken!r} is taken. Set another run.name.",
+            )
         add(control, _untrained(baseline), plan.corpus.fingerprints, "control")
     plan.trials.sort(key=lambda trial: settings.seeds.index(trial.seed))
     return plan

@@ -39,7 +39,7 @@ def run_trials(trials: list[Trial], jobs: int, quietly: bool = False) -> list[Re
     """In the order given. That of a failed trial has an `error`, beside any scores it got to."""
     results = [{"experiment": trial.experiment, "seed": trial.seed} for trial in trials]
     waiting, running = deque(zip(trials, results, strict=True)), dict[int, _Worker]()
-    jobs, ended, last_line = min(jobs, len(trials)), 0, time.monotonic()
+    ended, last_line = 0, time.monotonic()
 
     def announce(trial: Trial, result: Result) -> None:
         nonlocal ended

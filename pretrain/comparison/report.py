@@ -5,12 +5,11 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from pretrain.comparison.measures import Measure, measures_of
+from pretrain.comparison.measures import TF_IDF, Measure, measures_of
 from pretrain.comparison.significance import Estimate, Ranking
 from pretrain.finetune.job import NOTABLE_SHARE
 from pretrain.finetune.kinds.base import Task
 
-TF_IDF = "TF-IDF"
 _TROUBLES = {
     "cut_share": "examples are cut short to fit the model's rows",
     "unknown_share": "tokens are unknown to the vocabulary",
@@ -99,6 +98,11 @@ class Comparison:
             for r in self.results
             if "error" in r
         ]
+        if self.primary and (names := ", ".join(self.primary.erratic)):
+            notes.append(
+                f"Scores differ far more from seed to seed than the others' do: {names}. A run may "
+                "have failed to learn; results.json has each."
+            )
         blind = (r for r in self.results if "tokens" in r and not r["fills_blanks"])
         if names := ", ".join(dict.fromkeys(result["experiment"] for result in blind)):
             notes.append(

@@ -27,11 +27,14 @@ from pretrain.settings.commands import (
     TuningSettings,
 )
 from pretrain.settings.train import LARGEST_SEED, RunSettings
+from pretrain.units.model_version import ModelVersion
 
 _LATER_TASK_SETTINGS = ("test", "columns", "header_line", "skip_bad_records")
 _PROBE_FORMAT = 1
 _CHEAP_STEPS, _CHEAP_REPEATS = 1000, 3
 _FEWEST_SCORED, _FEWEST_TRAINED = 200, 100
+
+Check = Callable[[Iterable[FileVersion]], None]  # that the inputs, and these, are as planned
 
 
 class FineTune(NamedTuple):
@@ -79,11 +82,12 @@ class ComparedTask:
         settings = replace(base, task=self.settings, train=loop, run=RunSettings(dir=str(folder)))
         return FineTune(settings, examples, bool(few))
 
-    def unfinished(self, base: FinetuneSettings) -> list[FineTune]:
+    def unfinished(self, base: FinetuneSettings, task: Task) -> list[FineTune]:
+        files = {setting: file.digest for setting, file in task.files.items()}
         return [
             each
             for each in self.fine_tunes(base)
-            if not ResultFolder(str(each.settings.run.dir), "finetune").summary.exists()
+            if not ResultFolder(str(each.settings.run.dir), "finetune").has_finished(files)
         ]
 
     def lacks_probe(self, base: FinetuneSettings, task: Task) -> bool:
@@ -94,35 +98,37 @@ class ComparedTask:
         name = digest([_PROBE_FORMAT, asdict(self.settings), files])[:8]
         return Path(str(base.run.dir), f"probe-{name}.json")
 
-    def scores(
-        self,
-        base: FinetuneSettings,
-        precision: str,
-        check_inputs: Callable[[Iterable[FileVersion]], None],
+    def scores(self, base: FinetuneSettings, precision: str, check: Check) -> dict[str, Any]:
+        """The task's part of a result. What has been done before is read."""
+        summaries = []
+        for settings, _, few in self.fine_tunes(base):
+            if not few:
+                job = _checked_job(settings, None, check)
+                summaries.append(job.run(start_accelerator(precision), compared=True))
+        return _mean_scores(job.task, summaries)
+
+    def other_scores(
+        self, base: FinetuneSettings, precision: str, check: Check
     ) -> Iterator[dict[str, Any]]:
-        """The task's part of a result, as it grows. What has been done before is read."""
-
-        def job_of(settings: FinetuneSettings, examples: int | None = None) -> FinetuneJob:
-            check_inputs(())
-            job = FinetuneJob(settings, examples)
-            check_inputs(job.task.files.values())
-            return job
-
-        accelerator, summaries, found = start_accelerator(precision), [], dict[str, Any]()
-        for settings, examples, few in self.fine_tunes(base):
-            job = job_of(settings, examples if few else None)
-            summary = job.run(accelerator, compared=True)
-            if few:
-                found["few_labels"] = _main_score(job.task, summary)
-            else:
-                summaries.append(summary)
-                found = _mean_scores(job.task, summaries)
-            if len(summaries) == self.repeats:
-                yield found
+        *_, (settings, examples, few) = self.fine_tunes(base)
+        if few:
+            job = _checked_job(settings, examples, check)
+            summary = job.run(start_accelerator(precision), compared=True)
+            yield {"few_labels": _main_score(job.task, summary)}
         if self.tuning.probe:
-            if not (path := self._probe_file(base, job.task)).exists():
-                write_json(path, job_of(replace(base, task=self.settings)).probe(accelerator))
-            yield found | {"probe": _main_score(job.task, read_json(path))}
+            job = _checked_job(replace(base, task=self.settings), None, check)
+            path = self._probe_file(base, job.task)
+            model = ModelVersion(str(base.model.from_pretrained)).fingerprint
+            if not path.exists() or read_json(path)["model"] != model:
+                write_json(path, job.probe(start_accelerator(precision)) | {"model": model})
+            yield {"probe": _main_score(job.task, read_json(path))}
+
+
+def _checked_job(settings: FinetuneSettings, examples: int | None, check: Check) -> FinetuneJob:
+    check(())
+    job = FinetuneJob(settings, examples)
+    check(job.task.files.values())
+    return job
 
 
 def _main_score(task: Task, summary: dict[str, Any]) -> dict[str, Any]:
@@ -158,12 +164,7 @@ def named_tasks(settings: CompareSettings) -> dict[str, TaskSettings]:
 
 def too_small(name: str, task: Task) -> Iterator[str]:
     """Why the task will tell little. A tagging task counts its words or entities."""
-    scored, trained = (
-        len(replace(task, validation=split).labelled([each.labels for each in split]))
-        if task.unit == "words"
-        else len(split)
-        for split in (task.validation, task.train)
-    )
+    scored, trained = map(task.scored_count, (task.validation, task.train))
     unit = task.name if task.unit == "words" else "examples"
     if scored < _FEWEST_SCORED:
         yield (

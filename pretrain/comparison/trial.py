@@ -73,10 +73,13 @@ class Trial:
         else:
             yield from self._pretraining()
         scores: dict[str, Any] = {}
+        how = (self.fine_tuning, self.settings.train.precision, self._check_inputs)
         for name, task in self.tasks.items():
-            precision = self.settings.train.precision
-            for found in task.scores(self.fine_tuning, precision, self._check_inputs):
-                scores[name] = found
+            scores[name] = task.scores(*how)
+            yield {"tasks": scores}
+        for name, task in self.tasks.items():  # last, so that a failure leaves the primary measure
+            for found in task.other_scores(*how):
+                scores[name] |= found
                 yield {"tasks": scores}
 
     def _pretraining(self) -> Iterator[Result]:

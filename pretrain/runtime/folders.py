@@ -209,6 +209,12 @@ class ResultFolder(JobFolder):
         self._write_record(record, recipe)
         return None
 
+    def has_finished(self, identity: dict[str, Any]) -> bool:
+        """A job whose identity includes this."""
+        return (
+            self.summary.exists() and identity.items() <= self._stored().get("identity", {}).items()
+        )
+
     def clear(self) -> None:
         for stale in (self.summary, self.metrics, self.masks):
             stale.unlink(missing_ok=True)
