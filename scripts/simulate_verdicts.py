@@ -26,13 +26,13 @@ Results = list[dict[str, Any]]
 
 
 class Noise(NamedTuple):
-    """Standard deviations of a score."""
+    """The first four are standard deviations of a score."""
 
     seed: float  # what runs of one seed have in common
     pretraining: float
     fine_tune: float
-    luck: float  # of one fine-tune with the validation examples: a part of the last
     examples: float  # of an entry's lead over the others, from one validation set to another
+    luck: float  # the share of a run's variance that is independent from example to example
     shapes: tuple[float, ...] = ()  # real fine-tunes' standardised deviations; or else normal ones
 
 
@@ -47,13 +47,15 @@ def measured_noise(results: Results, task: str) -> Noise:
     shared = max(0.0, float(covariances[np.triu_indices(len(runs), 1)].mean()))
     pretraining = max(0.0, float(covariances.diagonal().mean()) - shared - fine_tune / count)
     jackknives = np.array([[score.jackknife for score in own] for own in runs])
-    luck = count * float(jackknives.var(axis=1, ddof=1).sum(axis=-1).mean())
+    luck = float(jackknives.var(axis=1, ddof=1).sum(axis=-1).mean())
+    luck = min(1.0, luck / (pretraining + fine_tune / count))
     pairs = combinations(ranking.scores, 2)
     examples = fmean(ranking.difference(*pair).of_examples.value for pair in pairs) / 2
     deviations = (repeats - repeats.mean(axis=1, keepdims=True)).ravel()
-    variances = (shared, pretraining, fine_tune, min(luck, fine_tune), examples)
-    seed, pretraining, fine_tune, luck, examples = map(math.sqrt, variances)
-    return Noise(seed, pretraining, fine_tune, luck, examples, tuple(deviations / deviations.std()))
+    seed, pretraining, fine_tune, examples = map(
+        math.sqrt, (shared, pretraining, fine_tune, examples)
+    )
+    return Noise(seed, pretraining, fine_tune, examples, luck, tuple(deviations / deviations.std()))
 
 
 def simulated(
@@ -66,14 +68,14 @@ def simulated(
 ) -> Results:
     """A report's results, on a new validation set. `means` are the entries' true scores."""
     entries, shape = len(means), (len(means), seeds, repeats)
+    of_a_run = math.sqrt(noise.pretraining**2 + noise.fine_tune**2 / repeats)
     by_group = math.sqrt(GROUPS) * (
         noise.examples * rng.normal(size=(entries, 1, GROUPS))
-        + noise.luck / math.sqrt(repeats) * rng.normal(size=(entries, seeds, GROUPS))
+        + of_a_run * math.sqrt(noise.luck) * rng.normal(size=(entries, seeds, GROUPS))
     )
     draws = rng.choice(noise.shapes, shape) if noise.shapes else rng.normal(size=shape)
-    own = math.sqrt(noise.fine_tune**2 - noise.luck**2) * draws.mean(axis=-1)
-    own += noise.pretraining * rng.normal(size=own.shape)
-    of_a_run = math.sqrt(noise.pretraining**2 + noise.fine_tune**2 / repeats)
+    own = noise.fine_tune * draws.mean(axis=-1) + noise.pretraining * rng.normal(size=shape[:2])
+    own *= math.sqrt(1 - noise.luck)
     own[0] += of_a_run * math.sqrt(baseline_noise**2 - 1) * rng.normal(size=seeds)
     scores = np.array(means)[:, None] + noise.seed * rng.normal(size=seeds) + own
     scores += by_group.mean(axis=-1)
@@ -151,14 +153,13 @@ def main() -> None:
     parser.add_argument("--only-compare", action="store_true")
     options = parser.parse_args()
     noise, gap = measured_noise(read_json(options.results), options.task), options.gap / 100
-    show_facts(
-        (name, f"{100 * each:.2f}") for name, each in zip(noise._fields, noise[:-1], strict=False)
-    )
+    show_facts((name, f"{each:.2%}") for name, each in zip(noise._fields, noise[:-1], strict=False))
     cases: dict[str, tuple[list[float], float]] = {
         "2 equal": ([0, 0], 1),
         "4 equal": ([0, 0, 0, 0], 1),
         "4 equal, baseline twice as noisy": ([0, 0, 0, 0], 2),
         "gap, of 2": ([0, gap], 1),
+        "gap, of 3": ([0, 0, gap], 1),
         "gap, of 4": ([0, 0, 0, gap], 1),
     }
     rows = []
