@@ -28,6 +28,8 @@ def show_comparison(comparison: Comparison) -> None:
         for column, ranking in enumerate(rankings):
             for name, mean, difference, _ in comparison.rows(ranking):
                 row = cells.setdefault(name, [""] * len(rankings))
+                if ranking.measure.is_loss:  # three with their intervals overflow 80 columns
+                    difference = difference.partition(" ")[0]
                 row[column] = f"{mean} ({difference})" if difference else mean
         show_table(
             ["Entry", *(each.measure.column for each in rankings)],
