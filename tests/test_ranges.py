@@ -66,7 +66,7 @@ def attempt(pretrain, small, trained, tmp_path):
             task.replace("task.train", "input"),
             "output=out.csv",
         ],
-        "finetune": [model, task, "train.steps=2", "run.dir=out"],
+        "finetune": [model, task, "train.steps=2", "baselines=false", "run.dir=out"],
         "compare": [
             *short,
             "experiments=[ngram]",

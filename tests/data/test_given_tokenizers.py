@@ -55,8 +55,15 @@ def test_every_command_keeps_a_cased_vocabularys_case(pretrain, tmp_path):
     saved(tmp_path, "task.csv", "text,label\n" + "The pilot,a\nthe pilot,b\n" * 10)
     start = ["model.from_pretrained=start", "train.steps=1"]
     pretrain("train", *start, "data.train=a.txt", "run.dir=trained")
-    pretrain("finetune", *start, "task.train=task.csv", "run.dir=tuned")
-    pretrain("finetune", *start, "task.train=task.csv", "run.dir=lower", "tokenizer.lowercase=true")
+    pretrain("finetune", "baselines=false", *start, "task.train=task.csv", "run.dir=tuned")
+    pretrain(
+        "finetune",
+        "baselines=false",
+        *start,
+        "task.train=task.csv",
+        "run.dir=lower",
+        "tokenizer.lowercase=true",
+    )
     models = [tmp_path / name / "model" for name in ("trained", "tuned", "lower")]
     assert [lowercases(AutoTokenizer.from_pretrained(each)) for each in models] == [0, 0, 1]
     vocabulary_only(tmp_path / "asks", CASED, do_lower_case=True)

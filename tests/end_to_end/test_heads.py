@@ -49,7 +49,9 @@ def test_a_head_is_kept_with_its_order_only_for_its_own_labels(
         f"task.kind={kind}",
         "run.dir=out",
     ]
-    told = pretrain("finetune", *asked, "train.steps=1", "train.learning_rate=0").err
+    told = pretrain(
+        "finetune", "baselines=false", *asked, "train.steps=1", "train.learning_rate=0"
+    ).err
 
     after = (Tokens if kind == "tokens" else Sequences).from_pretrained(tmp_path / "out/model")
     assert list(after.config.id2label.values()) == labels

@@ -101,7 +101,14 @@ def test_each_kind_is_learnt_and_its_predictions_give_the_summarys_scores(
                     records[n][field][::-1] if kind == "tokens" else records[n + 1][field]
                 )
         asked.append(f"task.{split}={write_jsonl(tmp_path / f'{split}.jsonl', records)}")
-    pretrain("finetune", *asked, "train.batch_size=8", "train.learning_rate=5e-3", "train.epochs=5")
+    pretrain(
+        "finetune",
+        "baselines=false",
+        *asked,
+        "train.batch_size=8",
+        "train.learning_rate=5e-3",
+        "train.epochs=5",
+    )
     stated = summary(tmp_path / "tuned")
     for prefix, split in (("", "validation"), ("test_", "test")):
         written = predict(f"{split}.jsonl", model="tuned")

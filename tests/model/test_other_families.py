@@ -147,7 +147,10 @@ def test_a_tokenizer_with_python_in_it_gives_its_own_ids(pretrain, start, tmp_pa
     exported = AutoTokenizer.from_pretrained(tmp_path / "run/model")
     assert type(exported) is type(tokenizer) and exported(text).input_ids == expected
     saved(tmp_path, "task.csv", "text,label\n" + f"{text},a\n{text[:4]},b\n" * 10)
-    pretrain("finetune", "model.from_pretrained=run", "task.train=task.csv", "train.steps=1")
+    tuned = pretrain(
+        "finetune", "model.from_pretrained=run", "task.train=task.csv", "train.steps=1"
+    )
+    assert "No pretraining" in tuned.out
 
 
 OWN_CODE = """
