@@ -43,7 +43,7 @@ class _Answer:
             yield "Which to use", self._choice()
         if undecided := self._judged(NO_CLEAR_DIFFERENCE):
             pair = (undecided[0], self._baseline)
-            yield "What these runs can see", f"Between {' and '.join(pair)}: {self._reach(*pair)}"
+            yield "What these runs can see", f"Take {' and '.join(pair)}. {self._reach(*pair)}"
         if others := list(self._alternatives()):
             yield "Without pretraining your own", " ".join(others)
         yield "Cost", self._cost()

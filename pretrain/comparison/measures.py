@@ -44,7 +44,7 @@ class Measure(NamedTuple):
 
     def shown(self, value: float, sign: str = "") -> str:
         text = f"{value:{sign}.3f}" if self.is_loss else f"{100 * value:{sign}.1f}"
-        return text if float(text) else text.replace("-", sign)
+        return text if float(text) else text.lstrip("+-")
 
     @property
     def unit(self) -> str:
