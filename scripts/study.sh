@@ -22,7 +22,7 @@ itself) # a check of the verdicts, which shares its first entry's runs with the 
     fixed=(train.learning_rate=2e-3 "${brief[@]}")
     ;;
 classic) # without the bag-of-words loss, which could hide what a masking does
-    compared=masking=ngram_15,masking=dynamic,masking=span
+    compared=masking=ngram_15,masking=${LEADER:?Name the masking that led, as in LEADER=span}
     fixed=(recipe=classic tokenizer.lossless=true finetune.repeats=1 "${brief[@]}")
     ;;
 experiments) # not part of the study
