@@ -59,7 +59,7 @@ _STOP, _AS_RUNNER = "train.stop_after=3", "--as-runner"
 _VARYING = re.compile(
     r"(training_)?seconds|(train/)?(tokens_per_second|utilisation)|id|digest|recipe"
     r"|the starting model.*|per_class|finetuned_on"
-    r"|jackknife|baselines|Task mean|(tf_idf|no_pretraining)_.*"
+    r"|jackknife|train_loss|baselines|Task mean|(tf_idf|no_pretraining)_.*"
 )
 
 

@@ -10,12 +10,18 @@ TASK.train.append(Example([], ["a"], ""))
 ROLES = {"none": {"control": True}, "published": {"reference": True}}
 
 
-def answered(seeds=3, **means):
+def answered(seeds=3, losses=None, **means):
     results = [
         {
             "experiment": name,
             "seed": seed,
-            "tasks": {"task": {"accuracy": (mean + (seed - 1) / 2) / 100, "tf_idf_accuracy": 0.75}},
+            "tasks": {
+                "task": {
+                    "accuracy": (mean + (seed - 1) / 2) / 100,
+                    "tf_idf_accuracy": 0.75,
+                    "train_loss": (losses or {}).get(name, 0.1),
+                }
+            },
         }
         | ROLES.get(name, {"steps": 1, "tokens": 5, "mask_rate": 0, "training_seconds": 3 * mean})
         for name, mean in means.items()
@@ -66,6 +72,12 @@ def test_each_outcome_has_its_words(scores, helped, choice):
     words = answered(**scores)
     assert words["Did pretraining help?"].startswith(helped)
     assert words["Which to use"].startswith(choice)
+
+
+def test_a_loss_to_the_control_is_doubted_if_the_fine_tune_underfits():
+    scores = {"a": 60, "b": 60, "none": 70}
+    assert "short fine-tunes" in answered(losses={"a": 1.1}, **scores)["Which to use"]
+    assert "short fine-tunes" not in answered(losses={"none": 1.1}, **scores)["Which to use"]
 
 
 def test_with_only_the_control_left_nothing_is_recommended():

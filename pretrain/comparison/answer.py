@@ -103,7 +103,8 @@ class _Answer:
         baseline, chosen, worse = self._baseline, self._chosen, self._judged("worse")
         undecided = self._judged(NO_CLEAR_DIFFERENCE)
         if self._control and all(self._beats(self._control, n) for n in (chosen, *undecided)):
-            return f"None of them: {self._control} is better."
+            doubt = " But see the note on short fine-tunes." * bool(self._comparison.underfitted)
+            return f"None of them: {self._control} is better.{doubt}"
         if chosen != baseline:
             words = f"Use {chosen}. It is {self._against(chosen, baseline)}."
             others = (name for name in self._rivals if name != chosen)

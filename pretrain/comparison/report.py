@@ -78,6 +78,26 @@ class Comparison:
             rows.append([TF_IDF, measure.shown(score), measure.shown(score - baseline, "+"), ""])
         return rows
 
+    @cached_property
+    def underfitted(self) -> list[str]:
+        """Tasks on which the baseline is behind the control, on the training examples too."""
+        found = []
+        for name, task in self.tasks.items():
+            ours, theirs = (
+                [r["tasks"][name] for r in results if name in r.get("tasks", {})]
+                for results in (
+                    next(iter(self.experiments.values())),
+                    [result for result in self.results if result.get("control")],
+                )
+            )
+            if ours and theirs:
+                lead, more_loss = (
+                    fmean(s[key] for s in ours) - fmean(s[key] for s in theirs)
+                    for key in (next(iter(task.metrics)), "train_loss")
+                )
+                found += [name] * (lead < 0 < more_loss)
+        return found
+
     def cost(self, name: str) -> dict[str, float]:
         """Means over the seeds. Empty for a model that was not pretrained."""
         trained = [result for result in self.experiments[name] if "tokens" in result]
@@ -102,6 +122,12 @@ class Comparison:
             notes.append(
                 f"Scores differ far more from seed to seed than the others' do: {names}. A run may "
                 "have failed to learn; results.json has each."
+            )
+        if names := ", ".join(self.underfitted):
+            notes.append(
+                f"On {names}, the pretrained baseline fits even its training examples worse than "
+                "the control does, so the fine-tunes may be too short. Raise finetune.epochs or "
+                "finetune.learning_rate before you judge; the pretraining is not repeated."
             )
         blind = (r for r in self.results if "tokens" in r and not r["fills_blanks"])
         if names := ", ".join(dict.fromkeys(result["experiment"] for result in blind)):

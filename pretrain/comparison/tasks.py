@@ -15,6 +15,7 @@ from pretrain.files import digest, read_json, write_json
 from pretrain.finetune.job import FinetuneJob
 from pretrain.finetune.kinds.base import Task
 from pretrain.finetune.reading import in_folder
+from pretrain.metrics import read_metrics
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.runtime.folders import ResultFolder
 from pretrain.seeding import key
@@ -100,12 +101,13 @@ class ComparedTask:
 
     def scores(self, base: FinetuneSettings, precision: str, check: Check) -> dict[str, Any]:
         """The task's part of a result. What has been done before is read."""
-        summaries = []
+        summaries, losses = [], list[float]()
         for settings, _, few in self.fine_tunes(base):
             if not few:
                 job = _checked_job(settings, None, check)
                 summaries.append(job.run(start_accelerator(precision), compared=True))
-        return _mean_scores(job.task, summaries)
+                losses += [row["train/loss"] for row in read_metrics(job.folder.metrics)][-1:]
+        return _mean_scores(job.task, summaries) | {"train_loss": fmean(losses or [0.0])}
 
     def other_scores(
         self, base: FinetuneSettings, precision: str, check: Check
