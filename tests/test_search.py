@@ -21,4 +21,4 @@ def test_the_search_scores_a_model_beside_tf_idf_and_keeps_its_results(
     _, model, tf_idf = (line.split() for line in shown.splitlines())
     kept = {f"{100 * float(p.read_text()):.1f}" for p in tmp_path.glob("runs/search/score-*")}
     assert model[0] == "run/model" and set(model[1:]) == kept and len(model) == 3
-    assert tf_idf == ["TF-IDF", "100.0"]
+    assert tf_idf == ["TF-IDF", "100.0", "100.0"]
