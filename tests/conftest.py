@@ -93,7 +93,12 @@ def pretrain(tmp_path, monkeypatch, capsys):
     # once more to read `hydra.mode`. Runs in processes of their own do both.
     monkeypatch.setattr(Hydra, "get_mode", lambda *_, **__: None)
 
-    def call(*arguments, fails=False, curves=False):
+    def call(*arguments, fails=False, curves=False, forecast=False):
+        if arguments[:1] == ("compare",):  # whose forecast is as slow as a small run
+            from pretrain.comparison.forecast import forecast_seconds
+
+            timed = forecast_seconds if forecast else lambda *_: None
+            monkeypatch.setattr("pretrain.comparison.job.forecast_seconds", timed)
         plot = plot_curves if curves else lambda _, path: path.touch()
         monkeypatch.setattr("pretrain.training.logger.plot_curves", plot)
         monkeypatch.setattr(sys, "argv", ["pretrain", *map(str, arguments)])

@@ -74,6 +74,7 @@ def attempt(pretrain, small, trained, tmp_path):
             task,
             "finetune.steps=1",
             "finetune.repeats=1",
+            "finetune.probe=false",
             "run.dir=out",
         ],
     }

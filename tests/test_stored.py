@@ -18,9 +18,9 @@ def stored(tmp_path):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
 
 
-def run_again(pretrain, command, *more):
+def run_again(pretrain, command, *more, **options):
     """The stored command, which must find its folder by itself."""
-    outcome = pretrain(command, *COMMANDS[command].split(), *more)
+    outcome = pretrain(command, *COMMANDS[command].split(), *more, **options)
     (folder,) = STORED.glob(f"runs/{command}-*")
     return outcome, folder.relative_to(STORED)
 
@@ -52,7 +52,7 @@ def test_a_finished_finetune_is_recognised_and_a_lost_model_is_made_again(pretra
 
 def test_a_comparison_is_reported_again_without_training(pretrain, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*/*/**/summary.json")}
-    outcome, folder = run_again(pretrain, "compare")
+    outcome, folder = run_again(pretrain, "compare", forecast=True)
     assert "all runs have finished" in outcome.err
     assert before.keys() == set(tmp_path.glob("runs/*/*/**/summary.json"))
     assert len(before) == 7 and before == {path: path.stat().st_mtime_ns for path in before}

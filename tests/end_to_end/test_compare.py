@@ -72,7 +72,7 @@ def test_a_task_gives_the_primary_measure_beside_baselines_and_a_reference(
     task_folder(tmp_path / "places")
     asked = ["compare", f"experiments=[ngram,{trained} run.name=[b]theirs]", *small, "seeds=[0,1]"]
     asked += ["tasks=[places]", "finetune.steps=3", "finetune.few_labels=20", "run.dir=out"]
-    told = pretrain(*asked, "train.dry_run=true").err
+    told = pretrain(*asked, "train.dry_run=true", forecast=True).err
     assert "places is too small to tell entries apart" in told and "Forecast       about" in told
     assert not (tmp_path / "out").exists()
 
