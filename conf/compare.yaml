@@ -10,6 +10,7 @@ defaults:
 
 finetune:
   epochs: null
+  batch_size: null
   repeats: null
   few_labels: 200
   probe: true

@@ -7,6 +7,7 @@ import pytest
 from compare_revision import values
 
 from pretrain.files import read_json
+from tests.finetune.support import task_folder
 from tests.support import ROOT, series, summary, weights
 
 STORED = ROOT / "tests/stored/format_1"
@@ -71,6 +72,15 @@ def test_a_stored_comparisons_fine_tunes_count_among_its_repeats(pretrain, tmp_p
     assert before == {path: path.stat().st_mtime_ns for path in before}
     old, new = (read_json(root / folder / "results.json")[0] for root in (STORED, tmp_path))
     assert new["tasks"]["task"]["repeats"][0] == old["tasks"]["task"]["accuracy"]
+
+
+@pytest.mark.slow
+def test_a_stored_comparison_keeps_its_batch_size_for_tags(pretrain, tmp_path):
+    task_folder(tmp_path / "names", "entities")
+    asked = ["experiments=[ngram]", "tasks=[names]", "finetune.steps=null"]
+    _, folder = run_again(pretrain, "compare", *asked)
+    tunes = map(summary, (tmp_path / folder).glob("*/task-*"))
+    assert {each["steps"] for each in tunes if each["task"] == "entities"} == {3 * 4}
 
 
 @pytest.mark.slow

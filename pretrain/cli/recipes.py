@@ -62,7 +62,7 @@ def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
 
 def _scored_as_then(command: str) -> list[str]:
     """So that a stored comparison's fine-tunes are enough for its report, unless more are typed."""
-    then = {"epochs": 3, "repeats": 1, "few_labels": "null", "probe": False}
+    then = {"epochs": 3, "batch_size": 32, "repeats": 1, "few_labels": "null", "probe": False}
     untyped = (name for name in then if f"finetune.{name}" not in typed_keys())
     return [f"finetune.{name}={then[name]}" for name in untyped if command == "compare"]
 

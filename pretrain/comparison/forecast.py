@@ -120,10 +120,7 @@ def _seconds(trial: Trial, pace: Result, plan: Plan) -> float | None:
         seconds += steps * pace["step"] + evaluations * pace["evaluation"]
     for name, task in trial.tasks.items():
         own = pace["tasks"][name]
-        for settings, examples, _ in task.unfinished(base, plan.tasks[name]):
-            tuning = settings.train
-            read = tuning.epochs_for(examples) * examples
-            read = tuning.steps * min(tuning.batch_size, examples) if tuning.steps else read
-            seconds += own["once"] + read * own["example"]
+        for each in task.unfinished(base, plan.tasks[name]):
+            seconds += own["once"] + task.examples_read(each.examples) * own["example"]
         seconds += (own["once"] + own["probe"]) * task.lacks_probe(base, plan.tasks[name])
     return seconds

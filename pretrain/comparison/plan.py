@@ -56,6 +56,8 @@ def plan_comparison(
 ) -> Plan:
     tasks = named_tasks(settings)
     read = {name: read_task(task) for name, task in tasks.items()}  # before hours of training
+    tuning = settings.finetune
+    batch_sizes = {name: tuning.batch_size_for(task.unit == "words") for name, task in read.items()}
     _check_references(references, experiments, bool(tasks))
     baseline = next(iter(experiments.values()))
     plan = Plan(prepared(baseline), read)
@@ -86,7 +88,7 @@ def plan_comparison(
                 for title, task in tasks.items()
             }
         compared = {
-            title: ComparedTask(task, settings.finetune, len(read[title].train))
+            title: ComparedTask(task, tuning, len(read[title].train), batch_sizes[title])
             for title, task in own_tasks.items()
         }
         slug = re.sub(r"[^\w.=]+", "-", name).lstrip(".-")[:40]

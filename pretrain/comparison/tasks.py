@@ -1,6 +1,5 @@
 """How each model of a comparison is scored on a task: fine-tunes, few labels and a probe."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -32,7 +31,7 @@ from pretrain.units.model_version import ModelVersion
 
 _LATER_TASK_SETTINGS = ("test", "columns", "header_line", "skip_bad_records")
 _PROBE_FORMAT = 1
-_CHEAP_STEPS, _CHEAP_REPEATS = 1000, 3
+_CHEAP_EXAMPLES, _CHEAP_REPEATS = 32_000, 3
 _FEWEST_SCORED, _FEWEST_TRAINED = 200, 100
 
 Check = Callable[[Iterable[FileVersion]], None]  # that the inputs, and these, are as planned
@@ -49,12 +48,18 @@ class ComparedTask:
     settings: TaskSettings
     tuning: ComparedTuningSettings
     examples: int  # to train on
+    batch_size: int
+
+    def examples_read(self, examples: int) -> int:
+        """By a fine-tune on so many."""
+        if self.tuning.steps:
+            return self.tuning.steps * min(self.batch_size, examples)
+        return self.tuning.epochs_for(examples) * examples
 
     @property
     def repeats(self) -> int:
-        tuning = self.tuning
-        steps = tuning.epochs_for(self.examples) * math.ceil(self.examples / tuning.batch_size)
-        return tuning.repeats or (_CHEAP_REPEATS if (tuning.steps or steps) <= _CHEAP_STEPS else 1)
+        is_cheap = self.examples_read(self.examples) <= _CHEAP_EXAMPLES
+        return self.tuning.repeats or (_CHEAP_REPEATS if is_cheap else 1)
 
     @property
     def few_labels(self) -> int | None:
@@ -73,7 +78,7 @@ class ComparedTask:
     def _fine_tune(self, base: FinetuneSettings, few: int | None, suffix: str) -> FineTune:
         examples = few or self.examples
         tuning = {each.name: getattr(self.tuning, each.name) for each in fields(TuningSettings)}
-        tuning["epochs"] = self.tuning.epochs_for(examples)
+        tuning |= {"epochs": self.tuning.epochs_for(examples), "batch_size": self.batch_size}
         # Stored folders are named by the settings that there were then.
         named = {
             k: v for k, v in asdict(self.settings).items() if v or k not in _LATER_TASK_SETTINGS

@@ -33,8 +33,9 @@ class Tuning:
         self.model, self.task, loop = model, model.task, settings.train
         self._tokenizer, self._length, self._size = tokenizer, length, loop.micro_batch_size
         self.train, self.validation = map(self._encoded, (self.task.train, self.task.validation))
+        batch_size = loop.batch_size_for(self.task.unit == "words")
         self._dataset = TaskDataset(
-            self.train, tokenizer.pad_token_id, loop.batch_size, self._size, settings.seed
+            self.train, tokenizer.pad_token_id, batch_size, self._size, settings.seed
         )
         width = getattr(model.stock.config, "hidden_size", _BASE_WIDTH)
         self.loop = _loop_settings(loop, self._dataset, width)
@@ -102,7 +103,7 @@ def _loop_settings(settings: TuningLoopSettings, dataset: TaskDataset, width: in
     default_rate = float(f"{5e-4 * min(1.0, 128 / width) ** 1.5:.0e}")
     return LoopSettings(
         steps=settings.steps or settings.epochs_for(len(dataset.rows)) * dataset.steps_per_epoch,
-        batch_size=settings.batch_size,
+        batch_size=dataset.batch_size,
         learning_rate=default_rate if settings.learning_rate is None else settings.learning_rate,
         warmup_share=settings.warmup_share,
         decay_share=1 - settings.warmup_share,

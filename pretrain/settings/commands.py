@@ -170,7 +170,7 @@ class TaskSettings:
 class TuningSettings:
     epochs: int | None = 3
     steps: int | None = None
-    batch_size: int = 32
+    batch_size: int | None = 32
     learning_rate: float | None = None
     warmup_share: float = 0.1
     weight_decay: float = 0.01
@@ -186,6 +186,10 @@ class TuningSettings:
     def epochs_for(self, examples: int) -> int:
         """Three epochs of a small task are too few steps, and leave the score to chance."""
         return self.epochs or (8 if examples <= 1000 and not self.steps else 3)
+
+    def batch_size_for(self, of_tags: bool) -> int:
+        """A tagger has many labels to a row, and needs more steps than a classifier."""
+        return self.batch_size or (8 if of_tags else 32)
 
 
 @dataclass(kw_only=True)

@@ -95,6 +95,16 @@ def test_a_task_gives_the_primary_measure_beside_baselines_and_a_reference(
 
 
 @pytest.mark.slow
+def test_a_tagger_is_fine_tuned_in_smaller_batches_than_a_classifier(pretrain, small, tmp_path):
+    task_folder(tmp_path / "places")
+    task_folder(tmp_path / "names", "entities")
+    asked = [*small, "seeds=[0]", "tasks=[places,names]", "finetune.epochs=1", *BRIEF[1:]]
+    pretrain("compare", "experiments=[ngram]", *asked, "run.dir=out")
+    tunes = map(summary, tmp_path.glob("out/*/task-*"))
+    assert {(each["task"], each["steps"]) for each in tunes} == {("sentences", 4), ("entities", 15)}
+
+
+@pytest.mark.slow
 def test_the_control_has_nothing_from_the_text(pretrain, small, tmp_path):
     task_folder(tmp_path / "places")
     asked = [*small, "seeds=[0]", "tasks=[places]", *BRIEF, "run.dir=out"]

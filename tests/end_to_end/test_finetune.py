@@ -42,6 +42,14 @@ def test_pipeline_finds_the_entities_that_were_taught(pretrain, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("kind", "steps"), [("sentences", 4), ("entities", 15)])
+def test_a_batch_size_of_null_follows_the_kind_of_task(pretrain, tmp_path, kind, steps):
+    task_folder(tmp_path / "task", kind)
+    pretrain(*TUNED, "train.epochs=1", "train.batch_size=null", "run.dir=out")
+    assert summary(tmp_path / "out")["steps"] == steps
+
+
+@pytest.mark.slow
 def test_the_result_ignores_micro_batches_and_the_process_count(pretrain, tmp_path):
     task_folder(tmp_path / "task", "entities")
     arguments = [
