@@ -190,8 +190,8 @@ def _untrained(baseline: TrainSettings) -> TrainSettings:
     model = baseline.model
     if model.from_pretrained:  # an auxiliary loss decides whether its pooler is kept
         return replace(baseline, train=loop)
-    # Embeddings from the text, or from another model, are pretraining too.
-    random = "local" if model.initialisation == "lsa" else model.initialisation
+    # Embeddings from the text, or from another model, are pretraining too. `finetune` has stock.
+    random = "stock" if model.initialisation == "lsa" else model.initialisation
     model = replace(model, initialisation=random, embeddings_from=None)
     objective = replace(baseline.objective, auxiliary={})
     return replace(baseline, train=loop, model=model, objective=objective)

@@ -109,7 +109,8 @@ def test_the_control_has_nothing_from_the_text(pretrain, small, tmp_path):
     task_folder(tmp_path / "places")
     asked = [*small, "seeds=[0]", "tasks=[places]", *BRIEF, "run.dir=out"]
     pretrain("compare", "experiments=[ngram]", *asked)
-    pretrain("train", *small, "recipe=classic", "train.learning_rate=0", "run.dir=random")
+    stock = ["recipe=classic", "model.initialisation=stock", "train.learning_rate=0"]
+    pretrain("train", *small, *stock, "run.dir=random")
     control = tmp_path / "out" / compared(tmp_path / "out")["no pretraining", 0]["folder"]
     assert weights(control) == weights(tmp_path / "random")
 
