@@ -6,7 +6,7 @@
 set -euo pipefail
 
 usage() {
-    echo "usage: $0 maskings|itself|classic|experiments CORPUS [TASK_FOLDER ...] [setting=value ...]" >&2
+    echo "usage: $0 maskings|itself|controls|classic|experiments CORPUS [TASK_FOLDER ...] [setting=value ...]" >&2
     exit 1
 }
 
@@ -19,6 +19,11 @@ maskings)
     ;;
 itself) # a check of the verdicts, which shares its first entry's runs with the above
     compared="masking=ngram_15,masking=ngram_15 seed=100"
+    fixed=(train.learning_rate=2e-3 "${brief[@]}")
+    ;;
+controls) # beside compare's own control, one that has the local initialisation and no training
+    untrained="model.initialisation=local objective.auxiliary.bag_of_words=0 train.learning_rate=0"
+    compared="masking=ngram_15,$untrained train.steps=1 run.name=local"
     fixed=(train.learning_rate=2e-3 "${brief[@]}")
     ;;
 classic) # without the bag-of-words loss, which could hide what a masking does
