@@ -27,7 +27,7 @@ controls) # beside compare's own control, one that has the local initialisation 
     fixed=(train.learning_rate=2e-3 "${brief[@]}")
     ;;
 classic) # without the bag-of-words loss, which could hide what a masking does
-    compared=masking=ngram_15,masking=${LEADER:?Name the masking that led, as in LEADER=span}
+    compared=masking=ngram_15,masking=dynamic,masking=${LEADER:?Name the better of whole_word and span, as in LEADER=span}
     fixed=(recipe=classic tokenizer.lossless=true finetune.repeats=1 "${brief[@]}")
     ;;
 experiments) # not part of the study
