@@ -6,7 +6,7 @@
 set -euo pipefail
 
 usage() {
-    echo "usage: $0 maskings|itself|controls|classic|experiments CORPUS [TASK_FOLDER ...] [setting=value ...]" >&2
+    echo "usage: $0 maskings|itself|controls|longer|classic|experiments CORPUS [TASK_FOLDER ...] [setting=value ...]" >&2
     exit 1
 }
 
@@ -25,6 +25,10 @@ controls) # beside compare's own control, one that has the local initialisation 
     untrained="model.initialisation=local objective.auxiliary.bag_of_words=0 train.learning_rate=0"
     compared="masking=ngram_15,$untrained train.steps=1 run.name=local"
     fixed=(train.learning_rate=2e-3 "${brief[@]}")
+    ;;
+longer) # does pretraining help, given more of it? On seeds that the others have not used
+    compared=masking=ngram_15
+    fixed=(train.learning_rate=2e-3 train.steps=3600 "seeds=[3,4,5]" "${brief[@]}")
     ;;
 classic) # without the bag-of-words loss, which could hide what a masking does
     compared=masking=ngram_15,masking=dynamic,masking=${LEADER:?Name the better of whole_word and span, as in LEADER=span}
