@@ -54,6 +54,13 @@ def test_without_a_verdict_it_says_what_would_give_one():
     assert "over 100 seeds" in answered(a=80, b=80.1)["What these runs can see"]
 
 
+def test_an_interval_that_leaves_out_0_without_a_verdict_is_explained():
+    words = answered(a=80, b=81, c=80, d=80, none=60)
+    assert "b is 1.0 ± 0.9 points ahead" in words["Which to use"]
+    assert "leaves out 0, but among 3 comparisons" in words["What these runs can see"]
+    assert "leaves out 0" not in answered(a=80, b=80.5)["What these runs can see"]
+
+
 @pytest.mark.parametrize(
     ("scores", "helped", "choice"),
     [

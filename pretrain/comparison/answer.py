@@ -134,6 +134,9 @@ class _Answer:
             f"A true difference of {shown(difference.detectable(tests))} {self._measure.unit} "
             "would get a verdict four times in five."
         )
+        if difference.p < LEVEL:
+            doubt = f"The interval leaves out 0, but among {tests} comparisons that may be chance."
+            words = f"{doubt} {words}"
         if not float(shown(gap)):
             return words
         if seeds := difference.seeds_to_detect(gap, tests):
