@@ -4,7 +4,6 @@ import json
 import shutil
 
 import pytest
-from compare_revision import values
 
 from pretrain.files import read_json
 from tests.finetune.support import task_folder
@@ -17,6 +16,14 @@ COMMANDS = json.loads((STORED / "commands.json").read_text())
 @pytest.fixture(autouse=True)
 def stored(tmp_path):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+
+
+def values(value, place):
+    if isinstance(value, dict | list) and value:
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from values(inner, f"{place} {name}")
+    else:
+        yield place, value
 
 
 def run_again(pretrain, command, *more, **options):
