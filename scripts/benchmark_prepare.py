@@ -19,11 +19,11 @@ from itertools import count, cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pretrain.corpus.chunks import in_batches
-from pretrain.corpus.encoder import text_encoder
 from pretrain.corpus.text import Text
-from pretrain.corpus.tokenizer import trained_tokenizer
+from pretrain.readers.chunks import in_batches
 from pretrain.settings.train import DataSettings, TokenizerSettings
+from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.training import trained_tokenizer
 
 SCRIPT = str(Path(__file__).absolute())
 MEASURES = ("rate", "serial", "increment", "growth")

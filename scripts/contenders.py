@@ -21,10 +21,9 @@ from transformers import (
 )
 
 from pretrain.arrays import IGNORED
-from pretrain.corpus.cache import cached
+from pretrain.cache.entries import cached
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.corpus.text import Text
-from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
 from pretrain.masking.masker import DocumentMasker
@@ -39,6 +38,7 @@ from pretrain.settings.train import (
     ModelSettings,
     TokenizerSettings,
 )
+from pretrain.tokenization.training import trained_tokenizer
 from pretrain.training.build import new_model, pretrainer, step_stream
 from pretrain.training.optimiser import make_optimiser
 

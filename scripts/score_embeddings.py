@@ -11,8 +11,8 @@ from transformers import AutoModel
 
 from pretrain.finetune.reading import read_task
 from pretrain.model.hf_io import load_as
-from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.settings.commands import TaskSettings
+from pretrain.tokenization.saved import load_tokenizer
 
 
 @torch.inference_mode()

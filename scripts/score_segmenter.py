@@ -9,10 +9,10 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from pretrain.masking.documents import JOINED
-from pretrain.model.tokenizer_io import load_tokenizer
-from pretrain.units.encoded import Encoded
+from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.encoded import Encoded
+from pretrain.tokenization.saved import load_tokenizer
 from pretrain.units.segmentation import Segmenter
-from pretrain.units.spelling import Spelling
 
 
 def main() -> None:

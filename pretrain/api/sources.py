@@ -15,11 +15,11 @@ from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements
 from pretrain.masking.strategy import Strategy
 from pretrain.settings.train import DataSettings
+from pretrain.tokenization.decoder import Spelling
 from pretrain.units.coverage import account_of_spans, account_of_words
 from pretrain.units.layers import Coverage, Find
 from pretrain.units.segmentation import Segmenter
 from pretrain.units.sources import PLURALS, BoundarySources
-from pretrain.units.spelling import Spelling
 
 _TOKENS_BEFORE_A_VERDICT = 20_000
 

@@ -16,11 +16,11 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from pretrain.cache.leases import release_leases
 from pretrain.cli.config import COMMAND_LINE, SCHEMAS, STARTED, explain, store_schemas
 from pretrain.cli.overrides import for_hydra
 from pretrain.cli.recipes import named_settings, settings_with_recipe
 from pretrain.cli.variants import checked_settings
-from pretrain.corpus.leases import release_leases
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.reports.terminal import is_first_rank, show_log_messages, tell
 from pretrain.settings.presets import CONFIG_FOLDER

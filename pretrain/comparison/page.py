@@ -14,7 +14,7 @@ from pretrain.comparison.significance import Finding
 from pretrain.reports.grid import MARKS, examples, wrapped
 from pretrain.reports.html import LINE_CELLS, render
 from pretrain.reports.masking import MaskingReport
-from pretrain.units.spelling import Spelling
+from pretrain.tokenization.decoder import Spelling
 
 _SAMPLE_LINES = 2
 

@@ -16,8 +16,8 @@ from typing import Any
 
 import torch
 
+from pretrain.cache.workers import usable_cores
 from pretrain.comparison.trial import Result, Trial
-from pretrain.corpus.workers import usable_cores
 from pretrain.errors import InputChanged, Stopped, UserError, explain_fault
 from pretrain.metrics import read_metrics
 from pretrain.model.hf_io import remote_code

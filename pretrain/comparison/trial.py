@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pretrain.cache.fingerprints import FileVersion
 from pretrain.comparison.tasks import ComparedTask
-from pretrain.corpus.fingerprints import FileVersion
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.errors import InputChanged
 from pretrain.evaluation.job import EvaluationJob

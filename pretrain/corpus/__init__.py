@@ -1,1 +1,1 @@
-"""From text files to the token cache."""
+"""Turning records into tokens, splits and statistics."""

@@ -8,7 +8,7 @@ from hashlib import blake2b
 import numpy as np
 
 from pretrain.arrays import Ints, Span
-from pretrain.corpus.tables import Column
+from pretrain.cache.tables import Column
 from pretrain.seeding import Keys
 
 BLOCK = 1 << 18  # documents

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pretrain.arrays import Ints
+from pretrain.cache.entries import cached
+from pretrain.cache.tables import Column, write_table
 from pretrain.corpus import documents
-from pretrain.corpus.cache import cached
 from pretrain.corpus.documents import DocumentList
-from pretrain.corpus.tables import Column, write_table
 from pretrain.corpus.tokens import Tokens
 from pretrain.seeding import Keys
 

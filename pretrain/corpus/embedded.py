@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from pydoc_data.topics import topics
 
-from pretrain.corpus.cache import cached
+from pretrain.cache.entries import cached
 
 # Not every installation has these, so leaving them out keeps the corpus alike across machines.
 _SKIPPED_FOLDERS = frozenset(

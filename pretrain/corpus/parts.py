@@ -10,18 +10,18 @@ from functools import partial
 from pathlib import Path
 
 from pretrain.arrays import Span
+from pretrain.cache.entries import build_entry, cached, entry_folder, is_ready
+from pretrain.cache.fingerprints import in_groups, unchanged
+from pretrain.cache.workers import Task, run_tasks
 from pretrain.corpus import ranges
-from pretrain.corpus.cache import build_entry, cached, entry_folder, is_ready
-from pretrain.corpus.chunks import Chunk
-from pretrain.corpus.fingerprints import in_groups, unchanged
 from pretrain.corpus.pieces import piece_sizes, read_piece, write_pieces
-from pretrain.corpus.readers.decoding import OPENERS
-from pretrain.corpus.readers.formats import new_log
-from pretrain.corpus.readers.log import ReadingLog
 from pretrain.corpus.text import Source, Text
-from pretrain.corpus.workers import Task, run_tasks
 from pretrain.errors import InputChanged, UserError
 from pretrain.files import digest
+from pretrain.readers.chunks import Chunk
+from pretrain.readers.decoding import OPENERS
+from pretrain.readers.formats import new_log
+from pretrain.readers.log import ReadingLog
 
 _COMPRESSION = 3  # a usual ratio, for text
 

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from tokenizers import Encoding, Tokenizer
 
-from pretrain.corpus.cache import building, entry_folder, is_ready
-from pretrain.corpus.chunks import Chunk, in_batches
+from pretrain.cache.entries import building, entry_folder, is_ready
+from pretrain.cache.workers import Task, run_tasks
 from pretrain.corpus.parts import Part
-from pretrain.corpus.readers.formats import new_log
-from pretrain.corpus.readers.log import ReadingLog
 from pretrain.corpus.text import Text
-from pretrain.corpus.workers import Task, run_tasks
 from pretrain.files import digest
+from pretrain.readers.chunks import Chunk, in_batches
+from pretrain.readers.formats import new_log
+from pretrain.readers.log import ReadingLog
 
 BATCH_CHARACTERS = 200_000
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from pretrain.corpus import ranges
-from pretrain.corpus.chunks import Chunk
-from pretrain.corpus.readers.log import ReadingLog
 from pretrain.files import read_json, write_json
+from pretrain.readers.chunks import Chunk
+from pretrain.readers.log import ReadingLog
 
 _PIECES_OF_ONE_SIZE = 256  # later ones grow, so that a huge file has some thousand at most
 

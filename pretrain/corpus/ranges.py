@@ -8,8 +8,8 @@ from pathlib import Path
 from pyarrow import ArrowException, parquet
 
 from pretrain.arrays import Span
-from pretrain.corpus.readers.decoding import OPENERS
-from pretrain.corpus.readers.formats import format_of, is_plain_text
+from pretrain.readers.decoding import OPENERS
+from pretrain.readers.formats import format_of, is_plain_text
 from pretrain.settings.train import DataSettings
 
 PART_BYTES = 1 << 22

@@ -7,10 +7,10 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from pretrain.corpus.cache import kept_if_sound, work_folder
-from pretrain.corpus.chunks import Chunk
-from pretrain.corpus.manifests import write_manifest
+from pretrain.cache.entries import kept_if_sound, work_folder
+from pretrain.cache.manifests import write_manifest
 from pretrain.files import atomic_folder, read_json, remove_folder, write_json
+from pretrain.readers.chunks import Chunk
 
 SHARD_SECONDS = 10.0
 

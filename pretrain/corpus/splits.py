@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from pretrain.arrays import Floats, Ints
+from pretrain.cache.fingerprints import FileVersion
 from pretrain.corpus.documents import DocumentList, Listed, Shortened
 from pretrain.corpus.duplicates import Distinct
-from pretrain.corpus.fingerprints import FileVersion
 from pretrain.corpus.passes import Output
 from pretrain.corpus.statistics import CorpusStatistics
 from pretrain.corpus.text import Text
-from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
 from pretrain.seeding import key, permute
 from pretrain.settings.train import DataSettings, TokenizerSettings
+from pretrain.tokenization.training import trained_tokenizer
 
 _SUSPICIOUSLY_MANY_TOKENS, _LONG_DOCUMENT = 100_000, 5000
 _NOTABLY_MANY_SKIPPED = 0.1

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from pretrain.corpus.cache import cached
+from pretrain.cache.entries import cached
 from pretrain.corpus.documents import DocumentList
 from pretrain.corpus.duplicates import distinct_count
 from pretrain.files import read_json, write_json

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from pretrain.arrays import Span
-from pretrain.corpus.cache import cached
-from pretrain.corpus.chunks import Chunk, in_batches
+from pretrain.cache.entries import cached
+from pretrain.cache.fingerprints import FileVersion, hash_files, unchanged
 from pretrain.corpus.embedded import embedded_corpus
-from pretrain.corpus.fingerprints import FileVersion, hash_files, unchanged
 from pretrain.corpus.hub import HUB_PREFIX, hub_file
-from pretrain.corpus.readers.formats import format_of, new_log, read_chunks
-from pretrain.corpus.readers.log import ReadingLog
-from pretrain.corpus.sources import Exclusions, find_files
 from pretrain.errors import UserError, require
 from pretrain.files import digest
+from pretrain.readers.chunks import Chunk, in_batches
+from pretrain.readers.finding import Exclusions, find_files
+from pretrain.readers.formats import format_of, new_log, read_chunks
+from pretrain.readers.log import ReadingLog
 from pretrain.settings.train import DataSettings
 
 _CHARACTERS_BETWEEN_CHECKS = 200_000

@@ -12,19 +12,19 @@ import numpy as np
 from tokenizers import Encoding
 
 from pretrain.arrays import Ints
-from pretrain.corpus.cache import cached
-from pretrain.corpus.chunks import Chunk
+from pretrain.cache.entries import cached
+from pretrain.cache.tables import Column, write_table
 from pretrain.corpus.documents import AllDocuments, DocumentList, new_hash
-from pretrain.corpus.encoder import added_special_tokens, serialised, text_encoder
-from pretrain.corpus.lost_text import LossCounter, LostText
 from pretrain.corpus.parts import Part, parts_of
 from pretrain.corpus.passes import Add, Output, Reading
-from pretrain.corpus.readers.formats import new_log
-from pretrain.corpus.readers.log import ReadingLog
-from pretrain.corpus.tables import Column, write_table
 from pretrain.corpus.text import Text
 from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
+from pretrain.readers.chunks import Chunk
+from pretrain.readers.formats import new_log
+from pretrain.readers.log import ReadingLog
+from pretrain.tokenization.backend import added_special_tokens, serialised, text_encoder
+from pretrain.tokenization.lost_text import LossCounter, LostText
 
 
 class Tokens:

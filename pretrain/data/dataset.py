@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from pretrain.arrays import Batch, Ints
-from pretrain.corpus.tables import Column
+from pretrain.cache.tables import Column
 from pretrain.data.buffer import MicroBatches
 from pretrain.data.packing import PackedRows
 from pretrain.data.pairs import PairRows

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from pretrain.arrays import Ints, Span, places
-from pretrain.corpus.cache import cached
+from pretrain.cache.entries import cached
+from pretrain.cache.tables import Column, write_table
 from pretrain.corpus.splits import Split
-from pretrain.corpus.tables import Column, write_table
 from pretrain.data.rows import STRUCTURE_TOKENS, Examples
 from pretrain.masking.documents import Documents
 from pretrain.seeding import Keys, derive

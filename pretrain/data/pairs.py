@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints, Span
-from pretrain.corpus.cache import cached
+from pretrain.cache.entries import cached
+from pretrain.cache.tables import Column, write_table
 from pretrain.corpus.splits import Split
-from pretrain.corpus.tables import Column, write_table
 from pretrain.data.packing import examples_of
 from pretrain.data.rows import Examples
 from pretrain.errors import require
 from pretrain.files import read_json, write_json
 from pretrain.masking.documents import JOINED
 from pretrain.seeding import Keys, derive, key, uniform
+from pretrain.tokenization.decoder import Spelling
 from pretrain.units.layers import SENTENCES, TagLayer, cached_layer
-from pretrain.units.spelling import Spelling
 
 PAIR_STRUCTURE_TOKENS = 3
 _GENUINE, _FALSE = 0, 1

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from pretrain.arrays import Ints
-from pretrain.corpus.encoder import text_encoder
 from pretrain.data.rows import unset
 from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary
@@ -18,6 +17,7 @@ from pretrain.objectives.model import MaskedLM
 from pretrain.objectives.unilm import Mode, in_modes
 from pretrain.seeding import key
 from pretrain.settings.commands import GenerateSettings
+from pretrain.tokenization.backend import text_encoder
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ import torch
 import yaml
 from accelerate import Accelerator
 
-from pretrain.corpus.fingerprints import unchanged
+from pretrain.cache.fingerprints import unchanged
 from pretrain.corpus.splits import Corpus, prepare_corpus, scored_alone
 from pretrain.errors import UserError
 from pretrain.evaluation.suite import SUITE, Suite
@@ -18,12 +18,12 @@ from pretrain.files import read_json, write_json
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.hf_io import load_model
 from pretrain.model.saved_files import model_folder
-from pretrain.model.tokenizer_io import config_and_tokenizer
+from pretrain.model.version import ModelVersion
 from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.folders import ResultFolder, RunFolder, model_entries
 from pretrain.settings.commands import EvaluateSettings
 from pretrain.settings.train import DataSettings, result_settings
-from pretrain.units.model_version import ModelVersion
+from pretrain.tokenization.saved import config_and_tokenizer
 
 _CHOOSING_THE_HELD_OUT = (
     "validation",

@@ -12,8 +12,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pretrain.corpus.readers.records import listed, whole_characters
 from pretrain.errors import UserError, require
+from pretrain.readers.records import listed, whole_characters
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
 

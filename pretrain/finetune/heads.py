@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from pretrain.corpus.readers.records import listed
 from pretrain.finetune.kinds.base import Task
 from pretrain.model.hf_io import classifier_classes, load_with_head, runs_remote_code
+from pretrain.readers.records import listed
 
 logger = logging.getLogger(__name__)
 

@@ -14,10 +14,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from pretrain.corpus.chunks import CHUNK_CHARACTERS
-from pretrain.corpus.encoder import text_encoder
-from pretrain.corpus.fingerprints import unchanged
-from pretrain.corpus.lost_text import LossCounter, LostText
+from pretrain.cache.fingerprints import unchanged
 from pretrain.errors import InputChanged, require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.finetune.model import TaskModel
@@ -27,8 +24,8 @@ from pretrain.finetune.tf_idf import tf_idf_scores
 from pretrain.finetune.tuning import Tuning
 from pretrain.metrics import Metrics, append_metrics
 from pretrain.model.architectures import check_length, longest_row
-from pretrain.model.casing import lowercases
-from pretrain.model.tokenizer_io import config_and_tokenizer, load_tokenizer, save_tokenizer
+from pretrain.model.version import ModelVersion
+from pretrain.readers.chunks import CHUNK_CHARACTERS
 from pretrain.reports.summary import show_task
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.distributed import from_main_process
@@ -37,7 +34,10 @@ from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
 from pretrain.settings.commands import FinetuneSettings
 from pretrain.settings.train import result_settings
-from pretrain.units.model_version import ModelVersion
+from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.casing import lowercases
+from pretrain.tokenization.lost_text import LossCounter, LostText
+from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer, save_tokenizer
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
 USUAL_LENGTH = 512

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.corpus.fingerprints import FileVersion, unchanged
-from pretrain.corpus.readers.decoding import InputFile
-from pretrain.corpus.readers.formats import has_records, input_file, read_records
-from pretrain.corpus.readers.log import ReadingLog
-from pretrain.corpus.readers.records import Record, folded, listed
+from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.errors import UserError, require
 from pretrain.finetune.examples import Example, is_empty
 from pretrain.finetune.kinds.base import Task, TaskFile, task_kinds
+from pretrain.readers.decoding import InputFile
+from pretrain.readers.formats import has_records, input_file, read_records
+from pretrain.readers.log import ReadingLog
+from pretrain.readers.records import Record, folded, listed
 from pretrain.seeding import key, permute
 from pretrain.settings.commands import TaskSettings
 

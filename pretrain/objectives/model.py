@@ -17,9 +17,9 @@ from pretrain.model.encoder import Encoder
 from pretrain.model.hf_io import HEADS_FILE, add_pooler
 from pretrain.model.own_forward import OwnForward, has_final_states
 from pretrain.model.saved_files import model_folder
-from pretrain.model.tokenizer_io import save_tokenizer
 from pretrain.objectives.base import Objective
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
+from pretrain.tokenization.saved import save_tokenizer
 
 _HEADS_FORMAT = "1"
 

@@ -14,10 +14,10 @@ from pretrain.finetune.kinds.base import Task, task_kinds
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.hf_io import classifier_classes, load_with_head
 from pretrain.model.own_forward import pad_id_of, sees_padding
-from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.runtime.devices import has_gpu
 from pretrain.settings.commands import PredictSettings
+from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.units.entity_tags import marks_an_entity
 
 Scored = tuple[Any, Any]  # a prediction and its score

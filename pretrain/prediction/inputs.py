@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pretrain.corpus.readers.decoding import InputFile, fragments_of, is_broken, numbered_lines
-from pretrain.corpus.readers.formats import has_records, read_records, refuse_records
-from pretrain.corpus.readers.records import Record, folded, listed, whole_characters
 from pretrain.errors import UserError, require
 from pretrain.finetune.examples import is_empty, items_of, text_of
 from pretrain.finetune.reading import first_fields, value_of
+from pretrain.readers.decoding import InputFile, fragments_of, is_broken, numbered_lines
+from pretrain.readers.formats import has_records, read_records, refuse_records
+from pretrain.readers.records import Record, folded, listed, whole_characters
 from pretrain.settings.commands import TaskSettings
 
 _FIRST_LINES = 20

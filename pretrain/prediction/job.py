@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pretrain.corpus.fingerprints import FileVersion, unchanged
-from pretrain.corpus.readers.records import folded
+from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.errors import require, required
 from pretrain.finetune.examples import Example
 from pretrain.finetune.kinds.tokens import NO_TAG
@@ -17,6 +16,7 @@ from pretrain.prediction.classifier import Classifier, Scored
 from pretrain.prediction.inputs import Input, Inputs
 from pretrain.prediction.outputs import check_output, record_writer
 from pretrain.prediction.spans import spans_in
+from pretrain.readers.records import folded
 from pretrain.reports.terminal import ProgressBar
 from pretrain.settings.commands import PredictSettings
 

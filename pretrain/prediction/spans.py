@@ -8,7 +8,7 @@ import numpy as np
 
 from pretrain.finetune.dataset import Row, compact
 from pretrain.prediction.classifier import Classifier, Scored
-from pretrain.units.characters import LETTER, kind_table
+from pretrain.tokenization.characters import LETTER, kind_table
 from pretrain.units.entity_tags import OUTSIDE, entities, marks_an_entity
 
 _MARGIN = 32  # in a long text, a token is labelled with this much context on either side

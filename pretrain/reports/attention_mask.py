@@ -16,7 +16,7 @@ from pretrain.objectives.base import Objective
 from pretrain.reports.grid import token_label
 from pretrain.reports.terminal import plain, results
 from pretrain.seeding import derive, key
-from pretrain.units.spelling import Spelling
+from pretrain.tokenization.decoder import Spelling
 
 _TOKENS = 6
 

@@ -12,7 +12,7 @@ from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import JOINED
 from pretrain.reports.masking import TREATMENT_NAMES, MaskingReport
 from pretrain.reports.terminal import printable
-from pretrain.units.spelling import Spelling
+from pretrain.tokenization.decoder import Spelling
 
 # So that the treatments can be told apart without colour.
 MARKS = {"mask": "", "similar": "~", "random": "?", "kept": "="}

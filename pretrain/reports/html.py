@@ -8,7 +8,7 @@ from pretrain.reports.attention_mask import Picture
 from pretrain.reports.grid import MARKS, examples, wrapped
 from pretrain.reports.masking import MaskingReport
 from pretrain.reports.terminal import printable
-from pretrain.units.spelling import Spelling
+from pretrain.tokenization.decoder import Spelling
 
 LINE_CELLS = 104
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from pretrain.reports.grid import MARKS, TokenColumn, examples, wrapped
 from pretrain.reports.masking import LONGEST_RUN_SHOWN, MaskingReport
 from pretrain.reports.terminal import NAME_CELLS, plain, printable, results, show_facts
-from pretrain.units.spelling import Spelling
+from pretrain.tokenization.decoder import Spelling
 
 _STYLES = {
     "": "dim",

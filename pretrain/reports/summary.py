@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from pretrain.corpus.duplicates import Distinct
-from pretrain.corpus.lost_text import percentage
-from pretrain.corpus.readers.records import listed
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.dataset import PretrainingDataset
 from pretrain.data.packing import PackedRows
@@ -16,8 +14,10 @@ from pretrain.data.sampler import ROUND
 from pretrain.data.schedule import schedule_of
 from pretrain.model.architectures import architecture_of, shape_of
 from pretrain.objectives.base import Objective
+from pretrain.readers.records import listed
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.settings.train import CLASSIC, TrainSettings
+from pretrain.tokenization.lost_text import percentage
 
 _CLASSES_SHOWN = 20  # summary.json has them all
 NEVER_PREDICTED_MASKS = "This run never taught the model to predict a [MASK], so"

@@ -10,7 +10,6 @@ from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
 from pretrain.arrays import Floats
-from pretrain.corpus.encoder import text_encoder
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.errors import require, require_choice
@@ -18,19 +17,20 @@ from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_n
 from pretrain.model.attention import Kernels
 from pretrain.model.carried import Carried
 from pretrain.model.hf_io import add_pooler, load_config, load_masked_lm
-from pretrain.model.tokenizer_io import load_tokenizer
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM, masked_lm
+from pretrain.readers.word_lists import list_file, read_lexicon
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
 from pretrain.settings.train import CPU_MICRO_BATCH, LoopSettings, ModelSettings, TrainSettings
+from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.characters import HAN, kind_table
+from pretrain.tokenization.saved import load_tokenizer
 from pretrain.training.cuda_graphs import GraphedTrainer
 from pretrain.training.embeddings import initialise_embeddings
 from pretrain.training.optimiser import OPTIMISERS
 from pretrain.training.sizing import fit_to_device, static_shapes
 from pretrain.training.trainer import Trainer
-from pretrain.units.characters import HAN, kind_table
-from pretrain.units.lists import list_file, read_lexicon
 
 _SETTING = "tokenizer.new_words"
 

@@ -24,10 +24,10 @@ from pretrain.model.architectures import (
     check_trainable,
 )
 from pretrain.model.hf_io import check_masked_lm, load_config
-from pretrain.model.tokenizer_io import config_and_tokenizer, load_tokenizer
 from pretrain.objectives.base import Objective, objective_of
 from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings
+from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer
 from pretrain.training.build import with_new_words
 from pretrain.units.coverage import plan_masking
 from pretrain.units.layers import SENTENCES, in_order, layer_output

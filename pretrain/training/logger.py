@@ -17,10 +17,10 @@ from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.folders import RunFolder
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.train import TrainSettings
+from pretrain.tokenization.decoder import Spelling
 from pretrain.training.checkpoints import best_checkpoint, save_checkpoint
 from pretrain.training.metrics import Progress
 from pretrain.training.trainer import Trainer
-from pretrain.units.spelling import Spelling
 
 _SECONDS_BETWEEN_PLOTS = 30
 

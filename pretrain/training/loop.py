@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.corpus.fingerprints import unchanged
+from pretrain.cache.fingerprints import unchanged
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows, PretrainingDataset, RankBatch
 from pretrain.data.schedule import schedule_of

@@ -7,7 +7,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 
-from pretrain.corpus.workers import cores_for_a_rank
+from pretrain.cache.workers import cores_for_a_rank
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.shapes import StaticShapes
 from pretrain.model.attention import Kernels

@@ -11,8 +11,8 @@ from pretrain.arrays import Floats, Ints
 from pretrain.masking.documents import INSIDE, Tags
 from pretrain.masking.replacements import NONE, look_up
 from pretrain.seeding import Keys
+from pretrain.tokenization.encoded import Encoded, tags_of_tokens, without_overlaps
 from pretrain.units.counting import Counts, Reader, Stretch, count_frequent, ngram_hashes
-from pretrain.units.encoded import Encoded, tags_of_tokens, without_overlaps
 
 # Of a list of collocations, the share that has each number of words.
 LIST_SHARES = {2: 0.5, 3: 0.25, 4: 0.125, 5: 0.125}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pretrain.corpus.tables import Column
+from pretrain.cache.tables import Column
 from pretrain.corpus.tokens import Tokens
 from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary

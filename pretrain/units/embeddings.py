@@ -6,9 +6,9 @@ from itertools import zip_longest
 import numpy as np
 from transformers import AutoModel
 
-from pretrain.corpus.encoder import text_encoder
 from pretrain.model.hf_io import load_as
-from pretrain.model.tokenizer_io import config_and_tokenizer
+from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.units.similarity import Vectors
 
 

@@ -13,21 +13,21 @@ import numpy as np
 from tokenizers import Encoding
 
 from pretrain.arrays import Flags, runs
-from pretrain.corpus.cache import build_entry, cached, entry_folder, is_ready
-from pretrain.corpus.chunks import Chunk, in_batches
+from pretrain.cache.entries import build_entry, cached, entry_folder, is_ready
+from pretrain.cache.tables import Column, write_table
+from pretrain.cache.workers import Task, run_tasks
 from pretrain.corpus.passes import Add, Output
 from pretrain.corpus.shards import Batches, State, write_shards
-from pretrain.corpus.tables import Column, write_table
 from pretrain.corpus.tokens import Tokens
-from pretrain.corpus.workers import Task, run_tasks
 from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
 from pretrain.masking.documents import INSIDE, JOINED, OPENING, Tags
+from pretrain.readers.chunks import Chunk, in_batches
 from pretrain.settings.train import DataSettings
-from pretrain.units.characters import UNSPACED
+from pretrain.tokenization.characters import UNSPACED
+from pretrain.tokenization.encoded import Encoded
 from pretrain.units.collocations import Collocations
 from pretrain.units.counting import Stretch
-from pretrain.units.encoded import Encoded
 from pretrain.units.segmentation import find_sentences
 
 _BATCH_CHARACTERS = 200_000

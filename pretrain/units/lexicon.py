@@ -7,7 +7,7 @@ from ahocorasick_rs import AhoCorasick
 
 from pretrain.arrays import Ints
 from pretrain.masking.documents import Tags
-from pretrain.units.characters import (
+from pretrain.tokenization.characters import (
     LETTER,
     SPACE,
     Codes,
@@ -16,7 +16,12 @@ from pretrain.units.characters import (
     kind_table,
     text_of,
 )
-from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters, without_overlaps
+from pretrain.tokenization.encoded import (
+    BETWEEN_CHUNKS,
+    Encoded,
+    tags_of_characters,
+    without_overlaps,
+)
 
 
 class Lexicon:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.corpus.cache import build_entry, entry_folder, is_ready
-from pretrain.corpus.workers import Task, run_tasks
+from pretrain.cache.entries import build_entry, entry_folder, is_ready
+from pretrain.cache.workers import Task, run_tasks
 from pretrain.units import counting
 from pretrain.units.collocations import LIST_SHARES, Scored, score, words_of
 from pretrain.units.counting import Counts, Stretch

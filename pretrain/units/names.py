@@ -6,8 +6,8 @@ import regex
 
 from pretrain.arrays import Span
 from pretrain.masking.documents import Tags
-from pretrain.units.characters import HAN
-from pretrain.units.encoded import Encoded, tags_of_characters
+from pretrain.tokenization.characters import HAN
+from pretrain.tokenization.encoded import Encoded, tags_of_characters
 from pretrain.units.segmentation import Segmenter
 
 _TITLE = r"(?:Mr|Mrs|Ms|Dr|St|Prof|Mt|Gen|Col|Capt|Rev|\p{Lu})\."

@@ -14,10 +14,10 @@ import regex
 
 from pretrain.arrays import Flags, offsets
 from pretrain.masking.documents import INSIDE, JOINED, OPENING, Tags
-from pretrain.units.characters import HAN, PUNCTUATION, SPACE
-from pretrain.units.encoded import Encoded
-from pretrain.units.lists import DictionaryEntry
-from pretrain.units.spelling import Spelling
+from pretrain.readers.word_lists import DictionaryEntry
+from pretrain.tokenization.characters import HAN, PUNCTUATION, SPACE
+from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.encoded import Encoded
 
 _CLOSERS = "[\"'”’»)\\]」』）》】]*+"
 # A full stop after a title or an initial.

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from pretrain.arrays import Ints
 from pretrain.masking.replacements import NONE, Thesaurus, Words
+from pretrain.tokenization.decoder import Spelling
 from pretrain.units.counting import Reader, count_frequent
-from pretrain.units.spelling import Spelling
 
 Vectors = NDArray[np.float32]
 

@@ -11,15 +11,19 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.corpus.cache import cached, entry_folder, is_ready
-from pretrain.corpus.encoder import serialised
-from pretrain.corpus.fingerprints import FileVersion, unchanged
+from pretrain.cache.entries import cached, entry_folder, is_ready
+from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.corpus.tokens import Tokens
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
 from pretrain.masking.strategy import FILE_SOURCES, Strategy
+from pretrain.model.version import ModelVersion
+from pretrain.readers.word_lists import list_file, read_dictionary, read_lexicon, read_synonyms
+from pretrain.tokenization.backend import serialised
+from pretrain.tokenization.characters import kind_table
+from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.encoded import Encoded, tags_of_characters
 from pretrain.units import similarity
-from pretrain.units.characters import kind_table
 from pretrain.units.collocations import (
     COLLOCATION_COUNT,
     PHRASE_COUNT,
@@ -28,15 +32,11 @@ from pretrain.units.collocations import (
     mine_phrases,
     score_in_order,
 )
-from pretrain.units.encoded import Encoded, tags_of_characters
 from pretrain.units.layers import Find, Tagging, TagLayer, cached_layer, in_order, mined_layer
 from pretrain.units.lexicon import Lexicon
-from pretrain.units.lists import list_file, read_dictionary, read_lexicon, read_synonyms
 from pretrain.units.mining import count_and_score
-from pretrain.units.model_version import ModelVersion
 from pretrain.units.names import NameFinder
 from pretrain.units.segmentation import Segmenter
-from pretrain.units.spelling import Spelling
 
 T = TypeVar("T")
 

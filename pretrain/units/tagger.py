@@ -11,9 +11,9 @@ from pretrain.arrays import Span
 from pretrain.errors import require
 from pretrain.masking.documents import Tags
 from pretrain.model.hf_io import load_as
-from pretrain.model.tokenizer_io import config_and_tokenizer
-from pretrain.units.characters import LETTER
-from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters
+from pretrain.tokenization.characters import LETTER
+from pretrain.tokenization.encoded import BETWEEN_CHUNKS, Encoded, tags_of_characters
+from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.units.entity_tags import OUTSIDE, entities, marks_an_entity
 
 _WINDOW = 256

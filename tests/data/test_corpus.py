@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pretrain.corpus import cache, fingerprints, tables
+from pretrain.cache import entries as cache
+from pretrain.cache import fingerprints, tables
 from pretrain.corpus.documents import Listed
 from pretrain.corpus.splits import Split, prepare_corpus
 from pretrain.data.packing import PackedRows
@@ -108,7 +109,7 @@ def test_the_vocabulary_is_the_same_in_every_process(tmp_path):
     words = ("".join(rng.choice(list("abcdefghijklmnopé语言"), 5)) for _ in range(4000))
     (tmp_path / "ties.txt").write_text(" ".join(words), encoding="utf-8")
     script = (
-        "from pretrain.corpus.text import *; from pretrain.corpus.tokenizer import *;"
+        "from pretrain.corpus.text import *; from pretrain.tokenization.training import *;"
         "print(ascii(train_vocabulary(Text.find('', 'ties.txt', DataSettings()),"
         "TokenizerSettings(vocab_size=1500, lossless=True))))"
     )

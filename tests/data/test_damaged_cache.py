@@ -10,8 +10,10 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from pretrain.corpus import cache, fingerprints, manifests, ranges
-from pretrain.corpus.cleaning import KINDS
+from pretrain.cache import entries as cache
+from pretrain.cache import fingerprints, manifests
+from pretrain.cache.cleaning import KINDS
+from pretrain.corpus import ranges
 from pretrain.files import read_json
 from pretrain.units import mining
 from tests.data.support import corpus_of, documents_in, numbered_text, token_ids

@@ -5,9 +5,9 @@ import json
 import pytest
 from transformers import AutoTokenizer, BertConfig, BertForMaskedLM
 
-from pretrain.corpus.encoder import text_encoder
-from pretrain.model.casing import has_cased_vocabulary, lowercases
-from pretrain.model.tokenizer_io import load_tokenizer, save_tokenizer
+from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.casing import has_cased_vocabulary, lowercases
+from pretrain.tokenization.saved import load_tokenizer, save_tokenizer
 from tests.data.support import saved
 from tests.support import FAMILIES, family_tokenizer
 

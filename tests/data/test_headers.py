@@ -4,8 +4,8 @@ import logging
 
 import pytest
 
-from pretrain.corpus.readers.formats import new_log, read_chunks
 from pretrain.errors import UserError
+from pretrain.readers.formats import new_log, read_chunks
 from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in, saved
 

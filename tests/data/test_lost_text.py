@@ -5,7 +5,8 @@ import random
 import pytest
 from transformers import BertTokenizer
 
-from pretrain.corpus import lost_text, passes
+from pretrain.corpus import passes
+from pretrain.tokenization import lost_text
 from tests.data.support import corpus_of, saved
 from tests.support import family_tokenizer, story, word_tokenizer
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from pretrain.corpus import documents, fingerprints, passes, ranges, workers
+from pretrain.cache import fingerprints, workers
+from pretrain.corpus import documents, passes, ranges
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
 from pretrain.settings.train import DataSettings, TokenizerSettings

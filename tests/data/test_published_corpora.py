@@ -6,9 +6,9 @@ import tracemalloc
 
 import pytest
 
-from pretrain.corpus.readers.formats import read_chunks
-from pretrain.corpus.readers.markup import has_html, without_html
 from pretrain.errors import UserError
+from pretrain.readers.formats import read_chunks
+from pretrain.readers.markup import has_html, without_html
 from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in, saved
 

@@ -6,11 +6,11 @@ import tracemalloc
 import pyarrow as pa
 import pytest
 
-from pretrain.corpus.chunks import CHUNK_CHARACTERS
-from pretrain.corpus.readers.formats import read_chunks
-from pretrain.corpus.sources import find_files
 from pretrain.corpus.text import Text
 from pretrain.errors import UserError
+from pretrain.readers.chunks import CHUNK_CHARACTERS
+from pretrain.readers.finding import find_files
+from pretrain.readers.formats import read_chunks
 from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in
 

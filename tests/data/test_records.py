@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from pretrain.corpus.chunks import CHUNK_CHARACTERS
-from pretrain.corpus.readers import decoding
-from pretrain.corpus.readers.formats import read_chunks
 from pretrain.errors import UserError
+from pretrain.readers import decoding
+from pretrain.readers.chunks import CHUNK_CHARACTERS
+from pretrain.readers.formats import read_chunks
 from pretrain.settings.train import DataSettings
 
 

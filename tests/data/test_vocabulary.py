@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer, BertConfig
 
-from pretrain.corpus import tokenizer as training
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import tokenise
 from pretrain.settings.train import DataSettings, TokenizerSettings
+from pretrain.tokenization import training
 from tests.data.support import saved
 from tests.support import story
 

@@ -8,7 +8,8 @@ from functools import partial
 import psutil
 import pytest
 
-from pretrain.corpus import ranges, tokens, workers
+from pretrain.cache import workers
+from pretrain.corpus import ranges, tokens
 from pretrain.units import mining
 from tests.support import CHINESE, Job, story
 

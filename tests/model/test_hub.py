@@ -18,8 +18,8 @@ COMMIT = "1" * 40
 PROGRAM = """
 import threading
 from pretrain.model.hf_io import load_model
-from pretrain.model.tokenizer_io import load_tokenizer
-from pretrain.units.model_version import ModelVersion
+from pretrain.tokenization.saved import load_tokenizer
+from pretrain.model.version import ModelVersion
 
 name = "team/open@refs/pr/1"
 print(load_model(name).config.hidden_size, len(load_tokenizer(name)), end=" ")

@@ -6,9 +6,9 @@ from check_families import TOKENIZER, WORDS, both_losses, check, small_model
 from torch.testing import assert_close
 from transformers import AutoModelForMaskedLM, AutoTokenizer, EsmTokenizer, RoFormerTokenizer
 
-from pretrain.corpus.encoder import text_encoder
 from pretrain.model.own_forward import sees_padding
-from pretrain.model.tokenizer_io import load_tokenizer
+from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.saved import load_tokenizer
 from tests.data.support import saved
 from tests.support import on_ranks, series, summary, weights
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from pretrain.units.model_version import ModelVersion
+from pretrain.model.version import ModelVersion
 from tests.support import metrics, results, series, story, summary, weights
 
 

@@ -3,10 +3,10 @@ from functools import lru_cache
 import numpy as np
 
 from pretrain.masking.documents import INSIDE, JOINED
+from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.encoded import Encoded
 from pretrain.units.counting import Stretch
-from pretrain.units.encoded import Encoded
 from pretrain.units.segmentation import Segmenter
-from pretrain.units.spelling import Spelling
 from tests.support import family_tokenizer
 
 spelling_of = lru_cache(maxsize=3)(Spelling)  # that of a large vocabulary takes seconds

@@ -4,12 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pretrain.errors import UserError
-from pretrain.units.encoded import without_overlaps
+from pretrain.readers.word_lists import read_dictionary, read_lexicon, read_synonyms
+from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.encoded import without_overlaps
 from pretrain.units.lexicon import Lexicon
-from pretrain.units.lists import read_dictionary, read_lexicon, read_synonyms
 from pretrain.units.names import NameFinder
 from pretrain.units.segmentation import Segmenter
-from pretrain.units.spelling import Spelling
 from tests.support import FAMILIES, family_tokenizer
 from tests.units.support import found
 

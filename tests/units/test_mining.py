@@ -10,6 +10,7 @@ import pytest
 from pretrain.masking.documents import INSIDE
 from pretrain.masking.replacements import NONE, Thesaurus, Words, look_up
 from pretrain.seeding import derive
+from pretrain.tokenization.decoder import Spelling
 from pretrain.units import similarity
 from pretrain.units.collocations import (
     COLLOCATION_COUNT,
@@ -19,7 +20,6 @@ from pretrain.units.collocations import (
     score_in_order,
 )
 from pretrain.units.counting import count_frequent
-from pretrain.units.spelling import Spelling
 from tests.support import FAMILIES, PLACES, family_tokenizer, story, word_tokenizer
 from tests.units.support import found, reader
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pretrain.masking.documents import JOINED
-from pretrain.units.lists import DictionaryEntry
+from pretrain.readers.word_lists import DictionaryEntry
+from pretrain.tokenization.decoder import Spelling
 from pretrain.units.segmentation import Segmenter
-from pretrain.units.spelling import Spelling
 from tests.support import CHINESE, FAMILIES, family_tokenizer, story
 from tests.units.support import encode, spelling_of, units
 

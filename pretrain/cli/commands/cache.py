@@ -6,8 +6,8 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from pretrain.corpus.cache import cache_root
-from pretrain.corpus.cleaning import Entry, clean, entries_of
+from pretrain.cache.cleaning import Entry, clean, entries_of
+from pretrain.cache.entries import cache_root
 from pretrain.reports.terminal import show_facts, show_table
 from pretrain.settings.commands import CacheSettings
 

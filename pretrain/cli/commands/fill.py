@@ -5,9 +5,9 @@ from typing import Any
 from pretrain.errors import required
 from pretrain.evaluation.fill import fill_masks
 from pretrain.model.hf_io import load_model
-from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.reports.terminal import plain, results, show_table
 from pretrain.settings.commands import FillSettings
+from pretrain.tokenization.saved import config_and_tokenizer
 
 
 def run(settings: FillSettings) -> dict[str, Any]:

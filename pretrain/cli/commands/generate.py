@@ -5,10 +5,10 @@ from typing import Any
 from pretrain.errors import required
 from pretrain.evaluation.fill import continuation
 from pretrain.model.hf_io import load_model
-from pretrain.model.tokenizer_io import config_and_tokenizer
 from pretrain.reports.terminal import plain, results
 from pretrain.settings.commands import GenerateSettings
-from pretrain.units.spelling import Spelling
+from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.saved import config_and_tokenizer
 
 
 def run(settings: GenerateSettings) -> dict[str, Any]:

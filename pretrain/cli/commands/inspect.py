@@ -12,7 +12,6 @@ import numpy as np
 from pretrain.cli.variants import inspected_strategies
 from pretrain.corpus.splits import Split, check_text, whole_split
 from pretrain.corpus.text import Text
-from pretrain.corpus.tokenizer import trained_tokenizer
 from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.schedule import schedule_of
@@ -26,9 +25,10 @@ from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.reports.masking_terminal import show_masking
 from pretrain.reports.terminal import escaped_json, tell
 from pretrain.settings.commands import InspectSettings
+from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.training import trained_tokenizer
 from pretrain.training.inputs import dataset_of, named_tokenizer, prepared
 from pretrain.units.sources import BoundarySources
-from pretrain.units.spelling import Spelling
 
 
 def run(settings: InspectSettings) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import Batch
-from pretrain.corpus.fingerprints import FileVersion
+from pretrain.cache.fingerprints import FileVersion
 from pretrain.errors import chosen, require_choice
 from pretrain.finetune.dataset import Row
 from pretrain.finetune.examples import Example, checked_classes, in_order, label_counts

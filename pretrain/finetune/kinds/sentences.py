@@ -11,7 +11,6 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification
 
 from pretrain.arrays import IGNORED, Batch
-from pretrain.corpus.readers.records import folded, listed
 from pretrain.errors import UserError, require
 from pretrain.finetune.dataset import Row, compact
 from pretrain.finetune.examples import (
@@ -26,6 +25,7 @@ from pretrain.finetune.kinds.base import Splits, Task, TaskFile
 from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
+from pretrain.readers.records import folded, listed
 from pretrain.settings.commands import TaskSettings
 
 _BATCH_EXAMPLES = 1000

@@ -12,8 +12,6 @@ from typing import Any, Self
 from transformers import AutoModelForTokenClassification
 
 from pretrain.arrays import IGNORED
-from pretrain.corpus.encoder import text_encoder
-from pretrain.corpus.readers.conll import spaces_before
 from pretrain.errors import require
 from pretrain.finetune.dataset import Row, compact
 from pretrain.finetune.examples import (
@@ -28,7 +26,9 @@ from pretrain.finetune.examples import (
 )
 from pretrain.finetune.kinds.base import Labelled, Splits, Task, TaskFile
 from pretrain.metrics import Metrics
+from pretrain.readers.conll import spaces_before
 from pretrain.settings.commands import TaskSettings
+from pretrain.tokenization.backend import text_encoder
 from pretrain.units.entity_tags import as_iob2, continuing, entities, is_outside, marks_an_entity
 
 NO_TAG = str(IGNORED)  # of a word that is neither trained on nor scored

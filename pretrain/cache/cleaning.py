@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pretrain.corpus.leases import cleaning, leased
-from pretrain.corpus.manifests import SOURCE
-from pretrain.corpus.tables import forget_mappings
+from pretrain.cache.leases import cleaning, leased
+from pretrain.cache.manifests import SOURCE
+from pretrain.cache.tables import forget_mappings
 from pretrain.files import remove_folder
 
 KINDS = (

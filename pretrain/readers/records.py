@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pretrain.arrays import Span
-from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
-from pretrain.corpus.readers.decoding import InputFile
-from pretrain.corpus.readers.log import ReadingLog
 from pretrain.errors import UserError, require
+from pretrain.readers.chunks import CHUNK_CHARACTERS, Chunk, cut
+from pretrain.readers.decoding import InputFile
+from pretrain.readers.log import ReadingLog
 
 # So many at a file's start without the field, and it is taken for the wrong one.
 _MOST_WITHOUT_THE_FIELD = 1000

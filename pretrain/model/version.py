@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from pretrain.corpus.fingerprints import FileVersion
+from pretrain.cache.fingerprints import FileVersion
 from pretrain.files import digest
 from pretrain.model.hf_io import HEADS_FILE, load_config
 from pretrain.model.saved_files import find_file, model_folder, weight_files

@@ -4,15 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 
-from pretrain.corpus.readers.decoding import (
+from pretrain.errors import require
+from pretrain.readers.decoding import (
     InputFile,
     check_length,
     fragments_of,
     is_broken,
     numbered_lines,
 )
-from pretrain.corpus.readers.records import Record
-from pretrain.errors import require
+from pretrain.readers.records import Record
 
 _BLOCK = 1 << 16
 _UNSKIPPABLE = " Broken syntax can be skipped only in JSONL, whose records are lines."

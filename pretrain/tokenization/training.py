@@ -15,12 +15,18 @@ from tokenizers.pre_tokenizers import ByteLevel
 from tokenizers.trainers import BpeTrainer, WordPieceTrainer
 from transformers import BertTokenizer, PreTrainedTokenizerFast
 
-from pretrain.corpus.cache import cached
-from pretrain.corpus.pipelines import ROLES, SPECIAL_TOKENS, characters, for_transformers, wordpiece
+from pretrain.cache.entries import cached
 from pretrain.corpus.text import Text
 from pretrain.files import read_json, write_json
 from pretrain.seeding import key
 from pretrain.settings.train import TokenizerSettings
+from pretrain.tokenization.pipelines import (
+    ROLES,
+    SPECIAL_TOKENS,
+    characters,
+    for_transformers,
+    wordpiece,
+)
 
 # Merges are learnt from a sample of about this size; the alphabet from all of the text.
 SAMPLE_CHARACTERS = 100_000_000

@@ -12,7 +12,7 @@ from tokenizers import Encoding, Tokenizer
 from pretrain.arrays import Flags, Ints, Span, offsets, ranges
 from pretrain.masking.documents import INSIDE, JOINED, Tags
 from pretrain.seeding import derive, key
-from pretrain.units.characters import Codes, Kinds, codes_of, kind_table
+from pretrain.tokenization.characters import Codes, Kinds, codes_of, kind_table
 
 BETWEEN_CHUNKS = "\0"  # so that no word or phrase runs from one into the next
 

@@ -7,10 +7,10 @@ from html.entities import html5
 from html.parser import HTMLParser
 from pathlib import Path
 
-from pretrain.corpus.chunks import Chunk
-from pretrain.corpus.readers import decoding
-from pretrain.corpus.readers.records import divided
 from pretrain.errors import UserError, require
+from pretrain.readers import decoding
+from pretrain.readers.chunks import Chunk
+from pretrain.readers.records import divided
 
 _NAME = r"[A-Za-z][A-Za-z0-9:-]*+"
 _VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|"[^"]{0,500}+"|[^\s"'<>]++)"""

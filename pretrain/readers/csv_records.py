@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, count, islice
 
-from pretrain.corpus.readers import decoding
-from pretrain.corpus.readers.decoding import InputFile, is_broken
-from pretrain.corpus.readers.headers import ONE_COLUMN, find_header
-from pretrain.corpus.readers.records import Record, folded, refuse_repeated_columns
 from pretrain.errors import UserError, require
+from pretrain.readers import decoding
+from pretrain.readers.decoding import InputFile, is_broken
+from pretrain.readers.headers import ONE_COLUMN, find_header
+from pretrain.readers.records import Record, folded, refuse_repeated_columns
 
 _LINES_ABOVE_THE_HEADER = 30
 

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from pretrain.corpus.pipelines import LONGEST_WORD
-from pretrain.corpus.readers.markup import has_html
+from pretrain.readers.markup import has_html
 from pretrain.seeding import key
+from pretrain.tokenization.pipelines import LONGEST_WORD
 
 # Finding what an [UNK] stands for means tokenising again. A file's later text is sampled.
 EXACT_CHARACTERS, _LATER_SHARE = 400_000, 1 / 16

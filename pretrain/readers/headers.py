@@ -9,9 +9,9 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from pretrain.corpus.readers.decoding import InputFile
-from pretrain.corpus.readers.records import folded, no_such_field
 from pretrain.errors import UserError, require
+from pretrain.readers.decoding import InputFile
+from pretrain.readers.records import folded, no_such_field
 
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 _SEPARATORS = "\t,;|"

@@ -13,9 +13,9 @@ from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from pretrain.errors import UserError, require
 from pretrain.masking.documents import special_ids_of
 from pretrain.model.architectures import check_vocabulary
-from pretrain.model.casing import bert_options, has_cased_vocabulary, lowercases, with_casing
 from pretrain.model.hf_io import load_config, load_from
 from pretrain.model.saved_files import find_file, model_folder, source_of
+from pretrain.tokenization.casing import bert_options, has_cased_vocabulary, lowercases, with_casing
 
 # For a config that names no family, or another than the tokenizer's files are of.
 _BY_FILE = {"vocab.txt": BertTokenizer, "merges.txt": RobertaTokenizer}

@@ -7,15 +7,15 @@ from itertools import chain, islice, pairwise
 
 import regex
 
-from pretrain.corpus.readers.decoding import (
+from pretrain.errors import require
+from pretrain.readers.decoding import (
     InputFile,
     check_length,
     fragments_of,
     is_broken,
     numbered_lines,
 )
-from pretrain.corpus.readers.records import Record, folded
-from pretrain.errors import require
+from pretrain.readers.records import Record, folded
 
 _FIRST_LINES = 200
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from pretrain.corpus.readers.decoding import InputFile
-from pretrain.corpus.readers.records import Record, folded, no_such_field, refuse_repeated_columns
 from pretrain.errors import UserError, require
+from pretrain.readers.decoding import InputFile
+from pretrain.readers.records import Record, folded, no_such_field, refuse_repeated_columns
 
 _BATCH_ROWS = 256
 

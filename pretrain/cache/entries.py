@@ -9,9 +9,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from pretrain.corpus.leases import lease
-from pretrain.corpus.manifests import damage_in, write_manifest
-from pretrain.corpus.tables import forget_mappings
+from pretrain.cache.leases import lease
+from pretrain.cache.manifests import damage_in, write_manifest
+from pretrain.cache.tables import forget_mappings
 from pretrain.files import atomic_folder, digest, remove_folder
 
 # Part of every entry's name. Raise it when an entry's layout or content changes.

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 
 from pretrain.arrays import Span
-from pretrain.corpus.chunks import CHUNK_CHARACTERS
-from pretrain.corpus.readers.log import ReadingLog
 from pretrain.errors import UserError
+from pretrain.readers.chunks import CHUNK_CHARACTERS
+from pretrain.readers.log import ReadingLog
 
 LONGEST_RECORD = 64_000_000  # characters
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from pretrain.corpus.readers.decoding import InputFile, is_broken
 from pretrain.errors import require
+from pretrain.readers.decoding import InputFile, is_broken
 
 _SEQUENCE = re.compile(r"[A-Za-z*.\s-]*")  # with stops and gaps
 # Prose has lines that begin with `>` too, as quotations. It has no lines like these under them.

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from pretrain.corpus.readers.decoding import InputFile, check_length, is_broken, numbered_lines
-from pretrain.corpus.readers.markup import unescaped
-from pretrain.corpus.readers.records import Record
+from pretrain.readers.decoding import InputFile, check_length, is_broken, numbered_lines
+from pretrain.readers.markup import unescaped
+from pretrain.readers.records import Record
 
 OPENING_TAG = re.compile(r'\s*<doc id="[^"]*"[^\n]*>\s*$', re.IGNORECASE)
 # Markup that the extractor leaves. An article can be about code, so other tags and brackets stay.

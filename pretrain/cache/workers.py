@@ -15,7 +15,7 @@ from contextlib import closing
 from threading import Thread
 from typing import NamedTuple
 
-from pretrain.corpus.cache import Busy
+from pretrain.cache.entries import Busy
 from pretrain.errors import UserError
 
 _LEAST_FOR_PROCESSES = 1 << 20  # bytes; less is done before they have started

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from pretrain.corpus.chunks import CHUNK_CHARACTERS, Chunk, cut
-from pretrain.corpus.readers.decoding import InputFile, is_broken
+from pretrain.readers.chunks import CHUNK_CHARACTERS, Chunk, cut
+from pretrain.readers.decoding import InputFile, is_broken
 
 
 def readable(file: InputFile, fragments: Iterable[str]) -> Iterator[str]:

@@ -8,9 +8,9 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from pretrain.arrays import Flags, Ints, offsets
-from pretrain.corpus.encoder import text_encoder
-from pretrain.units.characters import HAN, codes_of, kind_table
-from pretrain.units.encoded import BETWEEN_CHUNKS, Encoded
+from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.characters import HAN, codes_of, kind_table
+from pretrain.tokenization.encoded import BETWEEN_CHUNKS, Encoded
 
 _BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
 # Byte-level vocabularies write the bytes that print as themselves, and number the others from 256.

@@ -7,20 +7,20 @@ from itertools import chain, islice
 from pathlib import Path
 
 from pretrain.arrays import Span
-from pretrain.corpus.chunks import Chunk
-from pretrain.corpus.readers.arrow_records import arrow_records
-from pretrain.corpus.readers.conll import conll_records, conll_texts
-from pretrain.corpus.readers.csv_records import csv_records
-from pretrain.corpus.readers.decoding import OPENERS, InputFile, fragments_of
-from pretrain.corpus.readers.fasta import fasta_likeness, sequence_fragments
-from pretrain.corpus.readers.headers import table_likeness
-from pretrain.corpus.readers.json_records import json_records, jsonl_records
-from pretrain.corpus.readers.log import ReadingLog
-from pretrain.corpus.readers.markup import chunks_without_html
-from pretrain.corpus.readers.plain_text import readable, text_chunks
-from pretrain.corpus.readers.records import Record, record_chunks
-from pretrain.corpus.readers.wikiextractor import OPENING_TAG, articles
 from pretrain.errors import require
+from pretrain.readers.arrow_records import arrow_records
+from pretrain.readers.chunks import Chunk
+from pretrain.readers.conll import conll_records, conll_texts
+from pretrain.readers.csv_records import csv_records
+from pretrain.readers.decoding import OPENERS, InputFile, fragments_of
+from pretrain.readers.fasta import fasta_likeness, sequence_fragments
+from pretrain.readers.headers import table_likeness
+from pretrain.readers.json_records import json_records, jsonl_records
+from pretrain.readers.log import ReadingLog
+from pretrain.readers.markup import chunks_without_html
+from pretrain.readers.plain_text import readable, text_chunks
+from pretrain.readers.records import Record, record_chunks
+from pretrain.readers.wikiextractor import OPENING_TAG, articles
 from pretrain.settings.train import RECORD_FORMATS, DataSettings, FileSettings
 
 _FORMATS = {

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from pretrain.corpus.cache import cache_root, locked
-from pretrain.corpus.leases import lease
-from pretrain.corpus.workers import Task, run_tasks
+from pretrain.cache.entries import cache_root, locked
+from pretrain.cache.leases import lease
+from pretrain.cache.workers import Task, run_tasks
 from pretrain.errors import InputChanged
 from pretrain.files import digest, file_digest, stamp_of, write_text
 from pretrain.seeding import key

@@ -1,0 +1,1 @@
+"""The cache on disk: its entries, their locks and cleaning, and the workers that fill it."""
