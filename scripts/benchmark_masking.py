@@ -16,6 +16,8 @@ import torch
 from transformers import DataCollatorForLanguageModeling
 
 from pretrain import MaskingCollator
+from pretrain.boundaries.coverage import plan_masking
+from pretrain.boundaries.sources import BoundarySources
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
@@ -25,8 +27,6 @@ from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.terminal import show_table
 from pretrain.settings.presets import load_strategy, masking_presets
 from pretrain.settings.train import DataSettings
-from pretrain.units.coverage import plan_masking
-from pretrain.units.sources import BoundarySources
 
 ROWS, LENGTH, BATCHES, ROUNDS = 32, 512, 20, 7
 THEIRS = "DataCollatorForLanguageModeling"

@@ -19,9 +19,9 @@ from statistics import median
 
 from transformers import pipeline
 
-from pretrain.prediction.job import predict
 from pretrain.reports.terminal import show_table
 from pretrain.settings.commands import PredictSettings, SavedModelSettings
+from pretrain.tasks.prediction.job import predict
 
 Timed = tuple[float, list[tuple[str, float]]]  # seconds, and each label with its score
 

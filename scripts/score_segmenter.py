@@ -8,11 +8,11 @@ import json
 from itertools import accumulate, pairwise
 from pathlib import Path
 
+from pretrain.boundaries.segmentation import Segmenter
 from pretrain.masking.documents import JOINED
 from pretrain.tokenization.decoder import Spelling
 from pretrain.tokenization.encoded import Encoded
 from pretrain.tokenization.saved import load_tokenizer
-from pretrain.units.segmentation import Segmenter
 
 
 def main() -> None:

@@ -2,8 +2,8 @@ import pytest
 
 from pretrain.comparison.answer import answer
 from pretrain.comparison.report import Comparison
-from pretrain.finetune.examples import Example
-from tests.finetune.support import task_of
+from pretrain.tasks.examples import Example
+from tests.tasks.support import task_of
 
 TASK = task_of("sentences", ["a", "b"], [["a"], ["b"]] * 500)
 TASK.train.append(Example([], ["a"], ""))

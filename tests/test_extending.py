@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.finetune.support import examples, write_jsonl
 from tests.support import ROOT, run, series, story, summary
+from tests.tasks.support import examples, write_jsonl
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ from dataclasses import fields, is_dataclass
 import pytest
 
 from pretrain.cli.config import SCHEMAS
-from tests.finetune.support import task_folder
 from tests.support import ROOT
+from tests.tasks.support import task_folder
 
 BEYOND = {int: [10**50, -(10**50), "9" * 5000], float: [1e300, -1e300, "inf", "nan", 10**400]}
 ODD = {int: [-1, 0, 1, 10**9, 10**20], float: [-1, 0, 5e-324, 1e-12, 1 - 1e-16, 1, 1e20]}

@@ -5,7 +5,7 @@ from simulate_verdicts import MEASURE, Noise, measured_noise, pooled, simulated,
 
 from pretrain.comparison.measures import Measure, measures_of
 from pretrain.comparison.significance import NO_CLEAR_DIFFERENCE, Ranking
-from tests.finetune.support import task_of
+from tests.tasks.support import task_of
 
 LOSS = Measure("loss", (("loss",),), is_loss=True, resolution=1e-9)
 ACCURACY = Measure("accuracy", (("accuracy",),), is_loss=False, resolution=0.01)

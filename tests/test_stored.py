@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from pretrain.files import read_json
-from tests.finetune.support import task_folder
 from tests.support import ROOT, series, summary, weights
+from tests.tasks.support import task_folder
 
 STORED = ROOT / "tests/stored/format_1"
 COMMANDS = json.loads((STORED / "commands.json").read_text())

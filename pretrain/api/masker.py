@@ -71,7 +71,7 @@ class Masker:
         **settings: Any,
     ) -> Self:
         """A masker that finds words, phrases and entities itself, from the ids."""
-        from pretrain.api.sources import sources_for  # only now: it loads the data libraries
+        from pretrain.api.unit_finder import sources_for  # only now: it loads the data libraries
 
         chosen = load_strategy(strategy, **settings)
         refuse_unused_sources([chosen])

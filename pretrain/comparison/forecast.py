@@ -15,11 +15,11 @@ from pretrain.data.packing import PackedRows
 from pretrain.data.schedule import schedule_of
 from pretrain.evaluation.validation import Evaluator
 from pretrain.files import digest
-from pretrain.finetune.job import FinetuneJob
+from pretrain.runs.folder import list_checkpoints
 from pretrain.runtime.distributed import start_accelerator
-from pretrain.runtime.folders import list_checkpoints
 from pretrain.settings.durations import seconds_in
 from pretrain.settings.train import RunSettings
+from pretrain.tasks.finetune import FinetuneJob
 from pretrain.training.build import pretrainer, starting_model
 from pretrain.training.forecast import sample_steps
 from pretrain.training.inputs import prepared, training_dataset

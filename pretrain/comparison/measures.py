@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pretrain.finetune.kinds.base import Task
+from pretrain.tasks.kinds.base import Task
 
 TASK_MEAN, TF_IDF = "Task mean", "TF-IDF"
 _LOSS_RESOLUTION = 1e-4  # rounding can move a loss by this much

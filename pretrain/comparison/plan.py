@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pretrain.boundaries.sources import check_files
 from pretrain.cache.fingerprints import FileVersion
 from pretrain.comparison.measures import TF_IDF
 from pretrain.comparison.tasks import ComparedTask, named_tasks
@@ -18,21 +19,20 @@ from pretrain.data.dataset import MaskedRows
 from pretrain.data.schedule import schedule_of
 from pretrain.errors import InputChanged, UserError, require
 from pretrain.files import digest
-from pretrain.finetune.job import USUAL_LENGTH
-from pretrain.finetune.kinds.base import Task
-from pretrain.finetune.reading import read_task
 from pretrain.model.architectures import ARCHITECTURES, check_length, longest_row
 from pretrain.model.hf_io import load_config
 from pretrain.model.version import ModelVersion
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.masking import MaskingReport, masking_reports
-from pretrain.runtime.folders import models_of, portable_settings
+from pretrain.runs.folder import models_of, portable_settings
 from pretrain.settings.commands import CompareSettings
 from pretrain.settings.train import RunSettings, TokenizerSettings, TrainSettings
+from pretrain.tasks.finetune import USUAL_LENGTH
+from pretrain.tasks.kinds.base import Task
+from pretrain.tasks.reading import read_task
 from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.training.inputs import boundaries_of, dataset_of, prepared, training_dataset
-from pretrain.units.sources import check_files
 
 _SAMPLED_POSITIONS = 256_000
 _BUDGET_TOLERANCE = 0.01

@@ -7,8 +7,8 @@ from typing import Any
 
 from pretrain.comparison.measures import TF_IDF, Measure, measures_of
 from pretrain.comparison.significance import Estimate, Ranking
-from pretrain.finetune.job import NOTABLE_SHARE
-from pretrain.finetune.kinds.base import Task
+from pretrain.tasks.finetune import NOTABLE_SHARE
+from pretrain.tasks.kinds.base import Task
 
 _TROUBLES = {
     "cut_share": "examples are cut short to fit the model's rows",

@@ -11,13 +11,10 @@ import numpy as np
 from pretrain.cache.fingerprints import FileVersion
 from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
-from pretrain.finetune.job import FinetuneJob
-from pretrain.finetune.kinds.base import Task
-from pretrain.finetune.reading import in_folder
 from pretrain.metrics import read_metrics
 from pretrain.model.version import ModelVersion
+from pretrain.runs.folder import ResultFolder
 from pretrain.runtime.distributed import start_accelerator
-from pretrain.runtime.folders import ResultFolder
 from pretrain.seeding import key
 from pretrain.settings.commands import (
     ComparedTuningSettings,
@@ -28,6 +25,9 @@ from pretrain.settings.commands import (
     TuningSettings,
 )
 from pretrain.settings.train import LARGEST_SEED, RunSettings
+from pretrain.tasks.finetune import FinetuneJob
+from pretrain.tasks.kinds.base import Task
+from pretrain.tasks.reading import in_folder
 
 _LATER_TASK_SETTINGS = ("test", "columns", "header_line", "skip_bad_records")
 _PROBE_FORMAT = 1

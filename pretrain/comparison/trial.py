@@ -13,8 +13,8 @@ from pretrain.evaluation.job import EvaluationJob
 from pretrain.files import atomic_folder, read_json
 from pretrain.model.hf_io import predicts_masks
 from pretrain.objectives.base import objective_of
+from pretrain.runs.folder import RunFolder
 from pretrain.runtime.distributed import start_accelerator
-from pretrain.runtime.folders import RunFolder
 from pretrain.settings import commands
 from pretrain.settings.commands import EvaluateSettings, FinetuneSettings
 from pretrain.settings.train import (

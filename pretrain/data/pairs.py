@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints, Span
+from pretrain.boundaries.layers import SENTENCES, TagLayer, cached_layer
 from pretrain.cache.entries import cached
 from pretrain.cache.tables import Column, write_table
 from pretrain.corpus.splits import Split
@@ -21,7 +22,6 @@ from pretrain.files import read_json, write_json
 from pretrain.masking.documents import JOINED
 from pretrain.seeding import Keys, derive, key, uniform
 from pretrain.tokenization.decoder import Spelling
-from pretrain.units.layers import SENTENCES, TagLayer, cached_layer
 
 PAIR_STRUCTURE_TOKENS = 3
 _GENUINE, _FALSE = 0, 1

@@ -19,8 +19,8 @@ from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.hf_io import load_model
 from pretrain.model.saved_files import model_folder
 from pretrain.model.version import ModelVersion
+from pretrain.runs.folder import ResultFolder, RunFolder, model_entries
 from pretrain.runtime.distributed import from_main_process
-from pretrain.runtime.folders import ResultFolder, RunFolder, model_entries
 from pretrain.settings.commands import EvaluateSettings
 from pretrain.settings.train import DataSettings, result_settings
 from pretrain.tokenization.saved import config_and_tokenizer

@@ -13,6 +13,7 @@ from accelerate import Accelerator
 from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import IGNORED, Ints
+from pretrain.boundaries.sources import BoundarySources
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
@@ -24,7 +25,6 @@ from pretrain.model.own_forward import logits_at
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.seeding import key
-from pretrain.units.sources import BoundarySources
 
 # Written out and not taken from the presets, so that scores stay comparable if those are tuned.
 _WORDS = replace(EVALUATION_MASKING, unit="word")

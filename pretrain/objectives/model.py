@@ -12,8 +12,8 @@ from pretrain.errors import require
 from pretrain.metrics import Term
 from pretrain.model.architectures import architecture_of, longest_row, transformed
 from pretrain.model.attention import Kernels
-from pretrain.model.carried import Carried
 from pretrain.model.encoder import Encoder
+from pretrain.model.extra_weights import Carried
 from pretrain.model.hf_io import HEADS_FILE, add_pooler
 from pretrain.model.own_forward import OwnForward, has_final_states
 from pretrain.model.saved_files import model_folder

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints, runs
+from pretrain.boundaries.sources import PLURALS
 from pretrain.data.dataset import MaskedRows
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import Documents
 from pretrain.masking.masker import Masked
 from pretrain.masking.strategy import Strategy
-from pretrain.units.sources import PLURALS
 
 _MEASURED_ROWS, _MEASURED_POSITIONS = 2000, 256_000
 _ROUNDED = {

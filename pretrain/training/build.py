@@ -15,7 +15,7 @@ from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_new_model
 from pretrain.model.attention import Kernels
-from pretrain.model.carried import Carried
+from pretrain.model.extra_weights import Carried
 from pretrain.model.hf_io import add_pooler, load_config, load_masked_lm
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM, masked_lm

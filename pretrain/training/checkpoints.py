@@ -13,7 +13,7 @@ from pretrain.errors import require
 from pretrain.files import atomic_folder, digest, file_digest, read_json, remove_folder, write_json
 from pretrain.metrics import Totals
 from pretrain.model.hf_io import load_model
-from pretrain.runtime.folders import list_checkpoints
+from pretrain.runs.folder import list_checkpoints
 from pretrain.training.metrics import Progress
 from pretrain.training.trainer import Trainer
 

@@ -15,6 +15,7 @@ from scipy import linalg, sparse
 from torch import nn
 
 from pretrain.arrays import Floats, Ints, Span
+from pretrain.boundaries.embeddings import word_vectors
 from pretrain.cache.entries import cached
 from pretrain.corpus.documents import DocumentList
 from pretrain.corpus.splits import Corpus, Split
@@ -22,7 +23,6 @@ from pretrain.errors import require
 from pretrain.seeding import key, permute
 from pretrain.settings.train import ModelSettings
 from pretrain.tokenization.decoder import Spelling
-from pretrain.units.embeddings import word_vectors
 
 # The analysis reads a sample of so many documents. A longer one counts as several.
 MOST_DOCUMENTS, LONGEST_DOCUMENT = 100_000, 512

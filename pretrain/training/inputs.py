@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from pretrain.arrays import IGNORED
+from pretrain.boundaries.coverage import plan_masking
+from pretrain.boundaries.layers import SENTENCES, in_order, layer_output
+from pretrain.boundaries.sources import BoundarySources, check_files
 from pretrain.corpus.passes import Output
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
 from pretrain.data.dataset import MaskedRows, PretrainingDataset
@@ -29,9 +32,6 @@ from pretrain.seeding import key
 from pretrain.settings.train import TrainSettings
 from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer
 from pretrain.training.build import with_new_words
-from pretrain.units.coverage import plan_masking
-from pretrain.units.layers import SENTENCES, in_order, layer_output
-from pretrain.units.sources import BoundarySources, check_files
 
 _PROBED_ROWS = 256
 

@@ -14,7 +14,7 @@ from pretrain.reports.masking import MaskingReport
 from pretrain.reports.masking_terminal import show_masking_briefly
 from pretrain.reports.model_card import model_card
 from pretrain.reports.terminal import ProgressBar
-from pretrain.runtime.folders import RunFolder
+from pretrain.runs.folder import RunFolder
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings.train import TrainSettings
 from pretrain.tokenization.decoder import Spelling

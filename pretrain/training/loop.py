@@ -20,8 +20,8 @@ from pretrain.files import digest, read_json
 from pretrain.metrics import Metrics
 from pretrain.reports.masking import masking_reports
 from pretrain.reports.summary import show_corpus, show_plan, show_summary
+from pretrain.runs.folder import RunFolder, models_of
 from pretrain.runtime.distributed import from_main_process
-from pretrain.runtime.folders import RunFolder, models_of
 from pretrain.runtime.signals import StopRequest
 from pretrain.settings.durations import seconds_in
 from pretrain.settings.train import MOST_STEPS, TrainSettings

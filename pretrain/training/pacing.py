@@ -7,8 +7,8 @@ from accelerate import Accelerator
 from pretrain.data.schedule import Schedule
 from pretrain.errors import UserError
 from pretrain.files import read_json
+from pretrain.runs.folder import RunFolder
 from pretrain.runtime.distributed import from_main_process
-from pretrain.runtime.folders import RunFolder
 from pretrain.training.metrics import Progress
 
 _REVIEWS_AHEAD = 8  # a plan holds for at most this part of the steps that it leaves

@@ -10,12 +10,12 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from pretrain.boundaries import mining
 from pretrain.cache import entries as cache
 from pretrain.cache import fingerprints, manifests
 from pretrain.cache.cleaning import KINDS
 from pretrain.corpus import ranges
 from pretrain.files import read_json
-from pretrain.units import mining
 from tests.data.support import corpus_of, documents_in, numbered_text, token_ids
 from tests.support import ROOT, story, weights
 

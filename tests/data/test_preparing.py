@@ -6,11 +6,11 @@ import re
 import numpy as np
 import pytest
 
+from pretrain.boundaries import layers
+from pretrain.boundaries.sources import BoundarySources
 from pretrain.corpus import shards
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.settings.train import DataSettings, TokenizerSettings
-from pretrain.units import layers
-from pretrain.units.sources import BoundarySources
 from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
 from tests.support import CHINESE, preset, story
 

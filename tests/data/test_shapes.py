@@ -8,6 +8,7 @@ import torch
 from torch._dynamo.utils import counters
 from torch.testing import assert_close
 
+from pretrain.boundaries.sources import BoundarySources
 from pretrain.data.shapes import StaticShapes
 from pretrain.objectives.base import OBJECTIVES, objective_named
 from pretrain.objectives.model import MaskedLM
@@ -15,7 +16,6 @@ from pretrain.settings.train import LoopSettings, ModelSettings
 from pretrain.training.build import _add_segments, new_model, pretrainer, step_stream
 from pretrain.training.inputs import dataset_of
 from pretrain.training.sizing import static_shapes
-from pretrain.units.sources import BoundarySources
 from tests.data.support import corpus_of
 from tests.objectives.support import MASKINGS, sentences
 from tests.support import preset

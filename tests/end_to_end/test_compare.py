@@ -7,8 +7,8 @@ from ranks import Job
 from safetensors.torch import load_file, save_file
 
 from pretrain.comparison import pool
-from tests.finetune.support import task_folder
 from tests.support import series, story, summary, weights
+from tests.tasks.support import task_folder
 from tests.training.test_tracking import read_records
 
 BRIEF = ["finetune.steps=2", "finetune.repeats=1", "finetune.probe=false"]

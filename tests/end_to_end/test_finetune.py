@@ -3,8 +3,8 @@ import shutil
 import pytest
 from transformers import pipeline
 
-from tests.finetune.support import examples, task_folder
 from tests.support import on_ranks, series, summary, weights
+from tests.tasks.support import examples, task_folder
 
 TUNED = [
     "finetune",

@@ -6,7 +6,7 @@ from check_families import TOKENIZER, small_model
 from transformers import AutoModelForSequenceClassification as Sequences
 from transformers import AutoModelForTokenClassification as Tokens
 
-from tests.finetune.support import write_jsonl
+from tests.tasks.support import write_jsonl
 
 pytestmark = pytest.mark.slow
 TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]

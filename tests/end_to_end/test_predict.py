@@ -14,11 +14,11 @@ from transformers import (
     pipeline,
 )
 
-from pretrain.prediction import job
-from pretrain.units.entity_tags import entities
+from pretrain.boundaries.entity_tags import entities
+from pretrain.tasks.prediction import job
 from tests.data.support import saved
-from tests.finetune.support import examples, write_jsonl
 from tests.support import summary
+from tests.tasks.support import examples, write_jsonl
 
 pytestmark = pytest.mark.slow
 TEXTS = [" ".join(WORDS[n : n + 1 + 7 * n % 23]) for n in range(30)]

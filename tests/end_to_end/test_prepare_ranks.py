@@ -8,9 +8,9 @@ from functools import partial
 import psutil
 import pytest
 
+from pretrain.boundaries import mining
 from pretrain.cache import workers
 from pretrain.corpus import ranges, tokens
-from pretrain.units import mining
 from tests.support import CHINESE, Job, story
 
 pytestmark = pytest.mark.slow

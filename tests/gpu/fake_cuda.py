@@ -17,10 +17,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pretrain.finetune.dataset import TaskDataset
-from pretrain.finetune.kinds.base import TASK_KINDS
-from pretrain.finetune.model import TaskModel
-from pretrain.finetune.reading import read_task
+from pretrain.boundaries.sources import BoundarySources
 from pretrain.objectives.base import OBJECTIVES, objective_named
 from pretrain.objectives.mlm import MLMLoss
 from pretrain.objectives.model import MaskedLM
@@ -28,15 +25,18 @@ from pretrain.runtime.distributed import start_accelerator
 from pretrain.settings.commands import TaskSettings
 from pretrain.settings.presets import CONFIG_FOLDER
 from pretrain.settings.train import PRECISIONS, LoopSettings, ModelSettings
+from pretrain.tasks.dataset import TaskDataset
+from pretrain.tasks.kinds.base import TASK_KINDS
+from pretrain.tasks.model import TaskModel
+from pretrain.tasks.reading import read_task
 from pretrain.training.build import new_model, pretrainer, step_stream
 from pretrain.training.inputs import dataset_of
 from pretrain.training.trainer import Trainer
-from pretrain.units.sources import BoundarySources
 from tests.data.support import corpus_of
-from tests.finetune.support import examples, write_jsonl
 from tests.model.support import TOKENIZER, stock_model
 from tests.objectives.support import MASKINGS, sentences
 from tests.support import preset
+from tests.tasks.support import examples, write_jsonl
 
 RECIPES = {p.stem: yaml.safe_load(p.read_text()) for p in CONFIG_FOLDER.glob("recipe/*.yaml")}
 LOOP = {"steps": 9, "batch_size": 4, "learning_rate": 1e-3, "warmup_share": 0, "decay_share": 0}

@@ -1,8 +1,8 @@
 import numpy as np
 
+from pretrain.boundaries.sources import BoundarySources
 from pretrain.objectives.base import objective_named
 from pretrain.training.inputs import dataset_of
-from pretrain.units.sources import BoundarySources
 from tests.data.support import corpus_of
 from tests.support import preset
 

@@ -8,10 +8,10 @@ from pretrain.objectives.auxiliary.bag_of_words import BagOfWordsLoss
 from pretrain.objectives.base import OBJECTIVES, objective_named
 from pretrain.objectives.model import MaskedLM
 from tests.data.support import corpus_of
-from tests.finetune.support import task_folder
 from tests.model.support import TOKENIZER, rows_of, stock_model
 from tests.objectives.support import rows_for
 from tests.support import series, summary
+from tests.tasks.support import task_folder
 
 ADDED = "objective.auxiliary.bag_of_words=1"
 CLS = 2

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from pretrain.boundaries.segmentation import find_sentences
 from pretrain.errors import UserError
-from pretrain.units.segmentation import find_sentences
+from tests.boundaries.support import found
 from tests.objectives.support import FIRST_WORD, dataset_for, rows_for
 from tests.support import FAMILIES, family_tokenizer
-from tests.units.support import found
 
 CLS, SEP = 2, 3
 DOCUMENTS = [[3, 4, 2], [5], [2, 2, 6, 3], [4, 4]] * 30

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pretrain.finetune.job import FinetuneJob
 from pretrain.reports.summary import show_task_scores
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.settings.commands import FinetuneSettings
+from pretrain.tasks.finetune import FinetuneJob
 
 
 def run(settings: FinetuneSettings) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pretrain.boundaries.sources import BoundarySources
 from pretrain.cli.variants import inspected_strategies
 from pretrain.corpus.splits import Split, check_text, whole_split
 from pretrain.corpus.text import Text
@@ -28,7 +29,6 @@ from pretrain.settings.commands import InspectSettings
 from pretrain.tokenization.decoder import Spelling
 from pretrain.tokenization.training import trained_tokenizer
 from pretrain.training.inputs import dataset_of, named_tokenizer, prepared
-from pretrain.units.sources import BoundarySources
 
 
 def run(settings: InspectSettings) -> dict[str, Any]:

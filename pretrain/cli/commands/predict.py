@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from pretrain.errors import require
-from pretrain.prediction.job import predict
 from pretrain.reports.terminal import show_facts
 from pretrain.settings.commands import PredictSettings
+from pretrain.tasks.prediction.job import predict
 
 
 def run(settings: PredictSettings) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from pretrain.cli.config import masking_name, seconds_since_start
+from pretrain.runs.folder import models_of, portable_settings
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous
-from pretrain.runtime.folders import models_of, portable_settings
 from pretrain.settings.train import TrainSettings
 from pretrain.training.build import check_size
 from pretrain.training.forecast import forecast

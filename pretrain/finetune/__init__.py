@@ -1,1 +1,0 @@
-"""Fine-tuning an encoder on a labelled task."""

@@ -1,0 +1,1 @@
+"""The folder in which a job keeps its settings, checkpoints and results."""

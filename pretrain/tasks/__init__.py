@@ -1,0 +1,1 @@
+"""Labelled tasks: reading them, fine-tuning an encoder on them, and predicting."""

@@ -1,0 +1,101 @@
+"""A task's head: the model's own where that is for the task's labels, and otherwise a new one."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from pretrain.model.hf_io import classifier_classes, load_with_head, runs_remote_code
+from pretrain.readers.records import listed
+from pretrain.tasks.kinds.base import Task
+
+logger = logging.getLogger(__name__)
+
+
+def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
+    """The model, the task with its labels in the head's order, and whether the head is new."""
+    theirs = [str(config.id2label[index]) for index in range(config.num_labels)]
+    classes, places = classifier_classes(config), None
+    if _is_of_the_kind(config, classes, task):
+        task = task.in_the_scheme_of(theirs)
+        places = _places(theirs, task)
+    vars(config).pop("carried_head", None)
+    if places:
+        task = replace(task, labels=sorted(task.labels, key=places.__getitem__))
+    else:
+        _name_outputs(config, task)
+    options = {"config": config, "ignore_mismatched_sizes": True}
+    stock, missing, _ = load_with_head(task.head, "an encoder", name, **options)
+    layer_name, layer = output_layer(stock)
+    is_loaded = f"{layer_name}.weight" not in missing
+    if places and len(places) < len(theirs):
+        _keep_outputs(layer, sorted(places.values()))
+    _name_outputs(stock.config, task)
+    stock.num_labels = len(task.labels)
+
+    if places and is_loaded:
+        if len(places) == len(theirs):
+            logger.info("%s has a head for these labels, which is kept.", name)
+        else:
+            logger.info("%s has a head for more labels. The new head starts as a part of it.", name)
+    elif is_loaded or classes:
+        logger.warning(
+            "%s has a head for another task, with the labels %s, so a new head is started.",
+            *(name, listed(theirs)),
+        )
+        nn.init.normal_(layer.weight, std=getattr(config, "initializer_range", 0.02))
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
+    return stock, task, not (places and is_loaded)
+
+
+def with_random_weights(config: Any, task: Task) -> Any:
+    _name_outputs(config, task)
+    return task.head.from_config(
+        config, dtype=torch.float32, trust_remote_code=runs_remote_code(config)
+    )
+
+
+def output_layer(stock: Any) -> tuple[str, Any]:
+    """The head's last layer, with its name."""
+    encoder = set(stock.base_model.modules())
+    linear = ((n, each) for n, each in stock.named_modules() if isinstance(each, nn.Linear))
+    count = stock.config.num_labels
+    return [(n, each) for n, each in linear if each not in encoder and each.out_features == count][
+        -1
+    ]
+
+
+def _is_of_the_kind(config: Any, classes: list[str], task: Task) -> bool:
+    ending = task.head.__name__.removeprefix("AutoModel")
+    same_class = not classes or any(each.endswith(ending) for each in classes)
+    return same_class and (
+        not task.problem_type or config.problem_type in (None, task.problem_type)
+    )
+
+
+def _places(theirs: list[str], task: Task) -> dict[str, int] | None:
+    """Of each of the task's labels among the model's, whatever their letter case."""
+    if len(task.labels) == 1:  # a regression's one output has no name that matters
+        return {task.labels[0]: 0} if len(theirs) == 1 else None
+    spellings = {label.casefold(): index for index, label in enumerate(theirs)}
+    if len(theirs) == len(task.labels):  # LABEL_0 is what transformers calls a nameless 0
+        spellings = {label.removeprefix("label_"): n for label, n in spellings.items()} | spellings
+    places = {label: spellings.get(label.casefold(), -1) for label in task.labels}
+    is_whole = min(places.values()) >= 0 and len(set(places.values())) == len(places)
+    return places if is_whole else None
+
+
+def _name_outputs(config: Any, task: Task) -> None:
+    config.id2label = dict(enumerate(task.labels))
+    config.label2id = {label: index for index, label in enumerate(task.labels)}
+    config.problem_type = task.problem_type
+
+
+@torch.no_grad()
+def _keep_outputs(layer: Any, kept: list[int]) -> None:
+    layer.weight, layer.out_features = nn.Parameter(layer.weight[kept]), len(kept)
+    if layer.bias is not None:
+        layer.bias = nn.Parameter(layer.bias[kept])

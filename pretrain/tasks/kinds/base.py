@@ -1,0 +1,208 @@
+"""What a kind of task is, and the table of them. The defaults are those of classification."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from pretrain.arrays import Batch
+from pretrain.cache.fingerprints import FileVersion
+from pretrain.errors import chosen, require_choice
+from pretrain.metrics import Metrics
+from pretrain.seeding import key, permute
+from pretrain.settings.commands import TaskSettings
+from pretrain.tasks.dataset import Row
+from pretrain.tasks.examples import Example, checked_classes, in_order, label_counts
+
+TASK_KINDS = {
+    "sentences": "pretrain.tasks.kinds.sentences:Sentences",
+    "tokens": "pretrain.tasks.kinds.tokens:Tagging",
+    "regression": "pretrain.tasks.kinds.regression:Regression",
+    "multi_label": "pretrain.tasks.kinds.multi_label:MultiLabel",
+}
+
+_JACKKNIFE_GROUPS = 40
+
+Splits = list[list[Example]]
+Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
+
+
+class TaskFile(NamedTuple):
+    path: Path
+    version: FileVersion
+    kind: "type[Task]"
+    examples: list[Example]
+    fields: list[str]  # all that it has
+    skipped: int
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """A subclass is a kind: its encoding, head, loss and metrics. An instance holds examples."""
+
+    name: str  # in summaries: sentences, pairs, words or entities
+    train: list[Example]
+    validation: list[Example]
+    labels: list[str]  # of the head's outputs
+    unused_fields: list[str]
+    files: dict[str, FileVersion]  # by setting
+    test: list[Example] = field(default_factory=list)
+    skipped: int = 0  # broken records
+
+    unit: ClassVar[str]  # what has a label
+    head: ClassVar[Any]  # the transformers class
+    problem_type: ClassVar[str | None] = None
+    pipeline: ClassVar[str]  # the arguments that open the saved `model`
+    baseline: ClassVar[str] = "majority"  # names what `baseline_prediction` gives
+
+    @classmethod
+    @abstractmethod
+    def fields(cls, settings: TaskSettings) -> list[str]:
+        """Of the content, of the label, and any that a record may lack."""
+
+    @classmethod
+    @abstractmethod
+    def example(cls, values: list[Any], fields: list[str], place: str) -> Example: ...
+
+    @classmethod
+    def misfits(cls, examples: list[Example]) -> dict[int, str]:
+        """Those that are unlike most of their file's, by index, each with a message."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
+        """Refuse a file whose records are sound one by one, and not together."""
+
+    @classmethod
+    @abstractmethod
+    def identified(cls, splits: Splits) -> tuple[str, Splits]:
+        """The task's name, and the examples with their labels in standard form."""
+
+    def outputs(self, path: Path) -> list[str]:
+        """The `labels` to give the head. `path` is the training file."""
+        return in_order(checked_classes(self.train, self.validation, path))
+
+    def with_fewer_examples(self, most: int) -> Self:
+        """To train on, and the same ones each time."""
+        count = len(self.train)
+        kept = np.flatnonzero(permute(np.arange(count), count, key("fewer examples")) < most)
+        return replace(self, train=[self.train[index] for index in kept])
+
+    def in_the_scheme_of(self, labels: list[str]) -> Self:
+        """The same task, for a trained head that has another way of writing its labels."""
+        return self
+
+    @abstractmethod
+    def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]: ...
+
+    def logits_of(self, stock: Any) -> Callable[[Batch], Tensor]:
+        """A function from a batch to [rows, positions, outputs]."""
+        return lambda batch: stock(**{key: batch[key] for key in batch.keys() - {"labels"}}).logits
+
+    def head_scaling(self) -> tuple[float, list[float]]:
+        """A factor, and a term for each output, that bring a new head's outputs into range."""
+        return 1.0, [0.0]
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Summed over the labels."""
+        return cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+
+    def predictions(self, logits: Tensor) -> list[list[Any]]:
+        """[rows][positions]"""
+        return [[self.labels[index] for index in row] for row in logits.argmax(dim=-1).tolist()]
+
+    def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
+        """[rows][positions]: the `prediction` and the `score` that `predict` writes."""
+        chances = logits.float().softmax(dim=-1).amax(dim=-1).tolist()
+        rows = zip(self.predictions(logits), chances, strict=True)
+        return [list(zip(*row, strict=True)) for row in rows]
+
+    def baseline_prediction(self) -> Any:
+        return next(each for each, _ in label_counts(self.train).most_common() if self.counts(each))
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        """The titles of the scores. The first is the one that `compare` judges."""
+        return {"accuracy": "Accuracy", "f1": "Macro F1"}
+
+    def scores(self, predicted: list[list[Any]]) -> Metrics:
+        """From the predictions for each validation example's labels."""
+        given = (label for example in self.validation for label in example.labels)
+        pairs = [
+            pair for pair in zip(given, chain(*predicted), strict=True) if self.counts(pair[0])
+        ]
+        right, either = Counter(a for a, b in pairs if a == b), Counter(chain(*pairs))
+        return {
+            "accuracy": right.total() / max(1, len(pairs)),
+            "f1": sum(2 * right[label] / either[label] for label in either) / max(1, len(either)),
+        }
+
+    def jackknife(self, predicted: list[list[Any]]) -> list[float]:
+        """The first metric without each of some groups of the validation examples in turn."""
+        count, metric = len(self.validation), next(iter(self.metrics))
+        groups = permute(np.arange(count), count, key("jackknife")) % _JACKKNIFE_GROUPS
+        others = (np.flatnonzero(groups != group) for group in np.unique(groups))
+        return [
+            replace(self, validation=[self.validation[index] for index in kept]).scores(
+                [predicted[index] for index in kept]
+            )[metric]
+            for kept in others
+            if len(kept)
+        ]
+
+    def counts(self, label: str) -> bool:
+        """Whether what has this label is trained on and scored."""
+        return True
+
+    def labelled(self, labels: list[list[Any]]) -> Labelled:
+        """From the labels of each validation example, given or predicted."""
+        return {
+            ((number, place), label)
+            for number, (example, own) in enumerate(zip(self.validation, labels, strict=True))
+            for place, label in enumerate(own)
+            if self.counts(example.labels[place])
+        }
+
+    def scored_count(self, examples: list[Example]) -> int:
+        """Of examples; or in a tagging task, of words or entities."""
+        if self.unit != "words":
+            return len(examples)
+        return len(replace(self, validation=examples).labelled([e.labels for e in examples]))
+
+    def class_scores(self, predicted: list[list[Any]]) -> dict[str, Metrics]:
+        """Of each class that is given or predicted."""
+        real = self.labelled([example.labels for example in self.validation])
+        found = self.labelled(predicted)
+        support, predictions, right = (
+            Counter(label for _, label in each) for each in (real, found, real & found)
+        )
+        return {
+            label: {
+                "precision": right[label] / max(1, predictions[label]),
+                "recall": right[label] / max(1, support[label]),
+                "f1": 2 * right[label] / (support[label] + predictions[label]),
+                "support": support[label],
+            }
+            for label in in_order({*support, *predictions})
+        }
+
+    def baseline_scores(self) -> Metrics:
+        """The first two scores, of making one prediction for everything."""
+        constant = self.baseline_prediction()
+        scores = self.scores([[constant] * len(example.labels) for example in self.validation])
+        return {f"{self.baseline}_{name}": scores[name] for name in list(scores)[:2]}
+
+
+def task_kinds(name: str) -> list[type[Task]]:
+    """Those that `task.kind` allows."""
+    require_choice("task.kind", name, ("auto", *TASK_KINDS))
+    names = ["sentences", "tokens"] if name == "auto" else [name]  # their fields tell them apart
+    return [chosen("task.kind", each, TASK_KINDS) for each in names]

@@ -1,0 +1,143 @@
+"""Any number of labels for a sentence or a pair of them. Each is a decision of its own."""
+
+import logging
+import re
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from pretrain.errors import require
+from pretrain.metrics import Metrics
+from pretrain.tasks.examples import (
+    LIST_SEPARATORS,
+    Example,
+    checked_classes,
+    in_order,
+    items_of,
+    label_counts,
+    label_of,
+    warn_of_odd_classes,
+)
+from pretrain.tasks.kinds.base import Labelled, Splits
+from pretrain.tasks.kinds.sentences import Sentences
+
+_BETWEEN = "\x1f"  # an example's labels are one string, as other kinds have one for [CLS]
+_BRACKETED = re.compile(r"(?:set(?=\(\)))?[\[({]((?!.*\)\s*[,;|]\s*\().*)[\])}]", re.DOTALL)
+_NUMBERS = re.compile(r"(?:(?:-?[\d.]++|True|False)[\s,]*+)++")
+_FLAGS = {"0": False, "1": True, "false": False, "true": True}
+
+logger = logging.getLogger(__name__)
+
+
+class MultiLabel(Sentences):
+    problem_type = "multi_label_classification"
+    pipeline = '"text-classification", {model!r}, truncation=True, top_k=None'
+
+    @classmethod
+    def label(cls, value: Any, field: str, place: str) -> str:
+        """An empty cell or list means that no label applies."""
+        require(
+            value is not None and value == value,
+            f"{place}: {field!r} is missing. For no labels, write [].",
+        )
+        items = value if isinstance(value, list) else [value]
+        if isinstance(value, str):
+            bracketed = _BRACKETED.fullmatch(value.strip())
+            inside = bracketed[1].strip() if bracketed else value
+            if bracketed and inside.startswith(("'", '"')):
+                items = items_of(f"[{inside}]", field, place)
+            elif bracketed and _NUMBERS.fullmatch(inside):  # NumPy writes [0. 1.]
+                items = [each.removesuffix(".") for each in inside.replace(",", " ").split()]
+            else:
+                items = re.split(LIST_SEPARATORS, inside)
+        return _BETWEEN.join(label_of(item, field, place) for item in items if str(item).strip())
+
+    @classmethod
+    def identified(cls, splits: Splits) -> tuple[str, Splits]:
+        name, splits = super().identified(splits)
+        lists = [_apart(e.labels[0]) for split in splits for e in split if e.labels[0]]
+        # Lists of one length, with only 0 and 1 in them, have a place for each label.
+        are_flags = len(lengths := set(map(len, lists))) == 1 and lengths != {1}
+        if all(label in _FLAGS for labels in lists for label in labels) and not are_flags:
+            require(
+                all(len(set(labels)) == len(labels) for labels in lists),
+                f"The labels are flags, in lists of {min(lengths, default=0)} to "
+                f"{max(lengths, default=0)}. Give every row a flag for each label.",
+            )
+        are_flags &= all(label in _FLAGS for labels in lists for label in labels)
+        if lengths == {1}:
+            logger.warning("No example has several labels. Put commas between them, not spaces.")
+
+        def standard(example: Example) -> Example:
+            labels = _apart(example.labels[0])
+            labels = (
+                [str(n) for n, flag in enumerate(labels) if _FLAGS[flag]] if are_flags else labels
+            )
+            return example._replace(labels=[_BETWEEN.join(sorted(set(labels)))])
+
+        return name, [list(map(standard, split)) for split in splits]
+
+    def outputs(self, path: Path) -> list[str]:
+        train, scored = (
+            [example._replace(labels=_apart(example.labels[0])) for example in split]
+            for split in (self.train, self.validation)
+        )
+        classes = checked_classes(train, scored, path)
+        warn_of_odd_classes(label_counts(train + scored))
+        return in_order(classes)
+
+    def targets(self, examples: list[Example]) -> NDArray[Any]:
+        ids = {label: index for index, label in enumerate(self.labels)}
+        flags = np.zeros((len(examples), len(ids)), dtype=np.float32)
+        for row, example in zip(flags, examples, strict=True):
+            row[[ids[label] for label in _apart(example.labels[0]) if label in ids]] = 1
+        return flags
+
+    def head_scaling(self) -> tuple[float, list[float]]:
+        """Each label starts at its frequency. From a half, the first epoch goes on finding that."""
+        counts = label_counts([e._replace(labels=_apart(e.labels[0])) for e in self.train])
+        odds = [(counts[each] + 1) / (len(self.train) - counts[each] + 1) for each in self.labels]
+        return 1.0, np.log(odds).tolist()
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        summed = binary_cross_entropy_with_logits(logits[:, 0], labels, reduction="sum")
+        return summed / len(self.labels)
+
+    def predictions(self, logits: Tensor) -> list[list[Any]]:
+        return [[_BETWEEN.join(sorted(row[0][0]))] for row in self.with_scores(logits)]
+
+    def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
+        """The labels with a probability over a half, the likeliest first."""
+        chances, order = logits[:, 0].float().sigmoid().sort(descending=True, stable=True)
+        counts = (logits[:, 0] > 0).sum(dim=-1).tolist()
+        return [
+            [([self.labels[index] for index in ids[:count].tolist()], own[:count].tolist())]
+            for ids, own, count in zip(order, chances, counts, strict=True)
+        ]
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "Exact match"}
+
+    def scores(self, predicted: list[list[Any]]) -> Metrics:
+        given = [example.labels for example in self.validation]
+        real, found = self.labelled(given), self.labelled(predicted)
+        return {
+            "micro_f1": 2 * len(real & found) / max(1, len(real) + len(found)),
+            "macro_f1": fmean(
+                [each["f1"] for each in self.class_scores(predicted).values()] or [0]
+            ),
+            "accuracy": fmean(a == b for a, b in zip(given, predicted, strict=True)),
+        }
+
+    def labelled(self, labels: list[list[Any]]) -> Labelled:
+        return {(number, each) for number, (own,) in enumerate(labels) for each in _apart(own)}
+
+
+def _apart(labels: str) -> list[str]:
+    return labels.split(_BETWEEN) if labels else []

@@ -1,0 +1,119 @@
+"""A number for a sentence or a pair of them, such as a similarity or a rating."""
+
+import math
+import re
+import unicodedata
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import pearsonr, spearmanr
+from torch import Tensor
+
+from pretrain.errors import require
+from pretrain.metrics import Metrics
+from pretrain.tasks.examples import Example, is_empty, text_of
+from pretrain.tasks.kinds.base import Labelled, Splits
+from pretrain.tasks.kinds.sentences import Sentences
+
+_LARGEST = 1e15  # so that a square still fits a float32
+_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
+_DECIMAL_COMMA = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?"
+
+
+class Regression(Sentences):
+    problem_type = "regression"
+    baseline = "mean"
+
+    @classmethod
+    def label(cls, value: Any, field: str, place: str) -> str:
+        require(not is_empty(value), f"{place}: {field!r} is missing or empty. Give it a number.")
+        written = unicodedata.normalize("NFKC", str(value)).strip().replace("\u2212", "-")
+        is_list = isinstance(value, list) or written.startswith("[")
+        require(
+            re.fullmatch(f"{_PLAIN}|{_THOUSANDS}|{_DECIMAL_COMMA}", written),
+            f"{place}: {field!r} is {written[:80]!r}, and must be a number, without a unit."
+            + " For lists of labels, set task.kind=multi_label." * is_list,
+        )
+        return text_of(written, place)
+
+    @classmethod
+    def identified(cls, splits: Splits) -> tuple[str, Splits]:
+        name, splits = super().identified(splits)
+        return name, list(map(_with_decimal_points, splits))
+
+    def outputs(self, path: Path) -> list[str]:
+        require(self._deviation, f"Every label to train on in {path} is the same number.")
+        return ["score"]
+
+    def targets(self, examples: list[Example]) -> NDArray[Any]:
+        return _numbers(examples).astype(np.float32)[:, None]
+
+    @cached_property
+    def _deviation(self) -> float:
+        return float(_numbers(self.train).std())
+
+    def head_scaling(self) -> tuple[float, list[float]]:
+        return self._deviation, [self.baseline_prediction()]
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """As a share of the labels' variance, so that their unit does not matter."""
+        return ((logits[..., 0] - labels) / self._deviation).square().sum()
+
+    def predictions(self, logits: Tensor) -> list[list[Any]]:
+        return logits.squeeze(dim=-1).tolist()  # a list, from a model with several outputs
+
+    def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
+        return [[(number, None) for number in row] for row in self.predictions(logits)]
+
+    def baseline_prediction(self) -> float:
+        return float(_numbers(self.train).mean())
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        return {"pearson": "Pearson", "spearman": "Spearman"}
+
+    def scores(self, predicted: list[list[Any]]) -> Metrics:
+        """A constant correlates with nothing."""
+        given, found = _numbers(self.validation), np.ravel(predicted)
+        varies = np.ptp(given) and np.ptp(found)
+        return {
+            "pearson": float(pearsonr(given, found).statistic) if varies else 0.0,
+            "spearman": float(spearmanr(given, found).statistic) if varies else 0.0,
+            "rmse": math.sqrt(np.square(given - found).mean()),
+        }
+
+    def labelled(self, labels: list[list[Any]]) -> Labelled:
+        return set()
+
+
+def _numbers(examples: list[Example]) -> NDArray[np.float64]:
+    return np.array([float(example.labels[0]) for example in examples])
+
+
+def _with_decimal_points(examples: list[Example]) -> list[Example]:
+    """2,615 is read as the file's other numbers are written, and refused if they do not tell."""
+
+    def written_as(pattern: str) -> set[str]:
+        return {e.labels[0] for e in examples if re.fullmatch(pattern, e.labels[0])}
+
+    decimal, thousands = written_as(_DECIMAL_COMMA), written_as(_THOUSANDS)
+    by_comma, by_point = decimal - thousands, thousands - decimal
+    doubtful = (
+        written_as(r"[^,]*\.[^,]*") | by_point if by_comma else set() if by_point else decimal
+    )
+    converted = []
+    for example in examples:
+        (label,), place = example.labels, example.place
+        require(
+            label not in doubtful,
+            f"{place}: the file does not settle whether {label} has a decimal mark or a thousands "
+            "separator. Write all numbers with a decimal point, and without separators.",
+        )
+        label = label.replace(".", "").replace(",", ".") if by_comma else label.replace(",", "")
+        require(abs(float(label)) < _LARGEST, f"{place}: {label} is beyond ±{_LARGEST:.0e}.")
+        converted.append(example._replace(labels=[label]))
+    return converted

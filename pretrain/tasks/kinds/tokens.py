@@ -1,0 +1,216 @@
+"""A tag for each word: parts of speech, or entities. A long list of words is divided among rows."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import compress
+from pathlib import Path
+from typing import Any, Self
+
+from transformers import AutoModelForTokenClassification
+
+from pretrain.arrays import IGNORED
+from pretrain.boundaries.entity_tags import (
+    as_iob2,
+    continuing,
+    entities,
+    is_outside,
+    marks_an_entity,
+)
+from pretrain.errors import require
+from pretrain.metrics import Metrics
+from pretrain.readers.conll import spaces_before
+from pretrain.settings.commands import TaskSettings
+from pretrain.tasks.dataset import Row, compact
+from pretrain.tasks.examples import (
+    Example,
+    checked_classes,
+    in_order,
+    items_of,
+    label_counts,
+    label_of,
+    text_of,
+    warn_of_odd_classes,
+)
+from pretrain.tasks.kinds.base import Labelled, Splits, Task, TaskFile
+from pretrain.tokenization.backend import text_encoder
+
+NO_TAG = str(IGNORED)  # of a word that is neither trained on nor scored
+
+logger = logging.getLogger(__name__)
+
+
+class Tagging(Task):
+    unit = "words"
+    head = AutoModelForTokenClassification
+    pipeline = '"token-classification", {model!r}'
+
+    @property
+    def of_entities(self) -> bool:
+        return self.name == "entities"
+
+    @classmethod
+    def fields(cls, settings: TaskSettings) -> list[str]:
+        return [settings.tokens_field, settings.tags_field]
+
+    @classmethod
+    def example(cls, values: list[Any], fields: list[str], place: str) -> Example:
+        (cell, tag_cell), tags = values, items_of(values[1], fields[1], place)
+        # A sentence can begin with a bracket, so its tags say whether it is a written list.
+        spaced = isinstance(cell, str) and str(tag_cell).split() == tags
+        if spaced and not re.match(r"""\s*\[['"]""", cell):
+            cell = cell.split()
+        words = items_of(cell, fields[0], place)
+        require(
+            words and len(words) == len(tags),
+            f"{place} has {len(words)} {fields[0]} and {len(tags)} {fields[1]}. Give each a tag.",
+        )
+        labels = [label_of(tag, fields[1], place) for tag in tags]
+        require(
+            not (spaced and any(len(tag) > 1 and tag.endswith((",", ";")) for tag in labels)),
+            f"{place}: put only spaces between the {fields[1]} and between the {fields[0]}, or "
+            "write both as JSON lists.",
+        )
+        return Example([text_of(word, place) for word in words], labels, place)
+
+    @classmethod
+    def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
+        require(
+            any(len(example.texts) > 1 for example in file.examples),
+            f"{file.path} has one word in each record. Give each sentence one record, with lists "
+            f"of {settings.tokens_field} and {settings.tags_field}.",
+        )
+
+    @classmethod
+    def identified(cls, splits: Splits) -> tuple[str, Splits]:
+        if not _marks_entities(splits):
+            return "words", splits
+        return "entities", [
+            [e._replace(labels=_as_iob2(e.labels), as_written=e.labels) for e in each]
+            for each in splits
+        ]
+
+    def outputs(self, path: Path) -> list[str]:
+        train, scored = (
+            [e._replace(labels=list(filter(self.counts, e.labels))) for e in split]
+            for split in (self.train, self.validation)
+        )
+        tags = checked_classes(train, scored, path, prefix=len("B-") * self.of_entities)
+        if not self.of_entities:  # where a title or a header in the file would be a class
+            warn_of_odd_classes(label_counts(train + scored), missing_too=False)
+        return in_order({*tags, *map(continuing, tags)} if self.of_entities else tags)
+
+    def in_the_scheme_of(self, labels: list[str]) -> Self:
+        """With the tags as its files write them, if those are the head's and IOB2's are not."""
+        is_iob2 = all(tag[0] in "BI" for tag in labels if marks_an_entity(tag))
+        if not self.of_entities or (is_iob2 and set(self.labels) <= set(labels)):
+            return self
+        train, validation, test = (
+            [example._replace(labels=list(example.as_written)) for example in split]
+            for split in (self.train, self.validation, self.test)
+        )
+        written = set(filter(self.counts, label_counts(train)))
+        if not written <= set(labels):
+            return self
+        kinds = {tag[2:] for tag in written}
+        kept = [tag for tag in labels if tag[2:] in kinds]
+        return replace(self, train=train, validation=validation, test=test, labels=kept)
+
+    def counts(self, label: str) -> bool:
+        return label != NO_TAG
+
+    def labelled(self, labels: list[list[Any]]) -> Labelled:
+        if not self.of_entities:
+            return super().labelled(labels)
+        return {
+            ((number, start, stop), kind)
+            for number, (example, tags) in enumerate(zip(self.validation, labels, strict=True))
+            for start, stop, kind in entities(compress(tags, map(self.counts, example.labels)))
+        }
+
+    def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
+        """Each token learns its word's tag, since `pipeline` may read any. The first is scored."""
+        ids = {label: index for index, label in enumerate(self.labels)}
+        opening, going_on = (text_encoder(tokenizer, opening_space=each) for each in (True, False))
+        room = length - 2
+        # A decoder's tokenizer has neither.
+        opener, closer = (
+            [] if n is None else [n] for n in (tokenizer.cls_token_id, tokenizer.sep_token_id)
+        )
+        stand_in = (
+            tokenizer.mask_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
+        )
+
+        @cache
+        def tokens_of(before: str | None, word: str) -> list[int]:
+            """As in running text: a token can hold the space before it, and Chinese has none."""
+            encoder = going_on if before == "" else opening
+            text = (before or "") + word
+            return encoder.encode(text, add_special_tokens=False).ids[:room] or [stand_in]
+
+        def row(words: list[tuple[list[int], str]]) -> Row:
+            inputs, labels, firsts = [*opener], [IGNORED] * len(opener), []
+            for tokens, tag in words:
+                firsts.append(len(inputs))
+                inputs += tokens
+                later = ids.get(continuing(tag) if self.of_entities else tag, IGNORED)
+                labels += [ids.get(tag, IGNORED), *[later] * (len(tokens) - 1)]
+            count = sum(label != IGNORED for label in labels)
+            labels += [IGNORED] * len(closer)
+            return Row(compact(inputs + closer), None, compact(labels), firsts, count)
+
+        for example in examples:
+            words, used = list[tuple[list[int], str]](), 0
+            each_word = map(tokens_of, spaces_before(example.texts), example.texts)
+            for tokens, tag in zip(each_word, example.labels, strict=True):
+                if used + len(tokens) > room:
+                    yield row(words)
+                    words, used = [], 0
+                words.append((tokens, tag))
+                used += len(tokens)
+            yield row(words)
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        if not self.of_entities:
+            return super().metrics
+        return {"f1": "Entity F1"} | {
+            name: name.title() for name in ("accuracy", "precision", "recall")
+        }
+
+    def scores(self, predicted: list[list[Any]]) -> Metrics:
+        """An entity counts only with its type and both its ends."""
+        if not self.of_entities:
+            return super().scores(predicted)
+        real, found = map(self.labelled, ([each.labels for each in self.validation], predicted))
+        hits = len(real & found)
+        return super().scores(predicted) | {
+            "f1": 2 * hits / max(1, len(real) + len(found)),
+            "precision": hits / max(1, len(found)),
+            "recall": hits / max(1, len(real)),
+        }
+
+
+def _as_iob2(tags: list[str]) -> list[str]:
+    plain = iter(as_iob2([tag for tag in tags if tag != NO_TAG]))
+    return [tag if tag == NO_TAG else next(plain) for tag in tags]
+
+
+def _marks_entities(splits: Splits) -> bool:
+    places = {tag: e.place for split in splits[::-1] for e in split[::-1] for tag in e.labels}
+    places.pop(NO_TAG, None)
+    marks = [tag for tag in places if marks_an_entity(tag)]
+    if not marks:
+        if all(tag.isdigit() or len(tag) == 1 for tag in places) or any(map(is_outside, places)):
+            logger.warning(
+                "No tag is written like B-PER or I-PER, so words are scored, and not entities."
+            )
+        return False
+    for tag, place in places.items():
+        require(
+            marks_an_entity(tag) or is_outside(tag),
+            f"{place}: among tags such as {marks[0]!r}, {tag!r} is neither O nor an entity's.",
+        )
+    return True

@@ -1,0 +1,105 @@
+"""The model that is fine-tuned: a stock encoder with a task's head."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from pretrain.arrays import Batch
+from pretrain.metrics import Term
+from pretrain.model.architectures import ARCHITECTURES, architecture_of, longest_row
+from pretrain.model.hf_io import load_config
+from pretrain.model.own_forward import pad_id_of, sees_padding
+from pretrain.runtime.distributed import score_on_all_ranks
+from pretrain.tasks.dataset import Row, padded
+from pretrain.tasks.examples import Example
+from pretrain.tasks.heads import output_layer, with_head, with_random_weights
+from pretrain.tasks.kinds.base import Task
+
+_USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
+_WIDTH_STEP = 32  # on a GPU, where cuDNN plans attention anew for each shape
+
+
+class TaskModel(nn.Module):
+    def __init__(self, name: str, task: Task, dropout: float, pretrained: bool = True) -> None:
+        """Its `task` has the labels in the order of its head."""
+        super().__init__()
+        config = load_config(name)
+        architecture = architecture_of(config)
+        rates = architecture.dropouts if architecture.transform else _USUAL_DROPOUTS
+        config.update({rate: dropout for rate in rates if hasattr(config, rate)})
+        if pretrained:
+            self.stock, self.task, is_new = with_head(name, config, task)
+        else:
+            self.stock, self.task, is_new = with_random_weights(config, task), task, True
+        self.terms = [Term("loss", "labels")]
+        # Of a family that is known not to see padding.
+        self._longest = longest_row(config) if architecture.transform else None
+        self._unscaled = self.task.logits_of(self.stock)
+        scalable = is_new and output_layer(self.stock)[1].bias is not None
+        self._scale, shift = self.task.head_scaling() if scalable else (1.0, [0.0])
+        self._shift = nn.Buffer(torch.tensor(shift), persistent=False)
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        return {"loss": self.task.loss(self._logits(batch), batch["labels"])}
+
+    def _logits(self, batch: Batch) -> Tensor:
+        width = batch["input_ids"].shape[1]
+        if self._longest and batch["input_ids"].is_cuda:
+            spare = min(-width % _WIDTH_STEP, self._longest - width)
+            batch = {
+                name: pad(each, (0, spare), value=pad_id_of(self.stock) * (name == "input_ids"))
+                for name, each in batch.items()
+                if name != "labels"
+            }
+        return self._unscaled(batch)[:, :width].float() * self._scale + self._shift
+
+    def rows_at_a_time(self, most: int) -> int:
+        """One for a model that sees padding, or a score would depend on its neighbours."""
+        blind = architecture_of(self.stock.config).transform or not sees_padding(self.stock)
+        return most if blind else 1
+
+    def predict(
+        self,
+        examples: list[Example],
+        rows: list[Row],
+        pad_id: int,
+        size: int,
+        accelerator: Accelerator,
+    ) -> list[list[Any]]:
+        """For each label of each example, from their rows. Every rank must call this."""
+        size = self.rows_at_a_time(size)
+
+        def predict(numbers: Sequence[int]) -> Iterator[list[Any]]:
+            for first in range(0, len(numbers), size):
+                part = numbers[first : first + size]
+                batch = padded([rows[number] for number in part], pad_id)
+                with accelerator.autocast():
+                    logits = self._logits(send_to_device(batch, accelerator.device))
+                yield [
+                    (number, [predictions[position] for position in rows[number].scored_positions])
+                    for number, predictions in zip(part, self.task.predictions(logits), strict=True)
+                ]
+
+        by_length = sorted(range(len(rows)), key=lambda number: len(rows[number].input_ids))
+        by_row = sorted(score_on_all_ranks(self, accelerator, by_length, predict, []))
+        flat = (prediction for _, predictions in by_row for prediction in predictions)
+        return [[*islice(flat, len(example.labels))] for example in examples]
+
+    @torch.no_grad()
+    def save(self, folder: Path) -> None:
+        """The scaling goes into the head, so that plain transformers gives the same outputs."""
+        if self._scale != 1 or self._shift.any():
+            _, layer = output_layer(self.stock)
+            layer.weight *= self._scale
+            layer.bias.mul_(self._scale).add_(self._shift)
+            self._scale = 1.0
+            self._shift.zero_()
+        self.stock.config.finetuned_on = self.task.name  # so that `predict` can ask for pairs
+        self.stock.save_pretrained(folder)

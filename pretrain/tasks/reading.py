@@ -1,0 +1,217 @@
+"""Reading a task's labelled examples from files of any format that has fields."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pretrain.cache.fingerprints import FileVersion, unchanged
+from pretrain.errors import UserError, require
+from pretrain.readers.decoding import InputFile
+from pretrain.readers.formats import has_records, input_file, read_records
+from pretrain.readers.log import ReadingLog
+from pretrain.readers.records import Record, folded, listed
+from pretrain.seeding import key, permute
+from pretrain.settings.commands import TaskSettings
+from pretrain.tasks.examples import Example, is_empty
+from pretrain.tasks.kinds.base import Task, TaskFile, task_kinds
+
+USAGE = "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE"
+MOST_EXAMPLES = 2_000_000
+_HELD_OUT_SHARE = 0.1
+_FIRST_RECORDS = 20
+_SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
+
+
+logger = logging.getLogger(__name__)
+
+
+def read_task(settings: TaskSettings) -> Task:
+    require(settings.train, f"finetune needs labelled examples: {USAGE}")
+    named = {f"task.{split}": getattr(settings, split) for split in ("train", "validation", "test")}
+    files = {key: read_task_file(key, name, settings) for key, name in named.items() if name}
+    first = files["task.train"]
+    kind = first.kind
+    for other in files.values():
+        require(
+            kind is other.kind,
+            f"Of {first.path} and {other.path}, one labels {kind.unit} and the other "
+            f"{other.kind.unit}.",
+        )
+    name, identified = kind.identified([file.examples for file in files.values()])
+    splits = dict(zip(files, identified, strict=True))
+    train, validation = splits["task.train"], splits.get("task.validation")
+    train, validation = (train, validation) if validation else _with_held_out(train)
+    test = splits.get("task.test", [])
+    for title, scored in (("validation", validation), ("test", test)):
+        _warn_of_overlap(train, scored, title)
+    versions = {key: file.version for key, file in files.items()}
+    used = set(map(folded, kind.fields(settings)))
+    unused = [field for field in first.fields if field.strip() and folded(field) not in used]
+    skipped = sum(file.skipped for file in files.values())
+    task = kind(name, train, validation, [], unused, versions, test, skipped)
+    task = replace(task, labels=task.outputs(first.path))
+    if test:
+        _check_test_labels(task, files["task.test"].path)
+    return task
+
+
+def _check_test_labels(task: Task, path: Path) -> None:
+    known, asked = (
+        Counter(
+            label for _, label in replace(task, validation=each).labelled([e.labels for e in each])
+        )
+        for each in (task.train, task.test)
+    )
+    if unseen := {label: count for label, count in asked.items() if label not in known}:
+        require(
+            sum(unseen.values()) <= asked.total() / 2,
+            f"Most labels in {path} ({listed(unseen)}) are not among the training labels. If it is "
+            "unlabelled, leave out task.test, and give it to pretrain predict.",
+        )
+        logger.warning("Labels in %s that are never trained on: %s.", path, listed(unseen))
+
+
+def task_file(setting: str, name: str, settings: TaskSettings) -> InputFile:
+    path = Path(name).expanduser()
+    require(path.is_file(), f"{setting}: there is no file {name} (looking from {Path.cwd()}).")
+    log = ReadingLog(settings.skip_bad_records, "task.skip_bad_records")
+    return input_file(path, settings, "task", log)
+
+
+def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
+    file = task_file(setting, name, settings)
+    require(
+        has_records(file.format),
+        f"{file.path} does not have the name of a JSONL, JSON, CSV, TSV, CoNLL or Parquet file. If "
+        "it is one, say which with task.format.",
+    )
+    with unchanged([version := FileVersion(file.path)]):
+        kind = _kind_of(file, settings)
+        examples, fields = _examples(file, kind, settings)
+    file.log.show(str(file.path))
+    require(examples, f"{file.path} holds no examples that are not broken.")
+    kind.check_file(
+        read := TaskFile(file.path, version, kind, examples, fields, file.log.bad), settings
+    )
+    return read
+
+
+def _examples(
+    file: InputFile, kind: type[Task], settings: TaskSettings
+) -> tuple[list[Example], list[str]]:
+    """With all the fields that the file has."""
+    fields, examples, seen = kind.fields(settings), [], dict[str, None]()
+    for number, record in filled_records(file, fields):
+        place = f"{file.path}, {file.unit} {number}"
+        seen |= dict.fromkeys(record)
+        try:
+            examples.append(
+                kind.example([value_of(record, f, place) for f in fields], fields, place)
+            )
+        except UserError as error:
+            file.log.skip(str(error))
+        require(
+            len(examples) <= MOST_EXAMPLES,
+            f"{file.path} is over the limit of {MOST_EXAMPLES:,} examples. Give a sample of it.",
+        )
+    misfits = kind.misfits(examples)
+    for reason in misfits.values():
+        file.log.skip(reason)
+    return [each for number, each in enumerate(examples) if number not in misfits], list(seen)
+
+
+def filled_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
+    for number, record in read_records(file, fields, whole=True):
+        if any(not is_empty(value) for value in record.values()):
+            yield number, record
+
+
+def first_fields(file: InputFile, fields: list[str]) -> list[str]:
+    """Those of the first records. A broken one among them is reported when it is read."""
+    ahead = file.for_another_pass()
+    records = islice(filled_records(ahead, fields), 1 if file.format == "conll" else _FIRST_RECORDS)
+    names: dict[str, None] = {}
+    try:
+        for _, record in records:
+            names |= dict.fromkeys(record)
+    except UserError:
+        if not names:
+            raise
+    return list(names)
+
+
+def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
+    """The one whose fields the first records have."""
+    kinds = task_kinds(settings.kind)
+    if file.format == "conll":
+        kinds = [kind for kind in kinds if kind.unit == "words"]
+        require(kinds, f"{file.path} is CoNLL, which tags words, and task.kind is {settings.kind}.")
+    wanted = {kind: kind.fields(settings)[:2] for kind in kinds}
+    names, refusals = list[str](), []
+    for fields in wanted.values():
+        try:
+            names += first_fields(file, fields)
+        except UserError as error:  # a table's header is found by the first of the fields
+            refusals.append(error)
+    if len(refusals) == len(wanted):
+        raise refusals[0]
+    require(names, f"{file.path} holds no examples.")
+    present = set(map(folded, names))
+    found = [kind for kind, fields in wanted.items() if set(map(folded, fields)) <= present]
+    needed = ", or ".join(f"{content!r} and {label!r}" for content, label in wanted.values())
+    require(
+        found,
+        f"{file.path} begins with the fields {listed(dict.fromkeys(names))}, and needs {needed}. "
+        "Name yours with task.text_field and task.label_field, or task.tokens_field and "
+        "task.tags_field.",
+    )
+    require(
+        len(found) == 1,
+        f"{file.path} labels both sentences and their words. Set task.kind to sentences or tokens.",
+    )
+    return found[0]
+
+
+def value_of(record: Mapping[str, Any], field: str, place: str) -> Any:
+    keys = [field] if field in record else [key for key in record if folded(key) == folded(field)]
+    require(len(keys) <= 1, f"{place}: the field {field!r} is there twice.")
+    return record[keys[0]] if keys else None
+
+
+def in_folder(name: str, settings: TaskSettings) -> TaskSettings:
+    """The task in a folder that holds `train.*`, and perhaps `validation.*` or `dev.*`."""
+    folder = Path(name).expanduser()
+    require(folder.is_dir(), f"tasks: there is no folder {name}. For files, use task.train.")
+    found: dict[str, str | None] = {}
+    for split, stems in _SPLIT_NAMES.items():
+        paths = [p for p in sorted(folder.iterdir()) if p.name.lower().split(".")[0] in stems]
+        require(
+            len(paths) == 1 or (not paths and split == "validation"),
+            f"tasks: {name} must hold one {split} file, such as {split}.jsonl, and has "
+            f"{listed(path.name for path in paths) or 'none'}.",
+        )
+        found[split] = str(paths[0]) if paths else None
+    return replace(settings, train=found["train"], validation=found["validation"], test=None)
+
+
+def _with_held_out(examples: list[Example]) -> list[list[Example]]:
+    count = len(examples)
+    held_out = permute(np.arange(count), count, key("held out")) < _HELD_OUT_SHARE * count
+    logger.info("With no task.validation, a tenth of task.train is held out.")
+    return [[examples[index] for index in np.flatnonzero(flags)] for flags in (~held_out, held_out)]
+
+
+def _warn_of_overlap(train: list[Example], scored: list[Example], title: str) -> None:
+    trained_on = {tuple(example.texts) for example in train}
+    shared = sum(tuple(example.texts) in trained_on for example in scored)
+    if shared > 0.01 * len(scored):
+        logger.warning(
+            "%d of the %d %s examples are trained on too, which flatters the score.",
+            *(shared, len(scored), title),
+        )

@@ -1,0 +1,38 @@
+from functools import lru_cache
+
+import numpy as np
+
+from pretrain.boundaries.counting import Stretch
+from pretrain.boundaries.segmentation import Segmenter
+from pretrain.masking.documents import INSIDE, JOINED
+from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.encoded import Encoded
+from tests.support import family_tokenizer
+
+spelling_of = lru_cache(maxsize=3)(Spelling)  # that of a large vocabulary takes seconds
+
+
+def encode(*texts, tokenizer=None, dictionary=()):
+    spelling = spelling_of(tokenizer or family_tokenizer("wordpiece"))
+    encoded = Encoded.from_texts(texts, spelling.encoder)
+    return encoded, Segmenter(spelling, dictionary)(encoded)
+
+
+def units(encoded, tags, only_inside=False):
+    """The text of each unit."""
+    starts = np.flatnonzero(tags & JOINED == 0)
+    return [
+        encoded.text[encoded.starts[first] : encoded.stops[end - 1]].strip()
+        for first, end in zip(starts, [*starts[1:], len(tags)], strict=True)
+        if tags[first] & INSIDE or not only_inside
+    ]
+
+
+def found(finder, *texts, tokenizer=None):
+    encoded, words = encode(*texts, tokenizer=tokenizer)
+    return units(encoded, finder(encoded, words), only_inside=True)
+
+
+def reader(*texts, tokenizer=None):
+    encoded, words = encode(*texts, tokenizer=tokenizer)
+    return lambda: iter([Stretch(encoded.ids, words)])

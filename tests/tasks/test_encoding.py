@@ -1,0 +1,44 @@
+import pytest
+import torch
+
+from pretrain.tasks.dataset import padded
+from pretrain.tasks.examples import Example
+from pretrain.tasks.model import TaskModel
+from tests.model.support import TOKENIZER, stock_model
+from tests.support import FAMILIES, family_tokenizer
+from tests.tasks.support import task_of
+
+
+def rows_of(name, labels, examples, tokenizer, length=64):
+    examples = [Example(texts, tags, "") for texts, tags in examples]
+    return list(task_of(name, labels).encode(examples, tokenizer, length))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("words", "between"), [("the baker near the bridge", " "), ("语言 模 型 。", "")]
+)
+def test_words_get_the_tokens_that_they_have_in_running_text(family, words, between):
+    tokenizer, words = family_tokenizer(family), words.split()
+    (row,) = rows_of("words", ["x"], [(words, ["x"] * len(words))], tokenizer)
+    whole = tokenizer.encode(between.join(words), add_special_tokens=False)
+    assert tokenizer.decode(row.input_ids[1:-1]) == tokenizer.decode(whole)
+    assert len(row.scored_positions) == len(words)
+
+
+def test_a_long_sentence_is_divided_so_that_every_word_is_scored():
+    tokenizer, labels = family_tokenizer("wordpiece"), ["B-X", "I-X", "O"]
+    rows = rows_of("entities", labels, [(["baker", "the"] * 5, ["B-X", "O"] * 5)], tokenizer, 12)
+    assert max(len(row.input_ids) for row in rows) <= 12
+    assert [row.labels[at] for row in rows for at in row.scored_positions] == [0, 2] * 5
+    assert rows[0].labels[:6].tolist() == [-100, 0, 1, 1, 1, 2]  # [CLS] b ##a ##k ##er the
+
+
+def test_the_quick_classifier_has_the_stock_ones_loss_and_gradients(tmp_path):
+    stock_model(initialisation="stock").save_pretrained(tmp_path)
+    pairs = [(["w1 w2 w3", "w4"], ["a"]), (["w5", "w6 w7 w8 w9 w10"], ["b"]), (["w1", "w2"], ["b"])]
+    batch = padded(rows_of("pairs", ["a", "b"], pairs, TOKENIZER), TOKENIZER.pad_token_id)
+    model = TaskModel(str(tmp_path), task_of("pairs", ["a", "b"]), dropout=0.0)
+    losses = model(batch)["loss"], len(pairs) * model.stock(**batch).loss
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(x, list(model.parameters())) for x in losses))
