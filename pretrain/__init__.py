@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pretrain.api.collator import MaskingCollator
     from pretrain.api.masker import Masker
-    from pretrain.cli.in_python import run
+    from pretrain.api.run import run
 
 __all__ = ["Masker", "MaskingCollator", "run"]
 
 _HOMES = {
     "Masker": "pretrain.api.masker",
     "MaskingCollator": "pretrain.api.collator",
-    "run": "pretrain.cli.in_python",
+    "run": "pretrain.api.run",
 }
 
 

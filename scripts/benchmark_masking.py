@@ -18,6 +18,8 @@ from transformers import DataCollatorForLanguageModeling
 from pretrain import MaskingCollator
 from pretrain.boundaries.coverage import plan_masking
 from pretrain.boundaries.sources import BoundarySources
+from pretrain.config.presets import load_strategy, masking_presets
+from pretrain.config.train import DataSettings
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
@@ -25,8 +27,6 @@ from pretrain.masking.documents import Documents
 from pretrain.masking.masker import DocumentMasker
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.terminal import show_table
-from pretrain.settings.presets import load_strategy, masking_presets
-from pretrain.settings.train import DataSettings
 
 ROWS, LENGTH, BATCHES, ROUNDS = 32, 512, 20, 7
 THEIRS = "DataCollatorForLanguageModeling"

@@ -9,12 +9,12 @@ from statistics import median
 
 from hydra import compose, initialize_config_dir
 
-from pretrain.cli.config import checked, store_schemas
-from pretrain.cli.overrides import for_hydra
+from pretrain.config.compose import checked, store_schemas
+from pretrain.config.overrides import for_hydra
+from pretrain.config.presets import CONFIG_FOLDER
+from pretrain.config.train import TrainSettings
 from pretrain.objectives.base import OBJECTIVES
 from pretrain.reports.terminal import show_table
-from pretrain.settings.presets import CONFIG_FOLDER
-from pretrain.settings.train import TrainSettings
 from pretrain.training.build import pretrainer, starting_model, step_stream
 from pretrain.training.inputs import prepared, training_dataset
 

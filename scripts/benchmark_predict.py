@@ -19,8 +19,8 @@ from statistics import median
 
 from transformers import pipeline
 
+from pretrain.config.commands import PredictSettings, SavedModelSettings
 from pretrain.reports.terminal import show_table
-from pretrain.settings.commands import PredictSettings, SavedModelSettings
 from pretrain.tasks.prediction.job import predict
 
 Timed = tuple[float, list[tuple[str, float]]]  # seconds, and each label with its score

@@ -19,9 +19,9 @@ from itertools import count, cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus.text import Text
 from pretrain.readers.chunks import in_batches
-from pretrain.settings.train import DataSettings, TokenizerSettings
 from pretrain.tokenization.backend import text_encoder
 from pretrain.tokenization.training import trained_tokenizer
 
@@ -131,7 +131,7 @@ def measured(*arguments: str, cores: int | None = None) -> Cost:
 
 
 def child(command: str, *arguments: str) -> None:
-    import pretrain.cli.commands.prepare  # noqa: F401
+    import pretrain.commands.prepare  # noqa: F401
     from pretrain.cli import main as command_line
 
     started, used = time.perf_counter(), time.process_time()

@@ -22,6 +22,14 @@ from transformers import (
 
 from pretrain.arrays import IGNORED
 from pretrain.cache.entries import cached
+from pretrain.config.presets import CONFIG_FOLDER, load_strategy
+from pretrain.config.train import (
+    MOST_STEPS,
+    DataSettings,
+    LoopSettings,
+    ModelSettings,
+    TokenizerSettings,
+)
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.corpus.text import Text
 from pretrain.data.dataset import MaskedRows
@@ -30,14 +38,6 @@ from pretrain.masking.masker import DocumentMasker
 from pretrain.objectives.base import objective_named
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
-from pretrain.settings.presets import CONFIG_FOLDER, load_strategy
-from pretrain.settings.train import (
-    MOST_STEPS,
-    DataSettings,
-    LoopSettings,
-    ModelSettings,
-    TokenizerSettings,
-)
 from pretrain.tokenization.training import trained_tokenizer
 from pretrain.training.build import new_model, pretrainer, step_stream
 from pretrain.training.optimiser import make_optimiser

@@ -18,8 +18,8 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "pretrain.cli",
-        "pretrain.cli.commands.finetune",
-        "pretrain.cli.commands.train",
+        "pretrain.commands.finetune",
+        "pretrain.commands.train",
         "transformers.models.bert.modeling_bert",
         "torch._dynamo",
     ]

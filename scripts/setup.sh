@@ -42,5 +42,5 @@ install=(.venv/bin/python -m pip install --quiet --no-compile)
 # Compiling every installed module would take most of the time. This compiles those that a run
 # imports, also where Python is told to keep no bytecode.
 PYTHONDONTWRITEBYTECODE= .venv/bin/python -c \
-  'import pretrain.cli.commands.train, transformers.models.bert.modeling_bert' >/dev/null
+  'import pretrain.commands.train, transformers.models.bert.modeling_bert' >/dev/null
 echo "$wanted" | tee .venv/.installed >"$stamp"

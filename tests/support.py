@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ranks import Job, free_port
 
-from pretrain.settings.presets import load_strategy
+from pretrain.config.presets import load_strategy
 
 ROOT = Path(__file__).resolve().parent.parent
 CHINESE = ROOT / "docs/samples/zh.txt"

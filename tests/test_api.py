@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 from transformers import BertConfig, BertForMaskedLM, Trainer, TrainingArguments
 
 from pretrain import Masker, MaskingCollator
-from pretrain.settings.presets import masking_presets
+from pretrain.config.presets import masking_presets
 from tests.support import FAMILIES, family_tokenizer, run, story
 
 PLAIN = {"vocab_size": 1000, "mask_id": 4, "special_ids": [0, 2, 3]}

@@ -5,8 +5,8 @@ from dataclasses import asdict
 import pytest
 import yaml
 
-from pretrain.cli.config import SCHEMAS, setting_names
-from pretrain.settings.presets import CONFIG_FOLDER, masking_presets
+from pretrain.config.compose import SCHEMAS, setting_names
+from pretrain.config.presets import CONFIG_FOLDER, masking_presets
 from tests.support import ROOT, preset, run, series, summary
 
 

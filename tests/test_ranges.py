@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 
 import pytest
 
-from pretrain.cli.config import SCHEMAS
+from pretrain.config.compose import SCHEMAS
 from tests.support import ROOT
 from tests.tasks.support import task_folder
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pretrain.arrays import IGNORED, Ints, places, runs
+from pretrain.config.presets import load_strategy
 from pretrain.errors import require
 from pretrain.masking.documents import INSIDE, JOINED, Documents, Tags, Vocabulary, special_ids_of
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
 from pretrain.masking.strategy import SOURCES, Strategy, refuse_unused_sources
 from pretrain.seeding import Keys, derive, key
-from pretrain.settings.presets import load_strategy
 
 
 class MaskedIds(NamedTuple):

@@ -12,13 +12,13 @@ from pretrain.boundaries.coverage import account_of_spans, account_of_words
 from pretrain.boundaries.layers import Coverage, Find
 from pretrain.boundaries.segmentation import Segmenter
 from pretrain.boundaries.sources import PLURALS, BoundarySources
+from pretrain.config.train import DataSettings
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.errors import require
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements
 from pretrain.masking.strategy import Strategy
-from pretrain.settings.train import DataSettings
 from pretrain.tokenization.decoder import Spelling
 
 _TOKENS_BEFORE_A_VERDICT = 20_000

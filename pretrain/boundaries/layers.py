@@ -19,6 +19,7 @@ from pretrain.boundaries.segmentation import find_sentences
 from pretrain.cache.entries import build_entry, cached, entry_folder, is_ready
 from pretrain.cache.tables import Column, write_table
 from pretrain.cache.workers import Task, run_tasks
+from pretrain.config.train import DataSettings
 from pretrain.corpus.passes import Add, Output
 from pretrain.corpus.shards import Batches, State, write_shards
 from pretrain.corpus.tokens import Tokens
@@ -26,7 +27,6 @@ from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
 from pretrain.masking.documents import INSIDE, JOINED, OPENING, Tags
 from pretrain.readers.chunks import Chunk, in_batches
-from pretrain.settings.train import DataSettings
 from pretrain.tokenization.characters import UNSPACED
 from pretrain.tokenization.encoded import Encoded
 

@@ -17,14 +17,14 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pretrain.cache.leases import release_leases
-from pretrain.cli.config import COMMAND_LINE, SCHEMAS, STARTED, explain, store_schemas
-from pretrain.cli.overrides import for_hydra
 from pretrain.cli.recipes import named_settings, settings_with_recipe
-from pretrain.cli.variants import checked_settings
+from pretrain.config.compose import COMMAND_LINE, SCHEMAS, STARTED, explain, store_schemas
+from pretrain.config.overrides import for_hydra
+from pretrain.config.presets import CONFIG_FOLDER
+from pretrain.config.train import RunSettings
+from pretrain.config.variants import checked_settings
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.reports.terminal import is_first_rank, show_log_messages, tell
-from pretrain.settings.presets import CONFIG_FOLDER
-from pretrain.settings.train import RunSettings
 
 Summary = dict[str, Any]
 
@@ -77,7 +77,7 @@ class Call:
         try:
             settings = self._settings(config)
             # Imported only now, so that --help and a misspelt setting answer without loading torch.
-            command = importlib.import_module(f"pretrain.cli.commands.{self.command}")
+            command = importlib.import_module(f"pretrain.commands.{self.command}")
             with ExitStack() as stack:
                 stack.callback(release_leases)
                 if model := getattr(settings, "model", None):

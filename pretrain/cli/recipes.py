@@ -11,10 +11,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, read_write
 
-from pretrain.cli.config import name_run, typed_keys
-from pretrain.cli.variants import checked_settings, models_without_a_recipe
+from pretrain.config.compose import name_run, typed_keys
+from pretrain.config.train import CLASSIC, ModelSettings
+from pretrain.config.variants import checked_settings, models_without_a_recipe
 from pretrain.files import names_no_recipe
-from pretrain.settings.train import CLASSIC, ModelSettings
 
 _DEFAULT = "transfer"
 _RECORDS = {"train": "run.json", "compare": "job.json"}

@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 from pretrain.comparison.plan import Plan
 from pretrain.comparison.pool import run_trials
 from pretrain.comparison.trial import Result, Trial
+from pretrain.config.durations import seconds_in
+from pretrain.config.train import RunSettings
 from pretrain.data.packing import PackedRows
 from pretrain.data.schedule import schedule_of
 from pretrain.evaluation.validation import Evaluator
 from pretrain.files import digest
 from pretrain.runs.folder import list_checkpoints
 from pretrain.runtime.distributed import start_accelerator
-from pretrain.settings.durations import seconds_in
-from pretrain.settings.train import RunSettings
 from pretrain.tasks.finetune import FinetuneJob
 from pretrain.training.build import pretrainer, starting_model
 from pretrain.training.forecast import sample_steps

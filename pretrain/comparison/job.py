@@ -16,6 +16,8 @@ from pretrain.comparison.report import Comparison
 from pretrain.comparison.tasks import too_small
 from pretrain.comparison.terminal import show_comparison
 from pretrain.comparison.trial import Result
+from pretrain.config.commands import CompareSettings
+from pretrain.config.train import CLASSIC, TrainSettings
 from pretrain.errors import require
 from pretrain.files import names_no_recipe, write_json, write_text
 from pretrain.metrics import read_metrics
@@ -23,8 +25,6 @@ from pretrain.readers.records import listed
 from pretrain.reports.terminal import messages, show_facts
 from pretrain.runs.folder import ResultFolder
 from pretrain.runtime.tracking import WandbRun
-from pretrain.settings.commands import CompareSettings
-from pretrain.settings.train import CLASSIC, TrainSettings
 from pretrain.tasks.finetune import baseline_scores
 from pretrain.tasks.tf_idf import tf_idf_scores
 from pretrain.tokenization.decoder import Spelling

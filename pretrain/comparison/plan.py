@@ -14,6 +14,8 @@ from pretrain.cache.fingerprints import FileVersion
 from pretrain.comparison.measures import TF_IDF
 from pretrain.comparison.tasks import ComparedTask, named_tasks
 from pretrain.comparison.trial import Role, Trial
+from pretrain.config.commands import CompareSettings
+from pretrain.config.train import RunSettings, TokenizerSettings, TrainSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.schedule import schedule_of
@@ -26,8 +28,6 @@ from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.runs.folder import models_of, portable_settings
-from pretrain.settings.commands import CompareSettings
-from pretrain.settings.train import RunSettings, TokenizerSettings, TrainSettings
 from pretrain.tasks.finetune import USUAL_LENGTH
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.reading import read_task

@@ -9,14 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pretrain.cache.fingerprints import FileVersion
-from pretrain.errors import require
-from pretrain.files import digest, read_json, write_json
-from pretrain.metrics import read_metrics
-from pretrain.model.version import ModelVersion
-from pretrain.runs.folder import ResultFolder
-from pretrain.runtime.distributed import start_accelerator
-from pretrain.seeding import key
-from pretrain.settings.commands import (
+from pretrain.config.commands import (
     ComparedTuningSettings,
     CompareSettings,
     FinetuneSettings,
@@ -24,7 +17,14 @@ from pretrain.settings.commands import (
     TuningLoopSettings,
     TuningSettings,
 )
-from pretrain.settings.train import LARGEST_SEED, RunSettings
+from pretrain.config.train import LARGEST_SEED, RunSettings
+from pretrain.errors import require
+from pretrain.files import digest, read_json, write_json
+from pretrain.metrics import read_metrics
+from pretrain.model.version import ModelVersion
+from pretrain.runs.folder import ResultFolder
+from pretrain.runtime.distributed import start_accelerator
+from pretrain.seeding import key
 from pretrain.tasks.finetune import FinetuneJob
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.reading import in_folder

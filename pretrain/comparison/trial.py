@@ -7,6 +7,15 @@ from typing import Any, Literal
 
 from pretrain.cache.fingerprints import FileVersion
 from pretrain.comparison.tasks import ComparedTask
+from pretrain.config import commands
+from pretrain.config.commands import EvaluateSettings, FinetuneSettings
+from pretrain.config.train import (
+    CPU_MICRO_BATCH,
+    DataSettings,
+    RunSettings,
+    TrainSettings,
+    WandbSettings,
+)
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.errors import InputChanged
 from pretrain.evaluation.job import EvaluationJob
@@ -15,15 +24,6 @@ from pretrain.model.hf_io import predicts_masks
 from pretrain.objectives.base import objective_of
 from pretrain.runs.folder import RunFolder
 from pretrain.runtime.distributed import start_accelerator
-from pretrain.settings import commands
-from pretrain.settings.commands import EvaluateSettings, FinetuneSettings
-from pretrain.settings.train import (
-    CPU_MICRO_BATCH,
-    DataSettings,
-    RunSettings,
-    TrainSettings,
-    WandbSettings,
-)
 from pretrain.training.build import starting_model
 from pretrain.training.inputs import prepared, training_dataset
 from pretrain.training.loop import train

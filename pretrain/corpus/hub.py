@@ -15,12 +15,12 @@ import pyarrow as pa
 from pretrain.cache.entries import cached, entry_folder, kept_if_sound, work_folder
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.cache.manifests import write_manifest
+from pretrain.config.train import DataSettings
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.files import atomic_folder
 from pretrain.readers.finding import split_for
 from pretrain.readers.log import ReadingLog
 from pretrain.readers.records import record_texts
-from pretrain.settings.train import DataSettings
 
 HUB_PREFIX = "hf:"
 _FILE = "documents.jsonl.zst"

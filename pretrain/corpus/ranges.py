@@ -8,9 +8,9 @@ from pathlib import Path
 from pyarrow import ArrowException, parquet
 
 from pretrain.arrays import Span
+from pretrain.config.train import DataSettings
 from pretrain.readers.decoding import OPENERS
 from pretrain.readers.formats import format_of, is_plain_text
-from pretrain.settings.train import DataSettings
 
 PART_BYTES = 1 << 22
 _MOST_RANGES = 2048  # so that checking them at each start takes no longer for a larger file

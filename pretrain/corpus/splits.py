@@ -11,6 +11,7 @@ import numpy as np
 
 from pretrain.arrays import Floats, Ints
 from pretrain.cache.fingerprints import FileVersion
+from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus.documents import DocumentList, Listed, Shortened
 from pretrain.corpus.duplicates import Distinct
 from pretrain.corpus.passes import Output
@@ -21,7 +22,6 @@ from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
 from pretrain.seeding import key, permute
-from pretrain.settings.train import DataSettings, TokenizerSettings
 from pretrain.tokenization.training import trained_tokenizer
 
 _SUSPICIOUSLY_MANY_TOKENS, _LONG_DOCUMENT = 100_000, 5000

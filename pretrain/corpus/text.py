@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from pretrain.arrays import Span
 from pretrain.cache.entries import cached
 from pretrain.cache.fingerprints import FileVersion, hash_files, unchanged
+from pretrain.config.train import DataSettings
 from pretrain.corpus.embedded import embedded_corpus
 from pretrain.corpus.hub import HUB_PREFIX, hub_file
 from pretrain.errors import UserError, require
@@ -17,7 +18,6 @@ from pretrain.readers.chunks import Chunk, in_batches
 from pretrain.readers.finding import Exclusions, find_files
 from pretrain.readers.formats import format_of, new_log, read_chunks
 from pretrain.readers.log import ReadingLog
-from pretrain.settings.train import DataSettings
 
 _CHARACTERS_BETWEEN_CHECKS = 200_000
 _READING: tuple[str, ...] = (

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from pretrain.config.train import MOST_STEPS, LoopSettings
 from pretrain.errors import require
-from pretrain.settings.train import MOST_STEPS, LoopSettings
 
 # Until a timed run knows its pace, it moves through its schedule hardly at all.
 _FIRST_PLAN = [0, 10**6]

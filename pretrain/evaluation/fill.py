@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from pretrain.arrays import Ints
+from pretrain.config.commands import GenerateSettings
 from pretrain.data.rows import unset
 from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary
@@ -16,7 +17,6 @@ from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.objectives.model import MaskedLM
 from pretrain.objectives.unilm import Mode, in_modes
 from pretrain.seeding import key
-from pretrain.settings.commands import GenerateSettings
 from pretrain.tokenization.backend import text_encoder
 
 

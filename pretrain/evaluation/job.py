@@ -11,6 +11,8 @@ import yaml
 from accelerate import Accelerator
 
 from pretrain.cache.fingerprints import unchanged
+from pretrain.config.commands import EvaluateSettings
+from pretrain.config.train import DataSettings, result_settings
 from pretrain.corpus.splits import Corpus, prepare_corpus, scored_alone
 from pretrain.errors import UserError
 from pretrain.evaluation.suite import SUITE, Suite
@@ -21,8 +23,6 @@ from pretrain.model.saved_files import model_folder
 from pretrain.model.version import ModelVersion
 from pretrain.runs.folder import ResultFolder, RunFolder, model_entries
 from pretrain.runtime.distributed import from_main_process
-from pretrain.settings.commands import EvaluateSettings
-from pretrain.settings.train import DataSettings, result_settings
 from pretrain.tokenization.saved import config_and_tokenizer
 
 _CHOOSING_THE_HELD_OUT = (

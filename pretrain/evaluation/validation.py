@@ -9,6 +9,7 @@ from accelerate import Accelerator
 from accelerate.utils import send_to_device
 
 from pretrain.arrays import IGNORED, Ints
+from pretrain.config.train import CPU_MICRO_BATCH, LoopSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows
@@ -20,7 +21,6 @@ from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.seeding import key
-from pretrain.settings.train import CPU_MICRO_BATCH, LoopSettings
 
 # Every target is hidden. A target left in view can be copied, which would beat the unigram
 # baseline with nothing learnt from context.

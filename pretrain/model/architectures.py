@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from torch import Tensor
 from torch.nn.functional import gelu
 
+from pretrain.config.train import LONGEST_ROW, ModelSettings
 from pretrain.errors import require, require_choice
 from pretrain.model import modernbert
 from pretrain.model.hf_io import runs_remote_code
 from pretrain.model.initialisation import initialise_locally
-from pretrain.settings.train import LONGEST_ROW, ModelSettings
 
 Step = Callable[[Tensor], Tensor]
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from pretrain.arrays import Batch
+from pretrain.config.train import ModelSettings
 from pretrain.errors import require
 from pretrain.model.attention import Kernels, attention_mask
-from pretrain.settings.train import ModelSettings
 
 
 def new_config(shape: ModelSettings, tokenizer: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pretrain.arrays import IGNORED, Batch
 from pretrain.boundaries.sources import BoundarySources
+from pretrain.config.train import TrainSettings
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.collate import Targets, collate
 from pretrain.data.packing import PackedRows
@@ -20,7 +21,6 @@ from pretrain.metrics import Metrics, Totals
 from pretrain.model.architectures import Architecture
 from pretrain.model.attention import Kernels
 from pretrain.seeding import Keys
-from pretrain.settings.train import TrainSettings
 
 OBJECTIVES = {
     "mlm": "pretrain.objectives.mlm:MLM",

@@ -10,6 +10,7 @@ from transformers import AutoModelForPreTraining
 
 from pretrain.arrays import IGNORED, Batch, Ints
 from pretrain.boundaries.sources import BoundarySources
+from pretrain.config.train import TrainSettings
 from pretrain.corpus.splits import Split
 from pretrain.data.collate import Targets
 from pretrain.data.pairs import Pairing, PairRows
@@ -23,7 +24,6 @@ from pretrain.model.hf_io import load_as
 from pretrain.objectives.base import Illustration, Loss, Objective
 from pretrain.objectives.mlm import MLMLoss
 from pretrain.seeding import Keys
-from pretrain.settings.train import TrainSettings
 
 _SHORTEST_ROW = 5
 _STORED_KEYS = {"targets": "pairs", "negatives": "negative_pairs"}

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from pretrain.arrays import Span
+from pretrain.config.train import RECORD_FORMATS, DataSettings, FileSettings
 from pretrain.errors import require
 from pretrain.readers.arrow_records import arrow_records
 from pretrain.readers.chunks import Chunk
@@ -21,7 +22,6 @@ from pretrain.readers.markup import chunks_without_html
 from pretrain.readers.plain_text import readable, text_chunks
 from pretrain.readers.records import Record, record_chunks
 from pretrain.readers.wikiextractor import OPENING_TAG, articles
-from pretrain.settings.train import RECORD_FORMATS, DataSettings, FileSettings
 
 _FORMATS = {
     ".jsonl": "jsonl",

@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
+from pretrain.config.train import TrainSettings
 from pretrain.model.architectures import longest_row, shape_of
 from pretrain.reports.summary import NEVER_PREDICTED_MASKS
-from pretrain.settings.train import TrainSettings
 
 _TEMPLATE = """\
 ---

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from pretrain.config.train import CLASSIC, TrainSettings
 from pretrain.corpus.duplicates import Distinct
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.dataset import PretrainingDataset
@@ -16,7 +17,6 @@ from pretrain.model.architectures import architecture_of, shape_of
 from pretrain.objectives.base import Objective
 from pretrain.readers.records import listed
 from pretrain.reports.terminal import results, show_facts, show_table
-from pretrain.settings.train import CLASSIC, TrainSettings
 from pretrain.tokenization.lost_text import percentage
 
 _CLASSES_SHOWN = 20  # summary.json has them all

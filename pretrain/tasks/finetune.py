@@ -15,6 +15,8 @@ import torch
 from accelerate import Accelerator
 
 from pretrain.cache.fingerprints import unchanged
+from pretrain.config.commands import FinetuneSettings
+from pretrain.config.train import result_settings
 from pretrain.errors import InputChanged, require, required
 from pretrain.files import atomic_folder, write_json
 from pretrain.metrics import Metrics, append_metrics
@@ -27,8 +29,6 @@ from pretrain.runs.folder import ResultFolder, model_entries
 from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
-from pretrain.settings.commands import FinetuneSettings
-from pretrain.settings.train import result_settings
 from pretrain.tasks.model import TaskModel
 from pretrain.tasks.probe import probe_predictions
 from pretrain.tasks.reading import USAGE, read_task

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from pretrain.cache.fingerprints import FileVersion, unchanged
+from pretrain.config.commands import TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
 from pretrain.readers.formats import has_records, input_file, read_records
 from pretrain.readers.log import ReadingLog
 from pretrain.readers.records import Record, folded, listed
 from pretrain.seeding import key, permute
-from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.examples import Example, is_empty
 from pretrain.tasks.kinds.base import Task, TaskFile, task_kinds
 

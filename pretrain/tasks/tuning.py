@@ -8,10 +8,10 @@ from typing import Any
 
 from accelerate import Accelerator
 
+from pretrain.config.commands import FinetuneSettings, TuningLoopSettings
+from pretrain.config.train import LoopSettings
 from pretrain.errors import require
 from pretrain.metrics import Metrics
-from pretrain.settings.commands import FinetuneSettings, TuningLoopSettings
-from pretrain.settings.train import LoopSettings
 from pretrain.tasks.dataset import Row, TaskDataset
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel

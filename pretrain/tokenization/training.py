@@ -16,10 +16,10 @@ from tokenizers.trainers import BpeTrainer, WordPieceTrainer
 from transformers import BertTokenizer, PreTrainedTokenizerFast
 
 from pretrain.cache.entries import cached
+from pretrain.config.train import TokenizerSettings
 from pretrain.corpus.text import Text
 from pretrain.files import read_json, write_json
 from pretrain.seeding import key
-from pretrain.settings.train import TokenizerSettings
 from pretrain.tokenization.pipelines import (
     ROLES,
     SPECIAL_TOKENS,

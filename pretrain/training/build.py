@@ -10,6 +10,7 @@ from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
 from pretrain.arrays import Floats
+from pretrain.config.train import CPU_MICRO_BATCH, LoopSettings, ModelSettings, TrainSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.errors import require, require_choice
@@ -22,7 +23,6 @@ from pretrain.objectives.model import MaskedLM, masked_lm
 from pretrain.readers.word_lists import list_file, read_lexicon
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
-from pretrain.settings.train import CPU_MICRO_BATCH, LoopSettings, ModelSettings, TrainSettings
 from pretrain.tokenization.backend import text_encoder
 from pretrain.tokenization.characters import HAN, kind_table
 from pretrain.tokenization.saved import load_tokenizer

@@ -17,11 +17,11 @@ from torch import nn
 from pretrain.arrays import Floats, Ints, Span
 from pretrain.boundaries.embeddings import word_vectors
 from pretrain.cache.entries import cached
+from pretrain.config.train import ModelSettings
 from pretrain.corpus.documents import DocumentList
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.errors import require
 from pretrain.seeding import key, permute
-from pretrain.settings.train import ModelSettings
 from pretrain.tokenization.decoder import Spelling
 
 # The analysis reads a sample of so many documents. A longer one counts as several.

@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from pretrain.config.durations import seconds_in
+from pretrain.config.train import MOST_STEPS, TrainSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import PretrainingDataset
 from pretrain.data.schedule import schedule_of
@@ -19,8 +21,6 @@ from pretrain.evaluation.validation import Evaluator
 from pretrain.reports.summary import show_corpus, show_forecast, show_plan
 from pretrain.runtime.allocator import release_freed_memory
 from pretrain.runtime.distributed import from_main_process
-from pretrain.settings.durations import seconds_in
-from pretrain.settings.train import MOST_STEPS, TrainSettings
 from pretrain.training.build import pretrainer, starting_model, step_stream
 from pretrain.training.checkpoints import save_checkpoint
 from pretrain.training.metrics import Progress

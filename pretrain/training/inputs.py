@@ -10,6 +10,7 @@ from pretrain.arrays import IGNORED
 from pretrain.boundaries.coverage import plan_masking
 from pretrain.boundaries.layers import SENTENCES, in_order, layer_output
 from pretrain.boundaries.sources import BoundarySources, check_files
+from pretrain.config.train import TrainSettings
 from pretrain.corpus.passes import Output
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
 from pretrain.data.dataset import MaskedRows, PretrainingDataset
@@ -29,7 +30,6 @@ from pretrain.model.architectures import (
 from pretrain.model.hf_io import check_masked_lm, load_config
 from pretrain.objectives.base import Objective, objective_of
 from pretrain.seeding import key
-from pretrain.settings.train import TrainSettings
 from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer
 from pretrain.training.build import with_new_words
 

@@ -4,6 +4,7 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
+from pretrain.config.train import TrainSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.evaluation.validation import Sample
 from pretrain.files import atomic_file, atomic_folder, flush, write_json, write_text
@@ -16,7 +17,6 @@ from pretrain.reports.model_card import model_card
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runs.folder import RunFolder
 from pretrain.runtime.tracking import WandbRun
-from pretrain.settings.train import TrainSettings
 from pretrain.tokenization.decoder import Spelling
 from pretrain.training.checkpoints import best_checkpoint, save_checkpoint
 from pretrain.training.metrics import Progress

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from pretrain.cache.fingerprints import unchanged
+from pretrain.config.durations import seconds_in
+from pretrain.config.train import MOST_STEPS, TrainSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows, PretrainingDataset, RankBatch
 from pretrain.data.schedule import schedule_of
@@ -23,8 +25,6 @@ from pretrain.reports.summary import show_corpus, show_plan, show_summary
 from pretrain.runs.folder import RunFolder, models_of
 from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.signals import StopRequest
-from pretrain.settings.durations import seconds_in
-from pretrain.settings.train import MOST_STEPS, TrainSettings
 from pretrain.training.build import pretrainer, starting_model, step_stream
 from pretrain.training.checkpoints import (
     load_checkpoint,

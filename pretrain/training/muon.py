@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW
 
-from pretrain.settings.train import LoopSettings
+from pretrain.config.train import LoopSettings
 from pretrain.training.optimiser import adamw_options, decay_groups
 
 _IN_A_LAYER = re.compile(r"\.layers?\.\d+\.")

@@ -6,8 +6,8 @@ from typing import Any
 from torch import nn
 from torch.optim import AdamW, Optimizer
 
+from pretrain.config.train import LoopSettings
 from pretrain.errors import chosen
-from pretrain.settings.train import LoopSettings
 
 OPTIMISERS = {
     "adamw": "pretrain.training.optimiser:adamw",

@@ -8,12 +8,12 @@ from accelerate import Accelerator
 from accelerate.utils import send_to_device
 
 from pretrain.cache.workers import cores_for_a_rank
+from pretrain.config.train import CPU_MICRO_BATCH, LoopSettings
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.shapes import StaticShapes
 from pretrain.model.attention import Kernels
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import from_main_process
-from pretrain.settings.train import CPU_MICRO_BATCH, LoopSettings
 
 # Of the memory that the weights leave. A CUDA graph keeps its own, while scoring takes more.
 _ACTIVATION_SHARE = 0.4

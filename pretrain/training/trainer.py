@@ -8,13 +8,13 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from pretrain.config.train import LoopSettings
 from pretrain.data.dataset import RankBatch
 from pretrain.data.schedule import Schedule
 from pretrain.metrics import Term, Totals
 from pretrain.model.architectures import architecture_of
 from pretrain.runtime.allocator import keep_freed_memory, release_freed_memory
 from pretrain.seeding import key
-from pretrain.settings.train import LoopSettings
 from pretrain.training.optimiser import make_optimiser
 
 _STEPS_BETWEEN_RELEASES = 25

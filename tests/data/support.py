@@ -1,9 +1,9 @@
 import numpy as np
 
+from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.corpus.text import Text
 from pretrain.data.packing import PackedRows
-from pretrain.settings.train import DataSettings, TokenizerSettings
 from tests.support import word_tokenizer
 
 NUMBERED = word_tokenizer(f"w{index}" for index in range(3000))

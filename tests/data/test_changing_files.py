@@ -5,12 +5,12 @@ import os
 import pytest
 
 from pretrain.boundaries.sources import BoundarySources
+from pretrain.config.train import DataSettings
 from pretrain.corpus import ranges, text, tokens
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import tokenise
 from pretrain.errors import InputChanged
 from pretrain.files import write_json
-from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text
 from tests.support import preset
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from pretrain.cache import entries as cache
 from pretrain.cache import fingerprints, tables
+from pretrain.config.train import DataSettings
 from pretrain.corpus.documents import Listed
 from pretrain.corpus.splits import Split, prepare_corpus
 from pretrain.data.packing import PackedRows
 from pretrain.errors import UserError
-from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
 from tests.support import run, story
 

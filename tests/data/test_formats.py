@@ -12,11 +12,11 @@ import pytest
 from datasets import Dataset, DatasetDict
 from pyarrow import parquet
 
+from pretrain.config.train import DataSettings
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
 from pretrain.readers import decoding
 from pretrain.readers.formats import read_chunks
-from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in, pieces, saved
 from tests.support import family_tokenizer
 

@@ -4,9 +4,9 @@ import logging
 
 import pytest
 
+from pretrain.config.train import DataSettings
 from pretrain.errors import UserError
 from pretrain.readers.formats import new_log, read_chunks
-from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in, saved
 
 REVIEWS = ["great phone", "bad battery", "slow", "Text", "works well"]

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from pretrain.config.train import DataSettings
 from pretrain.corpus.text import Text
 from pretrain.errors import UserError
-from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in, saved
 from tests.support import story
 

@@ -14,10 +14,10 @@ from pretrain.boundaries import layers, mining
 from pretrain.boundaries.collocations import score_in_order
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.cache import fingerprints, workers
+from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus import documents, passes, ranges
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
-from pretrain.settings.train import DataSettings, TokenizerSettings
 from tests.data.support import NUMBERED, numbered_text, pieces, saved, token_ids
 from tests.support import CHINESE, preset, story, summary, weights
 

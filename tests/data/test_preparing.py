@@ -8,9 +8,9 @@ import pytest
 
 from pretrain.boundaries import layers
 from pretrain.boundaries.sources import BoundarySources
+from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus import shards
 from pretrain.corpus.splits import prepare_corpus
-from pretrain.settings.train import DataSettings, TokenizerSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
 from tests.support import CHINESE, preset, story
 

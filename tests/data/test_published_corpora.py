@@ -6,10 +6,10 @@ import tracemalloc
 
 import pytest
 
+from pretrain.config.train import DataSettings
 from pretrain.errors import UserError
 from pretrain.readers.formats import read_chunks
 from pretrain.readers.markup import has_html, without_html
-from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in, saved
 
 WIKI = """<doc id="1" url="https://example.org/?curid=1" title="A &quot;river&quot;">

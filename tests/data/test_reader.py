@@ -6,12 +6,12 @@ import tracemalloc
 import pyarrow as pa
 import pytest
 
+from pretrain.config.train import DataSettings
 from pretrain.corpus.text import Text
 from pretrain.errors import UserError
 from pretrain.readers.chunks import CHUNK_CHARACTERS
 from pretrain.readers.finding import find_files
 from pretrain.readers.formats import read_chunks
-from pretrain.settings.train import DataSettings
 from tests.data.support import documents_in
 
 CLEAN = "First line.\nSecond line.\n\n第二篇文章。\n\nThe last, NA, 007.\n"

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from pretrain.config.train import DataSettings
 from pretrain.errors import UserError
 from pretrain.readers import decoding
 from pretrain.readers.chunks import CHUNK_CHARACTERS
 from pretrain.readers.formats import read_chunks
-from pretrain.settings.train import DataSettings
 
 
 def read(folder, content, field="text"):

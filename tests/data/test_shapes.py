@@ -9,10 +9,10 @@ from torch._dynamo.utils import counters
 from torch.testing import assert_close
 
 from pretrain.boundaries.sources import BoundarySources
+from pretrain.config.train import LoopSettings, ModelSettings
 from pretrain.data.shapes import StaticShapes
 from pretrain.objectives.base import OBJECTIVES, objective_named
 from pretrain.objectives.model import MaskedLM
-from pretrain.settings.train import LoopSettings, ModelSettings
 from pretrain.training.build import _add_segments, new_model, pretrainer, step_stream
 from pretrain.training.inputs import dataset_of
 from pretrain.training.sizing import static_shapes

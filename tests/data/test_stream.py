@@ -3,13 +3,13 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
+from pretrain.config.train import DataSettings
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.data.packing import PackedRows
 from pretrain.data.schedule import Schedule
 from pretrain.masking.masker import DocumentMasker
 from pretrain.objectives.mlm import PLAIN_MLM
-from pretrain.settings.train import DataSettings
 from tests.data.support import NUMBERED, corpus_of, numbered_text
 from tests.support import preset
 

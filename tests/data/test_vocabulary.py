@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer, BertConfig
 
+from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import tokenise
-from pretrain.settings.train import DataSettings, TokenizerSettings
 from pretrain.tokenization import training
 from tests.data.support import saved
 from tests.support import story

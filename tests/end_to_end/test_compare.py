@@ -195,7 +195,7 @@ def test_an_unfair_or_mistyped_comparison_is_refused_at_once(
 def planned(pretrain, monkeypatch):
     """The folder and each entry's recipe, as the command line hands them on."""
     calls = []
-    monkeypatch.setattr("pretrain.cli.commands.compare.compare", lambda *each: calls.append(each))
+    monkeypatch.setattr("pretrain.commands.compare.compare", lambda *each: calls.append(each))
 
     def plan(*arguments):
         pretrain("compare", *arguments)

@@ -13,7 +13,7 @@ import pytest
 import torch
 from ranks import Job
 
-from pretrain.cli.commands import train
+from pretrain.commands import train
 from pretrain.data.dataset import StepStream
 from pretrain.training.trainer import Trainer
 from tests.support import metrics, on_ranks, results, story, weights

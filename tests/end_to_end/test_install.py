@@ -33,7 +33,7 @@ def test_a_copy_installed_from_a_wheel_or_from_git_trains_outside_the_checkout(s
     shutil.rmtree(project)
 
     env = {"PYTHONPATH": str(site), "WANDB_MODE": "disabled"}
-    where = "from pretrain.settings.presets import CONFIG_FOLDER; print(CONFIG_FOLDER)"
+    where = "from pretrain.config.presets import CONFIG_FOLDER; print(CONFIG_FOLDER)"
     assert run(sys.executable, "-c", where, cwd=work, env=env).out.strip() == str(
         site / "pretrain/conf"
     )

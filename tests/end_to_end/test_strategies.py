@@ -1,6 +1,6 @@
 import pytest
 
-from pretrain.settings.presets import masking_presets
+from pretrain.config.presets import masking_presets
 from tests.support import CHINESE, series, summary
 
 REPORTED = {

@@ -18,13 +18,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pretrain.boundaries.sources import BoundarySources
+from pretrain.config.commands import TaskSettings
+from pretrain.config.presets import CONFIG_FOLDER
+from pretrain.config.train import PRECISIONS, LoopSettings, ModelSettings
 from pretrain.objectives.base import OBJECTIVES, objective_named
 from pretrain.objectives.mlm import MLMLoss
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
-from pretrain.settings.commands import TaskSettings
-from pretrain.settings.presets import CONFIG_FOLDER
-from pretrain.settings.train import PRECISIONS, LoopSettings, ModelSettings
 from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.kinds.base import TASK_KINDS
 from pretrain.tasks.model import TaskModel

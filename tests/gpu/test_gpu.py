@@ -11,13 +11,13 @@ from accelerate.state import AcceleratorState
 from accelerate.utils import send_to_device
 
 from pretrain import run as run_in_process
+from pretrain.config.train import LoopSettings
 from pretrain.data.buffer import MicroBatches
 from pretrain.data.dataset import RankBatch
 from pretrain.data.shapes import StaticShapes
 from pretrain.metrics import Totals
 from pretrain.model.attention import Kernels
 from pretrain.objectives.model import MaskedLM
-from pretrain.settings.train import LoopSettings
 from pretrain.training.build import pretrainer
 from tests.model.support import as_batch, rows_of, stock_model, unpacked
 from tests.support import PAIRS, Job, on_ranks, run_pretrain, series, summary

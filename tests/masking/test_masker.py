@@ -8,13 +8,13 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from transformers import BertTokenizer
 
+from pretrain.config.presets import masking_presets
 from pretrain.data.rows import laid_out
 from pretrain.errors import UserError
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import JOINED, Documents, Vocabulary
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import UNIT_LAYERS, Strategy
-from pretrain.settings.presets import masking_presets
 from tests.masking.support import MASK, VOCABULARY, documents_of, mask_many, masked, partly_masked
 from tests.support import preset
 

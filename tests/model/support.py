@@ -2,12 +2,12 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from pretrain.config.train import ModelSettings
 from pretrain.data.rows import laid_out
 from pretrain.masking.documents import Documents, Vocabulary
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.objectives.mlm import PLAIN_MLM
-from pretrain.settings.train import ModelSettings
 from pretrain.training.build import new_model
 from tests.support import word_tokenizer
 

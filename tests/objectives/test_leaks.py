@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from pretrain.config.train import ModelSettings
 from pretrain.model.attention import attention_mask, masked_out
 from pretrain.objectives.base import OBJECTIVES
 from pretrain.objectives.model import MaskedLM
-from pretrain.settings.train import ModelSettings
 from pretrain.training.build import _add_segments, new_model
 from tests.model.support import as_batch
 from tests.objectives.support import one_row, rows_for

@@ -2,8 +2,8 @@
 
 import pytest
 
+from pretrain.config.commands import TaskSettings
 from pretrain.errors import UserError
-from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.reading import read_task
 from tests.data.support import documents_in, saved
 from tests.tasks.support import task_of, write_jsonl

@@ -8,10 +8,10 @@ import signal
 
 import pytest
 
+from pretrain.config.durations import seconds_in
+from pretrain.config.train import LoopSettings
 from pretrain.data.schedule import Schedule
 from pretrain.errors import UserError
-from pretrain.settings.durations import seconds_in
-from pretrain.settings.train import LoopSettings
 from tests.support import Job, on_ranks, results, series, summary, weights
 
 LOOP = LoopSettings(steps=1, batch_size=1, learning_rate=1.0, warmup_share=0.1, decay_share=0.6)

@@ -3,7 +3,7 @@ import random
 import pytest
 import torch
 
-from pretrain.settings.train import ModelSettings
+from pretrain.config.train import ModelSettings
 from pretrain.training import embeddings
 from tests.data.support import corpus_of
 from tests.model.support import TOKENIZER, stock_model

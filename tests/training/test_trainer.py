@@ -1,13 +1,13 @@
 import pytest
 from torch.testing import assert_close
 
+from pretrain.config.train import LoopSettings
 from pretrain.data.buffer import MicroBatches
 from pretrain.data.dataset import RankBatch
 from pretrain.data.schedule import Schedule
 from pretrain.metrics import Totals
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
-from pretrain.settings.train import LoopSettings
 from pretrain.training.trainer import Trainer
 from tests.model.support import as_batch, batch_of, rows_of, stock_model, without_targets
 

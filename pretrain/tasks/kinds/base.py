@@ -14,10 +14,10 @@ from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import Batch
 from pretrain.cache.fingerprints import FileVersion
+from pretrain.config.commands import TaskSettings
 from pretrain.errors import chosen, require_choice
 from pretrain.metrics import Metrics
 from pretrain.seeding import key, permute
-from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.dataset import Row
 from pretrain.tasks.examples import Example, checked_classes, in_order, label_counts
 

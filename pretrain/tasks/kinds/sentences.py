@@ -11,12 +11,12 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification
 
 from pretrain.arrays import IGNORED, Batch
+from pretrain.config.commands import TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
 from pretrain.readers.records import folded, listed
-from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.dataset import Row, compact
 from pretrain.tasks.examples import (
     Example,

@@ -19,10 +19,10 @@ from pretrain.boundaries.entity_tags import (
     is_outside,
     marks_an_entity,
 )
+from pretrain.config.commands import TaskSettings
 from pretrain.errors import require
 from pretrain.metrics import Metrics
 from pretrain.readers.conll import spaces_before
-from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.dataset import Row, compact
 from pretrain.tasks.examples import (
     Example,

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 
 from pretrain.boundaries.entity_tags import marks_an_entity
+from pretrain.config.commands import PredictSettings
 from pretrain.errors import require
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.hf_io import classifier_classes, load_with_head
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.runtime.devices import has_gpu
-from pretrain.settings.commands import PredictSettings
 from pretrain.tasks.dataset import Row, padded
 from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.base import Task, task_kinds

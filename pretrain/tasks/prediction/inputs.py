@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
+from pretrain.config.commands import TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile, fragments_of, is_broken, numbered_lines
 from pretrain.readers.formats import has_records, read_records, refuse_records
 from pretrain.readers.records import Record, folded, listed, whole_characters
-from pretrain.settings.commands import TaskSettings
 from pretrain.tasks.examples import is_empty, items_of, text_of
 from pretrain.tasks.reading import first_fields, value_of
 

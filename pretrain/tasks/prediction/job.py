@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from pretrain.cache.fingerprints import FileVersion, unchanged
+from pretrain.config.commands import PredictSettings
 from pretrain.errors import require, required
 from pretrain.readers.records import folded
 from pretrain.reports.terminal import ProgressBar
-from pretrain.settings.commands import PredictSettings
 from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.tokens import NO_TAG
 from pretrain.tasks.prediction.classifier import Classifier, Scored

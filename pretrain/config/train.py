@@ -12,6 +12,7 @@ from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from types import SimpleNamespace
 from typing import Any, Protocol
 
+from pretrain.config.durations import MOST_SECONDS, seconds_in
 from pretrain.errors import (
     LARGEST_REAL,
     MOST_COUNTED,
@@ -21,7 +22,6 @@ from pretrain.errors import (
     require_range,
 )
 from pretrain.masking.strategy import Strategy, refuse_unused_sources
-from pretrain.settings.durations import MOST_SECONDS, seconds_in
 
 RECORD_FORMATS = ("jsonl", "json", "csv", "tsv", "conll", "parquet")
 FORMATS = ("auto", "text", *RECORD_FORMATS, "wikiextractor", "fasta")

@@ -11,10 +11,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from pretrain.config.presets import CONFIG_FOLDER, DISPLACES
+from pretrain.config.train import BUDGETS, ONE_BUDGET
 from pretrain.errors import require
 from pretrain.masking.strategy import SOURCES
-from pretrain.settings.presets import CONFIG_FOLDER, DISPLACES
-from pretrain.settings.train import BUDGETS, ONE_BUDGET
 
 _TEXT = "text"
 _COLUMNS = ("data.columns", "task.columns")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from pretrain.config.commands import FinetuneSettings
 from pretrain.reports.summary import show_task_scores
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
-from pretrain.settings.commands import FinetuneSettings
 from pretrain.tasks.finetune import FinetuneJob
 
 

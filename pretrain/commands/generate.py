@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from pretrain.config.commands import GenerateSettings
 from pretrain.errors import required
 from pretrain.evaluation.fill import continuation
 from pretrain.model.hf_io import load_model
 from pretrain.reports.terminal import plain, results
-from pretrain.settings.commands import GenerateSettings
 from pretrain.tokenization.decoder import Spelling
 from pretrain.tokenization.saved import config_and_tokenizer
 

@@ -3,12 +3,12 @@
 import os
 from typing import Any
 
-from pretrain.cli.variants import compared_experiments, reference_models
 from pretrain.comparison.job import compare
+from pretrain.config.commands import CompareSettings
+from pretrain.config.variants import compared_experiments, reference_models
 from pretrain.errors import require
 from pretrain.runtime.devices import check_launch
 from pretrain.runtime.signals import has_launcher
-from pretrain.settings.commands import CompareSettings
 
 
 def run(settings: CompareSettings) -> dict[str, Any]:

@@ -16,11 +16,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
+from pretrain.config import commands
+from pretrain.config.presets import CONFIG_FOLDER
+from pretrain.config.train import CLASSIC, TrainSettings, result_settings
 from pretrain.files import digest
 from pretrain.runtime.sweeps import sweep_run_id
-from pretrain.settings import commands
-from pretrain.settings.presets import CONFIG_FOLDER
-from pretrain.settings.train import CLASSIC, TrainSettings, result_settings
 
 SCHEMAS: dict[str, type] = {
     "train": TrainSettings,

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from pretrain.boundaries.sources import BoundarySources
-from pretrain.cli.variants import inspected_strategies
+from pretrain.config.commands import InspectSettings
+from pretrain.config.variants import inspected_strategies
 from pretrain.corpus.splits import Split, check_text, whole_split
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import Tokens, tokenise
@@ -25,7 +26,6 @@ from pretrain.reports.html import masking_page
 from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.reports.masking_terminal import show_masking
 from pretrain.reports.terminal import escaped_json, tell
-from pretrain.settings.commands import InspectSettings
 from pretrain.tokenization.decoder import Spelling
 from pretrain.tokenization.training import trained_tokenizer
 from pretrain.training.inputs import dataset_of, named_tokenizer, prepared

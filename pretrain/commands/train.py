@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pretrain.cli.config import masking_name, seconds_since_start
+from pretrain.config.compose import masking_name, seconds_since_start
+from pretrain.config.train import TrainSettings
 from pretrain.runs.folder import models_of, portable_settings
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous
-from pretrain.settings.train import TrainSettings
 from pretrain.training.build import check_size
 from pretrain.training.forecast import forecast
 from pretrain.training.inputs import prepared, training_dataset

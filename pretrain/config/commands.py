@@ -3,16 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from pretrain.errors import (
-    LARGEST_REAL,
-    MOST_COUNTED,
-    require,
-    require_choice,
-    require_range,
-    required,
-)
-from pretrain.settings.durations import MOST_SECONDS, seconds_in
-from pretrain.settings.train import (
+from pretrain.config.durations import MOST_SECONDS, seconds_in
+from pretrain.config.train import (
     LARGEST_SEED,
     LONGEST_ROW,
     MOST_ROWS,
@@ -27,6 +19,14 @@ from pretrain.settings.train import (
     check_file_settings,
     operational,
     require_share,
+)
+from pretrain.errors import (
+    LARGEST_REAL,
+    MOST_COUNTED,
+    require,
+    require_choice,
+    require_range,
+    required,
 )
 
 MOST_ROWS_SHOWN = 10_000

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from pretrain.config.train import TrainSettings
 from pretrain.reports.summary import show_corpus
 from pretrain.reports.terminal import is_first_rank, show_facts
-from pretrain.settings.train import TrainSettings
 from pretrain.training.inputs import prepared, training_dataset
 
 

@@ -8,8 +8,8 @@ from rich.filesize import decimal
 
 from pretrain.cache.cleaning import Entry, clean, entries_of
 from pretrain.cache.entries import cache_root
+from pretrain.config.commands import CacheSettings
 from pretrain.reports.terminal import show_facts, show_table
-from pretrain.settings.commands import CacheSettings
 
 
 def run(settings: CacheSettings) -> dict[str, Any]:

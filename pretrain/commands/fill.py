@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from pretrain.config.commands import FillSettings
 from pretrain.errors import required
 from pretrain.evaluation.fill import fill_masks
 from pretrain.model.hf_io import load_model
 from pretrain.reports.terminal import plain, results, show_table
-from pretrain.settings.commands import FillSettings
 from pretrain.tokenization.saved import config_and_tokenizer
 
 

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
+from pretrain.config.commands import PredictSettings
 from pretrain.errors import require
 from pretrain.reports.terminal import show_facts
-from pretrain.settings.commands import PredictSettings
 from pretrain.tasks.prediction.job import predict
 
 

@@ -20,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pretrain.cli.call import Call
-from pretrain.cli.config import SCHEMAS
+from pretrain.config.compose import SCHEMAS
 from pretrain.errors import Stopped, UserError, explain_fault, require, require_choice
 from pretrain.reports.terminal import LOGGERS
 from pretrain.runtime.libraries import libraries_restored

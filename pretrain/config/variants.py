@@ -11,12 +11,12 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from pretrain.cli.config import checked, key_of, masking_name, typed_keys
-from pretrain.cli.overrides import for_hydra, words_of
+from pretrain.config.commands import CompareSettings, InspectSettings
+from pretrain.config.compose import checked, key_of, masking_name, typed_keys
+from pretrain.config.overrides import for_hydra, words_of
+from pretrain.config.train import TrainSettings, result_settings
 from pretrain.errors import UserError, require
 from pretrain.masking.strategy import SOURCES, Strategy, refuse_unused_sources
-from pretrain.settings.commands import CompareSettings, InspectSettings
-from pretrain.settings.train import TrainSettings, result_settings
 
 _OF_THE_COMPARISON = ("experiments", "seeds", "task", "tasks", "finetune", "jobs", "wandb")
 # With another text or vocabulary, losses could not be compared.

@@ -3,13 +3,13 @@
 from contextlib import ExitStack
 from typing import Any
 
-from pretrain.cli.config import typed_keys
+from pretrain.config.commands import EvaluateSettings
+from pretrain.config.compose import typed_keys
 from pretrain.errors import required
 from pretrain.evaluation.job import EvaluationJob, corpus_to_score
 from pretrain.reports.summary import show_suite
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.runtime.tracking import WandbRun
-from pretrain.settings.commands import EvaluateSettings
 
 
 def run(settings: EvaluateSettings) -> dict[str, Any]:
