@@ -30,8 +30,8 @@ print("Python", platform.python_version(), "on", os.cpu_count(), "cores")
 print(*(f"{name} {m.version(name)}" for name in ("torch", "transformers", "accelerate")), sep=", ")'
 part "Tests" 200 "$PYTHON" -m pytest --gpu --numprocesses logical --maxprocesses 8 \
   --dist worksteal -q -rpf --tb=short --disable-warnings --show-capture=no tests/gpu/test_gpu.py
-part "Each speed setting" 250 "$PYTHON" scripts/benchmark_gpu.py "${corpus[@]}"
-part "Small models" 100 "$PYTHON" scripts/benchmark_gpu.py "${corpus[@]}" --seconds 0.5 \
+part "Each speed setting" 250 "$PYTHON" benchmarks/gpu.py "${corpus[@]}"
+part "Small models" 100 "$PYTHON" benchmarks/gpu.py "${corpus[@]}" --seconds 0.5 \
   --shapes tiny:16 small:16 small:512 --only Trainer default no-graphs
 
 printf '\nFailed: %s. It took %d s.\n' "${failed[*]:-nothing}" "$SECONDS" | tee -a "$report"

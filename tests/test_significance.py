@@ -9,7 +9,7 @@ from tests.tasks.support import task_of
 
 LOSS = Measure("loss", (("loss",),), is_loss=True, resolution=1e-9)
 ACCURACY = Measure("accuracy", (("accuracy",),), is_loss=False, resolution=0.01)
-# As scripts/simulate_verdicts.py finds it on IMDB's 1,500 examples in the study.
+# As benchmarks/simulate_verdicts.py finds it on IMDB's 1,500 examples in the study.
 MEASURED = Noise(seed=0, pretraining=0.0046, fine_tune=0.006, examples=0.0016, luck=0.7)
 
 

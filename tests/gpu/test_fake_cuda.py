@@ -27,7 +27,7 @@ def test_only_the_planted_faults_are_found_in_any_step(tmp_path):
     linked = [f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-lc10", "-ltorch_cpu"]
     build = ["g++", "-std=c++20", "-shared", "-fPIC", f"-I{home}/include", source, *linked]
     run(*build, "-o", "device.so", cwd=tmp_path)
-    env = {"PYTHONPATH": f"{ROOT}:{ROOT}/scripts", "HF_HUB_OFFLINE": "1"}
+    env = {"PYTHONPATH": f"{ROOT}:{ROOT}/benchmarks", "HF_HUB_OFFLINE": "1"}
     run(sys.executable, "-c", PROGRAM, cwd=tmp_path, env=env)
 
     faults = json.loads((tmp_path / "faults.json").read_text())

@@ -1,6 +1,6 @@
 """How often compare's test, and others, give a verdict on scores as noisy as a real comparison's.
 
-python scripts/simulate_verdicts.py runs/compare-1234abcd/results.json TASK
+python benchmarks/simulate_verdicts.py runs/compare-1234abcd/results.json TASK
 """
 
 import argparse

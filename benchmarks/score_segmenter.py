@@ -1,6 +1,6 @@
 """Precision, recall and F1 of the words that masking uses, against gold words.
 
-Usage: python scripts/score_segmenter.py GOLD.jsonl ...     (each line: {"tokens": [word, ...]})
+Usage: python benchmarks/score_segmenter.py GOLD.jsonl ...     (each line: {"tokens": [word, ...]})
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Each objective's tokens a second relative to `mlm`, in whole steps that take turns.
 
-Usage: python scripts/benchmark_objectives.py [train's settings, such as data.train=FILE]
+Usage: python benchmarks/objectives.py [train's settings, such as data.train=FILE]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """How fast each preset masks on one core, beside transformers' DataCollatorForLanguageModeling.
 
-Usage: python scripts/benchmark_masking.py [CORPUS]     (default: the embedded corpus)
+Usage: python benchmarks/masking.py [CORPUS]     (default: the embedded corpus)
 """
 
 import argparse
