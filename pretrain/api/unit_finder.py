@@ -9,9 +9,9 @@ from typing import Any
 
 from pretrain.arrays import Ints
 from pretrain.boundaries.coverage import account_of_spans, account_of_words
-from pretrain.boundaries.layers import Coverage, Find
 from pretrain.boundaries.segmentation import Segmenter
 from pretrain.boundaries.sources import PLURALS, BoundarySources
+from pretrain.boundaries.tags import Coverage, Find
 from pretrain.config.train import DataSettings
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import Tokens, tokenise

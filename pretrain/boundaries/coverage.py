@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pretrain.boundaries.layers import Coverage, TagLayer
 from pretrain.boundaries.sources import PLURALS, BoundarySources
+from pretrain.boundaries.tags import Coverage, TagLayer
 from pretrain.cache.tables import Column
 from pretrain.corpus.tokens import Tokens
 from pretrain.errors import require

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pretrain.boundaries import counting
 from pretrain.boundaries.collocations import LIST_SHARES, Scored, score, words_of
 from pretrain.boundaries.counting import Counts, Stretch
-from pretrain.boundaries.layers import TagLayer
+from pretrain.boundaries.tags import TagLayer
 from pretrain.cache.entries import build_entry, entry_folder, is_ready
 from pretrain.cache.workers import Task, run_tasks
 

@@ -20,11 +20,11 @@ from pretrain.boundaries.collocations import (
     mine_phrases,
     score_in_order,
 )
-from pretrain.boundaries.layers import Find, Tagging, TagLayer, cached_layer, in_order, mined_layer
 from pretrain.boundaries.lexicon import Lexicon
 from pretrain.boundaries.mining import count_and_score
 from pretrain.boundaries.names import NameFinder
 from pretrain.boundaries.segmentation import Segmenter
+from pretrain.boundaries.tags import Find, Tagging, TagLayer, cached_layer, in_order, mined_layer
 from pretrain.cache.entries import cached, entry_folder, is_ready
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.corpus.tokens import Tokens

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints, Span
-from pretrain.boundaries.layers import SENTENCES, TagLayer, cached_layer
+from pretrain.boundaries.tags import SENTENCES, TagLayer, cached_layer
 from pretrain.cache.entries import cached
 from pretrain.cache.tables import Column, write_table
 from pretrain.corpus.splits import Split

@@ -8,8 +8,8 @@ import numpy as np
 
 from pretrain.arrays import IGNORED
 from pretrain.boundaries.coverage import plan_masking
-from pretrain.boundaries.layers import SENTENCES, in_order, layer_output
 from pretrain.boundaries.sources import BoundarySources, check_files
+from pretrain.boundaries.tags import SENTENCES, in_order, layer_output
 from pretrain.config.train import TrainSettings
 from pretrain.corpus.passes import Output
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus

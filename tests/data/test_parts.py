@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from pretrain.boundaries import layers, mining
+from pretrain.boundaries import mining
+from pretrain.boundaries import tags as layers
 from pretrain.boundaries.collocations import score_in_order
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.cache import fingerprints, workers

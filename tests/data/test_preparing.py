@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from pretrain.boundaries import layers
+from pretrain.boundaries import tags as layers
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus import shards
