@@ -38,7 +38,7 @@ def preset_work(name: str, corpus: Corpus) -> tuple[Work, Work]:
     """Masking alone, and with reading the rows from the cache and laying them out."""
     boundaries = BoundarySources(load_strategy(name), corpus.tokenizer, lambda: corpus.train.tokens)
     plan = plan_masking(boundaries, corpus.vocabulary, corpus.train.tokens, training=True)
-    rows = MaskedRows(PackedRows(corpus.train), plan.masker, PLAIN_MLM, 0, plan.layers)
+    rows = MaskedRows(PackedRows(corpus.train), plan.masker, PLAIN_MLM, 0, plan.unit_tags)
     batches = list(enumerate(np.arange(ROWS * BATCHES).reshape(BATCHES, ROWS)))
     return (
         [partial(_mask, plan.masker, rows.examples(n).documents, i / BATCHES) for i, n in batches],

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus.text import Text
 from pretrain.readers.chunks import in_batches
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.training import trained_tokenizer
 
 SCRIPT = str(Path(__file__).absolute())
@@ -103,7 +103,7 @@ class Bench:
 
     def _bare_rate(self) -> float:
         """In MB/s, on all cores, from text in memory to encodings that are thrown away."""
-        encoder, started = text_encoder(self.tokenizer), time.perf_counter()
+        encoder, started = text_tokenizer(self.tokenizer), time.perf_counter()
         for batch in self.batches:
             encoder.encode_batch_fast(batch, add_special_tokens=False)
         seconds = time.perf_counter() - started

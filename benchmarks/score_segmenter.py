@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pretrain.boundaries.segmentation import Segmenter
 from pretrain.masking.documents import JOINED
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.tokenization.encoded import Encoded
 from pretrain.tokenization.saved import load_tokenizer
 
@@ -20,14 +20,14 @@ def main() -> None:
     parser.add_argument("gold", nargs="+", type=Path)
     parser.add_argument("--tokenizer", default="google-bert/bert-base-chinese")
     arguments = parser.parse_args()
-    spelling = Spelling(load_tokenizer(arguments.tokenizer))
-    segmenter = Segmenter(spelling)
+    token_decoder = TokenDecoder(load_tokenizer(arguments.tokenizer))
+    segmenter = Segmenter(token_decoder)
     right = found = gold = 0
     for path in arguments.gold:
         for line in path.read_text(encoding="utf-8-sig").splitlines():
             words = json.loads(line)["tokens"]
             text = "".join(words)
-            encoded = Encoded.from_texts([text], spelling.encoder)
+            encoded = Encoded.from_texts([text], token_decoder.backend_tokenizer)
             starts = encoded.starts[segmenter(encoded) & JOINED == 0].tolist()
             ours = set(pairwise([*starts, len(text)]))
             right += len(ours & set(pairwise(accumulate(map(len, words), initial=0))))

@@ -137,7 +137,7 @@ class Masker:
                 for name, ids in known.items()
                 if ids is not None
             }
-            documents = replace(documents, tags=self._layers(documents, joins))
+            documents = replace(documents, tags=self._unit_tags(documents, joins))
             masked = self._with_stand_ins(documents)(documents, progress or 0.0)
             shown[content], labels[content] = masked.input_ids, masked.labels
         return MaskedIds(shown.reshape(given.shape), labels.reshape(given.shape))
@@ -165,9 +165,9 @@ class Masker:
         sums = np.add.reduceat(weights * tokens.view(np.uint64), starts)
         return Documents(tokens, lengths, derive(keys, sums))
 
-    def _layers(self, documents: Documents, given: dict[str, Tags]) -> dict[str, Tags]:
+    def _unit_tags(self, documents: Documents, given: dict[str, Tags]) -> dict[str, Tags]:
         names = {
-            kind: "word_ids" if kind == "word" else "span_ids" for kind in self._strategy.layers
+            kind: "word_ids" if kind == "word" else "span_ids" for kind in self._strategy.unit_kinds
         }
         require(
             given.keys() <= set(names.values()),

@@ -19,7 +19,7 @@ from pretrain.errors import require
 from pretrain.masking.documents import Tags
 from pretrain.masking.replacements import Replacements
 from pretrain.masking.strategy import Strategy
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 _TOKENS_BEFORE_A_VERDICT = 20_000
 
@@ -31,25 +31,25 @@ class UnitFinder:
     """Finds the units of each batch, and says once if they turn out to cover too little."""
 
     strategy: Strategy
-    spelling: Spelling
+    token_decoder: TokenDecoder
     segmenter: Segmenter
     finders: dict[str, Find]
     origins: dict[str, str]
     _seen: dict[str, Coverage] = field(default_factory=dict)
 
     def __call__(self, ids: Ints, lengths: Ints) -> dict[str, Tags]:
-        encoded = self.spelling.encoded(ids, lengths)
+        encoded = self.token_decoder.encoded(ids, lengths)
         words = self.segmenter(encoded)
-        layers = {"word": words} | {
+        unit_tags = {"word": words} | {
             kind: find(encoded, words) for kind, find in self.finders.items()
         }
-        for kind, tags in layers.items():
+        for kind, tags in unit_tags.items():
             if (seen := self._seen.get(kind, Coverage())).tokens < _TOKENS_BEFORE_A_VERDICT:
                 seen += Coverage.of(encoded, tags, words[: 0 if kind == "word" else None])
                 self._seen[kind] = seen
                 if seen.tokens >= _TOKENS_BEFORE_A_VERDICT:
                     logger.info("%s: %s", PLURALS[kind], self._account(kind, seen))
-        return layers
+        return unit_tags
 
     def _account(self, kind: str, seen: Coverage) -> str:
         if kind == "word":
@@ -82,12 +82,12 @@ def sources_for(
         )
     else:
         replacements = boundaries.replacements()
-    if not strategy.layers:
+    if not strategy.unit_kinds:
         return None, replacements
-    kinds = strategy.layers[1:]
+    kinds = strategy.unit_kinds[1:]
     finder = UnitFinder(
         strategy,
-        boundaries.spelling,
+        boundaries.token_decoder,
         boundaries.segmenter,
         {kind: boundaries.finder(kind) for kind in kinds},
         {kind: boundaries.origin(kind) for kind in kinds},

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pretrain.arrays import Floats, Ints
-from pretrain.boundaries.counting import Counts, Reader, Stretch, count_frequent, ngram_hashes
+from pretrain.boundaries.counting import Counts, Reader, TokenBlock, count_frequent, ngram_hashes
 from pretrain.masking.documents import INSIDE, Tags
 from pretrain.masking.replacements import NONE, look_up
 from pretrain.seeding import Keys
@@ -37,18 +37,18 @@ class Collocations:
     apart: bool = False  # a chunk's tags do not depend on the chunks before it
 
     def __call__(self, encoded: Encoded, words: Tags) -> Tags:
-        return self.tags(Stretch(encoded.ids, words))
+        return self.tags(TokenBlock(encoded.ids, words))
 
-    def tags(self, stretch: Stretch) -> Tags:
+    def tags(self, block: TokenBlock) -> Tags:
         starts, stops = [], []
         for length in LIST_SHARES:
-            firsts, hashes = stretch.ngrams(length)
+            firsts, hashes = block.ngrams(length)
             starts.append(firsts[look_up(self.hashes, hashes) != NONE])
             stops.append(starts[-1] + length)
-        origins = np.flatnonzero(~stretch.follows) if self.apart else None
+        origins = np.flatnonzero(~block.follows) if self.apart else None
         firsts, ends = without_overlaps(np.concatenate(starts), np.concatenate(stops), origins)
-        edges = np.append(stretch.words.starts, len(stretch.ids))
-        return tags_of_tokens(edges[firsts], edges[ends], len(stretch.ids))
+        edges = np.append(block.words.starts, len(block.ids))
+        return tags_of_tokens(edges[firsts], edges[ends], len(block.ids))
 
 
 def mine_phrases(by_length: dict[int, Scored]) -> Collocations:
@@ -58,7 +58,7 @@ def mine_phrases(by_length: dict[int, Scored]) -> Collocations:
     return Collocations(np.sort(np.concatenate(strong)))
 
 
-def mine_collocations(by_length: dict[int, Scored], sample: Stretch) -> Collocations:
+def mine_collocations(by_length: dict[int, Scored], sample: TokenBlock) -> Collocations:
     """PMI masking's list: the best of each length, as many as cover half of the sample."""
     hashes, turns = [], []
     for length, scored in by_length.items():
@@ -80,22 +80,22 @@ def score_in_order(read: Reader, at_least: int) -> dict[int, Scored]:
     """Counters are given up on the way, so the result depends on the text's order."""
 
     def hashes_of(length: int) -> Iterator[Keys]:
-        return (stretch.ngrams(length)[1] for stretch in read())
+        return (block.ngrams(length)[1] for block in read())
 
     counted = {n: count_frequent(partial(hashes_of, n), at_least) for n in (1, *LIST_SHARES)}
-    total = max(1, sum(int(stretch.spelt.sum()) for stretch in read()))
+    total = max(1, sum(int(block.is_word.sum()) for block in read()))
     return {n: score(words_of(read, n, counted[n].hashes), counted, total) for n in LIST_SHARES}
 
 
 def words_of(read: Reader, length: int, hashes: Keys) -> Keys:
     """[length, n-grams]: the hashes of their words."""
     words = np.zeros((length, len(hashes)), dtype=np.uint64)
-    for stretch in read() if len(hashes) else ():
-        starts, seen = stretch.ngrams(length)
+    for block in read() if len(hashes) else ():
+        starts, seen = block.ngrams(length)
         order = np.argsort(seen)  # a large table is searched faster in order
         starts, found = starts[order], look_up(hashes, seen[order])
         for place in range(length):
-            words[place, found[found != NONE]] = stretch.words.hashes[starts[found != NONE] + place]
+            words[place, found[found != NONE]] = block.words.hashes[starts[found != NONE] + place]
     return words
 
 

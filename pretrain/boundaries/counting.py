@@ -16,7 +16,7 @@ MOST_COUNTERS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Stretch:
+class TokenBlock:
     """Part of a text, as tokens with their word tags."""
 
     ids: Ints
@@ -29,10 +29,10 @@ class Stretch:
         return Words(self.ids, runs(opens)[1])
 
     @cached_property
-    def spelt(self) -> Flags:
+    def is_word(self) -> Flags:
         """Which words are neither punctuation nor unknown."""
-        spelt: Flags = np.bitwise_or.reduceat(self.tags, self.words.starts) & INSIDE != 0
-        return spelt
+        is_word: Flags = np.bitwise_or.reduceat(self.tags, self.words.starts) & INSIDE != 0
+        return is_word
 
     @cached_property
     def follows(self) -> Flags:
@@ -43,15 +43,15 @@ class Stretch:
 
     def ngrams(self, length: int) -> tuple[Ints, Keys]:
         """The first word and the hash of each n-gram that no punctuation or chunk end divides."""
-        starts = np.flatnonzero(self.spelt)
-        continues = np.append(self.spelt & self.follows, False)
+        starts = np.flatnonzero(self.is_word)
+        continues = np.append(self.is_word & self.follows, False)
         for step in range(1, length):
             starts = starts[continues[starts + step]]
         return starts, ngram_hashes(self.words.hashes[starts + step] for step in range(length))
 
 
 # Goes through a whole text each time that it is called.
-Reader = Callable[[], Iterator[Stretch]]
+Reader = Callable[[], Iterator[TokenBlock]]
 
 
 class Counts(NamedTuple):

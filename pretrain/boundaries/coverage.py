@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pretrain.boundaries.sources import PLURALS, BoundarySources
-from pretrain.boundaries.tags import Coverage, TagLayer
+from pretrain.boundaries.tags import Coverage, UnitTags
 from pretrain.cache.tables import Column
 from pretrain.corpus.tokens import Tokens
 from pretrain.errors import require
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class MaskingPlan:
     masker: DocumentMasker
-    layers: dict[str, Column]
+    unit_tags: dict[str, Column]
     coverage: dict[str, str]  # a sentence for each source
     fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
 
@@ -39,30 +39,30 @@ def plan_masking(
 ) -> MaskingPlan:
     """For training, a named source that is of no use is refused; otherwise it is warned of."""
     strategy, text = boundaries.strategy, tokens.text.name
-    layers = {kind: boundaries.layer(kind, tokens) for kind in strategy.layers}
+    unit_tags = {kind: boundaries.tags_of(kind, tokens) for kind in strategy.unit_kinds}
     replacements = boundaries.replacements()
     coverage = {}
-    for kind, layer in layers.items():
+    for kind, column in unit_tags.items():
         if kind == "word":
-            coverage["Words"] = account_of_words(layer.coverage, text)
+            coverage["Words"] = account_of_words(column.coverage, text)
             continue
         plural, origin = PLURALS[kind], boundaries.origin(kind)
         needed = boundaries.sources(kind)[0].named or not strategy.plain_words
         require(
-            layer.coverage.inside or not (training and needed),
+            column.coverage.inside or not (training and needed),
             f"No {plural} from {origin} were found in {text}. Check that it suits this text, or "
             f"give {_FIXES[kind]} that does.",
         )
         coverage[plural.capitalize()] = account_of_spans(
-            strategy, kind, origin, layer.coverage, text
+            strategy, kind, origin, column.coverage, text
         )
     if replacements.thesaurus:
         coverage["Similar words"] = _similar(
-            boundaries, replacements.thesaurus, layers["word"], training
+            boundaries, replacements.thesaurus, unit_tags["word"], training
         )
     return MaskingPlan(
         DocumentMasker(strategy, vocabulary, replacements),
-        {kind: layer.tags for kind, layer in layers.items()},
+        {kind: column.tags for kind, column in unit_tags.items()},
         coverage,
         {f"masking.{source}": digest for source, digest in boundaries.digests.items()},
     )
@@ -102,7 +102,7 @@ def account_of_spans(
 
 
 def _similar(
-    boundaries: BoundarySources, thesaurus: Thesaurus, words: TagLayer, training: bool
+    boundaries: BoundarySources, thesaurus: Thesaurus, words: UnitTags, training: bool
 ) -> str:
     hashes, origin = words.sample().words.hashes, boundaries.similarity_origin
     share = np.mean(thesaurus.draw(hashes, np.zeros(len(hashes))) != NONE)

@@ -8,7 +8,7 @@ from transformers import AutoModel
 
 from pretrain.boundaries.similarity import Vectors
 from pretrain.model.hf_io import load_as
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.saved import config_and_tokenizer
 
 
@@ -23,8 +23,8 @@ def word_vectors(
     table = load_as(AutoModel, "a model", name)[0].get_input_embeddings().weight.detach().numpy()
     vectors = np.zeros((len(words), table.shape[1]), dtype=np.float32)
     known = np.zeros(len(words), dtype=bool)
-    encoder = text_encoder(tokenizer, legacy=legacy)
-    encodings = encoder.encode_batch_fast(words, add_special_tokens=False)
+    backend_tokenizer = text_tokenizer(tokenizer, legacy=legacy)
+    encodings = backend_tokenizer.encode_batch_fast(words, add_special_tokens=False)
     vocabulary = tokenizer.get_vocab()
     for index, (word, token) in enumerate(zip_longest(encodings, tokens)):
         ids = [vocabulary[token]] if token in vocabulary else word.ids

@@ -15,18 +15,18 @@ from numpy.typing import NDArray
 
 from pretrain.boundaries import counting
 from pretrain.boundaries.collocations import LIST_SHARES, Scored, score, words_of
-from pretrain.boundaries.counting import Counts, Stretch
-from pretrain.boundaries.tags import TagLayer
+from pretrain.boundaries.counting import Counts, TokenBlock
+from pretrain.boundaries.tags import UnitTags
 from pretrain.cache.entries import build_entry, entry_folder, is_ready
-from pretrain.cache.workers import Task, run_tasks
+from pretrain.cache.workers import Build, run_builds
 
-SAMPLE_TOKENS, _SAMPLE_STRETCHES = 1 << 24, 1024
+SAMPLE_TOKENS, _SAMPLE_BLOCKS = 1 << 24, 1024
 TASK_TOKENS, _MOST_TASKS = 1 << 23, 1024
 _BYTES_A_TOKEN = 4
 _LENGTHS = (1, *LIST_SHARES)
 
 
-def count_and_score(words: TagLayer, at_least: int) -> dict[int, Scored]:
+def count_and_score(words: UnitTags, at_least: int) -> dict[int, Scored]:
     count = len(words.tags)
     is_whole, sampled = count <= SAMPLE_TOKENS, min(count, SAMPLE_TOKENS)
     least = at_least if is_whole else 2
@@ -43,18 +43,18 @@ def count_and_score(words: TagLayer, at_least: int) -> dict[int, Scored]:
     return {n: score(spelt[n], counted, max(1, total)) for n in LIST_SHARES}
 
 
-def _sample(words: TagLayer) -> Iterator[Stretch]:
+def _sample(words: UnitTags) -> Iterator[TokenBlock]:
     count = len(words.tags)
     if count <= SAMPLE_TOKENS:
         yield from words.by_chunk(0, count)
         return
-    for number in range(_SAMPLE_STRETCHES):
-        start = count * number // _SAMPLE_STRETCHES
-        yield words.stretch(start, start + SAMPLE_TOKENS // _SAMPLE_STRETCHES)
+    for number in range(_SAMPLE_BLOCKS):
+        start = count * number // _SAMPLE_BLOCKS
+        yield words.block(start, start + SAMPLE_TOKENS // _SAMPLE_BLOCKS)
 
 
-def _find_candidates(words: TagLayer, length: int, at_least: int, folder: Path) -> None:
-    hashes = np.concatenate([stretch.ngrams(length)[1] for stretch in _sample(words)])
+def _find_candidates(words: UnitTags, length: int, at_least: int, folder: Path) -> None:
+    hashes = np.concatenate([block.ngrams(length)[1] for block in _sample(words)])
     hashes.sort()
     total, reach = len(hashes), at_least - 1
     often = hashes[reach:][hashes[reach:] == hashes[: max(0, total - reach)]]
@@ -66,13 +66,13 @@ def _find_candidates(words: TagLayer, length: int, at_least: int, folder: Path) 
     np.savez(folder / "arrays.npz", total=total, **found)  # type: ignore[arg-type]
 
 
-def _recounted(words: TagLayer, candidates: dict[int, Counts]) -> tuple[dict[int, Counts], int]:
+def _recounted(words: UnitTags, candidates: dict[int, Counts]) -> tuple[dict[int, Counts], int]:
     def count(start: int, stop: int, folder: Path) -> None:
         counts, total = {n: np.zeros_like(each.counts) for n, each in candidates.items()}, 0
-        for stretch in words.by_chunk(start, stop):
-            total += int(stretch.spelt.sum())
+        for block in words.by_chunk(start, stop):
+            total += int(block.is_word.sum())
             for length, each in candidates.items():
-                counting.add_counts(each.hashes, counts[length], stretch.ngrams(length)[1])
+                counting.add_counts(each.hashes, counts[length], block.ngrams(length)[1])
         np.savez_compressed(folder / "arrays.npz", *counts.values(), np.array(total))
 
     # Tasks begin where parts do, since no n-gram crosses those.
@@ -91,20 +91,22 @@ def _recounted(words: TagLayer, candidates: dict[int, Counts]) -> tuple[dict[int
 def _built(
     kind: str,
     title: str,
-    words: TagLayer,
-    made_from: object,
+    words: UnitTags,
+    cache_key: object,
     builds: Mapping[Any, Callable[[Path], None]],
     tokens: int,
 ) -> list[Path]:
     """An entry for each of the `builds`, which read so many `tokens` each."""
     text = words.text
-    folders = [entry_folder(kind, [words.key, made_from, name]) for name in builds]
-    tasks = [
-        Task(text.name, _BYTES_A_TOKEN * tokens, partial(build_entry, folder, build, text.location))
+    folders = [entry_folder(kind, [words.key, cache_key, name]) for name in builds]
+    build_jobs = [
+        Build(
+            text.name, _BYTES_A_TOKEN * tokens, partial(build_entry, folder, build, text.location)
+        )
         for folder, build in zip(folders, builds.values(), strict=True)
         if not is_ready(folder)
     ]
-    run_tasks(f"{title} {text.name}", tasks, text.settings.workers)
+    run_builds(f"{title} {text.name}", build_jobs, text.settings.workers)
     return folders
 
 

@@ -16,7 +16,7 @@ from pretrain.arrays import Flags, offsets
 from pretrain.masking.documents import INSIDE, JOINED, OPENING, Tags
 from pretrain.readers.word_lists import DictionaryEntry
 from pretrain.tokenization.characters import HAN, PUNCTUATION, SPACE
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.tokenization.encoded import Encoded
 
 _CLOSERS = "[\"'”’»)\\]」』）》】]*+"
@@ -32,23 +32,25 @@ _END = regex.compile(
 
 
 class Segmenter:
-    def __init__(self, spelling: Spelling, dictionary: Sequence[DictionaryEntry] = ()) -> None:
-        self._spelling, self._dictionary = spelling, dictionary
+    def __init__(
+        self, token_decoder: TokenDecoder, dictionary: Sequence[DictionaryEntry] = ()
+    ) -> None:
+        self._token_decoder, self._dictionary = token_decoder, dictionary
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Segmenter, (self._spelling, self._dictionary)  # jieba cannot be pickled
+        return Segmenter, (self._token_decoder, self._dictionary)  # jieba cannot be pickled
 
     def __call__(self, encoded: Encoded) -> Tags:
         words = np.cumsum(self.word_starts(encoded))
         reached = np.maximum.accumulate(words[encoded.stops - 1])
-        joined = self._spelling.continues[encoded.ids]
+        joined = self._token_decoder.continues[encoded.ids]
         joined[1:] |= words[encoded.starts[1:]] <= reached[:-1]
         joined[encoded.firsts] = False
 
         letters = np.append(0, np.cumsum(encoded.kinds < PUNCTUATION))
-        spelt = letters[encoded.stops] > letters[encoded.starts]
-        spelt &= encoded.ids != self._spelling.unknown_id
-        tags: Tags = (joined * JOINED | spelt * INSIDE).astype(np.uint8)
+        is_word = letters[encoded.stops] > letters[encoded.starts]
+        is_word &= encoded.ids != self._token_decoder.unknown_id
+        tags: Tags = (joined * JOINED | is_word * INSIDE).astype(np.uint8)
         tags[encoded.firsts] |= OPENING
         return tags
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pretrain.arrays import Ints
 from pretrain.boundaries.counting import Reader, count_frequent
 from pretrain.masking.replacements import NONE, Thesaurus, Words
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 Vectors = NDArray[np.float32]
 
@@ -21,11 +21,11 @@ _BLOCK = 512
 
 def frequent_words(read: Reader, unknown_id: int | None) -> Words:
     """The commonest first."""
-    counted = count_frequent(lambda: (stretch.words.hashes for stretch in read()), at_least=1)
+    counted = count_frequent(lambda: (block.words.hashes for block in read()), at_least=1)
     wanted = counted.hashes[np.argsort(-counted.counts, kind="stable")[:MOST_WORDS]]
     spelt: dict[int, list[int]] = {}
-    for stretch in read():
-        words = stretch.words
+    for block in read():
+        words = block.words
         missing = wanted[~np.isin(wanted, np.fromiter(spelt, np.uint64))]
         found = words.find(missing)
         for word, place in zip(missing[found != NONE].tolist(), found[found != NONE], strict=True):
@@ -35,18 +35,20 @@ def frequent_words(read: Reader, unknown_id: int | None) -> Words:
     return Words.of([spelt[word] for word in wanted.tolist() if unknown_id not in spelt[word]])
 
 
-def from_synonyms(groups: Sequence[Sequence[str]], spelling: Spelling) -> Thesaurus:
+def from_synonyms(groups: Sequence[Sequence[str]], token_decoder: TokenDecoder) -> Thesaurus:
     """A cased or byte-level tokenizer has several forms of a word; like replaces like."""
 
     def tokenised(forms: list[list[str]]) -> Iterator[list[list[int]]]:
         texts = [word for group in forms for word in group]
-        encodings = iter(spelling.encoder.encode_batch_fast(texts, add_special_tokens=False))
+        encodings = iter(
+            token_decoder.backend_tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        )
         for group in forms:
             words = (next(encodings).ids for _ in group)
-            yield [ids for ids in words if spelling.unknown_id not in ids]
+            yield [ids for ids in words if token_decoder.unknown_id not in ids]
 
     def ids_of(text: str) -> list[int]:
-        return list(spelling.encoder.encode(text, add_special_tokens=False).ids)
+        return list(token_decoder.backend_tokenizer.encode(text, add_special_tokens=False).ids)
 
     leads = ["", " "] if ids_of("a") != ids_of(" a") else [""]
     cases: list[Callable[[str], str]] = [str]
@@ -64,9 +66,9 @@ def context_vectors(read: Reader, words: Words) -> Vectors:
     """Positive PMI between each word and the common words that stand just before and after it."""
     contexts = min(_CONTEXT_WORDS, len(words))
     counts = np.zeros((len(words), 2 * contexts), dtype=np.float32)
-    for stretch in read():
-        numbers = words.find(stretch.words.hashes)
-        pairs = stretch.follows[1:] & (numbers[:-1] != NONE) & (numbers[1:] != NONE)
+    for block in read():
+        numbers = words.find(block.words.hashes)
+        pairs = block.follows[1:] & (numbers[:-1] != NONE) & (numbers[1:] != NONE)
         left, right = numbers[:-1][pairs], numbers[1:][pairs]
         for word, context, shift in ((right, left, 0), (left, right, contexts)):
             cells = (word * 2 * contexts + context + shift)[context < contexts]

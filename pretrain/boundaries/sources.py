@@ -24,7 +24,7 @@ from pretrain.boundaries.lexicon import Lexicon
 from pretrain.boundaries.mining import count_and_score
 from pretrain.boundaries.names import NameFinder
 from pretrain.boundaries.segmentation import Segmenter
-from pretrain.boundaries.tags import Find, Tagging, TagLayer, cached_layer, in_order, mined_layer
+from pretrain.boundaries.tags import Find, TagMaker, UnitTags, cached_tags, in_order, mined_tags
 from pretrain.cache.entries import cached, entry_folder, is_ready
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.corpus.tokens import Tokens
@@ -35,7 +35,7 @@ from pretrain.model.version import ModelVersion
 from pretrain.readers.word_lists import list_file, read_dictionary, read_lexicon, read_synonyms
 from pretrain.tokenization.backend import serialised
 from pretrain.tokenization.characters import kind_table
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.tokenization.encoded import Encoded, tags_of_characters
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class BoundarySource:
     origin: str  # for people to read
-    made_from: object  # for the cache
+    cache_key: object  # for the cache
     load: Callable[[], Find]
     named: bool = True  # by the user
 
@@ -77,10 +77,10 @@ class BoundarySources:
     ) -> None:
         """`corpus` is called only when something has to be mined from it."""
         self.strategy, self._given, self._legacy = strategy, corpus, legacy
-        self.spelling = Spelling(tokenizer, legacy)
+        self.token_decoder = TokenDecoder(tokenizer, legacy)
         self._files = {source: FileVersion(path) for source, path in check_files(strategy).items()}
         self.digests = {source: file.digest for source, file in self._files.items()}
-        self._layers: dict[tuple[str, str], TagLayer] = {}
+        self._unit_tags: dict[tuple[str, str], UnitTags] = {}
 
     def _corpus(self) -> Tokens:
         assert self._given
@@ -93,33 +93,33 @@ class BoundarySources:
     @cached_property
     def segmenter(self) -> Segmenter:
         entries = self._read("dictionary", read_dictionary) if "dictionary" in self._files else ()
-        return Segmenter(self.spelling, entries)
+        return Segmenter(self.token_decoder, entries)
 
     @property
-    def words(self) -> Tagging:
-        made_from = [version("rjieba"), self.digests.get("dictionary")]
-        return Tagging("words", made_from, self._word_finder, is_local=True)
+    def words(self) -> TagMaker:
+        cache_key = [version("rjieba"), self.digests.get("dictionary")]
+        return TagMaker("words", cache_key, self._word_finder, is_local=True)
 
-    def layer(self, kind: str, tokens: Tokens) -> TagLayer:
-        if (kind, tokens.key) not in self._layers:
-            self._layers[kind, tokens.key] = self._layer(kind, tokens)
-        return self._layers[kind, tokens.key]
+    def tags_of(self, kind: str, tokens: Tokens) -> UnitTags:
+        if (kind, tokens.key) not in self._unit_tags:
+            self._unit_tags[kind, tokens.key] = self._find_tags(kind, tokens)
+        return self._unit_tags[kind, tokens.key]
 
-    def _layer(self, kind: str, tokens: Tokens) -> TagLayer:
+    def _find_tags(self, kind: str, tokens: Tokens) -> UnitTags:
         if kind == "word":
-            return cached_layer(tokens, self.words)
-        strategy, words, sources = self.strategy, self.layer("word", tokens), self.sources(kind)
-        made_from = [source.made_from for source in sources]
+            return cached_tags(tokens, self.words)
+        strategy, words, sources = self.strategy, self.tags_of("word", tokens), self.sources(kind)
+        cache_key = [source.cache_key for source in sources]
         if kind != "entity" and not sources[0].named and not in_order(tokens.text.settings):
-            return mined_layer(tokens, words, PLURALS[kind], made_from, lambda: self._mined(kind))
-        tagging = Tagging(
+            return mined_tags(tokens, words, PLURALS[kind], cache_key, lambda: self._mined(kind))
+        maker = TagMaker(
             PLURALS[kind],
-            made_from,
+            cache_key,
             lambda: self.finder(kind),
-            strategy.annotations if strategy.layer_from("annotations") == kind else None,
-            has_a_model=bool(strategy.tagger) and strategy.layer_from("tagger") == kind,
+            strategy.annotations if strategy.kind_from("annotations") == kind else None,
+            has_a_model=bool(strategy.tagger) and strategy.kind_from("tagger") == kind,
         )
-        return cached_layer(tokens, tagging, words)
+        return cached_tags(tokens, maker, words)
 
     def finder(self, kind: str) -> Find:
         return partial(_united, [source.load() for source in self.sources(kind)])
@@ -130,14 +130,14 @@ class BoundarySources:
     def sources(self, kind: str) -> list[BoundarySource]:
         """Those that the user named for this kind of unit, or else its default."""
         strategy, sources = self.strategy, []
-        if "lexicon" in self._files and strategy.layer_from("lexicon") == kind:
+        if "lexicon" in self._files and strategy.kind_from("lexicon") == kind:
             file, phrases = self._files["lexicon"], partial(self._read, "lexicon", read_lexicon)
             sources.append(BoundarySource(str(file.path), file.digest, lambda: Lexicon(phrases())))
-        if (field := strategy.annotations) and strategy.layer_from("annotations") == kind:
+        if (field := strategy.annotations) and strategy.kind_from("annotations") == kind:
             sources.append(
                 BoundarySource(f"the records' field {field}", [field], lambda: _annotated)
             )
-        if (name := strategy.tagger) and strategy.layer_from("tagger") == kind:
+        if (name := strategy.tagger) and strategy.kind_from("tagger") == kind:
             model = ModelVersion(name)
             load = partial(_tagger, name, model, self._legacy)
             sources.append(BoundarySource(name, [model.identity, model.fingerprint], load))
@@ -167,9 +167,12 @@ class BoundarySources:
     def thesaurus(self) -> Thesaurus:
         model = ModelVersion(self.strategy.embeddings) if self.strategy.embeddings else None
         if "synonyms" in self._files:
-            made_from: object = [self.digests["synonyms"], serialised(self.spelling.encoder)]
+            cache_key: object = [
+                self.digests["synonyms"],
+                serialised(self.token_decoder.backend_tokenizer),
+            ]
         else:
-            made_from = [self._words.key, model and [model.identity, model.fingerprint]]
+            cache_key = [self._words.key, model and [model.identity, model.fingerprint]]
 
         def build() -> list[NDArray[Any]]:
             logger.info("Finding similar words from %s", self.similarity_origin)
@@ -178,21 +181,23 @@ class BoundarySources:
             return [made.words.tokens, made.words.sizes, made.counts, made.neighbours]
 
         tokens, sizes, counts, neighbours = _cached_arrays(
-            "thesauri", made_from, build, self.similarity_origin
+            "thesauri", cache_key, build, self.similarity_origin
         )
         return Thesaurus(Words(tokens, sizes), counts, neighbours)
 
     def _build_thesaurus(self) -> Thesaurus:
         if "synonyms" in self._files:
-            return similarity.from_synonyms(self._read("synonyms", read_synonyms), self.spelling)
+            return similarity.from_synonyms(
+                self._read("synonyms", read_synonyms), self.token_decoder
+            )
         words = self._frequent_words
-        texts = [self.spelling.text(ids) for ids in np.split(words.tokens, words.starts)[1:]]
+        texts = [self.token_decoder.text(ids) for ids in np.split(words.tokens, words.starts)[1:]]
         if self.strategy.embeddings:
             from pretrain.boundaries.embeddings import word_vectors
 
             vectors = word_vectors(self.strategy.embeddings, texts, legacy=self._legacy)
         else:
-            vectors = similarity.context_vectors(self._words.stretches, words)
+            vectors = similarity.context_vectors(self._words.blocks, words)
         return similarity.nearest_neighbours(words, vectors, texts)
 
     def _word_finder(self) -> Find:
@@ -201,13 +206,13 @@ class BoundarySources:
         return lambda encoded, _: segmenter(encoded)
 
     @cached_property
-    def _words(self) -> TagLayer:
-        return self.layer("word", self._corpus())
+    def _words(self) -> UnitTags:
+        return self.tags_of("word", self._corpus())
 
     @cached_property
     def _frequent_words(self) -> Words:
         def build() -> list[NDArray[Any]]:
-            words = similarity.frequent_words(self._words.stretches, self.spelling.unknown_id)
+            words = similarity.frequent_words(self._words.blocks, self.token_decoder.unknown_id)
             return [words.tokens, words.sizes]
 
         return Words(
@@ -217,27 +222,27 @@ class BoundarySources:
     def _mined(self, kind: str) -> Collocations:
         words, serial = self._words, in_order(self._words.text.settings)
         least = PHRASE_COUNT if kind == "phrase" else COLLOCATION_COUNT
-        made_from, scored = [words.key, kind, serial], None
+        cache_key, scored = [words.key, kind, serial], None
         # Before the list's lock is taken, so that all ranks share the counting.
-        if not (serial or is_ready(entry_folder("mined", made_from))):
+        if not (serial or is_ready(entry_folder("mined", cache_key))):
             scored = count_and_score(words, least)
 
         def build() -> list[NDArray[Any]]:
             logger.info("Mining %s from %s", PLURALS[kind], words.text.name)
-            found = scored or score_in_order(words.stretches, least)
+            found = scored or score_in_order(words.blocks, least)
             if kind == "phrase":
                 return [mine_phrases(found).hashes]
             return [mine_collocations(found, words.sample()).hashes]
 
-        (hashes,) = _cached_arrays("mined", made_from, build, words.text.location)
+        (hashes,) = _cached_arrays("mined", cache_key, build, words.text.location)
         return Collocations(hashes, apart=not serial)
 
 
 def _cached_arrays(
-    kind: str, made_from: object, build: Callable[[], list[NDArray[Any]]], source: str
+    kind: str, cache_key: object, build: Callable[[], list[NDArray[Any]]], source: str
 ) -> list[NDArray[Any]]:
     folder = cached(
-        kind, made_from, lambda folder: np.savez(folder / "arrays.npz", *build()), source
+        kind, cache_key, lambda folder: np.savez(folder / "arrays.npz", *build()), source
     )
     with np.load(folder / "arrays.npz") as arrays:
         return list(arrays.values())

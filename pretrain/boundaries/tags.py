@@ -14,11 +14,11 @@ from tokenizers import Encoding
 
 from pretrain.arrays import Flags, runs
 from pretrain.boundaries.collocations import Collocations
-from pretrain.boundaries.counting import Stretch
+from pretrain.boundaries.counting import TokenBlock
 from pretrain.boundaries.segmentation import find_sentences
 from pretrain.cache.entries import build_entry, cached, entry_folder, is_ready
 from pretrain.cache.tables import Column, write_table
-from pretrain.cache.workers import Task, run_tasks
+from pretrain.cache.workers import Build, run_builds
 from pretrain.config.train import DataSettings
 from pretrain.corpus.passes import Add, Output
 from pretrain.corpus.shards import Batches, State, write_shards
@@ -31,7 +31,7 @@ from pretrain.tokenization.characters import UNSPACED
 from pretrain.tokenization.encoded import Encoded
 
 _BATCH_CHARACTERS = 200_000
-_STRETCH_TOKENS = 1 << 20
+_BLOCK_TOKENS = 1 << 20
 _SAMPLE_PARTS, _SAMPLE_PART_TOKENS = 32, 8192
 
 # From chunks and their word tags (empty for the word layer itself) to a layer's tags.
@@ -63,75 +63,75 @@ class Coverage:
         return type(self)(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
 
-class Tagging(NamedTuple):
+class TagMaker(NamedTuple):
     """A kind of unit, and how it is found."""
 
     what: str
-    made_from: object  # for the cache
+    cache_key: object  # for the cache
     load: Callable[[], Find]
     annotations: str | None = None
     is_local: bool = False  # with `data.in_order` too, a chunk's tags depend on it alone
     has_a_model: bool = False  # which uses all cores itself, or a GPU, and cannot be forked
 
 
-SENTENCES = Tagging("sentences", None, lambda: find_sentences)
+SENTENCES = TagMaker("sentences", None, lambda: find_sentences)
 
 
-class TagLayer:
-    def __init__(self, folders: list[Path], tokens: Tokens, made_from: object) -> None:
-        self.key, self.made_from = digest([folder.name for folder in folders]), made_from
+class UnitTags:
+    def __init__(self, folders: list[Path], tokens: Tokens, cache_key: object) -> None:
+        self.key, self.cache_key = digest([folder.name for folder in folders]), cache_key
         self.tags, self.text = Column.of(folders, "tags", "uint8"), tokens.text
         found = (Coverage(*read_json(folder / "coverage.json")) for folder in folders)
         self.coverage, self._ids = sum(found, Coverage()), tokens.ids
         _require_aligned(tokens, len(self.tags) == len(tokens.ids))
 
-    def stretch(self, start: int, stop: int) -> Stretch:
-        return Stretch(self._ids.load(start, stop).astype(np.int64), self.tags.load(start, stop))
+    def block(self, start: int, stop: int) -> TokenBlock:
+        return TokenBlock(self._ids.load(start, stop).astype(np.int64), self.tags.load(start, stop))
 
-    def stretches(self) -> Iterator[Stretch]:
+    def blocks(self) -> Iterator[TokenBlock]:
         """The whole text, cut where possible at punctuation, which no n-gram crosses."""
         return self._cut(0, len(self._ids), lambda tags: tags & (JOINED | INSIDE) == 0)
 
-    def by_chunk(self, start: int, stop: int) -> Iterator[Stretch]:
+    def by_chunk(self, start: int, stop: int) -> Iterator[TokenBlock]:
         return self._cut(start, stop, lambda tags: tags & OPENING != 0)
 
-    def _cut(self, start: int, end: int, may_open: Callable[[Tags], Flags]) -> Iterator[Stretch]:
+    def _cut(self, start: int, end: int, may_open: Callable[[Tags], Flags]) -> Iterator[TokenBlock]:
         while start < end:
-            stop = min(start + _STRETCH_TOKENS, end)
+            stop = min(start + _BLOCK_TOKENS, end)
             if stop < end:
                 marks = np.flatnonzero(may_open(self.tags.load(start + 1, stop)))
                 stop = start + 1 + int(marks[-1]) if len(marks) else stop
-            yield self.stretch(start, stop)
+            yield self.block(start, stop)
             start = stop
 
-    def sample(self) -> Stretch:
+    def sample(self) -> TokenBlock:
         """Evenly spaced parts of the text; all of a short one."""
         count = len(self._ids)
         starts = range(0, count, max(_SAMPLE_PART_TOKENS, count // _SAMPLE_PARTS))
-        parts = [self.stretch(start, start + _SAMPLE_PART_TOKENS) for start in starts]
-        return Stretch(*(np.concatenate(each) for each in zip(*map(astuple, parts), strict=True)))
+        parts = [self.block(start, start + _SAMPLE_PART_TOKENS) for start in starts]
+        return TokenBlock(
+            *(np.concatenate(each) for each in zip(*map(astuple, parts), strict=True))
+        )
 
 
 def in_order(settings: DataSettings) -> bool:
     return settings.in_order or settings.legacy_reading
 
 
-def cached_layer(tokens: Tokens, tagging: Tagging, words: TagLayer | None = None) -> TagLayer:
+def cached_tags(tokens: Tokens, maker: TagMaker, words: UnitTags | None = None) -> UnitTags:
     """The text is read again, since the token cache keeps neither case nor character offsets."""
-    output, text = layer_output(tagging, tokens, words), tokens.text
-    if in_order(text.settings) and not tagging.is_local:
-        build = partial(_write_in_order, f"{output.doing} {text.name}", tokens, tagging, words)
-        folders = [cached("layers", [tokens.key, output.made_from], build, text.location)]
+    output, text = tags_output(maker, tokens, words), tokens.text
+    if in_order(text.settings) and not maker.is_local:
+        build = partial(_write_in_order, f"{output.doing} {text.name}", tokens, maker, words)
+        folders = [cached("layers", [tokens.key, output.cache_key], build, text.location)]
     else:
-        tokens.reading.write(
-            text, [output], tagging.annotations, 1 if tagging.has_a_model else None
-        )
+        tokens.reading.write(text, [output], maker.annotations, 1 if maker.has_a_model else None)
         folders = tokens.reading.folders(output)
-    return TagLayer(folders, tokens, output.made_from)
+    return UnitTags(folders, tokens, output.cache_key)
 
 
-def layer_output(
-    tagging: Tagging, tokens: Tokens | None = None, words: TagLayer | None = None
+def tags_output(
+    maker: TagMaker, tokens: Tokens | None = None, words: UnitTags | None = None
 ) -> Output:
     """Without `tokens`, it is for the pass that makes them."""
 
@@ -151,43 +151,43 @@ def layer_output(
             yield add
         write_json(folder / "coverage.json", astuple(sum(coverages, Coverage())))
 
-    made_from = [tagging.what, tagging.made_from, words and words.made_from]
+    cache_key = [maker.what, maker.cache_key, words and words.cache_key]
     return Output(
         "layers",
-        f"Finding the {tagging.what} in",
-        made_from,
-        lambda: partial(writer, tagging.load()),
+        f"Finding the {maker.what} in",
+        cache_key,
+        lambda: partial(writer, maker.load()),
     )
 
 
-def mined_layer(
-    tokens: Tokens, words: TagLayer, what: str, mined: object, load: Callable[[], Collocations]
-) -> TagLayer:
+def mined_tags(
+    tokens: Tokens, words: UnitTags, what: str, mined: object, load: Callable[[], Collocations]
+) -> UnitTags:
     """From the cache alone, since n-grams are found by their tokens."""
 
     def build(listed: Collocations, part: int, folder: Path) -> None:
         coverage = Coverage()
         with write_table(folder, tags="uint8") as table:
-            for stretch in words.by_chunk(*tokens.ids.starts[part : part + 2]):
-                table.append(tags=(tags := listed.tags(stretch)))
-                coverage += Coverage.of(None, tags, stretch.tags)
+            for block in words.by_chunk(*tokens.ids.starts[part : part + 2]):
+                table.append(tags=(tags := listed.tags(block)))
+                coverage += Coverage.of(None, tags, block.tags)
         write_json(folder / "coverage.json", astuple(coverage))
 
     parts, text = tokens.reading.parts, tokens.text
     folders = [entry_folder("layers", [each.name, what, mined]) for each in words.tags.folders]
     if lacking := [number for number, folder in enumerate(folders) if not is_ready(folder)]:
-        listed, tasks = load(), []
+        listed, build_jobs = load(), []
         for n in lacking:
             write = partial(
                 build_entry, folders[n], partial(build, listed, n), parts[n].source.location
             )
-            tasks.append(Task(parts[n].name, parts[n].size, write))
-        run_tasks(f"Finding the {what} in {text.name}", tasks, text.settings.workers)
-    return TagLayer(folders, tokens, mined)
+            build_jobs.append(Build(parts[n].name, parts[n].size, write))
+        run_builds(f"Finding the {what} in {text.name}", build_jobs, text.settings.workers)
+    return UnitTags(folders, tokens, mined)
 
 
 def _write_in_order(
-    title: str, tokens: Tokens, tagging: Tagging, words: TagLayer | None, folder: Path
+    title: str, tokens: Tokens, maker: TagMaker, words: UnitTags | None, folder: Path
 ) -> None:
     """In batches that run through the whole text, on whose ends a stored run's masks depend."""
 
@@ -195,16 +195,16 @@ def _write_in_order(
         with write_table(shard, tags="uint8") as table:
             for batch in batches:
                 texts, _, spans = zip(*batch, strict=True)
-                encoded = Encoded.from_texts(texts, tokens.reading.encoder, spans)
+                encoded = Encoded.from_texts(texts, tokens.reading.backend_tokenizer, spans)
                 tags, covered = _found(find, encoded, tokens, words, state["tokens"])
                 table.append(tags=tags)
                 coverage = Coverage(*state["coverage"]) + covered
                 state.update(tokens=state["tokens"] + len(tags), coverage=astuple(coverage))
 
-    find = tagging.load()
+    find = maker.load()
     logger.info("%s", title)
     state: State = {"tokens": 0, "coverage": []}
-    batches = in_batches(tokens.text.chunks(tagging.annotations), _BATCH_CHARACTERS)
+    batches = in_batches(tokens.text.chunks(maker.annotations), _BATCH_CHARACTERS)
     shards = Column.of(write_shards(folder, batches, state, write), "tags", "uint8")
     with write_table(folder, tags="uint8") as table:
         for span in pairwise(shards.starts):
@@ -213,7 +213,7 @@ def _write_in_order(
 
 
 def _found(
-    find: Find, encoded: Encoded, tokens: Tokens | None, words: TagLayer | None, start: int
+    find: Find, encoded: Encoded, tokens: Tokens | None, words: UnitTags | None, start: int
 ) -> tuple[Tags, Coverage]:
     span, nothing = (start, start + len(encoded.ids)), np.zeros(0, np.uint8)
     if not len(encoded.ids):

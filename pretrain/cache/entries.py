@@ -28,8 +28,8 @@ def cache_root() -> Path:
     return Path(os.environ.get("PRETRAIN_CACHE") or user_cache_path("pretrain")).expanduser()
 
 
-def entry_folder(kind: str, made_from: object, version: int = CACHE_FORMAT) -> Path:
-    return cache_root().absolute() / kind / digest([version, made_from])
+def entry_folder(kind: str, cache_key: object, version: int = CACHE_FORMAT) -> Path:
+    return cache_root().absolute() / kind / digest([version, cache_key])
 
 
 def is_ready(folder: Path) -> bool:
@@ -38,9 +38,9 @@ def is_ready(folder: Path) -> bool:
     return folder.exists() and not damage_in(folder)
 
 
-def cached(kind: str, made_from: object, build: Callable[[Path], None], source: str = "") -> Path:
+def cached(kind: str, cache_key: object, build: Callable[[Path], None], source: str = "") -> Path:
     """The entry's folder. `build` fills it in the first process to ask; the others wait."""
-    if not is_ready(folder := entry_folder(kind, made_from)):
+    if not is_ready(folder := entry_folder(kind, cache_key)):
         build_entry(folder, build, source)
     return folder
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pretrain.cache.entries import cache_root, locked
 from pretrain.cache.leases import lease
-from pretrain.cache.workers import Task, run_tasks
+from pretrain.cache.workers import Build, run_builds
 from pretrain.errors import InputChanged
 from pretrain.files import digest, file_digest, stamp_of, write_text
 from pretrain.seeding import key
@@ -73,12 +73,12 @@ def hash_files(files: list[FileVersion], workers: int | None) -> None:
     """On all cores and ranks, so that asking for their digests then takes no time."""
     groups = [each for each in in_groups(files) if _size(each) >= _SMALLEST_REMEMBERED]
     known = [(group, _recalled(group)) for group in groups]
-    tasks = [
-        Task(str(group[0].path), _size(group), partial(_remember, group))
+    build_jobs = [
+        Build(str(group[0].path), _size(group), partial(_remember, group))
         for group, contents in known
         if not contents
     ]
-    run_tasks("", tasks, workers)
+    run_builds("", build_jobs, workers)
     for group, contents in known:
         for file, content in zip(group, contents or _remember(group), strict=True):
             file.digest = content

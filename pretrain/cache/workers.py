@@ -23,13 +23,13 @@ _LEAST_FOR_PROCESSES = 1 << 20  # bytes; less is done before they have started
 logger = logging.getLogger(__name__)
 
 
-class Task(NamedTuple):
+class Build(NamedTuple):
     name: str
     size: int  # in bytes of text
     run: Callable[[bool], object]  # given whether to wait for a lock, or else to raise `Busy`
 
 
-_inherited: Sequence[Task] = ()  # by a forked worker, so that nothing has to be pickled
+_inherited: Sequence[Build] = ()  # by a forked worker, so that nothing has to be pickled
 
 
 def usable_cores() -> int:
@@ -40,22 +40,22 @@ def cores_for_a_rank() -> int:
     return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
 
 
-def run_tasks(title: str, tasks: Sequence[Task], workers: int | None) -> None:
+def run_builds(title: str, build_jobs: Sequence[Build], workers: int | None) -> None:
     """An empty `title` is not announced."""
-    if not tasks:
+    if not build_jobs:
         return
     if title:
         logger.info("%s", title)
-    total, done = sum(task.size for task in tasks), 0
+    total, done = sum(build_job.size for build_job in build_jobs), 0
     try:
         for wait in (False, True):
             busy = []
-            with closing(_outcomes(tasks, wait, workers or cores_for_a_rank())) as outcomes:
-                for task, finished in outcomes:
-                    busy += [task] * (not finished)
-                    done += task.size * (not wait)
+            with closing(_outcomes(build_jobs, wait, workers or cores_for_a_rank())) as outcomes:
+                for build_job, finished in outcomes:
+                    busy += [build_job] * (not finished)
+                    done += build_job.size * (not wait)
                     _report(min(done, total - 1), total)
-            tasks = busy
+            build_jobs = busy
     finally:
         _report(total, total)
 
@@ -65,16 +65,20 @@ def _report(done: int, total: int) -> None:
     logger.debug("%d of %d bytes", done, total, extra={"progress": (done, total)})
 
 
-def _outcomes(tasks: Sequence[Task], wait: bool, workers: int) -> Generator[tuple[Task, bool]]:
-    workers = min(workers, len(tasks))
-    small = sum(task.size for task in tasks) < _LEAST_FOR_PROCESSES
+def _outcomes(
+    build_jobs: Sequence[Build], wait: bool, workers: int
+) -> Generator[tuple[Build, bool]]:
+    workers = min(workers, len(build_jobs))
+    small = sum(build_job.size for build_job in build_jobs) < _LEAST_FOR_PROCESSES
     if workers < 2 or small or multiprocessing.current_process().daemon:
-        yield from ((task, _ran(task, wait)) for task in tasks)
+        yield from ((build_job, _ran(build_job, wait)) for build_job in build_jobs)
         return
     fork = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(workers, fork, _start_worker, (tasks,))
+    pool = ProcessPoolExecutor(workers, fork, _start_worker, (build_jobs,))
     try:
-        futures = {pool.submit(_work, index, wait): task for index, task in enumerate(tasks)}
+        futures = {
+            pool.submit(_work, index, wait): build_job for index, build_job in enumerate(build_jobs)
+        }
         for future in as_completed(futures):
             yield futures[future], future.result()
     except BrokenProcessPool:
@@ -86,9 +90,9 @@ def _outcomes(tasks: Sequence[Task], wait: bool, workers: int) -> Generator[tupl
         pool.shutdown(cancel_futures=True)  # the parts that have begun are finished, and kept
 
 
-def _start_worker(tasks: Sequence[Task]) -> None:
+def _start_worker(build_jobs: Sequence[Build]) -> None:
     global _inherited
-    _inherited = tasks
+    _inherited = build_jobs
     os.environ["TOKENIZERS_PARALLELISM"] = "false"  # each process has one core
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
@@ -105,11 +109,11 @@ def _work(index: int, wait: bool) -> bool:
     return _ran(_inherited[index], wait)
 
 
-def _ran(task: Task, wait: bool) -> bool:
+def _ran(build_job: Build, wait: bool) -> bool:
     try:
-        task.run(wait)
+        build_job.run(wait)
     except Busy:
         return False
     except OSError as error:
-        raise OSError(error.errno, f"{error}, while preparing {task.name}") from error
+        raise OSError(error.errno, f"{error}, while preparing {build_job.name}") from error
     return True

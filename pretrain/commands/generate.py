@@ -7,7 +7,7 @@ from pretrain.errors import required
 from pretrain.evaluation.fill import continuation
 from pretrain.model.hf_io import load_model
 from pretrain.reports.terminal import plain, results
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.tokenization.saved import config_and_tokenizer
 
 
@@ -17,6 +17,6 @@ def run(settings: GenerateSettings) -> dict[str, Any]:
     name, text = (required(each, f"generate needs a model and a text: {usage}") for each in given)
     _, tokenizer = config_and_tokenizer(name)
     ids = continuation(load_model(name), tokenizer, text, settings)
-    written = Spelling(tokenizer).text(ids).strip()
+    written = TokenDecoder(tokenizer).text(ids).strip()
     results.print(plain(written), soft_wrap=True)
     return {"text": written}

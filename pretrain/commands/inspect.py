@@ -26,7 +26,7 @@ from pretrain.reports.html import masking_page
 from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.reports.masking_terminal import show_masking
 from pretrain.reports.terminal import escaped_json, tell
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.tokenization.training import trained_tokenizer
 from pretrain.training.inputs import dataset_of, named_tokenizer, prepared
 
@@ -34,7 +34,7 @@ from pretrain.training.inputs import dataset_of, named_tokenizer, prepared
 def run(settings: InspectSettings) -> dict[str, Any]:
     strategies, objective = inspected_strategies(settings), objective_of(settings)
     tokenizer, split, corpus = _subject(settings)
-    vocabulary, spelling = Vocabulary.from_tokenizer(tokenizer), Spelling(tokenizer)
+    vocabulary, token_decoder = Vocabulary.from_tokenizer(tokenizer), TokenDecoder(tokenizer)
     # Pairs are drawn with the masks, and strategies side by side must have the same text.
     shown = objective if len(strategies) == 1 else PLAIN_MLM
     reports: list[MaskingReport] = []
@@ -49,11 +49,11 @@ def run(settings: InspectSettings) -> dict[str, Any]:
             _print_rows(dataset.train, numbers, settings, tokenizer)
             return {"rows": len(numbers)}
         reports += masking_reports(name, dataset.train, dataset.coverage, np.array(numbers))
-    attention = list(pictures(objective, reports[0].documents.tokens, vocabulary, spelling))
+    attention = list(pictures(objective, reports[0].documents.tokens, vocabulary, token_decoder))
     if settings.format == "html":
-        _write_page(masking_page(reports, spelling, split.name, attention), settings)
+        _write_page(masking_page(reports, token_decoder, split.name, attention), settings)
     else:
-        show_masking(reports, spelling)
+        show_masking(reports, token_decoder)
         for picture in attention:
             show_picture(picture)
     return {report.name: report.summary for report in reports}

@@ -29,7 +29,7 @@ _SAMPLE_ROWS = 64
 _SUITE_PASSES = 3  # under token, word and span masks
 
 
-class _Rehearsal(Trial):
+class _TimedTrial(Trial):
     """A trial's first steps, timed. Its folder is temporary."""
 
     def findings(self) -> Iterator[Result]:
@@ -76,11 +76,11 @@ def forecast_seconds(plan: Plan, jobs: int) -> float | None:
         return 0.0
     alike = {_kind(trial): trial for trial in reversed(unfinished)}
     with TemporaryDirectory() as scratch:
-        rehearsals: list[Trial] = []
+        timed_trials: list[Trial] = []
         for kind, trial in alike.items():
             settings = replace(trial.settings, run=RunSettings(dir=str(Path(scratch, kind))))
-            rehearsals.append(replace(_Rehearsal(**vars(trial)), settings=settings))
-        paces = dict(zip(alike, run_trials(rehearsals, jobs, quietly=True), strict=True))
+            timed_trials.append(replace(_TimedTrial(**vars(trial)), settings=settings))
+        paces = dict(zip(alike, run_trials(timed_trials, jobs, quietly=True), strict=True))
     seconds = [_seconds(trial, paces[_kind(trial)], plan) for trial in unfinished]
     if not (known := [each for each in seconds if each is not None]):
         return None

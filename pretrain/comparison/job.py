@@ -27,7 +27,7 @@ from pretrain.runs.folder import ResultFolder
 from pretrain.runtime.tracking import WandbRun
 from pretrain.tasks.finetune import baseline_scores
 from pretrain.tasks.tf_idf import tf_idf_scores
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 logger = logging.getLogger(__name__)
 
@@ -67,8 +67,8 @@ def compare(
 
         comparison = Comparison(results, plan.tasks, settings.finetune.few_labels, warnings)
         in_order = {name: histories[name] for name in names if name in histories}
-        spelling = Spelling(plan.corpus.tokenizer)
-        page = comparison_page(comparison, facts, in_order, plan.reports, spelling)
+        token_decoder = TokenDecoder(plan.corpus.tokenizer)
+        page = comparison_page(comparison, facts, in_order, plan.reports, token_decoder)
         write_text(folder.path / "report.html", page)
         write_json(folder.summary, comparison.summary())
         with WandbRun(settings, folder.path, folder.run_id) as record:

@@ -14,7 +14,7 @@ from pretrain.comparison.significance import Finding
 from pretrain.reports.grid import MARKS, examples, wrapped
 from pretrain.reports.html import LINE_CELLS, render
 from pretrain.reports.masking import MaskingReport
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 _SAMPLE_LINES = 2
 
@@ -40,9 +40,9 @@ def comparison_page(
     facts: list[tuple[str, str]],
     histories: dict[str, list[History]],
     reports: list[MaskingReport],
-    spelling: Spelling,
+    token_decoder: TokenDecoder,
 ) -> str:
-    longest = max(examples(reports, spelling), key=len) if reports else []
+    longest = max(examples(reports, token_decoder), key=len) if reports else []
     return render(
         "comparison.html",
         comparison=comparison,

@@ -165,10 +165,10 @@ class Ranking:
             return None
         squares = sum(float(np.square(group - group.mean()).sum()) for group in groups)
         # A few scores can lie close by chance. How their examples' answers differ cannot.
-        least = max(self.measure.resolution**2, self._luck(names))
+        least = max(self.measure.resolution**2, self._noise_of_examples(names))
         return Variance(max(squares / freedom, least), freedom)
 
-    def _luck(self, names: list[str]) -> float:
+    def _noise_of_examples(self, names: list[str]) -> float:
         """The variance of a run's score that comes from which examples it happens to get right."""
         variances = []
         for name in names:

@@ -23,11 +23,13 @@ _Table = NDArray[np.uint64]  # [documents, columns], with their hashes first
 
 
 def distinct_count(blocks: Iterable[Keys], scratch: Path) -> int:
-    tables = (_firsts(np.sort(hashes)[:, None]) for hashes in blocks)
-    return sum(len(_firsts(np.sort(each, axis=0))) for each in _by_hash(tables, scratch))
+    tables = (drop_repeated_hashes(np.sort(hashes)[:, None]) for hashes in blocks)
+    return sum(
+        len(drop_repeated_hashes(np.sort(each, axis=0))) for each in _by_hash(tables, scratch)
+    )
 
 
-def _firsts(table: _Table) -> _Table:
+def drop_repeated_hashes(table: _Table) -> _Table:
     """Of a sorted one."""
     firsts: _Table = table[np.append(True, table[1:, 0] != table[:-1, 0])[: len(table)]]
     return firsts
@@ -59,7 +61,7 @@ def _read(path: Path, columns: int) -> Iterator[_Table]:
     with path.open("rb") as file:
         while len(block := np.fromfile(file, np.uint64, 4 * documents.BLOCK * columns)):
             table = block.reshape(-1, columns)
-            yield _firsts(_sorted(table) if columns > 1 else np.sort(table, axis=0))
+            yield drop_repeated_hashes(_sorted(table) if columns > 1 else np.sort(table, axis=0))
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,9 @@ class Distinct(Tokens):
 def _write(folder: Path, whole: Tokens) -> None:
     listed, counts = whole.documents, whole.counts.copy()
     numbered = (
-        _firsts(_sorted(np.stack([listed.hashes(*block), np.arange(*block, dtype=np.uint64)], 1)))
+        drop_repeated_hashes(
+            _sorted(np.stack([listed.hashes(*block), np.arange(*block, dtype=np.uint64)], 1))
+        )
         for block in listed.blocks()
     )
     with (
@@ -107,7 +111,7 @@ def _write(folder: Path, whole: Tokens) -> None:
     ):
         is_first: Any = np.memmap(Path(scratch, "flags"), bool, "w+", shape=len(listed))
         for alike in _by_hash(numbered, Path(scratch)):
-            is_first[_firsts(_sorted(alike))[:, 1]] = True
+            is_first[drop_repeated_hashes(_sorted(alike))[:, 1]] = True
         for first, stop in listed.blocks():
             (starts, stops), kept = listed.spans(first, stop, load=True), is_first[first:stop]
             hashes = listed.hashes(first, stop)

@@ -38,7 +38,7 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
     def build(folder: Path) -> None:
         # The Hub's text may have changed since a stored run streamed it.
         for version in (1, 2):
-            earlier = entry_folder("hub", made_from, version) / _FILE
+            earlier = entry_folder("hub", cache_key, version) / _FILE
             if earlier.exists() and _is_whole(earlier):
                 shutil.copyfile(earlier, folder / _FILE)
                 return
@@ -62,8 +62,8 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
 
     local = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
     files = [FileVersion(path) for path in local if path.is_file()]
-    made_from = [name, config, split, field, cap, [file.digest for file in files]]
-    return cached("hub", made_from, unchanged(files)(build), source) / _FILE
+    cache_key = [name, config, split, field, cap, [file.digest for file in files]]
+    return cached("hub", cache_key, unchanged(files)(build), source) / _FILE
 
 
 def _lines(rows: Any, source: str, field: str, cap: int | None, work: Path) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from pretrain.arrays import Span
 from pretrain.cache.entries import build_entry, cached, entry_folder, is_ready
 from pretrain.cache.fingerprints import in_groups, unchanged
-from pretrain.cache.workers import Task, run_tasks
+from pretrain.cache.workers import Build, run_builds
 from pretrain.corpus import ranges
 from pretrain.corpus.pieces import piece_sizes, read_piece, write_pieces
 from pretrain.corpus.text import Source, Text
@@ -76,13 +76,13 @@ def parts_of(text: Text) -> list[Part]:
         for part in wholes
         if not part.span and part.size >= 2 * ranges.PART_BYTES and _may_be_unpacked(part)
     }
-    tasks = [
-        Task(part.name, part.size, partial(build_entry, folder, build, part.source.location))
+    build_jobs = [
+        Build(part.name, part.size, partial(build_entry, folder, build, part.source.location))
         for part in wholes
         if (folder := packed.get(part.key)) and not is_ready(folder)
         for build in [partial(part.unpack, None)]
     ]
-    run_tasks(f"Unpacking {text.name}", tasks, text.settings.workers)
+    run_builds(f"Unpacking {text.name}", build_jobs, text.settings.workers)
     parts = []
     for part in wholes:
         sizes = piece_sizes(packed[part.key]) if part.key in packed else []

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tokenizers import Encoding, Tokenizer
 
 from pretrain.cache.entries import building, entry_folder, is_ready
-from pretrain.cache.workers import Task, run_tasks
+from pretrain.cache.workers import Build, run_builds
 from pretrain.corpus.parts import Part
 from pretrain.corpus.text import Text
 from pretrain.files import digest
@@ -33,7 +33,7 @@ class Output(NamedTuple):
 
     kind: str
     doing: str  # as in "Tokenising", before the text's name
-    made_from: object
+    cache_key: object
     load: Callable[[], Writer]  # called once, and only if some part lacks it
     needs_offsets: bool = True
 
@@ -41,13 +41,13 @@ class Output(NamedTuple):
 @dataclass(frozen=True)
 class Reading:
     parts: list[Part]
-    encoder: Tokenizer
-    encoder_key: str
+    backend_tokenizer: Tokenizer
+    tokenizer_key: str
     _written: set[str] = field(default_factory=set)  # so that a job checks each entry once
 
     def folders(self, output: Output) -> list[Path]:
-        made_from = self.encoder_key, output.made_from
-        return [entry_folder(output.kind, [part.key, *made_from]) for part in self.parts]
+        cache_key = self.tokenizer_key, output.cache_key
+        return [entry_folder(output.kind, [part.key, *cache_key]) for part in self.parts]
 
     def write(
         self,
@@ -58,7 +58,7 @@ class Reading:
     ) -> None:
         """Whatever the cache lacks."""
         missing: dict[int, list[tuple[Path, Writer, bool]]] = {}
-        by_name = {digest([each.kind, each.made_from]): each for each in outputs}
+        by_name = {digest([each.kind, each.cache_key]): each for each in outputs}
         for output in (each for name, each in by_name.items() if name not in self._written):
             # Files with the same content share an entry.
             numbers = {folder: number for number, folder in enumerate(self.folders(output))}
@@ -70,14 +70,14 @@ class Reading:
                 assert writer
                 wanted = folder, writer, output.needs_offsets
                 missing.setdefault(numbers[folder], []).append(wanted)
-        tasks = []
+        build_jobs = []
         for number, wanted_here in sorted(missing.items()):
             part = self.parts[number]
             if part.opens_a_file:
                 part.source._replace(files=part.source.files[:1]).check_starts(annotations)
             write = partial(self._write_part, number, wanted_here, annotations)
-            tasks.append(Task(part.name, part.size, write))
-        run_tasks("", tasks, workers or text.settings.workers)
+            build_jobs.append(Build(part.name, part.size, write))
+        run_builds("", build_jobs, workers or text.settings.workers)
         self._written.update(by_name)
 
     def _write_part(
@@ -88,12 +88,16 @@ class Reading:
         wait: bool,
     ) -> None:
         part = self.parts[number]
-        log, adds, encode = new_log(part.source.reading), [], self.encoder.encode_batch_fast
+        log, adds, encode = (
+            new_log(part.source.reading),
+            [],
+            self.backend_tokenizer.encode_batch_fast,
+        )
         with ExitStack() as stack:
             for folder, writer, needs_offsets in wanted:
                 if filled := stack.enter_context(building(folder, part.source.location, wait)):
                     adds.append(stack.enter_context(writer(filled, number, log)))
-                    encode = self.encoder.encode_batch if needs_offsets else encode
+                    encode = self.backend_tokenizer.encode_batch if needs_offsets else encode
             for batch in (
                 in_batches(part.chunks(annotations, log), BATCH_CHARACTERS) if adds else ()
             ):

@@ -17,9 +17,9 @@ _SIEVE = (1 << 22) - 1
 
 
 class CorpusStatistics:
-    def __init__(self, documents: DocumentList, made_from: object, source: str) -> None:
+    def __init__(self, documents: DocumentList, cache_key: object, source: str) -> None:
         self._documents, self._source = documents, source
-        self._folder = cached("statistics", made_from, self._compute, source)
+        self._folder = cached("statistics", cache_key, self._compute, source)
         facts = read_json(self._folder / "facts.json")
         self.documents: int = facts["documents"]
         self.duplicates: int = facts["duplicates"]  # not counting the first of each

@@ -23,8 +23,8 @@ from pretrain.files import digest, read_json, write_json
 from pretrain.readers.chunks import Chunk
 from pretrain.readers.formats import new_log
 from pretrain.readers.log import ReadingLog
-from pretrain.tokenization.backend import added_special_tokens, serialised, text_encoder
-from pretrain.tokenization.lost_text import LossCounter, LostText
+from pretrain.tokenization.backend import added_special_tokens, serialised, text_tokenizer
+from pretrain.tokenization.lost_text import LostText, LostTextCounter
 
 
 class Tokens:
@@ -57,11 +57,16 @@ class Tokens:
 def tokenise(text: Text, tokenizer: Any, along: Sequence[Output] = ()) -> Tokens:
     """What is to be made `along` with the tokens takes no pass of its own."""
     legacy, size = text.settings.legacy_reading, len(tokenizer)
-    encoder, split = text_encoder(tokenizer, legacy=legacy), added_special_tokens(tokenizer)
-    losses = LossCounter(encoder, tokenizer.unk_token_id, split if legacy else ())
-    reading = Reading(parts_of(text), encoder, digest(serialised(encoder)))
+    backend_tokenizer, split = (
+        text_tokenizer(tokenizer, legacy=legacy),
+        added_special_tokens(tokenizer),
+    )
+    lost_text_counter = LostTextCounter(
+        backend_tokenizer, tokenizer.unk_token_id, split if legacy else ()
+    )
+    reading = Reading(parts_of(text), backend_tokenizer, digest(serialised(backend_tokenizer)))
     id_type = "uint16" if size <= 1 << 16 else "uint32"
-    writer = partial(_token_writer, reading.parts, losses, size, id_type)
+    writer = partial(_token_writer, reading.parts, lost_text_counter, size, id_type)
     tokens = Output("tokens", "Tokenising", None, lambda: writer, needs_offsets=False)
     reading.write(text, [tokens, *along])
     folders = reading.folders(tokens)
@@ -73,7 +78,7 @@ def tokenise(text: Text, tokenizer: Any, along: Sequence[Output] = ()) -> Tokens
 @contextmanager
 def _token_writer(
     parts: list[Part],
-    losses: LossCounter,
+    lost_text_counter: LostTextCounter,
     vocab_size: int,
     id_type: str,
     folder: Path,
@@ -103,7 +108,9 @@ def _token_writer(
         counts += np.bincount(ids, minlength=vocab_size)
         tokens.append(ids=ids)
         documents.append(stops=stops, hashes=np.frombuffer(b"".join(hashes), "<u8"))
-        losses.add(lost, [chunk.text for chunk in chunks], ids, lengths, part.opens_a_file)
+        lost_text_counter.add(
+            lost, [chunk.text for chunk in chunks], ids, lengths, part.opens_a_file
+        )
 
     with (
         write_table(folder, ids=id_type) as tokens,

@@ -42,7 +42,7 @@ class MaskedRows:
     masker: DocumentMasker
     objective: RowLayout
     seed: int
-    layers: Mapping[str, Column] = field(default_factory=dict)
+    unit_tags: Mapping[str, Column] = field(default_factory=dict)
     mixture: Mixture | None = None
 
     def read(self, numbers: Ints, progress: float = 0.0) -> Rows:
@@ -74,7 +74,7 @@ class MaskedRows:
             epochs, rows = shuffled_rows(numbers, len(self.packed), key(self.seed, "order"))
         copies = self.masker.strategy.copies
         keys = derive(derive(key(self.seed, "mask"), epochs % copies if copies else epochs), rows)
-        return self.packed.read(rows, keys, self.layers)
+        return self.packed.read(rows, keys, self.unit_tags)
 
 
 class RankBatch(NamedTuple):

@@ -28,8 +28,8 @@ class PackedRows:
         self._documents, self._room = split.documents, split.row_length - STRUCTURE_TOKENS
         # By the place in its row at which a document ends. So a row is padded by 2 at most.
         self._gaps = [min(STRUCTURE_TOKENS, -end % self._room) for end in range(self._room)]
-        made_from = [split.tokens.key, split.part, split.row_length]
-        folder = cached("rows", made_from, self._write_index, split.tokens.text.location)
+        cache_key = [split.tokens.key, split.part, split.row_length]
+        folder = cached("rows", cache_key, self._write_index, split.tokens.text.location)
         self._places = Column.of(folder, "places")
 
     def __len__(self) -> int:
@@ -39,9 +39,9 @@ class PackedRows:
         return self.pieces(np.array([row]))[0][0][0]
 
     def read(
-        self, rows: Ints, row_keys: Keys, layers: Mapping[str, Column] | None = None
+        self, rows: Ints, row_keys: Keys, unit_tags: Mapping[str, Column] | None = None
     ) -> Examples:
-        return examples_of(self.pieces(rows), row_keys, self._ids, layers)
+        return examples_of(self.pieces(rows), row_keys, self._ids, unit_tags)
 
     def pieces(self, rows: Ints) -> list[list[Span]]:
         index, room, gaps, found = self._places.mapped(), self._room, self._gaps, []
@@ -79,7 +79,7 @@ class PackedRows:
 
 
 def examples_of(
-    rows: list[list[Span]], row_keys: Keys, ids: Column, layers: Mapping[str, Column] | None
+    rows: list[list[Span]], row_keys: Keys, ids: Column, unit_tags: Mapping[str, Column] | None
 ) -> Examples:
     spans = [span for row in rows for span in row]
     counts = np.fromiter(map(len, rows), np.int64)
@@ -89,7 +89,7 @@ def examples_of(
         keys=derive(np.repeat(row_keys, counts), places(counts)),
         tags={
             kind: np.concatenate([tags.read(*span) for span in spans])
-            for kind, tags in (layers or {}).items()
+            for kind, tags in (unit_tags or {}).items()
         },
     )
     return Examples(documents, counts, row_keys)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints, Span
-from pretrain.boundaries.tags import SENTENCES, TagLayer, cached_layer
+from pretrain.boundaries.tags import SENTENCES, UnitTags, cached_tags
 from pretrain.cache.entries import cached
 from pretrain.cache.tables import Column, write_table
 from pretrain.corpus.splits import Split
@@ -21,7 +21,7 @@ from pretrain.errors import require
 from pretrain.files import read_json, write_json
 from pretrain.masking.documents import JOINED
 from pretrain.seeding import Keys, derive, key, uniform
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 PAIR_STRUCTURE_TOKENS = 3
 _GENUINE, _FALSE = 0, 1
@@ -51,13 +51,15 @@ class _Draws(NamedTuple):
 
 
 class PairRows:
-    def __init__(self, split: Split, spelling: Spelling, pairings: Callable[[Keys], Ints]) -> None:
+    def __init__(
+        self, split: Split, token_decoder: TokenDecoder, pairings: Callable[[Keys], Ints]
+    ) -> None:
         self.row_length = split.row_length
         self._room = self.row_length - PAIR_STRUCTURE_TOKENS
-        layer = cached_layer(split.tokens, SENTENCES)
-        self._index = SentenceIndex(split, layer, self._room)
+        column = cached_tags(split.tokens, SENTENCES)
+        self._index = SentenceIndex(split, column, self._room)
         self._ids, self._pairings, self._name = split.tokens.ids, pairings, split.name
-        self._blank = spelling.blank
+        self._blank = token_decoder.blank
 
     def __len__(self) -> int:
         return len(self._index.firsts)
@@ -93,7 +95,7 @@ class PairRows:
         )
 
     def read(
-        self, rows: Ints, row_keys: Keys, layers: Mapping[str, Column] | None = None
+        self, rows: Ints, row_keys: Keys, unit_tags: Mapping[str, Column] | None = None
     ) -> Examples:
         draws = zip(*(uniform(row_keys, name).tolist() for name in _PURPOSES), strict=True)
         pairings = self._pairings(row_keys).tolist()
@@ -105,7 +107,7 @@ class PairRows:
             _trimmed(list(map(self._without_line_ends, spans)), self._room, row_key)
             for (spans, _), row_key in zip(drawn, derive(row_keys, key("trim")), strict=True)
         ]
-        examples = examples_of(sides, row_keys, self._ids, layers)
+        examples = examples_of(sides, row_keys, self._ids, unit_tags)
         return examples._replace(pair_labels=np.array([label for _, label in drawn]))
 
     def _without_line_ends(self, side: Span) -> Span:
@@ -167,12 +169,12 @@ def _trimmed(sides: list[Span], room: int, row_key: np.uint64) -> list[Span]:
 class SentenceIndex:
     """A sentence is a span of tokens and its document's number; a chunk, a range of sentences."""
 
-    def __init__(self, split: Split, layer: TagLayer, room: int) -> None:
+    def __init__(self, split: Split, column: UnitTags, room: int) -> None:
         """`room` is the number of tokens that a row's two sides can hold."""
         folder = cached(
             "sentences",
-            [layer.key, split.part, room],
-            lambda folder: _write(folder, split.documents, layer.tags, room),
+            [column.key, split.part, room],
+            lambda folder: _write(folder, split.documents, column.tags, room),
             split.tokens.text.location,
         )
         self.starts, self.stops, self.documents = (

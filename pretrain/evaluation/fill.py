@@ -17,7 +17,7 @@ from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.objectives.model import MaskedLM
 from pretrain.objectives.unilm import Mode, in_modes
 from pretrain.seeding import key
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 
 
 @torch.no_grad()
@@ -43,16 +43,16 @@ def fill_masks(model: Any, tokenizer: Any, text: str, top_k: int) -> list[list[t
 
 
 @torch.no_grad()
-def continuation(stock: Any, tokenizer: Any, text: str, settings: GenerateSettings) -> Ints:
+def continuation(hf_model: Any, tokenizer: Any, text: str, settings: GenerateSettings) -> Ints:
     """Until the closing [SEP], `max_tokens`, or the end of the rows that the model learnt on."""
-    training = getattr(stock.config, "pretraining", {})
+    training = getattr(hf_model.config, "pretraining", {})
     require(
         objective_named(training.get("objective", "mlm")).generates,
         f"{settings.model.from_pretrained} was not trained with objective=unilm, so it cannot "
         "write text. Train with +experiment=unilm, or use fill.",
     )
     vocabulary, mode = Vocabulary.from_tokenizer(tokenizer), Mode[settings.mode.upper()]
-    given = text_encoder(tokenizer).encode(text, add_special_tokens=False).ids
+    given = text_tokenizer(tokenizer).encode(text, add_special_tokens=False).ids
     require(given, "text is empty. Give the words to continue.")
     stops = [vocabulary.sep_id] if mode == Mode.SEQ2SEQ else []
     source, limit = [vocabulary.cls_id, *given, *stops], training["row_length"]
@@ -61,7 +61,7 @@ def continuation(stock: Any, tokenizer: Any, text: str, settings: GenerateSettin
         f"The text has {len(source)} tokens and the model reads at most {limit}. Shorten it.",
     )
     allowed = torch.tensor([*vocabulary.ordinary_ids, *stops])
-    model = MaskedLM(stock).eval()
+    model = MaskedLM(hf_model).eval()
     generator = torch.Generator().manual_seed(key(settings.seed, "generate"))
     written: list[int] = []
     while len(written) < min(settings.max_tokens, limit - len(source)):

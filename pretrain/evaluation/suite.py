@@ -51,11 +51,11 @@ class Suite:
         split = corpus.validation
         legacy = split.tokens.text.settings.legacy_reading
         boundaries = BoundarySources(_WORDS, corpus.tokenizer, lambda: split.tokens, legacy)
-        layers = {"word": boundaries.layer("word", split.tokens).tags}
+        unit_tags = {"word": boundaries.tags_of("word", split.tokens).tags}
         masks = key("evaluation", seed) if seed else key("evaluation")  # 0 gives those of `train`
         rows, ids = PackedRows(split), corpus.vocabulary
         self._sources = {
-            name: MaskedRows(rows, DocumentMasker(strategy, ids), PLAIN_MLM, masks, layers)
+            name: MaskedRows(rows, DocumentMasker(strategy, ids), PLAIN_MLM, masks, unit_tags)
             for name, strategy in SUITE.items()
         }
         self.row_count = min(len(rows), most_rows or len(rows))

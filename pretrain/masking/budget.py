@@ -154,7 +154,7 @@ def sweep(documents: Documents, budgets: Ints, strategy: Strategy) -> Flags:
     keys, count, context = documents.token_keys, len(documents.tokens), round(1 / strategy.rate)
     spans = draw_spans(keys, documents.lengths[documents.owners], strategy).data
     splits = uniform(keys, "context split").data
-    openings = np.where(documents.unit_starts(strategy.layers), np.arange(count), count)
+    openings = np.where(documents.unit_starts(strategy.unit_kinds), np.arange(count), count)
     next_opening = np.minimum.accumulate(openings[::-1])[::-1].data
     taken, end = bytearray(count), 0
     for length, left in zip(documents.lengths.tolist(), budgets.tolist(), strict=True):

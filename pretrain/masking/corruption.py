@@ -25,7 +25,7 @@ def draw_treatments(documents: Documents, targets: Flags, strategy: Strategy) ->
     leaders = where
     if strategy.corruption_per != "token":
         if strategy.corruption_per == "unit":
-            opens = documents.unit_starts(strategy.layers)[where]
+            opens = documents.unit_starts(strategy.unit_kinds)[where]
         else:
             opens = (np.diff(where, prepend=-2) > 1) | (documents.positions[where] == 0)
         firsts, sizes = runs(opens)

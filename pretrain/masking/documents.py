@@ -45,11 +45,11 @@ class Documents:
     def token_keys(self) -> Keys:
         return derive(np.repeat(self.keys, self.lengths), self.positions)
 
-    def unit_starts(self, layers: tuple[str, ...]) -> Flags:
+    def unit_starts(self, unit_kinds: tuple[str, ...]) -> Flags:
         """Units of different layers merge where they overlap, so that each stays whole."""
         starts = np.ones(len(self.tokens), dtype=bool)
-        for layer in layers:
-            starts &= self.tags[layer] & JOINED == 0
+        for kind in unit_kinds:
+            starts &= self.tags[kind] & JOINED == 0
         # The end of a row can cut a unit, whose two parts are then units of their own.
         starts[self.positions == 0] = True
         return starts

@@ -77,7 +77,7 @@ def _stamp(module: ModuleType) -> Stamp | None:
 def select_by_own_rule(documents: Documents, strategy: Strategy, vocabulary: Vocabulary) -> Flags:
     """A unit is taken whole, if the rule chooses any of its tokens."""
     rule, rate = load_rule(strategy.selection), strategy.rate or strategy.start_probability or 0.0
-    numbers, chosen = np.cumsum(documents.unit_starts(strategy.layers)), [np.zeros(0, bool)]
+    numbers, chosen = np.cumsum(documents.unit_starts(strategy.unit_kinds)), [np.zeros(0, bool)]
     seeds = derive(documents.keys, key("own rule")).tolist()
     for start, length, seed in zip(
         offsets(documents.lengths), documents.lengths, seeds, strict=True

@@ -9,7 +9,7 @@ from pretrain.errors import LARGEST_REAL, MOST_COUNTED, require, require_choice,
 from pretrain.masking.selection import SAMPLERS, Sampler
 
 # The layers of tags that each unit is made of.
-UNIT_LAYERS = {
+UNIT_KINDS = {
     "token": (),
     "word": ("word",),
     "phrase": ("word", "phrase"),
@@ -80,9 +80,9 @@ class Strategy:
         return list(self.unit) if isinstance(self.unit, list | tuple) else [self.unit]
 
     @property
-    def layers(self) -> tuple[str, ...]:
+    def unit_kinds(self) -> tuple[str, ...]:
         """The tags that any stage needs, with the words first."""
-        return tuple(dict.fromkeys(layer for unit in self.stages for layer in UNIT_LAYERS[unit]))
+        return tuple(dict.fromkeys(kind for unit in self.stages for kind in UNIT_KINDS[unit]))
 
     @property
     def scheduled(self) -> bool:
@@ -109,19 +109,19 @@ class Strategy:
         unit = stages[min(int(progress * len(stages)), len(stages) - 1)]
         return replace(self, unit=unit, rate=rate, final_rate=None)
 
-    def layer_from(self, source: str) -> str | None:
+    def kind_from(self, source: str) -> str | None:
         """The layer that a lexicon, annotations or a tagger gives units to."""
         kinds = ("phrase", "collocation", "entity") if source == "lexicon" else ("entity", "phrase")
-        return next((kind for kind in kinds if kind in self.layers), None)
+        return next((kind for kind in kinds if kind in self.unit_kinds), None)
 
     def uses(self, source: str) -> bool:
         if source in ("synonyms", "embeddings"):
             return self.similar_share > 0
-        return bool(self.layers if source == "dictionary" else self.layer_from(source))
+        return bool(self.unit_kinds if source == "dictionary" else self.kind_from(source))
 
     def _check_choices(self) -> None:
         for unit in self.stages or [self.unit]:
-            require_choice("masking.unit", unit, tuple(UNIT_LAYERS))
+            require_choice("masking.unit", unit, tuple(UNIT_KINDS))
         require(
             self.has_own_rule or self.selection in tuple(SAMPLERS),
             f"masking.selection is {self.selection!r}; choose from {', '.join(SAMPLERS)}, or name "
@@ -150,7 +150,7 @@ class Strategy:
         )
         if not self.plain_words:
             require(
-                all(len(UNIT_LAYERS[unit]) > 1 for unit in self.stages),
+                all(len(UNIT_KINDS[unit]) > 1 for unit in self.stages),
                 "masking.plain_words=false leaves only phrases, entities or collocations to mask, "
                 f"and masking.unit={self.unit} has none.",
             )
@@ -203,7 +203,7 @@ class Strategy:
             "neither a masking.gap nor masking.rate_of=units.",
         )
         require(
-            not self.sampler.one_run or (not self.layers and len(self.span_weights) == 1),
+            not self.sampler.one_run or (not self.unit_kinds and len(self.span_weights) == 1),
             f"masking.selection={self.selection} takes one run of tokens, whose length follows "
             "from the rate. It needs masking.unit=token, and no masking.span_weights.",
         )

@@ -23,12 +23,12 @@ class Units:
 
     @classmethod
     def of(cls, documents: Documents, strategy: Strategy) -> Self:
-        if not strategy.layers:
+        if not strategy.unit_kinds:
             count = len(documents.tokens)
             return cls(documents, np.arange(count), np.ones(count, np.int64), documents.lengths)
-        starts, sizes = runs(documents.unit_starts(strategy.layers))
+        starts, sizes = runs(documents.unit_starts(strategy.unit_kinds))
         if not strategy.plain_words:
-            tags = np.bitwise_or.reduce([documents.tags[kind] for kind in strategy.layers[1:]])
+            tags = np.bitwise_or.reduce([documents.tags[kind] for kind in strategy.unit_kinds[1:]])
             found = np.bitwise_or.reduceat(tags, starts) & INSIDE != 0
             starts, sizes = starts[found], sizes[found]
         owners, count = documents.owners[starts], len(documents.lengths)

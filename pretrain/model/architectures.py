@@ -69,14 +69,14 @@ class Architecture(NamedTuple):
     initialise_locally: Callable[[Any], None] | None = None
 
 
-def _roberta_transform(stock: Any) -> list[Step]:
-    return [stock.lm_head.dense, gelu, stock.lm_head.layer_norm]
+def _roberta_transform(hf_model: Any) -> list[Step]:
+    return [hf_model.lm_head.dense, gelu, hf_model.lm_head.layer_norm]
 
 
 ARCHITECTURES = {
     "bert": Architecture(
         "BERT",
-        lambda stock: [stock.cls.predictions.transform],
+        lambda hf_model: [hf_model.cls.predictions.transform],
         has_pooler=True,
         new_config=lambda shape, _: {"intermediate_size": 4 * shape.width},
         initialise_locally=initialise_locally,
@@ -85,14 +85,14 @@ ARCHITECTURES = {
     "xlm-roberta": Architecture("XLM-R", _roberta_transform, counts_from_padding=True),
     "distilbert": Architecture(
         "DistilBERT",
-        lambda stock: [stock.vocab_transform, stock.activation, stock.vocab_layer_norm],
+        lambda hf_model: [hf_model.vocab_transform, hf_model.activation, hf_model.vocab_layer_norm],
         lambda base: map(_DISTILBERT_LAYER, base.transformer.layer),
         dropouts=("dropout", "attention_dropout"),
         has_segments=False,
     ),
     "modernbert": Architecture(
         "ModernBERT",
-        lambda stock: [stock.head],
+        lambda hf_model: [hf_model.head],
         own_encoder=modernbert.ModernEncoder,
         dropouts=("embedding_dropout", "attention_dropout", "mlp_dropout"),
         has_segments=False,
@@ -133,10 +133,10 @@ def shape_of(config: Any) -> str:
     return architecture_of(config).name + (f", {depth} layers, {width} wide" if width else "")
 
 
-def transformed(stock: Any, states: Tensor) -> Tensor:
-    transform = ARCHITECTURES[stock.config.model_type].transform
+def transformed(hf_model: Any, states: Tensor) -> Tensor:
+    transform = ARCHITECTURES[hf_model.config.model_type].transform
     assert transform
-    for step in transform(stock):
+    for step in transform(hf_model):
         states = step(states)
     return states
 

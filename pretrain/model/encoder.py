@@ -37,16 +37,16 @@ class _Parts(NamedTuple):
 
 
 class Encoder:
-    def __init__(self, stock: Any, kernels: Kernels) -> None:
+    def __init__(self, hf_model: Any, kernels: Kernels) -> None:
         architecture, heads = (
-            ARCHITECTURES[stock.config.model_type],
-            stock.config.num_attention_heads,
+            ARCHITECTURES[hf_model.config.model_type],
+            hf_model.config.num_attention_heads,
         )
         self._layers = [
-            EncoderLayer(heads, *parts) for parts in architecture.layers(stock.base_model)
+            EncoderLayer(heads, *parts) for parts in architecture.layers(hf_model.base_model)
         ]
-        self._stock, self._kernels = stock, kernels
-        self._dropout = getattr(stock.config, architecture.dropouts[0])
+        self._hf_model, self._kernels = hf_model, kernels
+        self._dropout = getattr(hf_model.config, architecture.dropouts[0])
         require(
             not (kernels.by_document and self._dropout),
             "train.attention=varlen has no dropout. Set model.dropout=0, or train.attention=dense.",
@@ -66,9 +66,9 @@ class Encoder:
 
     def __call__(self, batch: Batch) -> Tensor:
         """[outputs, width]"""
-        training, kernels = self._stock.training, self._kernels
+        training, kernels = self._hf_model.training, self._kernels
         parts, rate = (self._training, self._dropout) if training else (self._scoring, 0.0)
-        states = dropout(parts.embed(self._stock, batch), rate)
+        states = dropout(parts.embed(self._hf_model, batch), rate)
         dtype = product_dtype(states)
         if training and kernels.fast_math and kernels.compile:
             states = states.to(dtype)  # the layers keep it so, which halves their memory traffic
@@ -123,18 +123,18 @@ def _finish(layer: EncoderLayer, states: Tensor, mixed: Tensor, rate: float) -> 
     return layer.output_norm(states + dropout(fed, rate)).to(dtype)
 
 
-def embed(stock: Any, batch: Batch) -> Tensor:
+def embed(hf_model: Any, batch: Batch) -> Tensor:
     """Without the dropout that follows."""
-    tables = stock.base_model.embeddings
+    tables = hf_model.base_model.embeddings
     words: nn.Embedding = tables.word_embeddings
     # A sparse gradient is added straight to the decoder's. On a GPU, making it would stall.
-    decoder = stock.get_output_embeddings()
+    decoder = hf_model.get_output_embeddings()
     sparse = decoder is not None and words.weight is decoder.weight and words.weight.is_cpu
     summed = embedding(batch["input_ids"], words.weight, words.padding_idx, sparse=sparse)
     if "token_type_ids" in batch:
         summed = summed + tables.token_type_embeddings(batch["token_type_ids"])
     elif hasattr(tables, "token_type_embeddings"):
         summed = summed + tables.token_type_embeddings.weight[0]
-    positions = tables.position_embeddings(batch["position_ids"] + first_position(stock.config))
+    positions = tables.position_embeddings(batch["position_ids"] + first_position(hf_model.config))
     normed: Tensor = tables.LayerNorm(summed + positions)
     return normed

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Carried:
+class ExtraWeights:
     weights: dict[str, Tensor] = field(default_factory=dict)  # such as a pooler, or another head
     files: dict[str, bytes] = field(default_factory=dict)  # of a sentence-transformers model
 

@@ -168,15 +168,15 @@ def load_with_head(loader: Any, what: str, name: str, **options: Any) -> Loaded:
     return loaded
 
 
-def add_pooler(stock: Any, name: str | None = None) -> Any:
+def add_pooler(hf_model: Any, name: str | None = None) -> Any:
     """Give a masked language model the pooler that its classifiers have, and transformers leaves
     out of it: that of the model `name`, if it has one. It stays frozen until a loss asks for it.
     """
-    base = stock.base_model
+    base = hf_model.base_model
     if base.pooler is None:
         from transformers.models.bert.modeling_bert import BertPooler
 
-        base.pooler = BertPooler(stock.config).requires_grad_(False)
+        base.pooler = BertPooler(hf_model.config).requires_grad_(False)
     if name is not None:
         encoder, missing, _ = load_as(AutoModel, "a model", name)
         if not any("pooler" in weight for weight in missing):

@@ -22,25 +22,25 @@ def new_config(shape: ModelSettings, tokenizer: Any) -> dict[str, Any]:
 
 
 class ModernEncoder:
-    def __init__(self, stock: Any, kernels: Kernels) -> None:
+    def __init__(self, hf_model: Any, kernels: Kernels) -> None:
         require(
             not (kernels.compile or kernels.by_document),
             "train.compile and train.attention=varlen are not available for ModernBERT.",
         )
         if kernels.recompute:
-            stock.gradient_checkpointing_enable({"use_reentrant": False})
-        self._stock = stock
+            hf_model.gradient_checkpointing_enable({"use_reentrant": False})
+        self._hf_model = hf_model
 
     def __call__(self, batch: Batch) -> Tensor:
         """[outputs, width]"""
-        dtype, positions = self._stock.dtype, batch["position_ids"]
+        dtype, positions = self._hf_model.dtype, batch["position_ids"]
         full = attention_mask(batch, dtype)
         # A mask of ours replaces the stock sliding window, so it has to hold one too.
         queries, keys = positions[:, None, :, None], positions[:, None, None, :]
-        window = self._stock.config.sliding_window
+        window = self._hf_model.config.sliding_window
         far = (keys > queries + window) | (keys < queries - window)
         near = torch.zeros_like(far, dtype=dtype) if full is None else full
-        states: Tensor = self._stock.base_model(
+        states: Tensor = self._hf_model.base_model(
             input_ids=batch["input_ids"],
             position_ids=positions,
             attention_mask={

@@ -20,23 +20,23 @@ _PROBE_LENGTHS = 12, 21
 
 
 class OwnForward:
-    def __init__(self, stock: Any, with_states: bool) -> None:
+    def __init__(self, hf_model: Any, with_states: bool) -> None:
         """`with_states` if a loss reads the final states, and not only the logits."""
-        self._stock, self._with_states = stock, with_states
-        self._pads = not sees_padding(stock, whatever_it_is=True)
+        self._hf_model, self._with_states = hf_model, with_states
+        self._pads = not sees_padding(hf_model, whatever_it_is=True)
 
     def use(self, kernels: Kernels) -> None:
-        family = self._stock.config.model_type
+        family = self._hf_model.config.model_type
         require(
             not (kernels.compile or kernels.by_document),
             f"train.compile and train.attention=varlen are not available for {family}.",
         )
         if kernels.recompute:
             require(
-                self._stock.supports_gradient_checkpointing,
+                self._hf_model.supports_gradient_checkpointing,
                 f"{family} has no gradient checkpointing. Lower train.micro_batch_size instead.",
             )
-            self._stock.gradient_checkpointing_enable({"use_reentrant": False})
+            self._hf_model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def __call__(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor | None]:
         """The logits at the `targets` among the batch's outputs, and the states at all outputs."""
@@ -45,12 +45,12 @@ class OwnForward:
         is_target = torch.zeros_like(is_output).index_fill(0, outputs[targets], True)
         logits, states, of_logits, of_states = [], [], [], []
         for places, real in self._groups(batch):
-            inputs = {"input_ids": flat[places].masked_fill(~real, pad_id_of(self._stock))}
+            inputs = {"input_ids": flat[places].masked_fill(~real, pad_id_of(self._hf_model))}
             if "token_type_ids" in batch:
                 inputs["token_type_ids"] = batch["token_type_ids"].flatten()[places] * real
             chosen, read = is_target[places] & real, is_output[places] & real
             found, output = logits_at(
-                self._stock,
+                self._hf_model,
                 chosen,
                 attention_mask=real.long(),
                 output_hidden_states=self._with_states,

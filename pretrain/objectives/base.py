@@ -50,13 +50,13 @@ class Loss(nn.Module, ABC):
     # Returns sums over the targets: the `loss`, and perhaps the number that are `correct`.
     forward: Callable[..., dict[str, Tensor]]
 
-    def __init__(self, stock: Any) -> None:
+    def __init__(self, hf_model: Any) -> None:
         super().__init__()
 
     def start_from_corpus(self, corpus: Corpus) -> None:
         """Take what the head needs of the training text, such as its tokens' frequencies."""
 
-    def start_from(self, name: str, stock: Any) -> None:
+    def start_from(self, name: str, hf_model: Any) -> None:
         """Take any weights for this head that a published model carries."""
 
     def as_published(self) -> dict[str, Tensor]:

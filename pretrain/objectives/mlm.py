@@ -24,9 +24,9 @@ class MLMLoss(Loss):
     def targets(cls, rows: Rows) -> Targets:
         return Targets.at(rows["labels"])
 
-    def forward(self, stock: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        decoder = stock.get_output_embeddings()
-        read = transformed(stock, states)
+    def forward(self, hf_model: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        decoder = hf_model.get_output_embeddings()
+        read = transformed(hf_model, states)
         sums = vocabulary_loss(read, decoder.weight, decoder.bias, labels, self.kernels)
         return {"loss": sums[0], "correct": sums[1]}
 

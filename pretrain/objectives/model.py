@@ -13,7 +13,7 @@ from pretrain.metrics import Term
 from pretrain.model.architectures import architecture_of, longest_row, transformed
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
-from pretrain.model.extra_weights import Carried
+from pretrain.model.extra_weights import ExtraWeights
 from pretrain.model.hf_io import HEADS_FILE, add_pooler
 from pretrain.model.own_forward import OwnForward, has_final_states
 from pretrain.model.saved_files import model_folder
@@ -25,10 +25,10 @@ _HEADS_FORMAT = "1"
 
 
 class MaskedLM(nn.Module):
-    def __init__(self, stock: Any, objective: Objective = PLAIN_MLM) -> None:
+    def __init__(self, hf_model: Any, objective: Objective = PLAIN_MLM) -> None:
         super().__init__()
-        self.stock, self.objective, self.carried = stock, objective, Carried()
-        self.heads: Any = nn.ModuleDict({loss.name: loss(stock) for loss in objective.losses})
+        self.hf_model, self.objective, self.extra_weights = hf_model, objective, ExtraWeights()
+        self.heads: Any = nn.ModuleDict({loss.name: loss(hf_model) for loss in objective.losses})
         self.terms = [
             Term(loss.key("loss"), loss.key("targets"), weight)
             for loss, weight in objective.losses.items()
@@ -38,8 +38,8 @@ class MaskedLM(nn.Module):
         self.use(self.kernels)
 
     def use(self, kernels: Kernels) -> None:
-        kind = architecture_of(self.stock.config).own_encoder or Encoder
-        self.kernels, self.final_states = kernels, kind(self.stock, kernels)
+        kind = architecture_of(self.hf_model.config).own_encoder or Encoder
+        self.kernels, self.final_states = kernels, kind(self.hf_model, kernels)
         for head in self.heads.values():
             head.kernels = kernels
 
@@ -56,32 +56,32 @@ class MaskedLM(nn.Module):
             own = {key.split("/")[1]: batch[key] for key in batch if key.startswith(f"{name}/")}
             if own:
                 read = [states.index_select(0, each) for each in own.pop("outputs")]
-                found = head(self.stock, *read, **own)
+                found = head(self.hf_model, *read, **own)
                 sums |= {head.key(quantity): value for quantity, value in found.items()}
         return sums
 
     def target_logits(self, batch: Batch) -> Tensor:
         """[targets, vocabulary], in reading order."""
         states = self.final_states(batch).index_select(0, batch[f"{MLMLoss.name}/outputs"][0])
-        logits: Tensor = self.stock.get_output_embeddings()(transformed(self.stock, states))
+        logits: Tensor = self.hf_model.get_output_embeddings()(transformed(self.hf_model, states))
         return logits
 
     def save(self, folder: Path, tokenizer: Any) -> None:
         """The heads go in a file of their own, so that the rest is an ordinary model."""
         trained = {k: v for head in self.heads.values() for k, v in head.as_published().items()}
-        others = self.carried.weights | trained
-        self.stock.save_pretrained(folder, state_dict=others | self.stock.state_dict())
+        others = self.extra_weights.weights | trained
+        self.hf_model.save_pretrained(folder, state_dict=others | self.hf_model.state_dict())
         if weights := self.heads.state_dict():
             save_file(weights, folder / HEADS_FILE, {"heads_format": _HEADS_FORMAT})
-        longest = longest_row(self.stock.config)
-        if self.carried.files:  # sentence-transformers can take its length from the tokenizer
+        longest = longest_row(self.hf_model.config)
+        if self.extra_weights.files:  # sentence-transformers can take its length from the tokenizer
             longest = min(longest, int(tokenizer.model_max_length))
         save_tokenizer(folder, tokenizer, longest)
 
     def load_heads(self, name: str) -> None:
         """Those that the saved model has, and its pooler. The others stay as they are."""
-        if architecture_of(self.stock.config).has_pooler and self.stock.base_model.pooler:
-            add_pooler(self.stock, name)
+        if architecture_of(self.hf_model.config).has_pooler and self.hf_model.base_model.pooler:
+            add_pooler(self.hf_model, name)
         if (path := model_folder(name) / HEADS_FILE).exists():
             stored, own = load_file(path), self.heads.state_dict()
             for key in stored.keys() & own.keys():
@@ -91,20 +91,23 @@ class MaskedLM(nn.Module):
 class OwnForwardLM(MaskedLM):
     """Of a family without a fast path. The masked-LM loss is taken on the model's own logits."""
 
-    def __init__(self, stock: Any, objective: Objective = PLAIN_MLM) -> None:
+    def __init__(self, hf_model: Any, objective: Objective = PLAIN_MLM) -> None:
         others = [loss for loss in objective.losses if loss is not MLMLoss]
-        decoder, width = stock.get_output_embeddings(), getattr(stock.config, "hidden_size", None)
-        has_states = bool(others) and has_final_states(stock)
+        decoder, width = (
+            hf_model.get_output_embeddings(),
+            getattr(hf_model.config, "hidden_size", None),
+        )
+        has_states = bool(others) and has_final_states(hf_model)
         for loss in others:
             require(
                 has_states
                 and not (loss.shares_decoder and getattr(decoder, "in_features", 0) != width),
-                f"This {stock.config.model_type} model cannot take the {loss.name} loss, which "
+                f"This {hf_model.config.model_type} model cannot take the {loss.name} loss, which "
                 f"reads its final states{' through its decoder' * loss.shares_decoder}. Use "
                 "objective=mlm with recipe=classic.",
             )
-        self._run = OwnForward(stock, with_states=has_states)
-        super().__init__(stock, objective)
+        self._run = OwnForward(hf_model, with_states=has_states)
+        super().__init__(hf_model, objective)
         self.takes_padding = False
 
     def use(self, kernels: Kernels) -> None:
@@ -124,6 +127,6 @@ class OwnForwardLM(MaskedLM):
         return self._run(batch, batch[f"{MLMLoss.name}/outputs"][0])[0]
 
 
-def masked_lm(stock: Any, objective: Objective = PLAIN_MLM) -> MaskedLM:
-    kind = MaskedLM if architecture_of(stock.config).transform else OwnForwardLM
-    return kind(stock, objective)
+def masked_lm(hf_model: Any, objective: Objective = PLAIN_MLM) -> MaskedLM:
+    kind = MaskedLM if architecture_of(hf_model.config).transform else OwnForwardLM
+    return kind(hf_model, objective)

@@ -37,14 +37,14 @@ class PairLoss(Loss):
     compared = ("pair_accuracy",)
     _is_published = False
 
-    def __init__(self, stock: Any) -> None:
-        super().__init__(stock)
-        width = stock.config.hidden_size
+    def __init__(self, hf_model: Any) -> None:
+        super().__init__(hf_model)
+        width = hf_model.config.hidden_size
         self.pooler, self.classifier = nn.Linear(width, width), nn.Linear(width, 2)
 
-    def start_from(self, name: str, stock: Any) -> None:
+    def start_from(self, name: str, hf_model: Any) -> None:
         """Google's BERT checkpoints, and many made from them, carry their next-sentence head."""
-        if architecture_of(stock.config).has_pooler:
+        if architecture_of(hf_model.config).has_pooler:
             model, missing, _ = load_as(AutoModelForPreTraining, "a model", name)
             if not any("pooler" in key or "seq_relationship" in key for key in missing):
                 self.pooler, self.classifier = model.bert.pooler.dense, model.cls.seq_relationship
@@ -59,7 +59,7 @@ class PairLoss(Loss):
     def targets(cls, rows: Rows) -> Targets:
         return Targets.at(rows["pair_labels"])
 
-    def forward(self, stock: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    def forward(self, hf_model: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
         logits = self.classifier(self.pooler(states).tanh()).float()
         return {
             "loss": cross_entropy(logits, labels, reduction="sum"),
@@ -111,7 +111,7 @@ class NextSentence(Objective):
     def source(
         self, split: Split, boundaries: BoundarySources, training: bool
     ) -> tuple[PairRows, dict[str, str]]:
-        pairs = PairRows(split, boundaries.spelling, self.pairings)
+        pairs = PairRows(split, boundaries.token_decoder, self.pairings)
         foreign = self.pairing == Pairing.NEXT_SENTENCE
         return pairs, {"Pairs": pairs.account(foreign, training and self.needs_even_pairs)}
 

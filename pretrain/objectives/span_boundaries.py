@@ -28,9 +28,9 @@ class BoundaryLoss(Loss):
     name = "boundary"
     shares_decoder = takes_padding = True
 
-    def __init__(self, stock: Any) -> None:
-        super().__init__(stock)
-        width, decoder = stock.config.hidden_size, stock.get_output_embeddings()
+    def __init__(self, hf_model: Any) -> None:
+        super().__init__(hf_model)
+        width, decoder = hf_model.config.hidden_size, hf_model.get_output_embeddings()
         self.places = nn.Embedding(LONGEST_SPAN, _PLACE_WIDTH)
         self.transform = nn.Sequential(
             *(
@@ -51,10 +51,10 @@ class BoundaryLoss(Loss):
         return Targets([left, right], {"labels": labels, "places": inside - left - 1})
 
     def forward(
-        self, stock: Any, left: Tensor, right: Tensor, labels: Tensor, places: Tensor
+        self, hf_model: Any, left: Tensor, right: Tensor, labels: Tensor, places: Tensor
     ) -> dict[str, Tensor]:
         read = self.transform(torch.cat([left, right, self.places(places)], dim=-1))
-        weight = stock.get_output_embeddings().weight
+        weight = hf_model.get_output_embeddings().weight
         sums = vocabulary_loss(read, weight, self.bias, labels, self.kernels)
         return {"loss": sums[0], "correct": sums[1]}
 

@@ -16,7 +16,7 @@ from pretrain.objectives.base import Objective
 from pretrain.reports.grid import token_label
 from pretrain.reports.terminal import plain, results
 from pretrain.seeding import derive, key
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 _TOKENS = 6
 
@@ -35,7 +35,7 @@ class Picture(NamedTuple):
 
 
 def pictures(
-    objective: Objective, text: Ints, vocabulary: Vocabulary, spelling: Spelling
+    objective: Objective, text: Ints, vocabulary: Vocabulary, token_decoder: TokenDecoder
 ) -> Iterator[Picture]:
     keys, tokens = derive(key("picture"), np.arange(64)), np.resize(text, _TOKENS)
     for title, row_key, in_two, pair_label in objective.illustrations(keys):
@@ -46,11 +46,14 @@ def pictures(
         documents = Documents(tokens, lengths, keys[: len(lengths)])
         examples = Examples(documents, np.array([len(lengths)]), row_key, np.array([pair_label]))
         rows = objective.rows(examples, masked, _TOKENS + 4, vocabulary)
-        yield Picture(title, list(_queries(objective, rows, spelling)))
+        yield Picture(title, list(_queries(objective, rows, token_decoder)))
 
 
-def _queries(objective: Objective, rows: Rows, spelling: Spelling) -> Iterator[Query]:
-    row, token = {name: array[0] for name, array in rows.items()}, partial(token_label, spelling)
+def _queries(objective: Objective, rows: Rows, token_decoder: TokenDecoder) -> Iterator[Query]:
+    row, token = (
+        {name: array[0] for name, array in rows.items()},
+        partial(token_label, token_decoder),
+    )
     real = np.flatnonzero(row["document_ids"] != PADDING_DOCUMENT)
     attends = ~masked_out(rows, rows.__getitem__)[0]
     for position in real.tolist():

@@ -12,7 +12,7 @@ from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import JOINED
 from pretrain.reports.masking import TREATMENT_NAMES, MaskingReport
 from pretrain.reports.terminal import printable
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 # So that the treatments can be told apart without colour.
 MARKS = {"mask": "", "similar": "~", "random": "?", "kept": "="}
@@ -32,17 +32,21 @@ class TokenColumn(NamedTuple):
         return max(cell_len(cell.text) for cell in self.cells)
 
 
-def token_label(spelling: Spelling, token_id: int) -> str:
-    return printable(spelling.label(token_id)).replace("\n", "\\n")
+def token_label(token_decoder: TokenDecoder, token_id: int) -> str:
+    return printable(token_decoder.label(token_id)).replace("\n", "\\n")
 
 
-def examples(reports: list[MaskingReport], spelling: Spelling) -> Iterator[list[TokenColumn]]:
+def examples(
+    reports: list[MaskingReport], token_decoder: TokenDecoder
+) -> Iterator[list[TokenColumn]]:
     """The columns of each document that is shown."""
     documents = reports[0].documents
-    layers = [each.documents.tags["word"] for each in reports if "word" in each.documents.tags]
-    joined = layers[0] & JOINED != 0 if layers else np.zeros(len(documents.tokens), dtype=bool)
+    unit_tags = [each.documents.tags["word"] for each in reports if "word" in each.documents.tags]
+    joined = (
+        unit_tags[0] & JOINED != 0 if unit_tags else np.zeros(len(documents.tokens), dtype=bool)
+    )
 
-    label = partial(token_label, spelling)
+    label = partial(token_label, token_decoder)
 
     def cell(report: MaskingReport, index: int) -> Cell:
         name = TREATMENT_NAMES.get(Treatment(report.masked.treatments[index]), "")

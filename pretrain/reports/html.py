@@ -8,13 +8,16 @@ from pretrain.reports.attention_mask import Picture
 from pretrain.reports.grid import MARKS, examples, wrapped
 from pretrain.reports.masking import MaskingReport
 from pretrain.reports.terminal import printable
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 LINE_CELLS = 104
 
 
 def masking_page(
-    reports: list[MaskingReport], spelling: Spelling, subject: str, pictures: Sequence[Picture] = ()
+    reports: list[MaskingReport],
+    token_decoder: TokenDecoder,
+    subject: str,
+    pictures: Sequence[Picture] = (),
 ) -> str:
     return render(
         "masks.html",
@@ -22,7 +25,9 @@ def masking_page(
         reports=reports,
         marks=MARKS,
         pictures=pictures,
-        examples=[list(wrapped(columns, LINE_CELLS)) for columns in examples(reports, spelling)],
+        examples=[
+            list(wrapped(columns, LINE_CELLS)) for columns in examples(reports, token_decoder)
+        ],
     )
 
 

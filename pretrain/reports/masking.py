@@ -79,9 +79,9 @@ class MaskingReport:
     @property
     def description(self) -> str:
         strategy = self.strategy
-        kinds = [PLURALS[kind] for kind in strategy.layers[1:]]
+        kinds = [PLURALS[kind] for kind in strategy.unit_kinds[1:]]
         if strategy.plain_words:
-            kinds.append("words" if strategy.layers else "tokens")
+            kinds.append("words" if strategy.unit_kinds else "tokens")
         what = ", ".join(kinds[:-1]) + " and " * (len(kinds) > 1) + kinds[-1]
         how = "up to a budget" if strategy.sampler.has_budget else "by Bernoulli draws"
         if strategy.has_own_rule:
@@ -105,7 +105,7 @@ class MaskingReport:
             return f"{rate:.1%} of long text, from a start probability of {chance:g}"
         of_what = " of the units" if strategy.rate_of == "units" else ""
         if not strategy.plain_words:
-            of_what = " of the " + " and ".join(PLURALS[kind] for kind in strategy.layers[1:])
+            of_what = " of the " + " and ".join(PLURALS[kind] for kind in strategy.unit_kinds[1:])
         cap = f", at most {strategy.max_targets} a document" if strategy.max_targets else ""
         rounded = _ROUNDED[strategy.rounding] if strategy.sampler.has_budget else ""
         return f"{strategy.rate:.1%}{of_what}{rounded}{cap}"

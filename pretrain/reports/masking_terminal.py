@@ -8,7 +8,7 @@ from rich.text import Text
 from pretrain.reports.grid import MARKS, TokenColumn, examples, wrapped
 from pretrain.reports.masking import LONGEST_RUN_SHOWN, MaskingReport
 from pretrain.reports.terminal import NAME_CELLS, plain, printable, results, show_facts
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 _STYLES = {
     "": "dim",
@@ -21,12 +21,12 @@ _BAR_CELLS = 40
 _SMALLEST_SHARE = 0.001
 
 
-def show_masking(reports: list[MaskingReport], spelling: Spelling) -> None:
+def show_masking(reports: list[MaskingReport], token_decoder: TokenDecoder) -> None:
     legend = Text("Targets:")
     for name, mark in MARKS.items():
         legend += Text("  ") + Text(mark + name, _STYLES[name])
     results.print(legend)
-    for line in _lines(reports, spelling):
+    for line in _lines(reports, token_decoder):
         results.print()
         _show_line(reports, line)
     for report in reports:
@@ -39,14 +39,14 @@ def show_masking(reports: list[MaskingReport], spelling: Spelling) -> None:
                 results.print(plain(f"  {label:>3} {share:6.1%} ") + bar)
 
 
-def show_masking_briefly(reports: list[MaskingReport], spelling: Spelling) -> None:
+def show_masking_briefly(reports: list[MaskingReport], token_decoder: TokenDecoder) -> None:
     facts = [fact for report in reports for fact in (*_facts(report), _runs(report))]
     show_facts([*facts, *reports[0].coverage.items()])
 
     def targets(line: list[TokenColumn]) -> int:
         return sum(bool(column.cells[-1].treatment) for column in line)
 
-    _show_line(reports, max(_lines(reports, spelling), key=targets))
+    _show_line(reports, max(_lines(reports, token_decoder), key=targets))
 
 
 def _facts(report: MaskingReport) -> list[tuple[str, str]]:
@@ -71,9 +71,11 @@ def _names(reports: list[MaskingReport]) -> list[str]:
     return [set_cell_size(name, max(NAME_CELLS, *map(cell_len, names)) + 2) for name in names]
 
 
-def _lines(reports: list[MaskingReport], spelling: Spelling) -> Iterator[list[TokenColumn]]:
+def _lines(
+    reports: list[MaskingReport], token_decoder: TokenDecoder
+) -> Iterator[list[TokenColumn]]:
     room = results.width - cell_len(_names(reports)[0])
-    return (line for columns in examples(reports, spelling) for line in wrapped(columns, room))
+    return (line for columns in examples(reports, token_decoder) for line in wrapped(columns, room))
 
 
 def _show_line(reports: list[MaskingReport], line: list[TokenColumn]) -> None:

@@ -139,7 +139,7 @@ def _warn_of_lists(labels: Counter[str]) -> None:
         )
 
 
-def in_order(labels: set[str]) -> list[str]:
+def sorted_labels(labels: set[str]) -> list[str]:
     """Numbers go by value, so that label 10 has id 10."""
     return sorted(labels, key=lambda label: (int(label) if label.isdecimal() else -1, label))
 

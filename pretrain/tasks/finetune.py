@@ -34,9 +34,9 @@ from pretrain.tasks.probe import probe_predictions
 from pretrain.tasks.reading import USAGE, read_task
 from pretrain.tasks.tf_idf import tf_idf_scores
 from pretrain.tasks.tuning import Tuning
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.casing import lowercases
-from pretrain.tokenization.lost_text import LossCounter, LostText
+from pretrain.tokenization.lost_text import LostText, LostTextCounter
 from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer, save_tokenizer
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
@@ -155,11 +155,11 @@ class FinetuneJob:
 
     def _lost_text(self) -> LostText:
         """In a sample of the training examples."""
-        examples, encoder = self.task.train, text_encoder(self._tokenizer)
+        examples, backend_tokenizer = self.task.train, text_tokenizer(self._tokenizer)
         sample = random.Random(0).sample(examples, min(len(examples), _EXAMPLES_FOR_LOST_TEXT))
         texts = [" ".join(example.texts)[:CHUNK_CHARACTERS] for example in sample]
-        rows = [encoding.ids for encoding in encoder.encode_batch_fast(texts)]
-        lost, counter = LostText(), LossCounter(encoder, self._tokenizer.unk_token_id)
+        rows = [encoding.ids for encoding in backend_tokenizer.encode_batch_fast(texts)]
+        lost, counter = LostText(), LostTextCounter(backend_tokenizer, self._tokenizer.unk_token_id)
         counter.add(lost, texts, np.fromiter(chain(*rows), np.int64), list(map(len, rows)))
         return lost
 

@@ -27,13 +27,13 @@ def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
     else:
         _name_outputs(config, task)
     options = {"config": config, "ignore_mismatched_sizes": True}
-    stock, missing, _ = load_with_head(task.head, "an encoder", name, **options)
-    layer_name, layer = output_layer(stock)
+    hf_model, missing, _ = load_with_head(task.head, "an encoder", name, **options)
+    layer_name, layer = output_layer(hf_model)
     is_loaded = f"{layer_name}.weight" not in missing
     if places and len(places) < len(theirs):
         _keep_outputs(layer, sorted(places.values()))
-    _name_outputs(stock.config, task)
-    stock.num_labels = len(task.labels)
+    _name_outputs(hf_model.config, task)
+    hf_model.num_labels = len(task.labels)
 
     if places and is_loaded:
         if len(places) == len(theirs):
@@ -48,7 +48,7 @@ def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
         nn.init.normal_(layer.weight, std=getattr(config, "initializer_range", 0.02))
         if layer.bias is not None:
             nn.init.zeros_(layer.bias)
-    return stock, task, not (places and is_loaded)
+    return hf_model, task, not (places and is_loaded)
 
 
 def with_random_weights(config: Any, task: Task) -> Any:
@@ -58,11 +58,11 @@ def with_random_weights(config: Any, task: Task) -> Any:
     )
 
 
-def output_layer(stock: Any) -> tuple[str, Any]:
+def output_layer(hf_model: Any) -> tuple[str, Any]:
     """The head's last layer, with its name."""
-    encoder = set(stock.base_model.modules())
-    linear = ((n, each) for n, each in stock.named_modules() if isinstance(each, nn.Linear))
-    count = stock.config.num_labels
+    encoder = set(hf_model.base_model.modules())
+    linear = ((n, each) for n, each in hf_model.named_modules() if isinstance(each, nn.Linear))
+    count = hf_model.config.num_labels
     return [(n, each) for n, each in linear if each not in encoder and each.out_features == count][
         -1
     ]

@@ -35,14 +35,14 @@ class TaskModel(nn.Module):
         rates = architecture.dropouts if architecture.transform else _USUAL_DROPOUTS
         config.update({rate: dropout for rate in rates if hasattr(config, rate)})
         if pretrained:
-            self.stock, self.task, is_new = with_head(name, config, task)
+            self.hf_model, self.task, is_new = with_head(name, config, task)
         else:
-            self.stock, self.task, is_new = with_random_weights(config, task), task, True
+            self.hf_model, self.task, is_new = with_random_weights(config, task), task, True
         self.terms = [Term("loss", "labels")]
         # Of a family that is known not to see padding.
         self._longest = longest_row(config) if architecture.transform else None
-        self._unscaled = self.task.logits_of(self.stock)
-        scalable = is_new and output_layer(self.stock)[1].bias is not None
+        self._unscaled = self.task.logits_of(self.hf_model)
+        scalable = is_new and output_layer(self.hf_model)[1].bias is not None
         self._scale, shift = self.task.head_scaling() if scalable else (1.0, [0.0])
         self._shift = nn.Buffer(torch.tensor(shift), persistent=False)
 
@@ -54,7 +54,7 @@ class TaskModel(nn.Module):
         if self._longest and batch["input_ids"].is_cuda:
             spare = min(-width % _WIDTH_STEP, self._longest - width)
             batch = {
-                name: pad(each, (0, spare), value=pad_id_of(self.stock) * (name == "input_ids"))
+                name: pad(each, (0, spare), value=pad_id_of(self.hf_model) * (name == "input_ids"))
                 for name, each in batch.items()
                 if name != "labels"
             }
@@ -62,7 +62,7 @@ class TaskModel(nn.Module):
 
     def rows_at_a_time(self, most: int) -> int:
         """One for a model that sees padding, or a score would depend on its neighbours."""
-        blind = architecture_of(self.stock.config).transform or not sees_padding(self.stock)
+        blind = architecture_of(self.hf_model.config).transform or not sees_padding(self.hf_model)
         return most if blind else 1
 
     def predict(
@@ -96,10 +96,10 @@ class TaskModel(nn.Module):
     def save(self, folder: Path) -> None:
         """The scaling goes into the head, so that plain transformers gives the same outputs."""
         if self._scale != 1 or self._shift.any():
-            _, layer = output_layer(self.stock)
+            _, layer = output_layer(self.hf_model)
             layer.weight *= self._scale
             layer.bias.mul_(self._scale).add_(self._shift)
             self._scale = 1.0
             self._shift.zero_()
-        self.stock.config.finetuned_on = self.task.name  # so that `predict` can ask for pairs
-        self.stock.save_pretrained(folder)
+        self.hf_model.config.finetuned_on = self.task.name  # so that `predict` can ask for pairs
+        self.hf_model.save_pretrained(folder)

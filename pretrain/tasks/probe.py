@@ -43,7 +43,7 @@ def _states(
         batch = padded([rows[number] for number in part], tokenizer.pad_token_id)
         del batch["labels"]
         with accelerator.autocast():
-            states = model.stock.base_model(**send_to_device(batch, accelerator.device))[0]
+            states = model.hf_model.base_model(**send_to_device(batch, accelerator.device))[0]
         for number, own in zip(part, states.float().cpu().numpy(), strict=True):
             row = rows[number]
             found[number] = (

@@ -37,7 +37,7 @@ class Tuning:
         self._dataset = TaskDataset(
             self.train, tokenizer.pad_token_id, batch_size, self._size, settings.seed
         )
-        width = getattr(model.stock.config, "hidden_size", _BASE_WIDTH)
+        width = getattr(model.hf_model.config, "hidden_size", _BASE_WIDTH)
         self.loop = _loop_settings(loop, self._dataset, width)
         self._trainer = Trainer(model, self.loop, settings.seed, accelerator)
         self.predicted: list[list[Any]] = []  # for the validation examples, as last scored

@@ -33,7 +33,7 @@ def added_special_tokens(tokenizer: Any) -> list[str]:
     return [token for token in special if token not in roles]
 
 
-def text_encoder(tokenizer: Any, opening_space: bool = True, legacy: bool = False) -> Tokenizer:
+def text_tokenizer(tokenizer: Any, opening_space: bool = True, legacy: bool = False) -> Tokenizer:
     """A copy of the tokenizer that never truncates or pads, and reads `[MASK]` as plain text.
 
     Added special tokens stay whole, unless `legacy`.
@@ -59,8 +59,8 @@ def text_encoder(tokenizer: Any, opening_space: bool = True, legacy: bool = Fals
         state["added_tokens"] = [
             each for each in added if not each["special"] or each["id"] >= beyond
         ]
-    encoder = Tokenizer.from_str(json.dumps(state))
-    encoder.encode_special_tokens = True
+    backend_tokenizer = Tokenizer.from_str(json.dumps(state))
+    backend_tokenizer.encode_special_tokens = True
     if _is_in_python(backend.pre_tokenizer):
-        encoder.pre_tokenizer = backend.pre_tokenizer
-    return encoder
+        backend_tokenizer.pre_tokenizer = backend.pre_tokenizer
+    return backend_tokenizer

@@ -8,7 +8,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from pretrain.arrays import Flags, Ints, offsets
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.characters import HAN, codes_of, kind_table
 from pretrain.tokenization.encoded import BETWEEN_CHUNKS, Encoded
 
@@ -20,7 +20,7 @@ _BYTES = {chr(byte): byte for byte in _PRINTING} | {
 }
 
 
-class Spelling:
+class TokenDecoder:
     def __init__(self, tokenizer: Any, legacy: bool = False) -> None:
         self._tokenizer, self._legacy = tokenizer, legacy
         self.unknown_id: int | None = tokenizer.unk_token_id
@@ -30,8 +30,8 @@ class Spelling:
         self._byte_level = "ByteLevel" in repr(backend.decoder)
 
     @cached_property
-    def encoder(self) -> Tokenizer:
-        return text_encoder(self._tokenizer, legacy=self._legacy)
+    def backend_tokenizer(self) -> Tokenizer:
+        return text_tokenizer(self._tokenizer, legacy=self._legacy)
 
     @cached_property
     def continues(self) -> Flags:

@@ -30,9 +30,14 @@ class Encoded:
 
     @classmethod
     def from_texts(
-        cls, texts: Sequence[str], encoder: Tokenizer, annotations: Sequence[Sequence[Span]] = ()
+        cls,
+        texts: Sequence[str],
+        backend_tokenizer: Tokenizer,
+        annotations: Sequence[Sequence[Span]] = (),
     ) -> Self:
-        return cls.of(texts, encoder.encode_batch(texts, add_special_tokens=False), annotations)
+        return cls.of(
+            texts, backend_tokenizer.encode_batch(texts, add_special_tokens=False), annotations
+        )
 
     @classmethod
     def of(

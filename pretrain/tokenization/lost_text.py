@@ -26,7 +26,7 @@ _NOTABLE_SHARE = 0.001
 _HTML_SHARE = 0.02
 _KEPT_EXAMPLES, _SHOWN_EXAMPLES, _EXAMPLE_LENGTH = 200, 3, 20
 
-_FATES = {
+_CAUSES = {
     "marks": "are, or lose, accents or combining marks",
     "vanished": "vanish",
     "capitals": "become {unknown} for their capitals",
@@ -70,27 +70,27 @@ class LostText:
         self.characters += other.characters
         self.chunks, self.with_html = self.chunks + other.chunks, self.with_html + other.with_html
         self.lost = dict(Counter(self.lost) + Counter(other.lost))
-        for fate, examples in other.examples.items():
-            self.examples[fate] = dict(Counter(self.examples.get(fate)) + Counter(examples))
+        for cause, examples in other.examples.items():
+            self.examples[cause] = dict(Counter(self.examples.get(cause)) + Counter(examples))
         self.keep_commonest()
 
     def keep_commonest(self) -> None:
-        for fate, examples in self.examples.items():
-            self.examples[fate] = dict(Counter(examples).most_common(_KEPT_EXAMPLES))
+        for cause, examples in self.examples.items():
+            self.examples[cause] = dict(Counter(examples).most_common(_KEPT_EXAMPLES))
 
     def accounts(self, tokenizer: Any, legacy: bool = False) -> list[str]:
         """A sentence for each fate, the commonest first."""
         sentences = []
-        for fate, count in Counter(self.lost).most_common():
+        for cause, count in Counter(self.lost).most_common():
             if tokenizer.name_or_path:
-                advice = _FOR_A_GIVEN_TOKENIZER.get(fate, "a new run keeps them whole")
+                advice = _FOR_A_GIVEN_TOKENIZER.get(cause, "a new run keeps them whole")
             else:
-                advice = _FOR_A_TRAINED_ONE.get(fate, "tokenizer.kind=bpe keeps them")
-            advice = f"in a new run, {advice}" if legacy and fate != "split" else advice
-            commonest = Counter(self.examples[fate]).most_common(_SHOWN_EXAMPLES)
+                advice = _FOR_A_TRAINED_ONE.get(cause, "tokenizer.kind=bpe keeps them")
+            advice = f"in a new run, {advice}" if legacy and cause != "split" else advice
+            commonest = Counter(self.examples[cause]).most_common(_SHOWN_EXAMPLES)
             sentences.append(
                 f"{percentage(count / self.characters)} "
-                f"{_FATES[fate].format(unknown=tokenizer.unk_token)}, such as "
+                f"{_CAUSES[cause].format(unknown=tokenizer.unk_token)}, such as "
                 f"{', '.join(_shown(example) for example, _ in commonest)}: {advice}"
             )
         return sentences
@@ -116,11 +116,17 @@ def _shown(example: str) -> str:
     return f"U+{ord(example):04X}" if unseen else repr(example)
 
 
-class LossCounter:
-    def __init__(self, encoder: Tokenizer, unknown_id: int | None, split: Sequence[str] = ()):
+class LostTextCounter:
+    def __init__(
+        self, backend_tokenizer: Tokenizer, unknown_id: int | None, split: Sequence[str] = ()
+    ):
         """`split` are added tokens that the encoder does not keep whole."""
-        self._encoder, self._unknown_id, self._split = encoder, unknown_id, split
-        self._fate_of = cache(self._fate_of_character)
+        self._backend_tokenizer, self._unknown_id, self._split = (
+            backend_tokenizer,
+            unknown_id,
+            split,
+        )
+        self._cause_of = cache(self._cause_of_character)
 
     def add(
         self,
@@ -138,8 +144,8 @@ class LossCounter:
         for character, count in zip(map(chr, codes.tolist()), counts[codes].tolist(), strict=True):
             if not character.isspace():
                 total.characters += count
-                if fate := self._fate_of(character):
-                    found[fate, character] += count
+                if cause := self._cause_of(character):
+                    found[cause, character] += count
         found.update({("split", token): joined.count(token) * len(token) for token in self._split})
         owners = np.searchsorted(
             np.cumsum(lengths), np.flatnonzero(ids == self._unknown_id), "right"
@@ -150,9 +156,9 @@ class LossCounter:
                 size = max(1, round(_LATER_SHARE * len(chosen)))
                 chosen = random.Random(key("lost text", total.characters)).sample(chosen, size)
             self._add_unknown(found, [texts[index] for index in chosen], len(owners))
-        for (fate, example), count in (+found).items():
-            total.lost[fate] = total.lost.get(fate, 0) + count
-            examples = total.examples.setdefault(fate, {})
+        for (cause, example), count in (+found).items():
+            total.lost[cause] = total.lost.get(cause, 0) + count
+            examples = total.examples.setdefault(cause, {})
             examples[example] = examples.get(example, 0) + count
         total.keep_commonest()
         total.chunks += len(texts)
@@ -161,29 +167,29 @@ class LossCounter:
     def _add_unknown(self, found: Any, texts: list[str], unknown_tokens: int) -> None:
         """The words that these texts lose stand for so many unknown tokens."""
         words = Counter[str]()
-        for text, encoding in zip(texts, self._encoder.encode_batch(texts), strict=True):
+        for text, encoding in zip(texts, self._backend_tokenizer.encode_batch(texts), strict=True):
             offsets = encoding.offsets
             places = np.flatnonzero(np.array(encoding.ids) == self._unknown_id).tolist()
             words.update(text[slice(*offsets[place])].strip() for place in places)
         weight = unknown_tokens / words.total()
         for word, count in words.items():
             if word != word.lower() and self._unknown_id not in self._ids(word.lower()):
-                fate = "capitals"
+                cause = "capitals"
             else:
-                fate = "long" if len(word) > LONGEST_WORD else "unknown"
-            length = sum(not (each.isspace() or self._fate_of(each)) for each in word)
+                cause = "long" if len(word) > LONGEST_WORD else "unknown"
+            length = sum(not (each.isspace() or self._cause_of(each)) for each in word)
             example = word if len(word) <= _EXAMPLE_LENGTH else f"{word[:_EXAMPLE_LENGTH]}..."
-            found[fate, example] += weight * count * length
+            found[cause, example] += weight * count * length
 
-    def _fate_of_character(self, character: str) -> str | None:
-        normaliser = self._encoder.normalizer
+    def _cause_of_character(self, character: str) -> str | None:
+        normaliser = self._backend_tokenizer.normalizer
         spelt = normaliser.normalize_str(character) if normaliser else character
         if _marks_in(spelt) < _marks_in(character):
             return "marks"
         return None if spelt.strip() and self._ids(character) else "vanished"
 
     def _ids(self, text: str) -> list[int]:
-        return list(self._encoder.encode(text).ids)
+        return list(self._backend_tokenizer.encode(text).ids)
 
 
 def _marks_in(text: str) -> int:

@@ -48,8 +48,8 @@ def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -
         else:
             write_json(folder / "vocabulary.json", train_vocabulary(text, settings))
 
-    made_from = [text.cache_key, kind, cased, size, settings.lossless, tokenizers.__version__]
-    folder = cached("vocabularies", made_from, build, text.location)
+    cache_key = [text.cache_key, kind, cased, size, settings.lossless, tokenizers.__version__]
+    folder = cached("vocabularies", cache_key, build, text.location)
     if kind == "bpe":
         backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
         _warn_if_over(backend.get_vocab_size(), size)

@@ -16,14 +16,14 @@ from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_new_model
 from pretrain.model.attention import Kernels
-from pretrain.model.extra_weights import Carried
+from pretrain.model.extra_weights import ExtraWeights
 from pretrain.model.hf_io import add_pooler, load_config, load_masked_lm
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.model import MaskedLM, masked_lm
 from pretrain.readers.word_lists import list_file, read_lexicon
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.characters import HAN, kind_table
 from pretrain.tokenization.saved import load_tokenizer
 from pretrain.training.cuda_graphs import GraphedTrainer
@@ -47,7 +47,7 @@ def pretrainer(
 ) -> Trainer:
     """Given the `rows` to train on, it also fills in the settings that follow the device."""
     recompute, by_document = settings.gradient_checkpointing, settings.attention == "varlen"
-    config = model.stock.config
+    config = model.hf_model.config
     accelerator = start_accelerator(settings.precision, settings.timeout_seconds)
     require(
         not by_document
@@ -84,30 +84,30 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
     length, tokenizer = settings.data.max_length, corpus.tokenizer
     if name is None:
         objective.check_architecture(ARCHITECTURES[settings.model.architecture])
-        stock = new_model(settings.model, tokenizer, length, corpus.log_prior, settings.seed)
-        initialise_embeddings(stock, settings.model, corpus)
-        carried = Carried()
+        hf_model = new_model(settings.model, tokenizer, length, corpus.log_prior, settings.seed)
+        initialise_embeddings(hf_model, settings.model, corpus)
+        extra_weights = ExtraWeights()
     else:
-        stock, carried = _trained_model(name, settings, tokenizer)
-    architecture = architecture_of(stock.config)
+        hf_model, extra_weights = _trained_model(name, settings, tokenizer)
+    architecture = architecture_of(hf_model.config)
     if objective.segments > 1 and architecture.transform:
-        _add_segments(stock, objective.segments)
-    if getattr(stock.config, "pretraining", {}).get("pooler"):
-        add_pooler(stock)  # one that an earlier run has trained is carried on
-    stock.config.pretraining = {
+        _add_segments(hf_model, objective.segments)
+    if getattr(hf_model.config, "pretraining", {}).get("pooler"):
+        add_pooler(hf_model)  # one that an earlier run has trained is carried on
+    hf_model.config.pretraining = {
         "objective": objective.name,
         "row_length": length,
         "fills_blanks": objective.predicts_masks and settings.masking.mask_share > 0,
     }
     torch.manual_seed(key(settings.seed, "heads"))
-    model = masked_lm(stock, objective)
-    model.carried = carried
-    if architecture.has_pooler and stock.base_model.pooler:
-        stock.config.pretraining["pooler"] = True
+    model = masked_lm(hf_model, objective)
+    model.extra_weights = extra_weights
+    if architecture.has_pooler and hf_model.base_model.pooler:
+        hf_model.config.pretraining["pooler"] = True
     for head in model.heads.values():
         head.start_from_corpus(corpus)
         if name is not None:
-            head.start_from(name, stock)
+            head.start_from(name, hf_model)
     if name is not None:
         model.load_heads(name)
     return model
@@ -151,51 +151,58 @@ def check_size(shape: ModelSettings, vocab_size: int) -> None:
     )
 
 
-def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> tuple[Any, Carried]:
+def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> tuple[Any, ExtraWeights]:
     torch.manual_seed(key(settings.seed, "weights"))  # for a head that the checkpoint lacks
     dropouts = architecture_of(load_config(name)).dropouts
     loaded = load_masked_lm(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
-    stock, carried = loaded.model, Carried.of(name, loaded)
+    hf_model, extra_weights = loaded.model, ExtraWeights.of(name, loaded)
     if settings.tokenizer.new_words:
         original = load_tokenizer(name, settings.tokenizer.lowercase, settings.data.legacy_reading)
-        embed_new_words(stock, original, tokenizer)
-    return stock, carried
+        embed_new_words(hf_model, original, tokenizer)
+    return hf_model, extra_weights
 
 
-def _add_segments(stock: Any, count: int) -> None:
+def _add_segments(hf_model: Any, count: int) -> None:
     """A new segment starts as a copy of an old one."""
-    tables = stock.base_model.embeddings
+    tables = hf_model.base_model.embeddings
     old = tables.token_type_embeddings.weight.detach()
     if len(old) < count:
         copies = old[torch.arange(count) % len(old)]
         tables.token_type_embeddings = nn.Embedding.from_pretrained(copies, freeze=False)
-        stock.config.type_vocab_size = count
+        hf_model.config.type_vocab_size = count
 
 
 def with_new_words(tokenizer: Any, file: str, legacy: bool = False) -> Any:
     """Each word becomes one token, unless it is one already. The old ids stay as they are."""
-    encoder, new = text_encoder(tokenizer, legacy=legacy), dict[str, AddedToken]()
+    backend_tokenizer, new = text_tokenizer(tokenizer, legacy=legacy), dict[str, AddedToken]()
     for word in read_lexicon(list_file(_SETTING, file), _SETTING):
-        pieces = encoder.encode(f" {word}").ids
+        pieces = backend_tokenizer.encode(f" {word}").ids
         if len(pieces) > 1 or pieces == [tokenizer.unk_token_id]:
             spaced = all(kind_table()[ord(word[end])] != HAN for end in (0, -1))
-            spelling = encoder.normalizer.normalize_str(word) if encoder.normalizer else word
+            spelling = (
+                backend_tokenizer.normalizer.normalize_str(word)
+                if backend_tokenizer.normalizer
+                else word
+            )
             new.setdefault(spelling, AddedToken(word, single_word=spaced, lstrip=spaced))
     tokenizer.add_tokens(list(new.values()))
     return tokenizer
 
 
 @torch.no_grad()
-def embed_new_words(stock: Any, original: Any, extended: Any) -> None:
+def embed_new_words(hf_model: Any, original: Any, extended: Any) -> None:
     """A new word starts as the mean of the pieces that it used to be."""
-    if len(extended) > stock.config.vocab_size:
-        stock.resize_token_embeddings(len(extended), mean_resizing=False)
-    encoder, decoder = text_encoder(original), stock.get_output_embeddings()
+    if len(extended) > hf_model.config.vocab_size:
+        hf_model.resize_token_embeddings(len(extended), mean_resizing=False)
+    backend_tokenizer, decoder = text_tokenizer(original), hf_model.get_output_embeddings()
     known = set(original.get_vocab().values())
     outputs = (getattr(decoder, name, None) for name in ("weight", "bias"))
-    tables = [stock.get_input_embeddings().weight, *(each for each in outputs if each is not None)]
+    tables = [
+        hf_model.get_input_embeddings().weight,
+        *(each for each in outputs if each is not None),
+    ]
     for index, token in extended.added_tokens_decoder.items():
         if index not in known:
-            pieces = encoder.encode(f" {token.content}").ids
+            pieces = backend_tokenizer.encode(f" {token.content}").ids
             for table in tables:
                 table[index] = table[pieces].mean(dim=0)

@@ -14,17 +14,12 @@ from pretrain.files import atomic_folder, digest, file_digest, read_json, remove
 from pretrain.metrics import Totals
 from pretrain.model.hf_io import load_model
 from pretrain.runs.folder import list_checkpoints
+from pretrain.runs.migrate import upgraded_moments
 from pretrain.training.metrics import Progress
 from pretrain.training.trainer import Trainer
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 _STATE, _MOMENTS = "progress.json", "optimiser.safetensors"
-# Format 1 stores these whatever the objective.
-_ALWAYS_STORED = (
-    "loss correct pair_loss pair_correct boundary_loss boundary_correct targets pairs "
-    "boundary_targets negative_pairs content_tokens tokens seconds"
-)
-_EMPTY_TOTALS = Totals(dict.fromkeys(_ALWAYS_STORED.split(), 0.0))
 
 logger = logging.getLogger(__name__)
 
@@ -107,8 +102,7 @@ def save_checkpoint(
         save_file(moments, partial / _MOMENTS)
         state = {
             "format": CHECKPOINT_FORMAT,
-            **{name: value for name, value in vars(progress).items() if value != []},
-            **{name: _EMPTY_TOTALS + getattr(progress, name) for name in ("total", "unlogged")},
+            **vars(progress),
             "held_out_loss": held_out_loss,
             "loss_scaler": scaler.state_dict() if scaler else None,
             "files": {path.name: file_digest(path) for path in sorted(partial.iterdir())},
@@ -125,12 +119,13 @@ def load_checkpoint(checkpoint: Path, trainer: Trainer) -> Progress:
         "machines, run.dir must be on a file system that they share.",
     )
     state = read_json(checkpoint / _STATE)
-    stock = trainer.model.stock
-    stock.load_state_dict(stock.state_dict() | load_model(str(checkpoint)).state_dict())
+    hf_model = trainer.model.hf_model
+    hf_model.load_state_dict(hf_model.state_dict() | load_model(str(checkpoint)).state_dict())
     # Funnel's loader zeroes the embedding of padding, which the decoder has trained.
-    stock.load_state_dict(load_file(checkpoint / "model.safetensors"), strict=False)
+    hf_model.load_state_dict(load_file(checkpoint / "model.safetensors"), strict=False)
     trainer.model.load_heads(str(checkpoint))
-    _load_moments(trainer.optimiser, load_file(checkpoint / _MOMENTS))
+    moments = upgraded_moments(load_file(checkpoint / _MOMENTS), state["format"])
+    _load_moments(trainer.optimiser, moments)
     if trainer.accelerator.scaler and state["loss_scaler"]:
         trainer.accelerator.scaler.load_state_dict(state["loss_scaler"])
     totals = Totals(state["total"]), Totals(state["unlogged"])

@@ -22,7 +22,7 @@ from pretrain.corpus.documents import DocumentList
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.errors import require
 from pretrain.seeding import key, permute
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 
 # The analysis reads a sample of so many documents. A longer one counts as several.
 MOST_DOCUMENTS, LONGEST_DOCUMENT = 100_000, 512
@@ -34,8 +34,8 @@ logger = logging.getLogger(__name__)
 
 
 @torch.no_grad()
-def initialise_embeddings(stock: Any, settings: ModelSettings, corpus: Corpus) -> None:
-    words = stock.get_input_embeddings().weight
+def initialise_embeddings(hf_model: Any, settings: ModelSettings, corpus: Corpus) -> None:
+    words = hf_model.get_input_embeddings().weight
     free = words.any(dim=0)  # the dimensions that are not reserved for positions
     if settings.embeddings_from:
         vectors = _borrowed(settings.embeddings_from, settings.width, corpus, int(free.sum()))
@@ -52,7 +52,7 @@ def initialise_embeddings(stock: Any, settings: ModelSettings, corpus: Corpus) -
     started = words[known]
     started[:, free] += _LENGTH * torch.from_numpy(directions).float()
     growth = _LENGTH / words.norm(dim=1).mean()
-    for table in stock.base_model.embeddings.modules():
+    for table in hf_model.base_model.embeddings.modules():
         if isinstance(table, nn.Embedding):
             table.weight *= growth  # so that positions and unknown tokens keep their share
     words[known] = started
@@ -103,8 +103,8 @@ def _occurrences(split: Split) -> Any:
 
 def _borrowed(name: str, model_width: int, corpus: Corpus, width: int) -> Floats:
     """A token that the other model lacks takes the mean of its pieces there."""
-    ids, spelling = range(len(corpus.tokenizer)), Spelling(corpus.tokenizer)
-    texts = [spelling.text(np.array([index])) for index in ids]
+    ids, token_decoder = range(len(corpus.tokenizer)), TokenDecoder(corpus.tokenizer)
+    texts = [token_decoder.text(np.array([index])) for index in ids]
     vectors = word_vectors(name, texts, corpus.tokenizer.convert_ids_to_tokens(ids))
     require(
         vectors.shape[1] >= model_width,

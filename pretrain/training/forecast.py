@@ -46,7 +46,7 @@ def forecast(
     evaluator = Evaluator(model, accelerator, corpus, dataset.validation, loop)
     if accelerator.is_main_process:
         show_corpus(corpus, dataset, settings)
-        show_plan(settings, model.stock, evaluator.row_count, trainer.hardware)
+        show_plan(settings, model.hf_model, evaluator.row_count, trainer.hardware)
 
     warm_up, pace, tokens = sample_steps(trainer, dataset, _SAMPLE_SECONDS)
     scoring = _timed(evaluator.score)

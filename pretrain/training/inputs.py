@@ -9,7 +9,7 @@ import numpy as np
 from pretrain.arrays import IGNORED
 from pretrain.boundaries.coverage import plan_masking
 from pretrain.boundaries.sources import BoundarySources, check_files
-from pretrain.boundaries.tags import SENTENCES, in_order, layer_output
+from pretrain.boundaries.tags import SENTENCES, in_order, tags_output
 from pretrain.config.train import TrainSettings
 from pretrain.corpus.passes import Output
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
@@ -44,9 +44,11 @@ def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingData
     validation = None
     if not objective.plain or not settings.masking.mask_share:
         split = corpus.validation
-        layers = {kind: boundaries.layer(kind, split.tokens).tags for kind in dataset.train.layers}
+        unit_tags = {
+            kind: boundaries.tags_of(kind, split.tokens).tags for kind in dataset.train.unit_tags
+        }
         rows, _ = objective.source(split, boundaries, training=False)
-        validation = MaskedRows(rows, dataset.train.masker, objective, key("evaluation"), layers)
+        validation = MaskedRows(rows, dataset.train.masker, objective, key("evaluation"), unit_tags)
     fingerprints = corpus.fingerprints | dataset.fingerprints
     return replace(dataset, fingerprints=fingerprints, validation=validation)
 
@@ -68,10 +70,10 @@ def dataset_of(
     """For training, what would be of no use is refused; otherwise it is warned of."""
     rows, coverage = objective.source(split, boundaries, training)
     plan = plan_masking(boundaries, vocabulary, split.tokens, training)
-    masked = MaskedRows(rows, plan.masker, objective, seed, plan.layers, _mixture(split, rows))
+    masked = MaskedRows(rows, plan.masker, objective, seed, plan.unit_tags, _mixture(split, rows))
     fingerprints = plan.fingerprints | (_of_own_rule(masked) if training else {})
     has_sentences = isinstance(rows, PairRows)
-    if (len(plan.layers) > 1 or has_sentences) and not in_order(split.tokens.text.settings):
+    if (len(plan.unit_tags) > 1 or has_sentences) and not in_order(split.tokens.text.settings):
         fingerprints["data.in_order"] = "false"
     return PretrainingDataset(masked, plan.coverage | coverage, fingerprints)
 
@@ -139,7 +141,7 @@ def prepared(settings: TrainSettings) -> Corpus:
         legacy = settings.data.legacy_reading
         sources = BoundarySources(settings.masking, tokenizer, None, legacy)
         pairs = objective_of(settings).reads_sentences and not in_order(settings.data)
-        wanted = [sources.words] * bool(settings.masking.layers) + [SENTENCES] * pairs
-        return list(map(layer_output, wanted))
+        wanted = [sources.words] * bool(settings.masking.unit_kinds) + [SENTENCES] * pairs
+        return list(map(tags_output, wanted))
 
     return prepare_corpus(settings.data, named_tokenizer(settings), settings.tokenizer, along)

@@ -17,7 +17,7 @@ from pretrain.reports.model_card import model_card
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runs.folder import RunFolder
 from pretrain.runtime.tracking import WandbRun
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.training.checkpoints import best_checkpoint, save_checkpoint
 from pretrain.training.metrics import Progress
 from pretrain.training.trainer import Trainer
@@ -45,9 +45,9 @@ class RunLogger:
         self.bar = until.enter_context(ProgressBar(step, last_step))
 
     def open_with(self, reports: list[MaskingReport], step: int) -> None:
-        spelling = Spelling(self._tokenizer)
-        show_masking_briefly(reports, spelling)
-        page = masking_page(reports, spelling, self._corpus_name)
+        token_decoder = TokenDecoder(self._tokenizer)
+        show_masking_briefly(reports, token_decoder)
+        page = masking_page(reports, token_decoder, self._corpus_name)
         write_text(self._folder.masks, page)
         self._wandb.log_page(step, "masking", page)
 
@@ -72,8 +72,8 @@ class RunLogger:
     def conclude(self, trainer: Trainer, summary: dict[str, Any], samples: list[Sample]) -> None:
         with atomic_folder(self._folder.model) as partial:
             trainer.model.save(partial, self._tokenizer)
-            trainer.model.carried.write_files(partial)
-            card = model_card(self._settings, trainer.model.stock, self._tokenizer, summary)
+            trainer.model.extra_weights.write_files(partial)
+            card = model_card(self._settings, trainer.model.hf_model, self._tokenizer, summary)
             (partial / "README.md").write_text(card, encoding="utf-8")
         rows = [list(sample) for sample in samples]
         self._wandb.log_table(summary["steps"], "eval/samples", ["text", "answer", "guesses"], rows)

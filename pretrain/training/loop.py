@@ -82,7 +82,7 @@ def train(
         run_logger = None
         if main:
             show_corpus(corpus, dataset, settings)
-            show_plan(settings, model.stock, evaluator.row_count, trainer.hardware)
+            show_plan(settings, model.hf_model, evaluator.row_count, trainer.hardware)
             run_logger = RunLogger(settings, corpus, progress.step, schedule.known_end, cleanup)
             reports = masking_reports(name, dataset.train, dataset.coverage, np.arange(2))
             run_logger.open_with(reports, progress.step)
@@ -150,7 +150,7 @@ def _summary(
         "world_size": trainer.accelerator.num_processes,
         "objective": settings.objective.name,
         "recipe": settings.recipe.name,
-        "fills_blanks": trainer.model.stock.config.pretraining["fills_blanks"],
+        "fills_blanks": trainer.model.hf_model.config.pretraining["fills_blanks"],
         "started_from": settings.model.from_pretrained,
         "initial_eval_loss": progress.initial_loss,
         **{renamed.get(name, name): value for name, value in score.items()},

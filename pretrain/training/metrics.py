@@ -79,7 +79,7 @@ class TrainingMetrics:
         """
         model, recent = self._trainer.model, self._progress.unlogged
         self._progress.unlogged = Totals()
-        config = model.stock.config
+        config = model.hf_model.config
         flops = training_flops(config, recent["tokens"], self._row_length, recent["targets"])
         return {
             **model.objective.metrics(recent),

@@ -49,7 +49,7 @@ class Trainer:
         if accelerator.device.type == "cpu":
             keep_freed_memory()
         self.model = model.to(accelerator.device).train()  # transformers loads it in eval mode
-        if accelerator.ddp_handler and not architecture_of(model.stock.config).transform:
+        if accelerator.ddp_handler and not architecture_of(model.hf_model.config).transform:
             # Another family's forward may leave out a pooler, or a whole layer.
             accelerator.ddp_handler.find_unused_parameters = True
         self._synchronised, self.optimiser = accelerator.prepare(

@@ -2,20 +2,20 @@ from functools import lru_cache
 
 import numpy as np
 
-from pretrain.boundaries.counting import Stretch
+from pretrain.boundaries.counting import TokenBlock
 from pretrain.boundaries.segmentation import Segmenter
 from pretrain.masking.documents import INSIDE, JOINED
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.tokenization.encoded import Encoded
 from tests.support import family_tokenizer
 
-spelling_of = lru_cache(maxsize=3)(Spelling)  # that of a large vocabulary takes seconds
+spelling_of = lru_cache(maxsize=3)(TokenDecoder)  # that of a large vocabulary takes seconds
 
 
 def encode(*texts, tokenizer=None, dictionary=()):
-    spelling = spelling_of(tokenizer or family_tokenizer("wordpiece"))
-    encoded = Encoded.from_texts(texts, spelling.encoder)
-    return encoded, Segmenter(spelling, dictionary)(encoded)
+    token_decoder = spelling_of(tokenizer or family_tokenizer("wordpiece"))
+    encoded = Encoded.from_texts(texts, token_decoder.backend_tokenizer)
+    return encoded, Segmenter(token_decoder, dictionary)(encoded)
 
 
 def units(encoded, tags, only_inside=False):
@@ -35,4 +35,4 @@ def found(finder, *texts, tokenizer=None):
 
 def reader(*texts, tokenizer=None):
     encoded, words = encode(*texts, tokenizer=tokenizer)
-    return lambda: iter([Stretch(encoded.ids, words)])
+    return lambda: iter([TokenBlock(encoded.ids, words)])

@@ -8,7 +8,7 @@ from pretrain.boundaries.names import NameFinder
 from pretrain.boundaries.segmentation import Segmenter
 from pretrain.errors import UserError
 from pretrain.readers.word_lists import read_dictionary, read_lexicon, read_synonyms
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.tokenization.encoded import without_overlaps
 from tests.boundaries.support import found
 from tests.support import FAMILIES, family_tokenizer
@@ -59,7 +59,7 @@ def test_a_partial_overlap_goes_either_way_equally_often():
 
 
 def test_names_are_capitalised_runs_and_the_segmenters_names():
-    finder = NameFinder(Segmenter(Spelling(family_tokenizer("wordpiece"))))
+    finder = NameFinder(Segmenter(TokenDecoder(family_tokenizer("wordpiece"))))
     text = (
         "Rain fell. Then Mr. Darcy and I met the Duke of York in New York. Sherlock Holmes said, "
         "\"Go to O'Neill's.\" The end came for J. R. Tolkien."

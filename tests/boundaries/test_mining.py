@@ -19,7 +19,7 @@ from pretrain.boundaries.counting import count_frequent
 from pretrain.masking.documents import INSIDE
 from pretrain.masking.replacements import NONE, Thesaurus, Words, look_up
 from pretrain.seeding import derive
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from tests.boundaries.support import found, reader
 from tests.support import FAMILIES, PLACES, family_tokenizer, story, word_tokenizer
 
@@ -34,10 +34,12 @@ def sentences_with(*phrases, count=400):
     ]
 
 
-def similar_to(word, thesaurus, spelling):
-    hashes = Words.of([spelling.encoder.encode(word).ids] * 100).hashes
+def similar_to(word, thesaurus, token_decoder):
+    hashes = Words.of([token_decoder.backend_tokenizer.encode(word).ids] * 100).hashes
     chosen = set(thesaurus.draw(hashes, np.arange(100) / 100).tolist()) - {NONE}
-    return {spelling.text(thesaurus.words[np.array([index])].tokens).strip() for index in chosen}
+    return {
+        token_decoder.text(thesaurus.words[np.array([index])].tokens).strip() for index in chosen
+    }
 
 
 def test_counting_is_exact_for_frequent_items_in_memory_that_does_not_grow():
@@ -110,20 +112,20 @@ def test_the_list_is_cut_where_it_covers_half_of_the_tokens():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_synonyms_keep_the_token_count_and_bring_in_no_unknown_token(family):
-    spelling = Spelling(family_tokenizer(family))
+    token_decoder = TokenDecoder(family_tokenizer(family))
     thesaurus = similarity.from_synonyms(
-        [["qzx", "zxq", "qzxqzx", "ωωω"], ["qzx", "xqz"]], spelling
+        [["qzx", "zxq", "qzxqzx", "ωωω"], ["qzx", "xqz"]], token_decoder
     )
-    assert similar_to(" qzx", thesaurus, spelling) == {"zxq", "xqz"}
-    assert similar_to(" qzxqzx", thesaurus, spelling) - {"ωωω"} == set()
-    assert spelling.unknown_id not in thesaurus.words.tokens
+    assert similar_to(" qzx", thesaurus, token_decoder) == {"zxq", "xqz"}
+    assert similar_to(" qzxqzx", thesaurus, token_decoder) - {"ωωω"} == set()
+    assert token_decoder.unknown_id not in thesaurus.words.tokens
 
 
 def test_a_cased_tokenizer_replaces_a_capital_by_a_capital():
-    spelling = Spelling(family_tokenizer("sentencepiece"))
-    assert similar_to("Qzx", similarity.from_synonyms([["qzx", "zxq"]], spelling), spelling) == {
-        "Zxq"
-    }
+    token_decoder = TokenDecoder(family_tokenizer("sentencepiece"))
+    assert similar_to(
+        "Qzx", similarity.from_synonyms([["qzx", "zxq"]], token_decoder), token_decoder
+    ) == {"Zxq"}
 
 
 def test_a_long_group_costs_no_more_than_its_length():
@@ -134,12 +136,12 @@ def test_a_long_group_costs_no_more_than_its_length():
 def test_words_that_share_contexts_are_neighbours():
     text = story(300)
     tokenizer = word_tokenizer(sorted(set(text.lower().replace(".", " .").split())))
-    spelling, read = Spelling(tokenizer), reader(text, tokenizer=tokenizer)
-    words = similarity.frequent_words(read, spelling.unknown_id)
-    texts = [spelling.text(words.tokens[[index]]) for index in range(len(words))]
+    token_decoder, read = TokenDecoder(tokenizer), reader(text, tokenizer=tokenizer)
+    words = similarity.frequent_words(read, token_decoder.unknown_id)
+    texts = [token_decoder.text(words.tokens[[index]]) for index in range(len(words))]
     thesaurus = similarity.nearest_neighbours(words, similarity.context_vectors(read, words), texts)
     assert texts[0] == " the"
-    neighbours = similar_to("harbour", thesaurus, spelling)
+    neighbours = similar_to("harbour", thesaurus, token_decoder)
     assert len(neighbours) == 5 and neighbours < set(PLACES) - {"harbour"}
 
 
@@ -149,9 +151,9 @@ def test_neighbours_in_a_named_models_embeddings(hub_tokenizer, monkeypatch):
     from pretrain.boundaries.embeddings import word_vectors
 
     name = "google/bert_uncased_L-2_H-128_A-2"
-    spelling = Spelling(hub_tokenizer(name))
+    token_decoder = TokenDecoder(hub_tokenizer(name))
     texts = ["monday", "tuesday", "red", "blue", "three", "four", "walked", "ran"]
-    words = Words.of([spelling.encoder.encode(text).ids for text in texts])
+    words = Words.of([token_decoder.backend_tokenizer.encode(text).ids for text in texts])
     monkeypatch.setattr(similarity, "NEIGHBOURS", 1)
     thesaurus = similarity.nearest_neighbours(words, word_vectors(name, texts), texts)
     assert thesaurus.neighbours.tolist() == [1, 0, 3, 2, 5, 4, 7, 6]

@@ -4,7 +4,7 @@ import pytest
 from pretrain.boundaries.segmentation import Segmenter
 from pretrain.masking.documents import JOINED
 from pretrain.readers.word_lists import DictionaryEntry
-from pretrain.tokenization.decoder import Spelling
+from pretrain.tokenization.decoder import TokenDecoder
 from tests.boundaries.support import encode, spelling_of, units
 from tests.support import CHINESE, FAMILIES, family_tokenizer, story
 
@@ -43,9 +43,9 @@ def test_published_tokenizers_cut_no_word(hub_tokenizer, name):
             np.cumsum([len(w) for w in words])
         )
         assert len(ours) >= len(words) - 3
-        spelling = spelling_of(tokenizer)
-        spelt = Segmenter(spelling)(spelling.encoded(encoded.ids, encoded.lengths))
-        assert (spelt & JOINED == tags & JOINED).all()
+        token_decoder = spelling_of(tokenizer)
+        is_word = Segmenter(token_decoder)(token_decoder.encoded(encoded.ids, encoded.lengths))
+        assert (is_word & JOINED == tags & JOINED).all()
 
 
 def test_wordpiece_words_are_a_piece_and_the_hashed_pieces_after_it():
@@ -72,13 +72,13 @@ def test_ids_alone_give_the_words_that_the_text_gives(family):
     tokenizer = family_tokenizer(family)
     texts = [story(3), *CHINESE.read_text(encoding="utf-8").split("\n\n")]
     encoded, tags = encode(*texts, tokenizer=tokenizer)
-    spelling = Spelling(tokenizer)
-    spelt = Segmenter(spelling)(spelling.encoded(encoded.ids, encoded.lengths))
-    assert np.flatnonzero((spelt ^ tags) & JOINED).tolist() == []
+    token_decoder = TokenDecoder(tokenizer)
+    is_word = Segmenter(token_decoder)(token_decoder.encoded(encoded.ids, encoded.lengths))
+    assert np.flatnonzero((is_word ^ tags) & JOINED).tolist() == []
 
 
 def test_ids_that_begin_or_end_inside_a_character_are_still_read():
-    spelling = Spelling(family_tokenizer("byte-level"))
-    ids = np.array(spelling.encoder.encode("龘 the 龘").ids[1:-1])
-    tags = Segmenter(spelling)(spelling.encoded(ids, np.array([len(ids)])))
+    token_decoder = TokenDecoder(family_tokenizer("byte-level"))
+    ids = np.array(token_decoder.backend_tokenizer.encode("龘 the 龘").ids[1:-1])
+    tags = Segmenter(token_decoder)(token_decoder.encoded(ids, np.array([len(ids)])))
     assert (tags & JOINED == 0).sum() == 3

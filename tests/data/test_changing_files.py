@@ -82,5 +82,5 @@ def test_a_lexicon_that_changes_is_not_cached_under_its_old_hash(tmp_path):
     before = sources()
     lexicon.write_text("w1 w2 w3\n")
     with pytest.raises(InputChanged, match=r"phrases\.txt changed"):
-        before.layer("phrase", corpus.train.tokens)
-    assert sources().layer("phrase", corpus.train.tokens).coverage.inside == 2
+        before.tags_of("phrase", corpus.train.tokens)
+    assert sources().tags_of("phrase", corpus.train.tokens).coverage.inside == 2

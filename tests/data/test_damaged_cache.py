@@ -150,8 +150,8 @@ def test_only_the_damaged_part_of_a_file_is_tokenised_again(tmp_path, root, monk
 
 
 def test_a_data_set_that_the_first_release_streamed_is_not_streamed_again(root):
-    made_from = ["gone/name", "", "train", "text", None, []]
-    (folder := cache.entry_folder("hub", made_from, version=1)).mkdir(parents=True)
+    cache_key = ["gone/name", "", "train", "text", None, []]
+    (folder := cache.entry_folder("hub", cache_key, version=1)).mkdir(parents=True)
     with pa.output_stream(folder / "documents.jsonl.zst", compression="zstd") as file:
         file.write(b'{"text": "kept"}\n')
     assert documents_in("hf:gone/name") == ["kept"]

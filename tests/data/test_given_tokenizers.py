@@ -5,7 +5,7 @@ import json
 import pytest
 from transformers import AutoTokenizer, BertConfig, BertForMaskedLM
 
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.casing import has_cased_vocabulary, lowercases
 from pretrain.tokenization.saved import load_tokenizer, save_tokenizer
 from tests.data.support import saved
@@ -79,12 +79,12 @@ def test_added_special_tokens_stay_whole_and_a_typed_mask_stays_text(tmp_path, f
     tokenizer.add_tokens(["covid19"])
     tokenizer.add_special_tokens({"additional_special_tokens": ["[URL]", "<user>"]})
     text, added = "<user> near covid19 [URL] [MASK] [SEP] </s>", ["<user>", "covid19", "[URL]"]
-    ids = text_encoder(tokenizer).encode(text).ids
+    ids = text_tokenizer(tokenizer).encode(text).ids
     assert [t for t in tokenizer.convert_ids_to_tokens(ids) if t in text.split()] in (
         added,
         [added[0], "near", *added[1:]],
     )
-    before = text_encoder(tokenizer, legacy=True).encode(text).ids
+    before = text_tokenizer(tokenizer, legacy=True).encode(text).ids
     assert tokenizer.convert_tokens_to_ids("[URL]") not in before
 
 

@@ -76,7 +76,7 @@ def prepared(path, tokenizer=NUMBERED, **settings):
 def tags_of(corpus, masking, **changes):
     strategy = preset(masking, **changes)
     sources = BoundarySources(strategy, corpus.tokenizer, lambda: corpus.mined)
-    found = [sources.layer(kind, corpus.train.tokens) for kind in strategy.layers]
+    found = [sources.tags_of(kind, corpus.train.tokens) for kind in strategy.unit_kinds]
     return [(each.tags.load(0, len(each.tags)).tolist(), each.coverage) for each in found]
 
 
@@ -108,7 +108,7 @@ def test_boundaries_do_not_depend_on_parts_or_processes(
 
     def all_tags():
         corpus = prepared(saved(tmp_path, name, FILES[name]), tokenizer, workers=2)
-        sentences = layers.cached_layer(corpus.train.tokens, layers.SENTENCES).tags
+        sentences = layers.cached_tags(corpus.train.tokens, layers.SENTENCES).tags
         named = [{"lexicon": lexicon}, {"annotations": "names"}]
         found = [tags_of(corpus, masking) for masking in ("pmi", "ernie")]
         found += [tags_of(corpus, "phrase", **each) for each in named]
@@ -131,9 +131,9 @@ def test_the_parallel_miner_counts_as_the_serial_one_where_that_is_exact(
     monkeypatch.setattr(mining, "SAMPLE_TOKENS", sample)
     monkeypatch.setattr(mining, "TASK_TOKENS", 5000)
     corpus = prepared(saved(tmp_path, "a.txt", story(600)), tokenizer)
-    words = BoundarySources(preset("pmi"), tokenizer, None).layer("word", corpus.train.tokens)
+    words = BoundarySources(preset("pmi"), tokenizer, None).tags_of("word", corpus.train.tokens)
     assert len(words.tags) > 2 * 8192
-    expected = score_in_order(words.stretches, 30)
+    expected = score_in_order(words.blocks, 30)
     for length, scored in mining.count_and_score(words, 30).items():
         assert len(scored.hashes) and all(map(np.array_equal, scored, expected[length]))
 

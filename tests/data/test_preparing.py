@@ -74,7 +74,7 @@ def test_boundaries_that_are_found_in_order_go_on_from_their_finished_shards(tmp
     def prepare():
         corpus = corpus_of(tmp_path, text, tokenizer=None)
         boundaries = BoundarySources(preset("entity"), corpus.tokenizer, None)
-        words = boundaries.layer("entity", corpus.train.tokens)
+        words = boundaries.tags_of("entity", corpus.train.tokens)
         return pieces(corpus.train), words.tags.read(0, len(words.tags)).tolist(), words.coverage
 
     expected = prepare()

@@ -33,9 +33,9 @@ def model_and_rows(corpus, name):
     boundaries = BoundarySources(masking, corpus.tokenizer, lambda: corpus.train.tokens)
     rows = dataset_of(corpus.train, boundaries, objective, corpus.vocabulary, 0, False).train
     shape = ModelSettings(layers=3, width=16, heads=2)
-    stock = new_model(shape, corpus.tokenizer, 32, corpus.log_prior, 0)
-    _add_segments(stock, objective.segments)
-    model = MaskedLM(stock, objective)
+    hf_model = new_model(shape, corpus.tokenizer, 32, corpus.log_prior, 0)
+    _add_segments(hf_model, objective.segments)
+    model = MaskedLM(hf_model, objective)
     for head in model.heads.values():
         head.start_from_corpus(corpus)
     return model, rows

@@ -139,7 +139,7 @@ def finetuning(folder, kind, precision):
     task = read_task(TaskSettings(train=path, validation=path, kind=kind))
     model = TaskModel(str(folder / "model"), task, 0.1)
     dataset = TaskDataset(list(model.task.encode(task.train, TOKENIZER, 32)), 0, 4, 4, 0)
-    widths, embeddings = set(), model.stock.base_model.embeddings.LayerNorm
+    widths, embeddings = set(), model.hf_model.base_model.embeddings.LayerNorm
     embeddings.register_forward_pre_hook(lambda _, given: widths.add(given[0].shape[1]))
     take_steps(
         model,
@@ -152,8 +152,8 @@ def finetuning(folder, kind, precision):
 def planted(corpus, fault):
     forward = MLMLoss.forward
 
-    def faulty(self, stock, states, labels):
-        return forward(self, stock, PLANTED[fault](states), labels)
+    def faulty(self, hf_model, states, labels):
+        return forward(self, hf_model, PLANTED[fault](states), labels)
 
     with mock.patch.object(MLMLoss, "forward", faulty):
         pretraining(corpus)

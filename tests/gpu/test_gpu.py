@@ -49,15 +49,15 @@ def gradient(model, loss):
 )
 def test_loss_and_gradients_are_the_stock_models(kernel, dtype, tolerance):
     torch.set_float32_matmul_precision("highest")
-    stock, rows = stock_model(128, layers=3, width=128).cuda(), rows_of(PACKED, 128)
-    expected = stock(**send_to_device(unpacked(rows), "cuda")).loss
-    model = MaskedLM(stock)
+    hf_model, rows = stock_model(128, layers=3, width=128).cuda(), rows_of(PACKED, 128)
+    expected = hf_model(**send_to_device(unpacked(rows), "cuda")).loss
+    model = MaskedLM(hf_model)
     model.use(KERNELS[kernel])
     with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
         (batch,) = StaticShapes.fitting([[as_batch(rows)]]).padded([as_batch(rows)])
         loss = model(send_to_device(batch, "cuda"))["loss"] / np.sum(rows["labels"] != -100)
     assert loss.item() == pytest.approx(expected.item(), rel=tolerance / 5)
-    ours, theirs = gradient(stock, loss), gradient(stock, expected)
+    ours, theirs = gradient(hf_model, loss), gradient(hf_model, expected)
     assert (ours - theirs).norm() < tolerance * theirs.norm()
 
 

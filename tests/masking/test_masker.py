@@ -14,7 +14,7 @@ from pretrain.errors import UserError
 from pretrain.masking.corruption import Treatment
 from pretrain.masking.documents import JOINED, Documents, Vocabulary
 from pretrain.masking.masker import DocumentMasker
-from pretrain.masking.strategy import UNIT_LAYERS, Strategy
+from pretrain.masking.strategy import UNIT_KINDS, Strategy
 from tests.masking.support import MASK, VOCABULARY, documents_of, mask_many, masked, partly_masked
 from tests.support import preset
 
@@ -23,7 +23,7 @@ from tests.support import preset
 def strategies(draw):
     """A preset, or a preset with some of its parts exchanged."""
     parts = {
-        "unit": st.sampled_from([*UNIT_LAYERS, ["word", "entity"]]),
+        "unit": st.sampled_from([*UNIT_KINDS, ["word", "entity"]]),
         "plain_words": st.just(False),
         "selection": st.sampled_from(["walk", "budget", "cover"]),
         "rate": st.sampled_from([0.05, 0.4, 1.0]),
@@ -67,7 +67,7 @@ def test_labels_are_the_original_ids_and_nothing_else_changes(strategy, document
 @given(strategies(), documents, progress)
 def test_units_are_selected_whole(strategy, documents, progress):
     _, labels, treatments = masked(strategy, documents, progress)
-    for layer in strategy.at(progress).layers:
+    for layer in strategy.at(progress).unit_kinds:
         starts = (documents.tags[layer] & JOINED == 0) | (documents.positions == 0)
         cuts = np.bincount(documents.owners, partly_masked(labels != -100, starts))
         assert cuts.max() <= (strategy.selection == "cover") or strategy.selection == "sweep"

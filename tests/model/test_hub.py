@@ -65,10 +65,10 @@ def hub(folder, asked):
 
 
 def test_a_revision_loads_without_a_conversion_and_a_gated_model_says_how_to_get_it(tmp_path):
-    stock, folder, asked = stock_model(), tmp_path / "model", []
-    stock.config.save_pretrained(folder)
+    hf_model, folder, asked = stock_model(), tmp_path / "model", []
+    hf_model.config.save_pretrained(folder)
     TOKENIZER.save_pretrained(folder)
-    torch.save(stock.state_dict(), folder / "pytorch_model.bin")
+    torch.save(hf_model.state_dict(), folder / "pytorch_model.bin")
     with hub(folder, asked) as server:
         Thread(target=server.serve_forever, daemon=True).start()
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}

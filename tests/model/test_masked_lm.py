@@ -41,8 +41,8 @@ def test_loss_and_gradients_are_those_of_stock_bert(
 
     assert loss.item() == pytest.approx(expected.loss.item(), abs=1e-6)
     assert correct == (expected.logits.argmax(-1) == plain["labels"]).sum()
-    for (name, mine), stock in zip(ours.named_parameters(), theirs.parameters(), strict=True):
-        assert_close(mine.grad, stock.grad, rtol=1e-5, atol=1e-7, msg=name)
+    for (name, mine), hf_model in zip(ours.named_parameters(), theirs.parameters(), strict=True):
+        assert_close(mine.grad, hf_model.grad, rtol=1e-5, atol=1e-7, msg=name)
 
 
 @pytest.mark.parametrize("in_pieces", [False, True])
@@ -55,7 +55,7 @@ def test_fast_math_only_rounds_differently_wherever_the_logits_lie(monkeypatch, 
     rows["labels"][0, 2] = 199
     for fast in (False, True):
         model = MaskedLM(stock_model(layers=3))
-        model.stock.get_output_embeddings().bias.data.add_(offset)[199] += 1
+        model.hf_model.get_output_embeddings().bias.data.add_(offset)[199] += 1
         model.use(Kernels(fast_math=fast))
         sums = model(as_batch(rows))
         sums["loss"].backward()
@@ -150,12 +150,12 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 
 def test_with_dropout_the_logits_vary_as_much_as_stock_berts():
-    stock, rows = stock_model(dropout=0.1), rows_of([[30]])
+    hf_model, rows = stock_model(dropout=0.1), rows_of([[30]])
     many = {name: array.repeat(400, axis=0) for name, array in rows.items()}
     torch.manual_seed(0)
     with torch.no_grad():
-        ours = MaskedLM(stock).target_logits(as_batch(many))
-        theirs = stock(**unpacked(many)).logits[torch.from_numpy(many["labels"] != -100)]
+        ours = MaskedLM(hf_model).target_logits(as_batch(many))
+        theirs = hf_model(**unpacked(many)).logits[torch.from_numpy(many["labels"] != -100)]
     spread, expected = (each.view(400, -1).std(dim=0).mean().item() for each in (ours, theirs))
     assert spread == pytest.approx(expected, rel=0.02)
 

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from transformers import AutoModelForMaskedLM, AutoTokenizer, EsmTokenizer, RoFormerTokenizer
 
 from pretrain.model.own_forward import sees_padding
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.saved import load_tokenizer
 from tests.data.support import saved
 from tests.support import on_ranks, series, summary, weights
@@ -142,7 +142,9 @@ def test_a_tokenizer_with_python_in_it_gives_its_own_ids(pretrain, start, tmp_pa
     asked = start(family, tokenizer)
     saved(tmp_path, "a.txt", f"{text}\n\n" * 40)
     expected = tokenizer(text).input_ids
-    assert text_encoder(load_tokenizer(str(tmp_path / "start"))).encode(text).ids == expected[1:-1]
+    assert (
+        text_tokenizer(load_tokenizer(str(tmp_path / "start"))).encode(text).ids == expected[1:-1]
+    )
     pretrain(*asked, "masking=whole_word", "run.dir=run")
     exported = AutoTokenizer.from_pretrained(tmp_path / "run/model")
     assert type(exported) is type(tokenizer) and exported(text).input_ids == expected

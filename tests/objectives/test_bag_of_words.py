@@ -36,7 +36,7 @@ def test_each_cls_that_sees_its_text_has_its_own_documents_original_tokens(tmp_p
 def test_the_loss_is_a_weighted_cross_entropy_of_each_document_read_alone(tmp_path):
     corpus = corpus_of(tmp_path, "w1 " * 40_000 + "w2 w3 " * 50, TOKENIZER)
     model = MaskedLM(stock_model(), objective_named("mlm", {"bag_of_words": 1})).eval()
-    head, stock = model.heads["bag_of_words"], model.stock
+    head, hf_model = model.heads["bag_of_words"], model.hf_model
     head.start_from_corpus(corpus)
     rows = rows_of([[9, 12], [30]])
     rows["original_ids"][:, 1:4] = [6, 6, 7]  # w1 twice, and w2
@@ -45,8 +45,8 @@ def test_the_loss_is_a_weighted_cross_entropy_of_each_document_read_alone(tmp_pa
     expected, count = 0, 0
     for row, document in [(0, 0), (0, 1), (1, 0)]:
         own = rows["document_ids"][row] == document
-        pooled = stock.bert(torch.from_numpy(rows["input_ids"][None, row, own])).pooler_output[0]
-        logits = stock.get_input_embeddings().weight @ head.projection(pooled) + head.bias
+        pooled = hf_model.bert(torch.from_numpy(rows["input_ids"][None, row, own])).pooler_output[0]
+        logits = hf_model.get_input_embeddings().weight @ head.projection(pooled) + head.bias
         bag = np.unique(rows["original_ids"][row, own])
         words = bag[bag > 4]
         shares = torch.from_numpy(weights[words] / weights[words].sum())

@@ -19,19 +19,19 @@ DOCUMENTS = [[3, 2], [2, 3, 2], [4, 3, 3, 2]] * 2
 
 def model_of(layers):
     shape = ModelSettings(layers=layers, width=16, heads=2, initialisation="stock")
-    stock = new_model(shape, word_tokenizer(f"w{n}" for n in range(3000)), LENGTH, None, 0)
-    _add_segments(stock, 6)
-    return stock.double().eval()
+    hf_model = new_model(shape, word_tokenizer(f"w{n}" for n in range(3000)), LENGTH, None, 0)
+    _add_segments(hf_model, 6)
+    return hf_model.double().eval()
 
 
-def fast(stock, batch):
-    return MaskedLM(stock).target_logits(batch)
+def fast(hf_model, batch):
+    return MaskedLM(hf_model).target_logits(batch)
 
 
-def eager(stock, batch):
-    stock.set_attn_implementation("eager")
+def eager(hf_model, batch):
+    hf_model.set_attn_implementation("eager")
     inputs = {name: batch.get(name) for name in ("input_ids", "position_ids", "token_type_ids")}
-    logits = stock(**inputs, attention_mask=attention_mask(batch, torch.float64)).logits
+    logits = hf_model(**inputs, attention_mask=attention_mask(batch, torch.float64)).logits
     return logits[batch["labels"] != -100]
 
 
@@ -62,7 +62,7 @@ def test_logits_change_with_exactly_the_tokens_that_may_be_seen(tmp_path, object
         assert set(rows["token_type_ids"].ravel()) == set(range(6))
     width, outcomes = rows["labels"].shape[1], set()
     for layers in (1, 3):
-        stock = model_of(layers)
+        hf_model = model_of(layers)
         for index in range(len(rows["labels"])):
             row = {name: array[index] for name, array in rows.items()}
             positions = range(width)
@@ -73,7 +73,7 @@ def test_logits_change_with_exactly_the_tokens_that_may_be_seen(tmp_path, object
             # A copy of the row for each position, with its token changed, and one unchanged.
             copies = {name: np.tile(array, (width + 1, 1)) for name, array in row.items()}
             copies["input_ids"][positions, positions] = 3004
-            logits = logits_of(stock, as_batch(copies)).view(width + 1, len(reached), 3005)
+            logits = logits_of(hf_model, as_batch(copies)).view(width + 1, len(reached), 3005)
             changed = (logits[:-1] - logits[-1]).abs().amax(dim=-1).T > 1e-14
             assert changed.tolist() == reached.tolist()
             outcomes |= set(reached.ravel())
@@ -82,20 +82,20 @@ def test_logits_change_with_exactly_the_tokens_that_may_be_seen(tmp_path, object
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_the_fast_path_gives_the_logits_of_eager_attention(tmp_path, objective):
-    stock, batch = model_of(2), as_batch(rows_for(objective, tmp_path, DOCUMENTS, LENGTH, 12))
-    torch.testing.assert_close(fast(stock, batch), eager(stock, batch))
+    hf_model, batch = model_of(2), as_batch(rows_for(objective, tmp_path, DOCUMENTS, LENGTH, 12))
+    torch.testing.assert_close(fast(hf_model, batch), eager(hf_model, batch))
 
 
 def test_in_a_permutation_a_target_reaches_only_later_ones_at_any_depth(tmp_path):
-    rows, stock = rows_for("permutation", tmp_path, [[14]], LENGTH, 40), model_of(4)
+    rows, hf_model = rows_for("permutation", tmp_path, [[14]], LENGTH, 40), model_of(4)
     orders = set()
     for row in (one_row(rows, index) for index in range(40)):
         places = row["position_ids"][row["labels"] != -100]
         assert (row["input_ids"][0, places] == row["labels"][row["labels"] != -100]).all()
-        before, reaches = fast(stock, as_batch(row)), []
+        before, reaches = fast(hf_model, as_batch(row)), []
         for place in places:
             changed = row | {"input_ids": np.where(np.arange(32) == place, 3004, row["input_ids"])}
-            reaches.append((fast(stock, as_batch(changed)) != before).any(dim=1).numpy())
+            reaches.append((fast(hf_model, as_batch(changed)) != before).any(dim=1).numpy())
         reaches = np.array(reaches)
         assert ((reaches ^ reaches.T) == ~np.eye(len(places), dtype=bool)).all()
         assert not reaches.diagonal().any()

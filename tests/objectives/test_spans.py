@@ -42,10 +42,10 @@ def test_boundaries_are_the_positions_around_each_inner_span_for_15_tokens(tmp_p
 
 
 def test_the_boundary_head_has_its_size_and_reads_nothing_inside_a_span(tmp_path):
-    stock = stock_model()
-    head = BoundaryLoss(stock)
+    hf_model = stock_model()
+    head = BoundaryLoss(hf_model)
     assert sum(each.numel() for each in head.parameters()) == 3 * 32**2 + 206 * 32 + 3000 + 200
-    model = MaskedLM(stock, objective_named("mlm_sbo"))
+    model = MaskedLM(hf_model, objective_named("mlm_sbo"))
     batch = model.objective.collate(rows_for("mlm_sbo", tmp_path, [[30]] * 4, 32, 4))
     states = torch.randn(len(batch["outputs"]), 32, requires_grad=True)
     model.final_states = lambda _: states

@@ -39,6 +39,6 @@ def test_the_quick_classifier_has_the_stock_ones_loss_and_gradients(tmp_path):
     pairs = [(["w1 w2 w3", "w4"], ["a"]), (["w5", "w6 w7 w8 w9 w10"], ["b"]), (["w1", "w2"], ["b"])]
     batch = padded(rows_of("pairs", ["a", "b"], pairs, TOKENIZER), TOKENIZER.pad_token_id)
     model = TaskModel(str(tmp_path), task_of("pairs", ["a", "b"]), dropout=0.0)
-    losses = model(batch)["loss"], len(pairs) * model.stock(**batch).loss
+    losses = model(batch)["loss"], len(pairs) * model.hf_model(**batch).loss
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(*(torch.autograd.grad(x, list(model.parameters())) for x in losses))

@@ -20,15 +20,15 @@ def topical_text(count=300):
 
 
 def started(corpus, **settings):
-    stock = stock_model()
+    hf_model = stock_model()
     embeddings.initialise_embeddings(
-        stock, ModelSettings(layers=2, width=32, heads=2, **settings), corpus
+        hf_model, ModelSettings(layers=2, width=32, heads=2, **settings), corpus
     )
-    return stock
+    return hf_model
 
 
-def cosines(stock, count=120):
-    words = stock.get_input_embeddings().weight[FIRST_WORD : FIRST_WORD + count].detach()
+def cosines(hf_model, count=120):
+    words = hf_model.get_input_embeddings().weight[FIRST_WORD : FIRST_WORD + count].detach()
     return torch.cosine_similarity(words[:, None], words[None], dim=-1)
 
 
@@ -36,20 +36,20 @@ def cosines(stock, count=120):
 def test_words_of_one_topic_start_close_together(tmp_path, monkeypatch, most):
     monkeypatch.setattr(embeddings, "MOST_DOCUMENTS", most)
     monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "cache"))
-    stock = started(corpus_of(tmp_path, topical_text(), TOKENIZER), initialisation="lsa")
+    hf_model = started(corpus_of(tmp_path, topical_text(), TOKENIZER), initialisation="lsa")
     topics = torch.arange(120) // 40
     same = topics[:, None] == topics
-    assert cosines(stock)[same].mean() > 0.1 > 0 > cosines(stock)[~same].mean()
-    words = stock.get_input_embeddings().weight
+    assert cosines(hf_model)[same].mean() > 0.1 > 0 > cosines(hf_model)[~same].mean()
+    words = hf_model.get_input_embeddings().weight
     assert not words[:, :RESERVED].any()
     assert words[1:].norm(dim=1).mean().item() == pytest.approx(1.5, abs=0.1)  # unseen ones too
 
 
 @pytest.mark.parametrize("text", ["w1", "w1 w2 w3", "w1 w2\n\nw1 w2", "w1\n\nw2"])
 def test_a_text_with_next_to_no_statistics_still_gives_distinct_finite_embeddings(tmp_path, text):
-    stock = started(corpus_of(tmp_path, text, TOKENIZER), initialisation="lsa")
-    assert all(parameter.isfinite().all() for parameter in stock.parameters())
-    assert len(stock.get_input_embeddings().weight.unique(dim=0)) == len(TOKENIZER)
+    hf_model = started(corpus_of(tmp_path, text, TOKENIZER), initialisation="lsa")
+    assert all(parameter.isfinite().all() for parameter in hf_model.parameters())
+    assert len(hf_model.get_input_embeddings().weight.unique(dim=0)) == len(TOKENIZER)
 
 
 @pytest.fixture

@@ -29,17 +29,17 @@ class BagOfWordsLoss(Loss):
     name = "bag_of_words"
     shares_decoder = takes_padding = True
 
-    def __init__(self, stock: Any) -> None:
-        super().__init__(stock)
-        width, size = stock.config.hidden_size, stock.config.vocab_size
+    def __init__(self, hf_model: Any) -> None:
+        super().__init__(hf_model)
+        width, size = hf_model.config.hidden_size, hf_model.config.vocab_size
         # Where the architecture has a pooler, it is that one that learns, in the main weights.
-        shared = architecture_of(stock.config).has_pooler
+        shared = architecture_of(hf_model.config).has_pooler
         self.own_pooler = None if shared else nn.Linear(width, width)
         self.projection = nn.Linear(width, width, bias=False)
         self.bias = nn.Parameter(torch.zeros(size))
         self.weights = nn.Buffer(torch.zeros(size), persistent=False)
         if shared:
-            add_pooler(stock).requires_grad_()
+            add_pooler(hf_model).requires_grad_()
 
     @torch.no_grad()
     def start_from_corpus(self, corpus: Corpus) -> None:
@@ -78,10 +78,10 @@ class BagOfWordsLoss(Loss):
         return {cls.key("targets"): len(batch[f"{cls.name}/labels"])}
 
     def forward(
-        self, stock: Any, states: Tensor, documents: Tensor, labels: Tensor
+        self, hf_model: Any, states: Tensor, documents: Tensor, labels: Tensor
     ) -> dict[str, Tensor]:
-        pooled = (self.own_pooler or stock.base_model.pooler.dense)(states).tanh()
-        logits = linear(self.projection(pooled), stock.get_output_embeddings().weight, self.bias)
+        pooled = (self.own_pooler or hf_model.base_model.pooler.dense)(states).tanh()
+        logits = linear(self.projection(pooled), hf_model.get_output_embeddings().weight, self.bias)
         counted, labels = labels != IGNORED, labels.clamp(min=0)
         weights = self.weights.index_select(0, labels) * counted
         masses, sizes = (

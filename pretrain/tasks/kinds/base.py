@@ -19,7 +19,7 @@ from pretrain.errors import chosen, require_choice
 from pretrain.metrics import Metrics
 from pretrain.seeding import key, permute
 from pretrain.tasks.dataset import Row
-from pretrain.tasks.examples import Example, checked_classes, in_order, label_counts
+from pretrain.tasks.examples import Example, checked_classes, label_counts, sorted_labels
 
 TASK_KINDS = {
     "sentences": "pretrain.tasks.kinds.sentences:Sentences",
@@ -88,7 +88,7 @@ class Task(ABC):
 
     def outputs(self, path: Path) -> list[str]:
         """The `labels` to give the head. `path` is the training file."""
-        return in_order(checked_classes(self.train, self.validation, path))
+        return sorted_labels(checked_classes(self.train, self.validation, path))
 
     def with_fewer_examples(self, most: int) -> Self:
         """To train on, and the same ones each time."""
@@ -103,9 +103,11 @@ class Task(ABC):
     @abstractmethod
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]: ...
 
-    def logits_of(self, stock: Any) -> Callable[[Batch], Tensor]:
+    def logits_of(self, hf_model: Any) -> Callable[[Batch], Tensor]:
         """A function from a batch to [rows, positions, outputs]."""
-        return lambda batch: stock(**{key: batch[key] for key in batch.keys() - {"labels"}}).logits
+        return lambda batch: (
+            hf_model(**{key: batch[key] for key in batch.keys() - {"labels"}}).logits
+        )
 
     def head_scaling(self) -> tuple[float, list[float]]:
         """A factor, and a term for each output, that bring a new head's outputs into range."""
@@ -191,7 +193,7 @@ class Task(ABC):
                 "f1": 2 * right[label] / (support[label] + predictions[label]),
                 "support": support[label],
             }
-            for label in in_order({*support, *predictions})
+            for label in sorted_labels({*support, *predictions})
         }
 
     def baseline_scores(self) -> Metrics:

@@ -17,10 +17,10 @@ from pretrain.tasks.examples import (
     LIST_SEPARATORS,
     Example,
     checked_classes,
-    in_order,
     items_of,
     label_counts,
     label_of,
+    sorted_labels,
     warn_of_odd_classes,
 )
 from pretrain.tasks.kinds.base import Labelled, Splits
@@ -89,7 +89,7 @@ class MultiLabel(Sentences):
         )
         classes = checked_classes(train, scored, path)
         warn_of_odd_classes(label_counts(train + scored))
-        return in_order(classes)
+        return sorted_labels(classes)
 
     def targets(self, examples: list[Example]) -> NDArray[Any]:
         ids = {label: index for index, label in enumerate(self.labels)}

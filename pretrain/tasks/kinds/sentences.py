@@ -104,17 +104,17 @@ class Sentences(Task):
                 segments = compact(each.type_ids) if "token_type_ids" in encoded else None
                 yield Row(compact(each.ids), segments, label, was_cut=bool(each.overflowing))
 
-    def logits_of(self, stock: Any) -> Callable[[Batch], Tensor]:
+    def logits_of(self, hf_model: Any) -> Callable[[Batch], Tensor]:
         """BERT takes the fast path, whose last layer then works on [CLS] alone."""
-        config = stock.config
+        config = hf_model.config
         if not architecture_of(config).has_pooler or getattr(config, "is_decoder", False):
-            by_stock_code = super().logits_of(stock)
-            return lambda batch: by_stock_code(batch)[:, None]
-        encoder = Encoder(stock, Kernels())
+            by_own_forward = super().logits_of(hf_model)
+            return lambda batch: by_own_forward(batch)[:, None]
+        encoder = Encoder(hf_model, Kernels())
 
         def logits(batch: Batch) -> Tensor:
-            pooled = stock.base_model.pooler(encoder(_read_at_cls(batch))[:, None])
-            scores: Tensor = stock.classifier(stock.dropout(pooled))
+            pooled = hf_model.base_model.pooler(encoder(_read_at_cls(batch))[:, None])
+            scores: Tensor = hf_model.classifier(hf_model.dropout(pooled))
             return scores[:, None]
 
         return logits

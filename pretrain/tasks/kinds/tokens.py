@@ -27,15 +27,15 @@ from pretrain.tasks.dataset import Row, compact
 from pretrain.tasks.examples import (
     Example,
     checked_classes,
-    in_order,
     items_of,
     label_counts,
     label_of,
+    sorted_labels,
     text_of,
     warn_of_odd_classes,
 )
 from pretrain.tasks.kinds.base import Labelled, Splits, Task, TaskFile
-from pretrain.tokenization.backend import text_encoder
+from pretrain.tokenization.backend import text_tokenizer
 
 NO_TAG = str(IGNORED)  # of a word that is neither trained on nor scored
 
@@ -100,7 +100,7 @@ class Tagging(Task):
         tags = checked_classes(train, scored, path, prefix=len("B-") * self.of_entities)
         if not self.of_entities:  # where a title or a header in the file would be a class
             warn_of_odd_classes(label_counts(train + scored), missing_too=False)
-        return in_order({*tags, *map(continuing, tags)} if self.of_entities else tags)
+        return sorted_labels({*tags, *map(continuing, tags)} if self.of_entities else tags)
 
     def in_the_scheme_of(self, labels: list[str]) -> Self:
         """With the tags as its files write them, if those are the head's and IOB2's are not."""
@@ -133,7 +133,9 @@ class Tagging(Task):
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
         """Each token learns its word's tag, since `pipeline` may read any. The first is scored."""
         ids = {label: index for index, label in enumerate(self.labels)}
-        opening, going_on = (text_encoder(tokenizer, opening_space=each) for each in (True, False))
+        opening, going_on = (
+            text_tokenizer(tokenizer, opening_space=each) for each in (True, False)
+        )
         room = length - 2
         # A decoder's tokenizer has neither.
         opener, closer = (
@@ -146,9 +148,9 @@ class Tagging(Task):
         @cache
         def tokens_of(before: str | None, word: str) -> list[int]:
             """As in running text: a token can hold the space before it, and Chinese has none."""
-            encoder = going_on if before == "" else opening
+            backend_tokenizer = going_on if before == "" else opening
             text = (before or "") + word
-            return encoder.encode(text, add_special_tokens=False).ids[:room] or [stand_in]
+            return backend_tokenizer.encode(text, add_special_tokens=False).ids[:room] or [stand_in]
 
         def row(words: list[tuple[list[int], str]]) -> Row:
             inputs, labels, firsts = [*opener], [IGNORED] * len(opener), []

@@ -36,7 +36,7 @@ class Classifier:
             longest_row(config), int(self.tokenizer.model_max_length)
         )
         check_length("task.max_length", self.length, name, config)
-        stock, missing, _ = load_with_head(kind.head, "a classifier", name, config=config)
+        hf_model, missing, _ = load_with_head(kind.head, "a classifier", name, config=config)
         require(
             not missing,
             f"{name} has no trained head for classifying {kind.unit}, so its predictions would be "
@@ -51,11 +51,14 @@ class Classifier:
         self.task = kind("entities" if of_entities else kind.unit, [], [], labels, [], {})
         self.finetuned_on: str | None = getattr(config, "finetuned_on", None)
         self._device = torch.device("cuda" if has_gpu() else "cpu")
-        self._logits = self.task.logits_of(stock.to(self._device).eval())
+        self._logits = self.task.logits_of(hf_model.to(self._device).eval())
         self._positions = settings.batch_tokens or (_ON_A_GPU if has_gpu() else _ON_A_CPU)
         if getattr(config, "pad_token_id", 0) is None:  # a decoder then takes one row at a time
             self._positions = 1
-        self._pad_id, self._pads = pad_id_of(stock), self._positions > 1 and not sees_padding(stock)
+        self._pad_id, self._pads = (
+            pad_id_of(hf_model),
+            self._positions > 1 and not sees_padding(hf_model),
+        )
         if not has_gpu():
             keep_freed_memory()
         self.cut = 0  # examples so far that were too long
