@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from pretrain.files import read_json
-from tests.support import ROOT, series, summary, weights
+from tests.support import ROOT, series, summary
 from tests.tasks.support import task_folder
 
 STORED = ROOT / "tests/stored/format_1"
@@ -136,29 +136,3 @@ def test_what_is_added_to_a_stored_comparison_is_classic_too(pretrain, tmp_path)
     for pattern in ("ngram-seed1-*", "wwm-seed0-*"):
         (run,) = folder.glob(pattern)
         assert summary(run)["recipe"] == "classic"
-
-
-LOSSES = {
-    "marks": ("text.txt", "हूँ schön\n\n", "lose, accents or combining marks"),
-    "markup": ("text.txt", '<doc id="1" title="a">\nan article\n</doc>\n', "read as plain text"),
-    "rows": ("text.csv", "a row\ntext\n", "line 2 is taken for the header"),
-}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("loss", LOSSES)
-def test_a_stored_run_reads_as_it_did_and_is_told_what_that_loses(pretrain, tmp_path, loss):
-    name, opening, warning = LOSSES[loss]
-    (tmp_path / name).write_text(opening * 20 + (STORED / "text.txt").read_text(), "utf-8")
-    asked = ["train", *(tmp_path / "arguments.txt").read_text().split(), f"data.train={name}"]
-    asked += ["objective=mlm"]
-    then = ["recipe=classic", "data.legacy_reading=true"]
-    pretrain(*asked, *then, "run.dir=whole")
-    pretrain(*asked, *then, "run.dir=stopped", "train.stop_after=2")
-    record = json.loads((path := tmp_path / "stopped/run.json").read_text())
-    del record["recipe"]
-    path.write_text(json.dumps(record))
-    told = pretrain(*asked, "run.dir=stopped").err
-    assert "Resuming from step 2" in told and warning in told
-    assert weights(tmp_path / "stopped") == weights(tmp_path / "whole")
-    assert warning in pretrain("evaluate", "model.from_pretrained=stopped").err

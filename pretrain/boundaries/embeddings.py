@@ -12,18 +12,16 @@ from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.saved import config_and_tokenizer
 
 
-def word_vectors(
-    name: str, words: Sequence[str], tokens: Sequence[str] = (), legacy: bool = False
-) -> Vectors:
+def word_vectors(name: str, words: Sequence[str], tokens: Sequence[str] = ()) -> Vectors:
     """The mean of each word's pieces, less what all words share. Zero for an unknown word.
 
     `tokens` are the words as a vocabulary writes them. One that the model has is taken whole.
     """
-    _, tokenizer = config_and_tokenizer(name, legacy=legacy)
+    _, tokenizer = config_and_tokenizer(name)
     table = load_as(AutoModel, "a model", name)[0].get_input_embeddings().weight.detach().numpy()
     vectors = np.zeros((len(words), table.shape[1]), dtype=np.float32)
     known = np.zeros(len(words), dtype=bool)
-    backend_tokenizer = text_tokenizer(tokenizer, legacy=legacy)
+    backend_tokenizer = text_tokenizer(tokenizer)
     encodings = backend_tokenizer.encode_batch_fast(words, add_special_tokens=False)
     vocabulary = tokenizer.get_vocab()
     for index, (word, token) in enumerate(zip_longest(encodings, tokens)):

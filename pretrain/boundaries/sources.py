@@ -69,15 +69,11 @@ def check_files(strategy: Strategy) -> dict[str, Path]:
 
 class BoundarySources:
     def __init__(
-        self,
-        strategy: Strategy,
-        tokenizer: Any,
-        corpus: Callable[[], Tokens] | None,
-        legacy: bool = False,
+        self, strategy: Strategy, tokenizer: Any, corpus: Callable[[], Tokens] | None
     ) -> None:
         """`corpus` is called only when something has to be mined from it."""
-        self.strategy, self._given, self._legacy = strategy, corpus, legacy
-        self.token_decoder = TokenDecoder(tokenizer, legacy)
+        self.strategy, self._given = strategy, corpus
+        self.token_decoder = TokenDecoder(tokenizer)
         self._files = {source: FileVersion(path) for source, path in check_files(strategy).items()}
         self.digests = {source: file.digest for source, file in self._files.items()}
         self._unit_tags: dict[tuple[str, str], UnitTags] = {}
@@ -139,7 +135,7 @@ class BoundarySources:
             )
         if (name := strategy.tagger) and strategy.kind_from("tagger") == kind:
             model = ModelVersion(name)
-            load = partial(_tagger, name, model, self._legacy)
+            load = partial(_tagger, name, model)
             sources.append(BoundarySource(name, [model.identity, model.fingerprint], load))
         if sources:
             return sources
@@ -195,7 +191,7 @@ class BoundarySources:
         if self.strategy.embeddings:
             from pretrain.boundaries.embeddings import word_vectors
 
-            vectors = word_vectors(self.strategy.embeddings, texts, legacy=self._legacy)
+            vectors = word_vectors(self.strategy.embeddings, texts)
         else:
             vectors = similarity.context_vectors(self._words.blocks, words)
         return similarity.nearest_neighbours(words, vectors, texts)
@@ -248,11 +244,11 @@ def _cached_arrays(
         return list(arrays.values())
 
 
-def _tagger(name: str, model: ModelVersion, legacy: bool) -> Find:
+def _tagger(name: str, model: ModelVersion) -> Find:
     from pretrain.boundaries.tagger import Tagger  # only now: it imports torch
 
     with unchanged(model.files):
-        return Tagger(name, legacy)
+        return Tagger(name)
 
 
 def _annotated(encoded: Encoded, words: Tags) -> Tags:

@@ -24,8 +24,8 @@ Labelled = tuple[int, int, str]  # characters, and their label
 
 
 class Tagger:
-    def __init__(self, name: str, legacy: bool = False) -> None:
-        _, self._tokenizer = config_and_tokenizer(name, legacy=legacy)
+    def __init__(self, name: str) -> None:
+        _, self._tokenizer = config_and_tokenizer(name)
         self._model = load_as(AutoModelForTokenClassification, "a tagger", name)[0].eval()
         self._labels = self._model.config.id2label
         require(

@@ -115,7 +115,7 @@ class UnitTags:
 
 
 def in_order(settings: DataSettings) -> bool:
-    return settings.in_order or settings.legacy_reading
+    return settings.in_order
 
 
 def cached_tags(tokens: Tokens, maker: TagMaker, words: UnitTags | None = None) -> UnitTags:

@@ -28,8 +28,8 @@ def cache_root() -> Path:
     return Path(os.environ.get("PRETRAIN_CACHE") or user_cache_path("pretrain")).expanduser()
 
 
-def entry_folder(kind: str, cache_key: object, version: int = CACHE_FORMAT) -> Path:
-    return cache_root().absolute() / kind / digest([version, cache_key])
+def entry_folder(kind: str, cache_key: object) -> Path:
+    return cache_root().absolute() / kind / digest([CACHE_FORMAT, cache_key])
 
 
 def is_ready(folder: Path) -> bool:

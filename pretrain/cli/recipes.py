@@ -36,9 +36,7 @@ def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
     if (is_open or recipe == CLASSIC) and _may_be_stored(config):
         # A command that deletes a setting of the default recipe cannot be an old one.
         with suppress(HydraException):
-            settings = as_if_typed(
-                [*classic, "data.legacy_reading=true", *_scored_as_then(command)]
-            )
+            settings = as_if_typed([*classic, *_scored_as_then(command)])
             if names_no_recipe(Path(settings.run.dir, _RECORDS[command]).expanduser()):
                 logger.info(
                     "%s was made before there were recipes, so it goes on as recipe=%s, and reads "

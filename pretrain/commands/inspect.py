@@ -39,7 +39,7 @@ def run(settings: InspectSettings) -> dict[str, Any]:
     shown = objective if len(strategies) == 1 else PLAIN_MLM
     reports: list[MaskingReport] = []
     for name, strategy in strategies.items():
-        boundaries = BoundarySources(strategy, tokenizer, corpus, settings.data.legacy_reading)
+        boundaries = BoundarySources(strategy, tokenizer, corpus)
         dataset = dataset_of(split, boundaries, shown, vocabulary, settings.seed, training=False)
         first = settings.epoch * len(dataset.train.packed)
         numbers = range(first, first + settings.rows)

@@ -3,16 +3,14 @@
 import io
 import json
 import logging
-import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from pretrain.cache.entries import cached, entry_folder, kept_if_sound, work_folder
+from pretrain.cache.entries import cached, kept_if_sound, work_folder
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.cache.manifests import write_manifest
 from pretrain.config.train import DataSettings
@@ -36,12 +34,6 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
     split, field, cap = split or split_for(setting), settings.text_field, settings.max_documents
 
     def build(folder: Path) -> None:
-        # The Hub's text may have changed since a stored run streamed it.
-        for version in (1, 2):
-            earlier = entry_folder("hub", cache_key, version) / _FILE
-            if earlier.exists() and _is_whole(earlier):
-                shutil.copyfile(earlier, folder / _FILE)
-                return
         from datasets import load_dataset  # only now: it takes a second to import
 
         logger.info("Streaming %s into the cache", source)
@@ -87,12 +79,3 @@ def _lines(rows: Any, source: str, field: str, cap: int | None, work: Path) -> I
             for line in file:
                 count += 1
                 yield line
-
-
-def _is_whole(compressed: Path) -> bool:
-    last = b""
-    with suppress(OSError), pa.input_stream(compressed, compression="zstd") as file:
-        while block := file.read(1 << 20):
-            last = block
-        return last.endswith(b"\n")
-    return False

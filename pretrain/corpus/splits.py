@@ -146,7 +146,7 @@ def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:
 
 def check_text(split: Split, tokenizer: Any, settings: DataSettings, refuse: bool = True) -> None:
     """Tell of what reading and tokenising have lost."""
-    tokens, legacy = split.tokens, settings.legacy_reading
+    tokens = split.tokens
     name, lost = tokens.text.name, tokens.lost
     tokens.log.show(name)
     if (share := split.unknown_share(tokenizer)) > settings.max_unknown_share:
@@ -155,9 +155,9 @@ def check_text(split: Split, tokenizer: Any, settings: DataSettings, refuse: boo
             "does not fit this text. Use a tokenizer made for its language, check data.encoding, "
             "or allow it with data.max_unknown_share=1."
         )
-        require(not refuse, f"{message}\n{lost.summary(name, tokenizer, legacy)}")
+        require(not refuse, f"{message}\n{lost.summary(name, tokenizer)}")
         logger.warning("%s", message)
-    lost.warn(name, tokenizer, legacy)
+    lost.warn(name, tokenizer)
     if tokens.skipped > _NOTABLY_MANY_SKIPPED * tokens.document_count:
         logger.warning(
             "%s rows of %s have no text, and are skipped. Check data.text_field.",

@@ -20,15 +20,10 @@ from pretrain.readers.formats import format_of, new_log, read_chunks
 from pretrain.readers.log import ReadingLog
 
 _CHARACTERS_BETWEEN_CHECKS = 200_000
-_READING: tuple[str, ...] = (
-    "encoding",
-    "documents",
-    "text_field",
-    "max_documents",
-    "format",
-    "columns",
+_READING = (
+    *("encoding", "documents", "text_field", "max_documents", "format", "columns"),
+    *("header_line", "strip_html", "skip_bad_records"),
 )
-_READING += ("header_line", "strip_html", "legacy_reading", "skip_bad_records")
 _EMPTY = "it is empty or has only blank lines."
 
 
@@ -119,7 +114,7 @@ class Text:
         def build(folder: Path) -> None:
             (folder / "text.txt").write_text(text, encoding="utf-8", errors="replace")
 
-        kept = ("documents", "strip_html", "legacy_reading", "in_order")
+        kept = ("documents", "strip_html", "in_order")
         reading = DataSettings(format="text", **{name: getattr(settings, name) for name in kept})
         file = FileVersion(cached("typed", text, build) / "text.txt")
         return cls([Source("the text", [file], reading, "a typed text")], reading, digest(text))

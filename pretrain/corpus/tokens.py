@@ -23,7 +23,7 @@ from pretrain.files import digest, read_json, write_json
 from pretrain.readers.chunks import Chunk
 from pretrain.readers.formats import new_log
 from pretrain.readers.log import ReadingLog
-from pretrain.tokenization.backend import added_special_tokens, serialised, text_tokenizer
+from pretrain.tokenization.backend import serialised, text_tokenizer
 from pretrain.tokenization.lost_text import LostText, LostTextCounter
 
 
@@ -56,14 +56,8 @@ class Tokens:
 
 def tokenise(text: Text, tokenizer: Any, along: Sequence[Output] = ()) -> Tokens:
     """What is to be made `along` with the tokens takes no pass of its own."""
-    legacy, size = text.settings.legacy_reading, len(tokenizer)
-    backend_tokenizer, split = (
-        text_tokenizer(tokenizer, legacy=legacy),
-        added_special_tokens(tokenizer),
-    )
-    lost_text_counter = LostTextCounter(
-        backend_tokenizer, tokenizer.unk_token_id, split if legacy else ()
-    )
+    size, backend_tokenizer = len(tokenizer), text_tokenizer(tokenizer)
+    lost_text_counter = LostTextCounter(backend_tokenizer, tokenizer.unk_token_id)
     reading = Reading(parts_of(text), backend_tokenizer, digest(serialised(backend_tokenizer)))
     id_type = "uint16" if size <= 1 << 16 else "uint32"
     writer = partial(_token_writer, reading.parts, lost_text_counter, size, id_type)

@@ -103,7 +103,6 @@ def corpus_to_score(name: str, settings: EvaluateSettings, typed: Collection[str
     stored = yaml.safe_load(run.config.read_text("utf-8"))["data"] if run else {}
     on_own_text = data.train is None
     if run and on_own_text:
-        stored.setdefault("legacy_reading", True)  # the first release knew no other
         data = DataSettings(**stored | chosen | {"mine_from": None})  # nothing is mined here
     elif "max_length" not in chosen:
         data = replace(data, max_length=min(data.max_length, longest_row(config)))

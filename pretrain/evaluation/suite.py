@@ -49,8 +49,7 @@ class MaskedDocument(NamedTuple):
 class Suite:
     def __init__(self, corpus: Corpus, most_rows: int | None, seed: int) -> None:
         split = corpus.validation
-        legacy = split.tokens.text.settings.legacy_reading
-        boundaries = BoundarySources(_WORDS, corpus.tokenizer, lambda: split.tokens, legacy)
+        boundaries = BoundarySources(_WORDS, corpus.tokenizer, lambda: split.tokens)
         unit_tags = {"word": boundaries.tags_of("word", split.tokens).tags}
         masks = key("evaluation", seed) if seed else key("evaluation")  # 0 gives those of `train`
         rows, ids = PackedRows(split), corpus.vocabulary

@@ -91,18 +91,6 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
     yield from held
 
 
-def _are_rows(file: InputFile, lines: list[tuple[int, list[str]]], width: int) -> bool:
-    """Whether a cell of a TSV has a stray quote that a later cell happens to close."""
-    are_rows = len(lines[0][1]) == len(lines[-1][1]) == width
-    if file.legacy and are_rows and (len(lines) == 1 or {len(row) for _, row in lines} != {width}):
-        file.log.note(
-            f"{file.path}: as when this run began, the quotes from line {lines[0][0]} on are read "
-            "as one cell's. A new run takes them for text."
-        )
-        return False
-    return are_rows
-
-
 def _is_an_id(cell: str) -> bool:
     """A short row that begins with one has only lost its empty cells."""
     return cell.isascii() and any(map(str.isdigit, cell)) and " " not in cell.strip()
@@ -128,7 +116,8 @@ def _rows(file: InputFile, lines: Lines, separator: str, width: int) -> Rows:
             ):
                 raw = [(number, line.rstrip("\n").split("\t")) for number, line in taken]
                 joins = len(raw) > 1 or len(cells) < len(raw[0][1])
-                if separator == "\t" and joins and _are_rows(file, raw, width):
+                # In a TSV, a later cell may happen to close a stray quote.
+                if separator == "\t" and joins and len(raw[0][1]) == len(raw[-1][1]) == width:
                     yield from ((n, row) for n, row in raw if not is_broken(file, n, "".join(row)))
                 elif not is_broken(file, taken[0][0], "".join(cells)):
                     yield taken[0][0], cells

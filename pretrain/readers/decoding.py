@@ -38,7 +38,6 @@ class InputFile(NamedTuple):
     log: ReadingLog
     columns: tuple[str, ...] = ()
     header_line: int | None = None
-    legacy: bool = False
     span: Span | None = None  # the bytes to read, or a Parquet file's row groups
 
     def for_another_pass(self) -> Self:

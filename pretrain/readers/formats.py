@@ -79,10 +79,10 @@ def read_chunks(
 ) -> Iterator[Chunk]:
     """A record without text gives an empty chunk, so that it can be counted."""
     file = input_file(path, settings, "data", log or new_log(settings))
-    file, field = file._replace(legacy=settings.legacy_reading, span=span), settings.text_field
-    if file.format == "conll" and not file.legacy:
+    file, field = file._replace(span=span), settings.text_field
+    if file.format == "conll":
         chunks = record_chunks(file, conll_texts(file, field), field, None)
-    elif has_records(file.format) and file.format != "conll":
+    elif has_records(file.format):
         records = read_records(file, [field, annotations] if annotations else [field])
         chunks = record_chunks(file, records, field, annotations)
     else:
@@ -111,7 +111,6 @@ def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Ite
 
 def is_plain_text(path: Path, settings: DataSettings) -> bool:
     file = input_file(path, settings, "data", new_log(settings))
-    file = file._replace(legacy=settings.legacy_reading)
     return file.format == "text" and _kind_of_text(file, settings)[0] == "text"
 
 
@@ -143,8 +142,6 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
     first = next((line for line in head if line.strip()), "")
     if OPENING_TAG.match(first):
         kind = "wikiextractor"
-    elif file.format == "conll":  # which only a stored run reads here
-        kind = "conll"
     elif (
         file.format == "fasta"
         or (file.format == "fasta or Persian" and first.startswith(">"))
@@ -153,12 +150,6 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
         kind = "fasta"
     else:
         refuse_records(file, head, field)
-        return "text"
-    if file.legacy:
-        file.log.note(
-            f"{file.path} is read as plain text, as when this run began, so its markup and headers "
-            f"are trained on. A new run reads it as data.format={kind}."
-        )
         return "text"
     hint = " tokenizer.kind=characters makes each letter a token." * (kind == "fasta")
     file.log.note(f"{file.path} is read as data.format={kind}.{hint}", logging.INFO)

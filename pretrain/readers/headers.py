@@ -6,7 +6,6 @@ Lines above it are titles only where they cannot be rows. What could be either i
 import csv
 import logging
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 from pretrain.errors import UserError, require
@@ -37,8 +36,6 @@ def find_header(file: InputFile, head: Head, field: str) -> Header:
         if separator is None:
             raise _no_header(file, head, field)
         return _header_at(head, 0, separator)
-    if file.legacy:
-        return _legacy_header(file, head, field)
     named = [
         (place, separator)
         for place, (_, line) in enumerate(head)
@@ -159,33 +156,6 @@ def _named_columns(file: InputFile, head: Head, field: str) -> Header:
         "cells. Give the file a header, which settles the separator.",
     )
     return Header(names, best[0], first)
-
-
-def _legacy_header(file: InputFile, head: Head, field: str) -> Header:
-    """The first release's rule, under which a stored run has its rows."""
-    filled = [(place, line) for place, (_, line) in enumerate(head) if line.strip()]
-    for (place, line), (_, following) in zip(filled, [*filled[1:], (0, "")], strict=True):
-        separator = _naming_separator(line, field)
-        if separator == ONE_COLUMN:
-            if _naming_separator(following, field) not in (None, ONE_COLUMN):
-                continue
-        elif separator is None:
-            continue
-        elif any(
-            not each.startswith("#") and _filled(each, separator) >= _filled(line, separator)
-            for _, each in head[:place]
-        ):
-            break
-        header = _header_at(head, place, separator)
-        with suppress(UserError):
-            if find_header(file._replace(legacy=False), head, field) == header:
-                return header
-        file.log.note(
-            f"{file.path}: as when this run began, line {head[place][0]} is taken for the header, "
-            "and the lines above it are left out. They may be rows."
-        )
-        return header
-    raise _no_header(file, head, field)
 
 
 def _no_header(file: InputFile, head: Head, field: str, doubtful: int | None = None) -> UserError:

@@ -87,7 +87,7 @@ def _losses(corpus: Corpus, settings: TrainSettings) -> Iterator[tuple[str, str]
     for tokens in dict.fromkeys([corpus.train.tokens, corpus.validation.tokens]):
         lost, name = tokens.lost, tokens.text.name
         yield "Lost text", f"{percentage(lost.share)} of the characters in {name}"
-        for account in lost.accounts(corpus.tokenizer, settings.data.legacy_reading):
+        for account in lost.accounts(corpus.tokenizer):
             yield "", account
         if lost.html_is_common and not settings.data.strip_html:
             yield (

@@ -35,9 +35,8 @@ from pretrain.tasks.reading import USAGE, read_task
 from pretrain.tasks.tf_idf import tf_idf_scores
 from pretrain.tasks.tuning import Tuning
 from pretrain.tokenization.backend import text_tokenizer
-from pretrain.tokenization.casing import lowercases
 from pretrain.tokenization.lost_text import LostText, LostTextCounter
-from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer, save_tokenizer
+from pretrain.tokenization.saved import config_and_tokenizer, save_tokenizer
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
 USUAL_LENGTH = 512
@@ -87,10 +86,6 @@ class FinetuneJob:
             )
             if summary and (has_model or compared):
                 logger.info("This run has already finished. For a new one, set another seed.")
-                if has_model and lowercases(load_tokenizer(str(folder.model))) != lowercases(
-                    self._tokenizer
-                ):
-                    logger.warning("Its text was lower-cased, which a new run's would not be.")
                 if settings.baselines and summary.get("baselines") is False:
                     summary |= self._baselines(accelerator)
                     from_main_process(accelerator, lambda: write_json(folder.summary, summary))

@@ -1,7 +1,6 @@
 """The copy of a tokenizer that reads a corpus."""
 
 import json
-import math
 import re
 from typing import Any
 
@@ -33,10 +32,10 @@ def added_special_tokens(tokenizer: Any) -> list[str]:
     return [token for token in special if token not in roles]
 
 
-def text_tokenizer(tokenizer: Any, opening_space: bool = True, legacy: bool = False) -> Tokenizer:
-    """A copy of the tokenizer that never truncates or pads, and reads `[MASK]` as plain text.
+def text_tokenizer(tokenizer: Any, opening_space: bool = True) -> Tokenizer:
+    """Return a copy of the tokenizer that never truncates or pads.
 
-    Added special tokens stay whole, unless `legacy`.
+    It reads `[MASK]` as plain text, and keeps added special tokens such as `[URL]` whole.
     """
     backend = tokenizer.backend_tokenizer
     written = serialised(backend)
@@ -45,7 +44,7 @@ def text_tokenizer(tokenizer: Any, opening_space: bool = True, legacy: bool = Fa
         written = written.replace('"add_prefix_space":true', '"add_prefix_space":false')
     state = json.loads(written)
     state.update(truncation=None, padding=None, post_processor=None)
-    whole = set[str]() if legacy else set(added_special_tokens(tokenizer))
+    whole = set(added_special_tokens(tokenizer))
     for token in state["added_tokens"]:
         token["special"] &= token["content"] not in whole
     if state["model"]["type"] == "Unigram":
@@ -54,7 +53,7 @@ def text_tokenizer(tokenizer: Any, opening_space: bool = True, legacy: bool = Fa
             if (piece := state["model"]["vocab"][index])[0] not in whole:
                 piece[0] = f"\0{index}"
         # One that lies beyond the pieces stays, or the ids of the tokens after it would shift.
-        beyond = math.inf if legacy else len(state["model"]["vocab"])
+        beyond = len(state["model"]["vocab"])
         added = state["added_tokens"]
         state["added_tokens"] = [
             each for each in added if not each["special"] or each["id"] >= beyond

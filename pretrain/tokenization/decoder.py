@@ -21,8 +21,8 @@ _BYTES = {chr(byte): byte for byte in _PRINTING} | {
 
 
 class TokenDecoder:
-    def __init__(self, tokenizer: Any, legacy: bool = False) -> None:
-        self._tokenizer, self._legacy = tokenizer, legacy
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
         self.unknown_id: int | None = tokenizer.unk_token_id
         backend = tokenizer.backend_tokenizer
         self._prefix = getattr(backend.model, "continuing_subword_prefix", None)
@@ -31,7 +31,7 @@ class TokenDecoder:
 
     @cached_property
     def backend_tokenizer(self) -> Tokenizer:
-        return text_tokenizer(self._tokenizer, legacy=self._legacy)
+        return text_tokenizer(self._tokenizer)
 
     @cached_property
     def continues(self) -> Flags:

@@ -7,7 +7,6 @@ import logging
 import random
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -32,7 +31,6 @@ _CAUSES = {
     "capitals": "become {unknown} for their capitals",
     "long": "become {unknown} in words of over " + f"{LONGEST_WORD} characters",
     "unknown": "become {unknown}",
-    "split": "are added tokens, cut into pieces",
 }
 _OWN = "a vocabulary trained on this text (no tokenizer.name or model.from_pretrained) keeps them"
 _FOR_A_GIVEN_TOKENIZER = {
@@ -53,8 +51,8 @@ logger = logging.getLogger(__name__)
 @dataclass
 class LostText:
     characters: int = 0  # of the text, apart from spaces
-    lost: dict[str, float] = field(default_factory=dict)  # by fate
-    examples: dict[str, dict[str, float]] = field(default_factory=dict)  # by fate, with counts
+    lost: dict[str, float] = field(default_factory=dict)  # by cause
+    examples: dict[str, dict[str, float]] = field(default_factory=dict)  # by cause, with counts
     chunks: int = 0
     with_html: int = 0
 
@@ -78,15 +76,14 @@ class LostText:
         for cause, examples in self.examples.items():
             self.examples[cause] = dict(Counter(examples).most_common(_KEPT_EXAMPLES))
 
-    def accounts(self, tokenizer: Any, legacy: bool = False) -> list[str]:
-        """A sentence for each fate, the commonest first."""
+    def accounts(self, tokenizer: Any) -> list[str]:
+        """A sentence for each cause, the commonest first."""
         sentences = []
         for cause, count in Counter(self.lost).most_common():
             if tokenizer.name_or_path:
-                advice = _FOR_A_GIVEN_TOKENIZER.get(cause, "a new run keeps them whole")
+                advice = _FOR_A_GIVEN_TOKENIZER[cause]
             else:
                 advice = _FOR_A_TRAINED_ONE.get(cause, "tokenizer.kind=bpe keeps them")
-            advice = f"in a new run, {advice}" if legacy and cause != "split" else advice
             commonest = Counter(self.examples[cause]).most_common(_SHOWN_EXAMPLES)
             sentences.append(
                 f"{percentage(count / self.characters)} "
@@ -95,15 +92,15 @@ class LostText:
             )
         return sentences
 
-    def summary(self, name: str, tokenizer: Any, legacy: bool = False) -> str:
-        accounts = "".join(f"\n  {each}." for each in self.accounts(tokenizer, legacy))
+    def summary(self, name: str, tokenizer: Any) -> str:
+        accounts = "".join(f"\n  {each}." for each in self.accounts(tokenizer))
         return (
             f"The tokenizer loses {percentage(self.share)} of the characters in {name}:{accounts}"
         )
 
-    def warn(self, name: str, tokenizer: Any, legacy: bool = False) -> None:
+    def warn(self, name: str, tokenizer: Any) -> None:
         if self.share >= _NOTABLE_SHARE:
-            logger.warning("%s", self.summary(name, tokenizer, legacy))
+            logger.warning("%s", self.summary(name, tokenizer))
 
 
 def percentage(share: float) -> str:
@@ -117,15 +114,8 @@ def _shown(example: str) -> str:
 
 
 class LostTextCounter:
-    def __init__(
-        self, backend_tokenizer: Tokenizer, unknown_id: int | None, split: Sequence[str] = ()
-    ):
-        """`split` are added tokens that the encoder does not keep whole."""
-        self._backend_tokenizer, self._unknown_id, self._split = (
-            backend_tokenizer,
-            unknown_id,
-            split,
-        )
+    def __init__(self, backend_tokenizer: Tokenizer, unknown_id: int | None) -> None:
+        self._backend_tokenizer, self._unknown_id = backend_tokenizer, unknown_id
         self._cause_of = cache(self._cause_of_character)
 
     def add(
@@ -146,7 +136,6 @@ class LostTextCounter:
                 total.characters += count
                 if cause := self._cause_of(character):
                     found[cause, character] += count
-        found.update({("split", token): joined.count(token) * len(token) for token in self._split})
         owners = np.searchsorted(
             np.cumsum(lengths), np.flatnonzero(ids == self._unknown_id), "right"
         )

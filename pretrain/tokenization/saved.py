@@ -24,11 +24,9 @@ _FILES = ("tokenizer.json", "vocab*", "*.model", "*.spm")
 logger = logging.getLogger(__name__)
 
 
-def config_and_tokenizer(
-    name: str, lowercase: bool | None = None, legacy: bool = False
-) -> tuple[Any, Any]:
+def config_and_tokenizer(name: str, lowercase: bool | None = None) -> tuple[Any, Any]:
     """Of a model that a command is about to load, with the checks that they fit each other."""
-    config, tokenizer = load_config(name), load_tokenizer(name, lowercase, legacy)
+    config, tokenizer = load_config(name), load_tokenizer(name, lowercase)
     check_vocabulary(len(tokenizer), name, config)
     names = tokenizer.model_input_names
     if getattr(config, "type_vocab_size", None) == 1 and "token_type_ids" in names:
@@ -38,8 +36,8 @@ def config_and_tokenizer(
     return config, tokenizer
 
 
-def load_tokenizer(name: str, lowercase: bool | None = None, legacy: bool = False) -> Any:
-    """`lowercase` overrides its casing. `legacy` leaves that to transformers' default."""
+def load_tokenizer(name: str, lowercase: bool | None = None) -> Any:
+    """Load the tokenizer of a folder or a Hub id. `lowercase` overrides its casing."""
     loader, tokenizer = _loaded(name)
     if type(tokenizer).__name__ == "EsmTokenizer":
         tokenizer = _fast_esm(tokenizer)
@@ -55,12 +53,11 @@ def load_tokenizer(name: str, lowercase: bool | None = None, legacy: bool = Fals
         is_asked = not is_berts or "do_lower_case" in get_tokenizer_config(
             source, revision=revision
         )
-        if is_asked or legacy:
+        if is_asked:
             logger.warning(
-                "The vocabulary of %s is cased, but the text is lower-cased%s. %s",
+                "The vocabulary of %s is cased, but the text is lower-cased, as its tokenizer "
+                "asks. tokenizer.lowercase=false keeps its case.",
                 name,
-                ", as its tokenizer asks" if is_asked else ", as when this run began",
-                "tokenizer.lowercase=false keeps its case." if is_asked else "A new run keeps it.",
             )
         else:
             logger.info("The vocabulary of %s is cased, so the text keeps its case.", name)

@@ -157,7 +157,7 @@ def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> tuple[
     loaded = load_masked_lm(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
     hf_model, extra_weights = loaded.model, ExtraWeights.of(name, loaded)
     if settings.tokenizer.new_words:
-        original = load_tokenizer(name, settings.tokenizer.lowercase, settings.data.legacy_reading)
+        original = load_tokenizer(name, settings.tokenizer.lowercase)
         embed_new_words(hf_model, original, tokenizer)
     return hf_model, extra_weights
 
@@ -172,9 +172,9 @@ def _add_segments(hf_model: Any, count: int) -> None:
         hf_model.config.type_vocab_size = count
 
 
-def with_new_words(tokenizer: Any, file: str, legacy: bool = False) -> Any:
+def with_new_words(tokenizer: Any, file: str) -> Any:
     """Each word becomes one token, unless it is one already. The old ids stay as they are."""
-    backend_tokenizer, new = text_tokenizer(tokenizer, legacy=legacy), dict[str, AddedToken]()
+    backend_tokenizer, new = text_tokenizer(tokenizer), dict[str, AddedToken]()
     for word in read_lexicon(list_file(_SETTING, file), _SETTING):
         pieces = backend_tokenizer.encode(f" {word}").ids
         if len(pieces) > 1 or pieces == [tokenizer.unk_token_id]:

@@ -55,8 +55,7 @@ def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingData
 
 def boundaries_of(strategy: Strategy, corpus: Corpus) -> BoundarySources:
     tokens = corpus.mined
-    legacy = tokens.text.settings.legacy_reading
-    return BoundarySources(strategy, corpus.tokenizer, lambda: tokens, legacy)
+    return BoundarySources(strategy, corpus.tokenizer, lambda: tokens)
 
 
 def dataset_of(
@@ -117,17 +116,16 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
     name = settings.model.from_pretrained or settings.tokenizer.name
     if name is None:
         return None
-    legacy = settings.data.legacy_reading
     if settings.model.from_pretrained:
         check_masked_lm(name, load_config(name))
-        config, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase, legacy)
+        config, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
         check_trainable(name, config)
         objective_of(settings).check_architecture(architecture_of(config))
         check_length("data.max_length", settings.data.max_length, name, config)
     else:
-        tokenizer = load_tokenizer(name, settings.tokenizer.lowercase, legacy)
+        tokenizer = load_tokenizer(name, settings.tokenizer.lowercase)
     if settings.tokenizer.new_words:
-        return with_new_words(tokenizer, settings.tokenizer.new_words, legacy)
+        return with_new_words(tokenizer, settings.tokenizer.new_words)
     return tokenizer
 
 
@@ -138,8 +136,7 @@ def prepared(settings: TrainSettings) -> Corpus:
 
     def along(tokenizer: Any) -> list[Output]:
         """The layers that need nothing but the text are made in the tokens' own pass."""
-        legacy = settings.data.legacy_reading
-        sources = BoundarySources(settings.masking, tokenizer, None, legacy)
+        sources = BoundarySources(settings.masking, tokenizer, None)
         pairs = objective_of(settings).reads_sentences and not in_order(settings.data)
         wanted = [sources.words] * bool(settings.masking.unit_kinds) + [SENTENCES] * pairs
         return list(map(tags_output, wanted))

@@ -33,7 +33,6 @@ def vocabulary_only(folder, words, **tokenizer_config):
         (CASED, {}, {}, "The Zürich"),
         (CASED, {"model_max_length": 64}, {}, "The Zürich"),
         (CASED, {}, {"lowercase": True}, "the zürich"),
-        (CASED, {}, {"legacy": True}, "the [UNK]"),
         (CASED, {"do_lower_case": True}, {}, "the [UNK]"),
         (CASED, {"do_lower_case": True}, {"lowercase": False}, "The Zürich"),
         (CASED, {"do_lower_case": False}, {"lowercase": True}, "the zürich"),
@@ -84,8 +83,6 @@ def test_added_special_tokens_stay_whole_and_a_typed_mask_stays_text(tmp_path, f
         added,
         [added[0], "near", *added[1:]],
     )
-    before = text_tokenizer(tokenizer, legacy=True).encode(text).ids
-    assert tokenizer.convert_tokens_to_ids("[URL]") not in before
 
 
 @pytest.mark.slow
@@ -112,15 +109,3 @@ def test_a_published_tokenizers_casing_is_overridden_in_its_export(
     mask = f"a {original.mask_token} b"
     assert AutoTokenizer.from_pretrained(tmp_path)(text, mask) == original(text.lower(), mask)
     assert not lowercases(load_tokenizer(str(tmp_path), lowercase=False))
-
-
-@pytest.mark.slow
-def test_a_stored_run_with_added_tokens_is_evaluated_on_its_own_rows(pretrain, tmp_path):
-    tokenizer = load_tokenizer(vocabulary_only(tmp_path / "start", "[ ] url the pilot"))
-    tokenizer.add_special_tokens({"additional_special_tokens": ["[URL]"]})
-    tokenizer.save_pretrained(tmp_path / "start")
-    saved(tmp_path, "a.txt", "the pilot [URL]\n\n" * 50)
-    asked = ["data.train=a.txt", "tokenizer.name=start", "train.steps=1", "run.dir=run"]
-    told = pretrain("train", *asked, "data.legacy_reading=true").err
-    for each in (told, pretrain("evaluate", "model.from_pretrained=run").err):
-        assert "are added tokens, cut into pieces, such as '[URL]'" in each

@@ -124,9 +124,3 @@ def test_columns_name_those_of_a_file_without_a_header(tmp_path, separator):
 def test_columns_that_two_separators_would_fill_are_refused(tmp_path):
     with pytest.raises(UserError, match="both ',' and ';' divide"):
         read(tmp_path, "a.csv", "good, cheap;1\nbad, slow;0", columns=["text", "label"])
-
-
-def test_a_stored_run_keeps_the_rows_that_it_had_and_is_warned(tmp_path):
-    texts, (warning,) = read(tmp_path, "a.csv", "\n".join(REVIEWS), legacy_reading=True)
-    assert texts == ["works well"] and "line 4 is taken for the header" in warning
-    assert read(tmp_path, "a.csv", "Title\nid,text\n1,a", legacy_reading=True) == (["a"], [])

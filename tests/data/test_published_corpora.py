@@ -73,9 +73,8 @@ def test_prose_is_not_taken_for_either(tmp_path, name, prose):
 
 
 @pytest.mark.parametrize(("name", "content"), [("wiki_00", WIKI), ("seqs.fasta", FASTA)])
-@pytest.mark.parametrize("options", [{"format": "text"}, {"legacy_reading": True}])
-def test_either_can_still_be_read_as_text(tmp_path, name, content, options):
-    assert documents_in(saved(tmp_path, name, content), **options)[0].startswith(content[:8])
+def test_either_can_still_be_read_as_text(tmp_path, name, content):
+    assert documents_in(saved(tmp_path, name, content), format="text")[0].startswith(content[:8])
 
 
 @pytest.mark.parametrize(

@@ -68,12 +68,6 @@ def test_conll_that_could_be_misread_is_refused(tmp_path, content, settings, mes
         read(tmp_path, "a.conll", content, **settings)
 
 
-def test_a_stored_run_still_reads_conll_as_text(tmp_path):
-    assert documents_in(saved(tmp_path, "a.conll", conll()), legacy_reading=True)[0].startswith(
-        "Ann B"
-    )
-
-
 def test_a_file_without_a_header_is_read_by_its_named_columns(tmp_path):
     content = "good, very\t1\ntext\t0\n"
     with pytest.raises(UserError, match=r"task\.columns=\[text,label\]"):
