@@ -1,14 +1,12 @@
 """Mining a corpus for the word n-grams that belong together, and finding them in text."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pretrain.arrays import Floats, Ints
-from pretrain.boundaries.counting import Counts, Reader, TokenBlock, count_frequent, ngram_hashes
+from pretrain.boundaries.counting import Counts, Reader, TokenBlock, ngram_hashes
 from pretrain.masking.documents import INSIDE, Tags
 from pretrain.masking.replacements import NONE, look_up
 from pretrain.seeding import Keys
@@ -34,7 +32,6 @@ class Scored(NamedTuple):
 @dataclass(frozen=True)
 class Collocations:
     hashes: Keys  # sorted
-    apart: bool = False  # a chunk's tags do not depend on the chunks before it
 
     def __call__(self, encoded: Encoded, words: Tags) -> Tags:
         return self.tags(TokenBlock(encoded.ids, words))
@@ -45,7 +42,7 @@ class Collocations:
             firsts, hashes = block.ngrams(length)
             starts.append(firsts[look_up(self.hashes, hashes) != NONE])
             stops.append(starts[-1] + length)
-        origins = np.flatnonzero(~block.follows) if self.apart else None
+        origins = np.flatnonzero(~block.follows)
         firsts, ends = without_overlaps(np.concatenate(starts), np.concatenate(stops), origins)
         edges = np.append(block.words.starts, len(block.ids))
         return tags_of_tokens(edges[firsts], edges[ends], len(block.ids))
@@ -74,17 +71,6 @@ def mine_collocations(by_length: dict[int, Scored], sample: TokenBlock) -> Collo
         covered = Collocations(np.sort(merged[:middle])).tags(sample) & INSIDE != 0
         low, high = (middle, high) if covered.mean() < COLLOCATION_COVERAGE else (low, middle)
     return Collocations(np.sort(merged[:high]))
-
-
-def score_in_order(read: Reader, at_least: int) -> dict[int, Scored]:
-    """Counters are given up on the way, so the result depends on the text's order."""
-
-    def hashes_of(length: int) -> Iterator[Keys]:
-        return (block.ngrams(length)[1] for block in read())
-
-    counted = {n: count_frequent(partial(hashes_of, n), at_least) for n in (1, *LIST_SHARES)}
-    total = max(1, sum(int(block.is_word.sum()) for block in read()))
-    return {n: score(words_of(read, n, counted[n].hashes), counted, total) for n in LIST_SHARES}
 
 
 def words_of(read: Reader, length: int, hashes: Keys) -> Keys:

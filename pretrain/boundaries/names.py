@@ -35,10 +35,9 @@ class NameFinder:
     def __call__(self, encoded: Encoded, words: Tags) -> Tags:
         spans = list(capitalised_runs(encoded.text))
         if (encoded.kinds == HAN).any():
+            # Only runs with Chinese count, or C++ would be a name just in a batch that has some.
             runs = self._tagged_runs(encoded.text)
-            if encoded.origins is not None:  # or C++ would be a name only in a batch with Chinese
-                runs = [run for run in runs if HAN in encoded.kinds[slice(*run)]]
-            spans += runs
+            spans += [run for run in runs if HAN in encoded.kinds[slice(*run)]]
         return tags_of_characters(encoded, spans)
 
     def _tagged_runs(self, text: str) -> list[Span]:

@@ -88,6 +88,5 @@ def find_sentences(encoded: Encoded, _: Tags) -> Tags:
     # By its last character, since a token may begin with the space or line end before it.
     sentences = np.searchsorted(ends, encoded.stops - 1, side="right")
     tags: Tags = ((np.diff(sentences, prepend=-1) == 0) * JOINED | INSIDE).astype(np.uint8)
-    if encoded.origins is not None:
-        tags[encoded.firsts] = INSIDE
+    tags[encoded.firsts] = INSIDE
     return tags

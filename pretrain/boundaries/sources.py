@@ -18,13 +18,12 @@ from pretrain.boundaries.collocations import (
     Collocations,
     mine_collocations,
     mine_phrases,
-    score_in_order,
 )
 from pretrain.boundaries.lexicon import Lexicon
 from pretrain.boundaries.mining import count_and_score
 from pretrain.boundaries.names import NameFinder
 from pretrain.boundaries.segmentation import Segmenter
-from pretrain.boundaries.tags import Find, TagMaker, UnitTags, cached_tags, in_order, mined_tags
+from pretrain.boundaries.tags import Find, TagMaker, UnitTags, cached_tags, mined_tags
 from pretrain.cache.entries import cached, entry_folder, is_ready
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.corpus.tokens import Tokens
@@ -94,7 +93,7 @@ class BoundarySources:
     @property
     def words(self) -> TagMaker:
         cache_key = [version("rjieba"), self.digests.get("dictionary")]
-        return TagMaker("words", cache_key, self._word_finder, is_local=True)
+        return TagMaker("words", cache_key, self._word_finder)
 
     def tags_of(self, kind: str, tokens: Tokens) -> UnitTags:
         if (kind, tokens.key) not in self._unit_tags:
@@ -106,7 +105,7 @@ class BoundarySources:
             return cached_tags(tokens, self.words)
         strategy, words, sources = self.strategy, self.tags_of("word", tokens), self.sources(kind)
         cache_key = [source.cache_key for source in sources]
-        if kind != "entity" and not sources[0].named and not in_order(tokens.text.settings):
+        if kind != "entity" and not sources[0].named:
             return mined_tags(tokens, words, PLURALS[kind], cache_key, lambda: self._mined(kind))
         maker = TagMaker(
             PLURALS[kind],
@@ -216,22 +215,22 @@ class BoundarySources:
         )
 
     def _mined(self, kind: str) -> Collocations:
-        words, serial = self._words, in_order(self._words.text.settings)
+        words = self._words
         least = PHRASE_COUNT if kind == "phrase" else COLLOCATION_COUNT
-        cache_key, scored = [words.key, kind, serial], None
+        cache_key, scored = [words.key, kind], None
         # Before the list's lock is taken, so that all ranks share the counting.
-        if not (serial or is_ready(entry_folder("mined", cache_key))):
+        if not is_ready(entry_folder("mined", cache_key)):
             scored = count_and_score(words, least)
 
         def build() -> list[NDArray[Any]]:
             logger.info("Mining %s from %s", PLURALS[kind], words.text.name)
-            found = scored or score_in_order(words.blocks, least)
+            found = scored or count_and_score(words, least)
             if kind == "phrase":
                 return [mine_phrases(found).hashes]
             return [mine_collocations(found, words.sample()).hashes]
 
         (hashes,) = _cached_arrays("mined", cache_key, build, words.text.location)
-        return Collocations(hashes, apart=not serial)
+        return Collocations(hashes)
 
 
 def _cached_arrays(

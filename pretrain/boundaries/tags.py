@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,21 +15,18 @@ from pretrain.arrays import Flags, runs
 from pretrain.boundaries.collocations import Collocations
 from pretrain.boundaries.counting import TokenBlock
 from pretrain.boundaries.segmentation import find_sentences
-from pretrain.cache.entries import build_entry, cached, entry_folder, is_ready
+from pretrain.cache.entries import build_entry, entry_folder, is_ready
 from pretrain.cache.tables import Column, write_table
 from pretrain.cache.workers import Build, run_builds
-from pretrain.config.train import DataSettings
 from pretrain.corpus.passes import Add, Output
-from pretrain.corpus.shards import Batches, State, write_shards
 from pretrain.corpus.tokens import Tokens
 from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
 from pretrain.masking.documents import INSIDE, JOINED, OPENING, Tags
-from pretrain.readers.chunks import Chunk, in_batches
+from pretrain.readers.chunks import Chunk
 from pretrain.tokenization.characters import UNSPACED
 from pretrain.tokenization.encoded import Encoded
 
-_BATCH_CHARACTERS = 200_000
 _BLOCK_TOKENS = 1 << 20
 _SAMPLE_PARTS, _SAMPLE_PART_TOKENS = 32, 8192
 
@@ -70,7 +66,6 @@ class TagMaker(NamedTuple):
     cache_key: object  # for the cache
     load: Callable[[], Find]
     annotations: str | None = None
-    is_local: bool = False  # with `data.in_order` too, a chunk's tags depend on it alone
     has_a_model: bool = False  # which uses all cores itself, or a GPU, and cannot be forked
 
 
@@ -114,20 +109,14 @@ class UnitTags:
         )
 
 
-def in_order(settings: DataSettings) -> bool:
-    return settings.in_order
-
-
 def cached_tags(tokens: Tokens, maker: TagMaker, words: UnitTags | None = None) -> UnitTags:
-    """The text is read again, since the token cache keeps neither case nor character offsets."""
-    output, text = tags_output(maker, tokens, words), tokens.text
-    if in_order(text.settings) and not maker.is_local:
-        build = partial(_write_in_order, f"{output.doing} {text.name}", tokens, maker, words)
-        folders = [cached("layers", [tokens.key, output.cache_key], build, text.location)]
-    else:
-        tokens.reading.write(text, [output], maker.annotations, 1 if maker.has_a_model else None)
-        folders = tokens.reading.folders(output)
-    return UnitTags(folders, tokens, output.cache_key)
+    """Find the units of a text, or read them from the cache.
+
+    The text is read again, since the token cache keeps neither case nor character offsets.
+    """
+    output, workers = tags_output(maker, tokens, words), 1 if maker.has_a_model else None
+    tokens.reading.write(tokens.text, [output], maker.annotations, workers)
+    return UnitTags(tokens.reading.folders(output), tokens, output.cache_key)
 
 
 def tags_output(
@@ -140,9 +129,7 @@ def tags_output(
         def add(chunks: list[Chunk], encodings: list[Encoding]) -> None:
             texts, _, spans = zip(*chunks, strict=True)
             start = (tokens.ids.starts[number] if tokens else 0) + table.length
-            tags, covered = _found(
-                find, Encoded.of(texts, encodings, spans, True), tokens, words, start
-            )
+            tags, covered = _found(find, Encoded.of(texts, encodings, spans), tokens, words, start)
             table.append(tags=tags)
             coverages.append(covered)
 
@@ -184,32 +171,6 @@ def mined_tags(
             build_jobs.append(Build(parts[n].name, parts[n].size, write))
         run_builds(f"Finding the {what} in {text.name}", build_jobs, text.settings.workers)
     return UnitTags(folders, tokens, mined)
-
-
-def _write_in_order(
-    title: str, tokens: Tokens, maker: TagMaker, words: UnitTags | None, folder: Path
-) -> None:
-    """In batches that run through the whole text, on whose ends a stored run's masks depend."""
-
-    def write(shard: Path, batches: Batches, state: State) -> None:
-        with write_table(shard, tags="uint8") as table:
-            for batch in batches:
-                texts, _, spans = zip(*batch, strict=True)
-                encoded = Encoded.from_texts(texts, tokens.reading.backend_tokenizer, spans)
-                tags, covered = _found(find, encoded, tokens, words, state["tokens"])
-                table.append(tags=tags)
-                coverage = Coverage(*state["coverage"]) + covered
-                state.update(tokens=state["tokens"] + len(tags), coverage=astuple(coverage))
-
-    find = maker.load()
-    logger.info("%s", title)
-    state: State = {"tokens": 0, "coverage": []}
-    batches = in_batches(tokens.text.chunks(maker.annotations), _BATCH_CHARACTERS)
-    shards = Column.of(write_shards(folder, batches, state, write), "tags", "uint8")
-    with write_table(folder, tags="uint8") as table:
-        for span in pairwise(shards.starts):
-            table.append(tags=shards.load(*span))
-    write_json(folder / "coverage.json", state["coverage"])
 
 
 def _found(

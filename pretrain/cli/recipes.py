@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra import compose
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
@@ -50,12 +49,7 @@ def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
         trains_one = not (config.model.from_pretrained or config.tokenizer.name)
         lossless = trains_one and config.tokenizer.lossless
         return as_if_typed(classic + ["tokenizer.lossless=true"] * lossless)
-    settings = named_settings(command, config, schema)
-    if not (settings.data.in_order or "data.in_order" in typed_keys()) and _began_in_order(
-        settings
-    ):
-        return as_if_typed([*typed, "data.in_order=true"])
-    return settings
+    return named_settings(command, config, schema)
 
 
 def _scored_as_then(command: str) -> list[str]:
@@ -63,17 +57,6 @@ def _scored_as_then(command: str) -> list[str]:
     then = {"epochs": 3, "batch_size": 32, "repeats": 1, "few_labels": "null", "probe": False}
     untyped = (name for name in then if f"finetune.{name}" not in typed_keys())
     return [f"finetune.{name}={then[name]}" for name in untyped if command == "compare"]
-
-
-def _began_in_order(settings: Any) -> bool:
-    """A run, or a comparison's runs, from before the setting existed must keep their masks."""
-    folder = Path(settings.run.dir).expanduser()
-    for path in folder.glob("*/config.yaml" if hasattr(settings, "experiments") else "config.yaml"):
-        with suppress(OSError, ValueError, yaml.YAMLError, KeyError, TypeError):
-            stored = yaml.safe_load(path.read_text("utf-8"))
-            if stored["recipe"]["name"] == settings.recipe.name:
-                return bool(dict(stored["data"]).get("in_order", True))
-    return False
 
 
 def named_settings(command: str, config: DictConfig, schema: type) -> Any:

@@ -99,7 +99,6 @@ class DataSettings:
     skip_bad_records: int = 0
     max_length: int = 128
     max_unknown_share: float = operational(0.1)
-    in_order: bool = operational(True)
     workers: int | None = operational(None)
 
     def __post_init__(self) -> None:

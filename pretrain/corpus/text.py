@@ -114,8 +114,9 @@ class Text:
         def build(folder: Path) -> None:
             (folder / "text.txt").write_text(text, encoding="utf-8", errors="replace")
 
-        kept = ("documents", "strip_html", "in_order")
-        reading = DataSettings(format="text", **{name: getattr(settings, name) for name in kept})
+        reading = DataSettings(
+            format="text", documents=settings.documents, strip_html=settings.strip_html
+        )
         file = FileVersion(cached("typed", text, build) / "text.txt")
         return cls([Source("the text", [file], reading, "a typed text")], reading, digest(text))
 

@@ -62,6 +62,7 @@ class TokenDecoder:
         stray = (codes >= 0xDC80) & (codes <= 0xDCFF)  # a byte of a character that was cut
         ends = np.cumsum(np.where(stray, 1, np.digitize(codes, [0, 0x80, 0x800, 0x10000])))
         sizes = self._sizes[everything]
+        chunk_ends = np.searchsorted(ends, np.cumsum(sizes)[everything == between]) + 1
         firsts, sizes = offsets(sizes)[everything != between], sizes[everything != between]
         return Encoded(
             re.sub("[\udc80-\udcff]", "\ufffd", text),
@@ -69,6 +70,7 @@ class TokenDecoder:
             np.searchsorted(ends, firsts, side="right"),
             np.searchsorted(ends, firsts + sizes) + 1,
             lengths,
+            np.append(0, chunk_ends[:-1]),
         )
 
     @cached_property

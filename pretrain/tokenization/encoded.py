@@ -24,28 +24,16 @@ class Encoded:
     starts: Ints  # [tokens]: characters of `text`
     stops: Ints  # [tokens]
     lengths: Ints  # [chunks]: in tokens
+    origins: Ints  # [chunks]: where each begins in `text`
     annotations: Sequence[Span] = ()  # characters of `text`
-    # Where each chunk begins in `text`, if its tags must not depend on the other chunks.
-    origins: Ints | None = None
 
     @classmethod
-    def from_texts(
-        cls,
-        texts: Sequence[str],
-        backend_tokenizer: Tokenizer,
-        annotations: Sequence[Sequence[Span]] = (),
-    ) -> Self:
-        return cls.of(
-            texts, backend_tokenizer.encode_batch(texts, add_special_tokens=False), annotations
-        )
+    def from_texts(cls, texts: Sequence[str], backend_tokenizer: Tokenizer) -> Self:
+        return cls.of(texts, backend_tokenizer.encode_batch(texts, add_special_tokens=False), ())
 
     @classmethod
     def of(
-        cls,
-        texts: Sequence[str],
-        encodings: list[Encoding],
-        annotations: Sequence[Sequence[Span]],
-        apart: bool = False,
+        cls, texts: Sequence[str], encodings: list[Encoding], annotations: Sequence[Sequence[Span]]
     ) -> Self:
         lengths = np.fromiter(map(len, encodings), np.int64)
         shifts = offsets(np.fromiter(map(len, texts), np.int64) + len(BETWEEN_CHUNKS))
@@ -58,12 +46,12 @@ class Encoded:
             starts,
             np.maximum(stops, starts + 1),
             lengths,
+            shifts,
             [
                 (start + shift, stop + shift)
                 for spans, shift in zip(annotations, shifts.tolist(), strict=False)
                 for start, stop in spans
             ],
-            shifts if apart else None,
         )
 
     @cached_property
@@ -100,17 +88,19 @@ def tags_of_characters(encoded: Encoded, spans: object) -> Tags:
     return tags_of_tokens(firsts, ends, len(encoded.ids))
 
 
-def without_overlaps(starts: Ints, stops: Ints, origins: Ints | None = None) -> tuple[Ints, Ints]:
-    """A span beats any that it contains, and other overlaps are settled by a keyed draw.
+def without_overlaps(starts: Ints, stops: Ints, origins: Ints) -> tuple[Ints, Ints]:
+    """Drop spans until none overlap.
 
-    It is keyed by the span's start, counted from the last of any `origins` before it.
+    A span beats any that it contains. Other overlaps are settled by a draw that is keyed by the
+    span's start within its chunk, so that other chunks cannot change it. `origins` are the chunks'
+    starts.
     """
     order = np.lexsort((-stops, starts))
     starts, stops = starts[order], stops[order]
     outermost = np.diff(np.maximum.accumulate(stops), prepend=-1) > 0
     starts, sizes = starts[outermost], (stops - starts)[outermost]
 
-    counted_from = 0 if origins is None else origins[origins.searchsorted(starts, "right") - 1]
+    counted_from = origins[origins.searchsorted(starts, "right") - 1]
     draws = derive(key("overlap"), starts - counted_from)
     used = np.zeros(stops.max(initial=0), dtype=bool)
     won = np.zeros(len(starts), dtype=bool)

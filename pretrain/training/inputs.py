@@ -9,7 +9,7 @@ import numpy as np
 from pretrain.arrays import IGNORED
 from pretrain.boundaries.coverage import plan_masking
 from pretrain.boundaries.sources import BoundarySources, check_files
-from pretrain.boundaries.tags import SENTENCES, in_order, tags_output
+from pretrain.boundaries.tags import SENTENCES, tags_output
 from pretrain.config.train import TrainSettings
 from pretrain.corpus.passes import Output
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
@@ -71,9 +71,6 @@ def dataset_of(
     plan = plan_masking(boundaries, vocabulary, split.tokens, training)
     masked = MaskedRows(rows, plan.masker, objective, seed, plan.unit_tags, _mixture(split, rows))
     fingerprints = plan.fingerprints | (_of_own_rule(masked) if training else {})
-    has_sentences = isinstance(rows, PairRows)
-    if (len(plan.unit_tags) > 1 or has_sentences) and not in_order(split.tokens.text.settings):
-        fingerprints["data.in_order"] = "false"
     return PretrainingDataset(masked, plan.coverage | coverage, fingerprints)
 
 
@@ -137,7 +134,7 @@ def prepared(settings: TrainSettings) -> Corpus:
     def along(tokenizer: Any) -> list[Output]:
         """The layers that need nothing but the text are made in the tokens' own pass."""
         sources = BoundarySources(settings.masking, tokenizer, None)
-        pairs = objective_of(settings).reads_sentences and not in_order(settings.data)
+        pairs = objective_of(settings).reads_sentences
         wanted = [sources.words] * bool(settings.masking.unit_kinds) + [SENTENCES] * pairs
         return list(map(tags_output, wanted))
 

@@ -2,7 +2,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from pretrain.boundaries.counting import TokenBlock
+from pretrain.boundaries.collocations import LIST_SHARES, score, words_of
+from pretrain.boundaries.counting import Counts, TokenBlock
 from pretrain.boundaries.segmentation import Segmenter
 from pretrain.masking.documents import INSIDE, JOINED
 from pretrain.tokenization.decoder import TokenDecoder
@@ -36,3 +37,14 @@ def found(finder, *texts, tokenizer=None):
 def reader(*texts, tokenizer=None):
     encoded, words = encode(*texts, tokenizer=tokenizer)
     return lambda: iter([TokenBlock(encoded.ids, words)])
+
+
+def scored_exactly(read, at_least):
+    """Count every n-gram in memory, and score the frequent ones."""
+    counted = {}
+    for length in (1, *LIST_SHARES):
+        seen = np.concatenate([block.ngrams(length)[1] for block in read()])
+        hashes, counts = np.unique(seen, return_counts=True)
+        counted[length] = Counts(hashes[counts >= at_least], counts[counts >= at_least])
+    total = sum(int(block.is_word.sum()) for block in read())
+    return {n: score(words_of(read, n, counted[n].hashes), counted, total) for n in LIST_SHARES}

@@ -43,7 +43,8 @@ def test_overlaps_leave_disjoint_outermost_spans_with_no_room_for_another(pairs)
     spans = {frozenset(range(start, start + size)) for start, size in pairs}
     starts, sizes = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
     kept = [
-        set(range(*span)) for span in zip(*without_overlaps(starts, starts + sizes), strict=True)
+        set(range(*span))
+        for span in zip(*without_overlaps(starts, starts + sizes, np.array([0])), strict=True)
     ]
     outermost = [span for span in spans if not any(span < other for other in spans)]
     covered = set().union(*kept)
@@ -54,7 +55,7 @@ def test_overlaps_leave_disjoint_outermost_spans_with_no_room_for_another(pairs)
 
 def test_a_partial_overlap_goes_either_way_equally_often():
     starts = np.sort(np.concatenate([np.arange(4000) * 5, np.arange(4000) * 5 + 1]))
-    kept, _ = without_overlaps(starts, starts + 2)
+    kept, _ = without_overlaps(starts, starts + 2, np.array([0]))
     assert (len(kept), (kept % 5).mean()) == pytest.approx((4000, 0.5), abs=0.03)
 
 

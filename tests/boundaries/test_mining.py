@@ -13,14 +13,13 @@ from pretrain.boundaries.collocations import (
     PHRASE_COUNT,
     mine_collocations,
     mine_phrases,
-    score_in_order,
 )
 from pretrain.boundaries.counting import count_frequent
 from pretrain.masking.documents import INSIDE
 from pretrain.masking.replacements import NONE, Thesaurus, Words, look_up
 from pretrain.seeding import derive
 from pretrain.tokenization.decoder import TokenDecoder
-from tests.boundaries.support import found, reader
+from tests.boundaries.support import found, reader, scored_exactly
 from tests.support import FAMILIES, PLACES, family_tokenizer, story, word_tokenizer
 
 NOISE = [f"n{index}" for index in range(60)]
@@ -72,7 +71,7 @@ def test_the_score_is_pmi_at_the_weakest_cut(length):
         for start in range(len(line) - n + 1)
     )
     total = sum(map(len, lines))
-    scored = score_in_order(reader(" . ".join(map(" ".join, lines))), at_least=11)[length]
+    scored = scored_exactly(reader(" . ".join(map(" ".join, lines))), at_least=11)[length]
     frequent = [ngram for ngram, count in counts.items() if len(ngram) == length and count > 10]
     assert len(scored.hashes) == len(frequent) > 5
 
@@ -88,7 +87,7 @@ def test_the_score_is_pmi_at_the_weakest_cut(length):
 
 def test_mined_phrases_are_the_words_that_go_together():
     phrases = mine_phrases(
-        score_in_order(reader(*sentences_with("hong kong", "ad hoc basis", "solo")), PHRASE_COUNT)
+        scored_exactly(reader(*sentences_with("hong kong", "ad hoc basis", "solo")), PHRASE_COUNT)
     )
     text = "n1 n2 hong kong n3 solo ad hoc basis n4 hong, kong"
     assert found(phrases, text, "hong", "kong") == ["hong kong", "ad hoc basis"]
@@ -98,7 +97,7 @@ def test_mined_phrases_are_the_words_that_go_together():
 def test_a_collocation_must_be_seen_more_than_10_times(times, listed):
     read = reader(*sentences_with("hong kong", count=times), *NOISE)
     assert (
-        found(mine_collocations(score_in_order(read, COLLOCATION_COUNT), next(read())), "hong kong")
+        found(mine_collocations(scored_exactly(read, COLLOCATION_COUNT), next(read())), "hong kong")
         == listed
     )
 
@@ -106,7 +105,7 @@ def test_a_collocation_must_be_seen_more_than_10_times(times, listed):
 def test_the_list_is_cut_where_it_covers_half_of_the_tokens():
     pairs = {f"a{index:02} b{index:02}": 12 + index for index in range(60)}
     read = reader(*(pair for pair, times in pairs.items() for _ in range(times)))
-    listed = mine_collocations(score_in_order(read, COLLOCATION_COUNT), next(read()))
+    listed = mine_collocations(scored_exactly(read, COLLOCATION_COUNT), next(read()))
     assert (listed.tags(next(read())) & INSIDE != 0).mean() == pytest.approx(0.5, abs=0.03)
 
 

@@ -12,15 +12,15 @@ from pyarrow import parquet
 
 from pretrain.boundaries import mining
 from pretrain.boundaries import tags as layers
-from pretrain.boundaries.collocations import score_in_order
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.cache import fingerprints, workers
 from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus import documents, passes, ranges
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
+from tests.boundaries.support import scored_exactly
 from tests.data.support import NUMBERED, numbered_text, pieces, saved, token_ids
-from tests.support import CHINESE, preset, story, summary, weights
+from tests.support import CHINESE, preset, story, summary
 
 TEXT = story(80) + "\n" + CHINESE.read_text("utf-8")[:1500] + "\n\nI like C++ and New York.\n" * 9
 DOCUMENTS = TEXT.split("\n\n")
@@ -56,7 +56,7 @@ def divide(tmp_path, monkeypatch):
         monkeypatch.setattr(passes, "BATCH_CHARACTERS", 300)
         monkeypatch.setattr(documents, "BLOCK", 32)
         monkeypatch.setattr("pretrain.corpus.text._CHARACTERS_BETWEEN_CHECKS", 100)
-        monkeypatch.setattr(layers, "_STRETCH_TOKENS", 700)
+        monkeypatch.setattr(layers, "_BLOCK_TOKENS", 700)
 
     return from_now_on
 
@@ -69,7 +69,7 @@ def tokenizer(tmp_path_factory):
 
 
 def prepared(path, tokenizer=NUMBERED, **settings):
-    data = DataSettings(train=str(path), in_order=False, max_length=32, **settings)
+    data = DataSettings(train=str(path), max_length=32, **settings)
     return prepare_corpus(data, tokenizer)
 
 
@@ -123,7 +123,7 @@ def test_boundaries_do_not_depend_on_parts_or_processes(
 
 @pytest.mark.parametrize("sample", [1 << 20, 8192])
 @pytest.mark.slow
-def test_the_parallel_miner_counts_as_the_serial_one_where_that_is_exact(
+def test_the_parallel_miner_counts_frequent_ngrams_exactly(
     tmp_path, tokenizer, divide, monkeypatch, sample
 ):
     divide()
@@ -133,7 +133,7 @@ def test_the_parallel_miner_counts_as_the_serial_one_where_that_is_exact(
     corpus = prepared(saved(tmp_path, "a.txt", story(600)), tokenizer)
     words = BoundarySources(preset("pmi"), tokenizer, None).tags_of("word", corpus.train.tokens)
     assert len(words.tags) > 2 * 8192
-    expected = score_in_order(words.blocks, 30)
+    expected = scored_exactly(words.blocks, 30)
     for length, scored in mining.count_and_score(words, 30).items():
         assert len(scored.hashes) and all(map(np.array_equal, scored, expected[length]))
 
@@ -206,13 +206,6 @@ def test_a_pinned_list_is_not_mined_again_for_a_new_file(tmp_path, tokenizer, ca
     assert tags_of(prepared(tmp_path / "text", tokenizer), "pmi")[1][0] != pinned
 
 
-@pytest.mark.slow
-def test_a_run_does_not_resume_with_boundaries_found_another_way(pretrain, small):
-    asked = ["train", *small, "masking=pmi", "run.dir=run"]
-    pretrain(*asked, "train.stop_after=2")
-    assert "data.in_order has changed" in pretrain(*asked, "data.in_order=true", fails=True).err
-
-
 def test_a_stream_goes_on_after_its_finished_shards(tmp_path, cache, monkeypatch):
     from datasets import IterableDataset
 
@@ -232,17 +225,6 @@ def test_a_stream_goes_on_after_its_finished_shards(tmp_path, cache, monkeypatch
         prepared(name)
     ids = prepared(name).train.tokens.ids
     assert streamed == [0, 1, 2, 2] and ids.load(0, 6).tolist() == [5, 14, 6, 14, 7, 14]
-
-
-@pytest.mark.slow
-def test_a_run_from_before_the_setting_goes_on_in_order(pretrain, small, tmp_path):
-    asked, config = ["train", *small, "masking=pmi"], tmp_path / "old/config.yaml"
-    pretrain(*asked, "data.in_order=true", "run.dir=whole")
-    pretrain(*asked, "data.in_order=true", "run.dir=old", "train.stop_after=2")
-    config.write_text(config.read_text().replace("  in_order: true\n", ""))
-    pretrain(*asked, "run.dir=old", "train.stop_after=4")
-    pretrain(*asked, "run.dir=old")
-    assert weights(tmp_path / "old") == weights(tmp_path / "whole")
 
 
 @pytest.mark.slow

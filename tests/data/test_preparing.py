@@ -6,13 +6,10 @@ import re
 import numpy as np
 import pytest
 
-from pretrain.boundaries import tags as layers
-from pretrain.boundaries.sources import BoundarySources
 from pretrain.config.train import DataSettings, TokenizerSettings
-from pretrain.corpus import shards
 from pretrain.corpus.splits import prepare_corpus
-from tests.data.support import NUMBERED, corpus_of, numbered_text, pieces, token_ids
-from tests.support import CHINESE, preset, story
+from tests.data.support import NUMBERED, corpus_of, numbered_text, token_ids
+from tests.support import CHINESE, story
 
 
 @pytest.mark.parametrize("objective", ["mlm", "mlm_sop"])
@@ -66,39 +63,6 @@ def test_after_deduplication_no_held_out_document_is_trained_on(tmp_path):
     train, validation = token_ids(corpus.train), token_ids(corpus.validation)
     assert sorted(train + validation) == list(range(5, 405)) and len(validation) == 20
     assert corpus.train.counts.nonzero()[0].tolist() == train
-
-
-def test_boundaries_that_are_found_in_order_go_on_from_their_finished_shards(tmp_path, monkeypatch):
-    text = story(60).replace("\n\n", "\n", 40)
-
-    def prepare():
-        corpus = corpus_of(tmp_path, text, tokenizer=None)
-        boundaries = BoundarySources(preset("entity"), corpus.tokenizer, None)
-        words = boundaries.tags_of("entity", corpus.train.tokens)
-        return pieces(corpus.train), words.tags.read(0, len(words.tags)).tolist(), words.coverage
-
-    expected = prepare()
-    monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
-    monkeypatch.setattr(layers, "_BATCH_CHARACTERS", 500)
-    written, write_json = [], shards.write_json
-
-    def fail_at_every_third(path, state):
-        written.append((path.parts[-4], state["batches"]))
-        if len(written) % 3 == 0:
-            raise KeyboardInterrupt
-        write_json(path, state)
-
-    monkeypatch.setattr(shards, "write_json", fail_at_every_third)
-    for _ in range(20):
-        try:
-            result = prepare()
-            break
-        except KeyboardInterrupt:
-            pass
-    assert result == expected
-    assert len(written) > 6 and len(written) - len(set(written)) == len(written) // 3
-    assert not list(tmp_path.glob("cache/*/.*.work"))
 
 
 @pytest.mark.parametrize("cased", [False, True])
