@@ -41,9 +41,9 @@ PHASES = {
 
 def small_parts() -> None:
     """So that even a small text is prepared in many parts."""
-    from pretrain.corpus import ranges, shards
+    from pretrain.corpus import ranges
 
-    shards.SHARD_SECONDS, ranges.PART_BYTES = 0, 50_000
+    ranges.PART_BYTES = 50_000
 
 
 def start(folder: Path, ranks: int, settings: list[str]) -> Job:

@@ -32,7 +32,7 @@ longer) # does pretraining help, given more of it? On seeds that the others have
     ;;
 classic) # without the bag-of-words loss, which could hide what a masking does
     compared=masking=ngram_15,masking=dynamic,masking=${LEADER:?Name the better of whole_word and span, as in LEADER=span}
-    fixed=(recipe=classic tokenizer.lossless=true finetune.repeats=1 "${brief[@]}")
+    fixed=(recipe=classic finetune.repeats=1 "${brief[@]}")
     ;;
 experiments) # not part of the study
     compared=roberta,ngram,bert,wwm,ernie,albert,spanbert,macbert,pmi,modernbert,xlnet,mass,unilm

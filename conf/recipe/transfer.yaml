@@ -2,8 +2,6 @@
 # For an encoder that will be fine-tuned. docs/results.md says what each part adds.
 recipe:
   name: transfer
-tokenizer:
-  lossless: true
 model:
   initialisation: lsa
 objective:

@@ -45,10 +45,7 @@ def settings_with_recipe(command: str, config: DictConfig, schema: type) -> Any:
                 return settings
         _set_typed(typed)
     if is_open and any(map(_is_untuned, models_without_a_recipe(config))):
-        # Nobody asked for classic's way of training a vocabulary.
-        trains_one = not (config.model.from_pretrained or config.tokenizer.name)
-        lossless = trains_one and config.tokenizer.lossless
-        return as_if_typed(classic + ["tokenizer.lossless=true"] * lossless)
+        return as_if_typed(classic)
     return named_settings(command, config, schema)
 
 

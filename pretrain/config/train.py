@@ -139,7 +139,6 @@ class TokenizerSettings:
     kind: str = "wordpiece"
     cased: bool = False
     lowercase: bool | None = None
-    lossless: bool = False
     vocab_size: int = 8192
     new_words: str | None = None
 

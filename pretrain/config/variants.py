@@ -83,8 +83,6 @@ def compared_experiments(settings: CompareSettings) -> dict[str, TrainSettings]:
         unused = {source: None for source in SOURCES if not each.masking.uses(source)}
         values = {setting.name: getattr(each, setting.name) for setting in fields(TrainSettings)}
         values["masking"] = replace(each.masking, **unused)
-        # Whatever its recipe, an entry has the baseline's vocabulary.
-        values["tokenizer"] = replace(each.tokenizer, lossless=settings.tokenizer.lossless)
         own = TrainSettings(**values)
         _refuse_another_text(entry, own, settings)
         name = each.run.name if "run.name=" in entry else " ".join(words_of(entry))

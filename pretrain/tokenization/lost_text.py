@@ -40,10 +40,6 @@ _FOR_A_GIVEN_TOKENIZER = {
     "long": f"{_OWN}, as does tokenizer.kind=characters",
     "unknown": f"tokenizer.new_words adds them to a run of train, and {_OWN}",
 }
-_FOR_A_TRAINED_ONE = {
-    "marks": "tokenizer.lossless=true keeps them",
-    "long": "tokenizer.lossless=true or tokenizer.kind=characters keeps them",
-}
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +79,7 @@ class LostText:
             if tokenizer.name_or_path:
                 advice = _FOR_A_GIVEN_TOKENIZER[cause]
             else:
-                advice = _FOR_A_TRAINED_ONE.get(cause, "tokenizer.kind=bpe keeps them")
+                advice = "tokenizer.kind=bpe keeps them"
             commonest = Counter(self.examples[cause]).most_common(_SHOWN_EXAMPLES)
             sentences.append(
                 f"{percentage(count / self.characters)} "

@@ -1,11 +1,10 @@
 """Training a vocabulary of word pieces, bytes or characters that is the same on every run."""
 
 import logging
-import math
 import random
 import unicodedata
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import tokenizers
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, processors
 from tokenizers.pre_tokenizers import ByteLevel
 from tokenizers.trainers import BpeTrainer, WordPieceTrainer
-from transformers import BertTokenizer, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast
 
 from pretrain.cache.entries import cached
 from pretrain.config.train import TokenizerSettings
@@ -48,7 +47,7 @@ def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -
         else:
             write_json(folder / "vocabulary.json", train_vocabulary(text, settings))
 
-    cache_key = [text.cache_key, kind, cased, size, settings.lossless, tokenizers.__version__]
+    cache_key = [text.cache_key, kind, cased, size, tokenizers.__version__]
     folder = cached("vocabularies", cache_key, build, text.location)
     if kind == "bpe":
         backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -61,14 +60,11 @@ def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -
     tokens = list(dict.fromkeys([*tokens, *chain(*alphabet)]))
     if kind == "characters":
         return for_transformers(characters(tokens, cased))
-    if settings.lossless:
-        return for_transformers(wordpiece(tokens, cased))
-    vocabulary = {token: index for index, token in enumerate(tokens)}
-    return BertTokenizer(vocab=vocabulary, do_lower_case=not cased)
+    return for_transformers(wordpiece(tokens, cased))
 
 
 def train_vocabulary(text: Text, settings: TokenizerSettings) -> list[str]:
-    found, sample = _characters_and_sample(text, SAMPLE_CHARACTERS, settings)
+    found, sample = _characters_and_sample(text, SAMPLE_CHARACTERS)
     alphabet, continuations = _alphabet(found, settings)
     if settings.kind == "characters":
         return SPECIAL_TOKENS + alphabet
@@ -80,25 +76,16 @@ def train_vocabulary(text: Text, settings: TokenizerSettings) -> list[str]:
         initial_alphabet=alphabet,
         show_progress=False,
     )
-    backend = _untrained_wordpiece(settings)
+    backend = wordpiece(SPECIAL_TOKENS, settings.keeps_case, to_train=True)
     backend.train_from_iterator(sample, trainer)
     vocabulary = backend.get_vocab()
     return sorted(vocabulary, key=vocabulary.__getitem__)
 
 
-def _untrained_wordpiece(settings: TokenizerSettings) -> Any:
-    if settings.lossless:
-        return wordpiece(SPECIAL_TOKENS, settings.keeps_case, to_train=True)
-    stock = BertTokenizer(do_lower_case=not settings.keeps_case)
-    return Tokenizer.from_str(stock.backend_tokenizer.to_str())
-
-
 def _train_bpe(text: Text, settings: TokenizerSettings) -> Tokenizer:
     backend = Tokenizer(models.BPE())
-    steps = [normalizers.NFC()] if settings.lossless else []
-    backend.normalizer = normalizers.Sequence(
-        steps if settings.keeps_case else [*steps, normalizers.Lowercase()]
-    )
+    casing = [] if settings.keeps_case else [normalizers.Lowercase()]
+    backend.normalizer = normalizers.Sequence([normalizers.NFC(), *casing])
     backend.pre_tokenizer, backend.decoder = ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     # A word's token holds the space before it, so the mask must stand for that space too.
     mask = AddedToken(SPECIAL_TOKENS[-1], lstrip=True, special=True, normalized=False)
@@ -108,7 +95,7 @@ def _train_bpe(text: Text, settings: TokenizerSettings) -> Tokenizer:
         initial_alphabet=ByteLevel.alphabet(),
         show_progress=False,
     )
-    _, sample = _characters_and_sample(text, _BPE_SAMPLE_CHARACTERS, settings)
+    _, sample = _characters_and_sample(text, _BPE_SAMPLE_CHARACTERS)
     backend.train_from_iterator(sample, trainer)
     backend.post_processor = processors.BertProcessing(
         ("[SEP]", SPECIAL_TOKENS.index("[SEP]")), ("[CLS]", SPECIAL_TOKENS.index("[CLS]"))
@@ -116,20 +103,15 @@ def _train_bpe(text: Text, settings: TokenizerSettings) -> Tokenizer:
     return backend
 
 
-def _characters_and_sample(
-    text: Text, sample_size: int, settings: TokenizerSettings
-) -> tuple[set[str], Iterator[str]]:
-    """All of the text's characters, and a sample of its chunks."""
-    found: set[str] = set()
-    length, composes = 0, settings.lossless or settings.kind == "characters"
+def _characters_and_sample(text: Text, sample_size: int) -> tuple[set[str], Iterator[str]]:
+    """Return all of the text's characters, and a sample of its chunks."""
+    found, length = set[str](), 0
     for chunk in text.chunks():
-        found.update(_composed(chunk.text) if composes else chunk.text)
+        found.update(_composed(chunk.text))
         length += len(chunk.text)
-    texts = (chunk.text for chunk in text.chunks() if chunk.text)
-    if not settings.lossless:
-        return found, islice(texts, 0, None, math.ceil(length / sample_size))
-    # At random, since every second line of a file can be another language.
+    # The sample is random, since every second line of a file can be in another language.
     chance = random.Random(key("vocabulary sample"))
+    texts = (chunk.text for chunk in text.chunks() if chunk.text)
     return found, (each for each in texts if chance.random() * length < sample_size)
 
 
@@ -143,7 +125,7 @@ def _alphabet(found: set[str], settings: TokenizerSettings) -> tuple[list[str], 
     if settings.kind == "characters":
         normaliser: Any = characters(SPECIAL_TOKENS, settings.keeps_case).normalizer
         return sorted({*normaliser.normalize_str(" " + " ".join(found))}), []
-    backend = _untrained_wordpiece(settings)
+    backend: Any = wordpiece(SPECIAL_TOKENS, settings.keeps_case, to_train=True)
     # Doubling shows which characters can continue a word: punctuation and Chinese never do.
     doubled = backend.normalizer.normalize_str(" ".join(c + c for c in found))
     words = [word for word, _ in backend.pre_tokenizer.pre_tokenize_str(doubled)]

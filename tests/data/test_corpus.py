@@ -111,7 +111,7 @@ def test_the_vocabulary_is_the_same_in_every_process(tmp_path):
     script = (
         "from pretrain.corpus.text import *; from pretrain.tokenization.training import *;"
         "print(ascii(train_vocabulary(Text.find('', 'ties.txt', DataSettings()),"
-        "TokenizerSettings(vocab_size=1500, lossless=True))))"
+        "TokenizerSettings(vocab_size=1500))))"
     )
     first, second = (
         run(sys.executable, "-c", script, cwd=tmp_path, env={"RAYON_NUM_THREADS": threads}).out

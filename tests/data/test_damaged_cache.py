@@ -7,7 +7,6 @@ import re
 import shutil
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
 from pretrain.boundaries import mining
@@ -16,7 +15,7 @@ from pretrain.cache import fingerprints, manifests
 from pretrain.cache.cleaning import KINDS
 from pretrain.corpus import ranges
 from pretrain.files import read_json
-from tests.data.support import corpus_of, documents_in, numbered_text, token_ids
+from tests.data.support import corpus_of, numbered_text, token_ids
 from tests.support import ROOT, story, weights
 
 
@@ -147,11 +146,3 @@ def test_only_the_damaged_part_of_a_file_is_tokenised_again(tmp_path, root, monk
     zeroed(damaged := sorted(before)[2])
     assert token_ids(corpus_of(tmp_path, text).train) == list(range(5, 705))
     assert [path for path in before if path.stat().st_mtime_ns != before[path]] == [damaged]
-
-
-def test_a_data_set_that_the_first_release_streamed_is_not_streamed_again(root):
-    cache_key = ["gone/name", "", "train", "text", None, []]
-    (folder := cache.entry_folder("hub", cache_key, version=1)).mkdir(parents=True)
-    with pa.output_stream(folder / "documents.jsonl.zst", compression="zstd") as file:
-        file.write(b'{"text": "kept"}\n')
-    assert documents_in("hf:gone/name") == ["kept"]

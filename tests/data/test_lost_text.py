@@ -56,13 +56,10 @@ def test_the_report_and_the_warning_give_examples_and_a_setting_that_works(pretr
     assert "0.00% of the characters" in mended.out and "Warning" not in mended.err
 
 
-def test_classic_warns_of_what_its_vocabulary_loses(pretrain, tmp_path):
+def test_a_trained_vocabulary_loses_neither_marks_nor_long_words(pretrain, tmp_path):
     saved(tmp_path, "a.txt", f"{story(30)}\nहूँ {'acgt' * 200}")
-    told = pretrain("prepare", "data.train=a.txt", "recipe=classic").err
-    assert "U+0901, U+0942: tokenizer.lossless=true keeps them" in told
-    assert "over 100 characters, such as 'acgtacgtacgtacgtacgt...'" in told
-    mended = pretrain("prepare", "data.train=a.txt", "recipe=classic", "tokenizer.lossless=true")
-    assert "0.00% of the characters" in mended.out and "Warning" not in mended.err
+    shown = pretrain("prepare", "data.train=a.txt", "recipe=classic")
+    assert "0.00% of the characters" in shown.out and "Warning" not in shown.err
 
 
 def test_the_report_suggests_stripping_html_when_it_is_common(pretrain, tmp_path):

@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from transformers import AutoTokenizer, BertConfig
+from transformers import AutoTokenizer, BertConfig, BertTokenizer
 
 from pretrain.config.train import DataSettings, TokenizerSettings
 from pretrain.corpus.text import Text
@@ -35,7 +35,7 @@ BLOCKS = {
 
 def trained(folder, text, **options):
     found = Text.find("", str(saved(folder, "text.txt", text)), DataSettings(format="text"))
-    chosen = TokenizerSettings(**{"lossless": True, "vocab_size": 400} | options)
+    chosen = TokenizerSettings(**{"vocab_size": 400} | options)
     return training.trained_tokenizer(found, chosen), found
 
 
@@ -96,8 +96,8 @@ def test_a_long_word_goes_on_in_continuing_pieces_and_a_typed_hash_does_not(tmp_
 
 def test_ordinary_text_has_the_tokens_and_segments_that_berts_tokenizer_gives(tmp_path):
     text = story(50) + "It's $5 (or so)... a+b=c ~ ^_^ 中文，好。"
-    ours, berts = (trained(tmp_path, text, lossless=each)[0] for each in (True, False))
-    assert ours.get_vocab() == berts.get_vocab()
+    ours = trained(tmp_path, text)[0]
+    berts = BertTokenizer(vocab=ours.get_vocab())
     assert exported(tmp_path, ours)(text, "a [MASK]") == berts(text, "a [MASK]")
 
 
@@ -106,29 +106,16 @@ def test_the_sample_does_not_fall_in_step_with_the_file(tmp_path, monkeypatch, p
     text = ("the river rose\n\n" * (period - 1) + "река поднялась\n\n") * 300
     monkeypatch.setattr(training, "SAMPLE_CHARACTERS", 14 * 300)
     assert {"river", "река"} <= trained(tmp_path, text)[0].get_vocab().keys()
-    assert "река" not in trained(tmp_path, text, lossless=False)[0].get_vocab()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", ["transfer", "classic"])
-def test_dna_trains_with_a_token_for_each_base(pretrain, small, tmp_path, recipe):
+def test_dna_trains_with_a_token_for_each_base(pretrain, small, tmp_path):
     bases = ("".join(random.Random(n).choices("ACGT", k=150)) for n in range(30))
     saved(tmp_path, "a.fasta", "".join(f">gene\n{each[:70]}\n{each[70:]}\n" for each in bases))
     asked = [*small, "data.train=a.fasta", "tokenizer.kind=characters", "tokenizer.cased=true"]
-    pretrain("train", *asked, f"recipe={recipe}", "run.dir=run")
+    pretrain("train", *asked, "run.dir=run")
     assert AutoTokenizer.from_pretrained(tmp_path / "run/model").tokenize("GA[MASK]C") == [
         *("G", "A", "[MASK]", "C")
     ]
     row = json.loads(pretrain("inspect", *asked, "format=jsonl", "rows=1").out)
     assert set(row["tokens"]) - {"[CLS]", "[SEP]"} == set("ACGT")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("chosen", "keeps"),
-    [("seed=0", True), ("model.architecture=modernbert", True), ("recipe=classic", False)],
-)
-def test_only_a_typed_classic_strips_marks(pretrain, small, tmp_path, chosen, keeps):
-    saved(tmp_path, "a.txt", f"{WORDS}\n\n" * 20)
-    pretrain("train", *small, "data.train=a.txt", "train.steps=1", chosen, "run.dir=run")
-    assert (back(AutoTokenizer.from_pretrained(tmp_path / "run/model"), "हूँ") == "हूँ") == keeps
