@@ -22,9 +22,9 @@ from pretrain.errors import InputChanged, Stopped, UserError, explain_fault
 from pretrain.metrics import read_metrics
 from pretrain.model.hf_io import remote_code
 from pretrain.reports.terminal import show_log_messages, tell
+from pretrain.runs.sweeps import SWEEP_VARIABLES
 from pretrain.runtime.devices import has_gpu
 from pretrain.runtime.signals import StopRequest
-from pretrain.runtime.sweeps import SWEEP_VARIABLES
 
 LOG = "log.txt"
 _MOST_JOBS_ON_A_CPU = 4  # by default, since each holds a model and its optimiser

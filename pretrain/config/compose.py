@@ -20,7 +20,7 @@ from pretrain.config import commands
 from pretrain.config.presets import CONFIG_FOLDER
 from pretrain.config.train import CLASSIC, TrainSettings, result_settings
 from pretrain.files import digest
-from pretrain.runtime.sweeps import sweep_run_id
+from pretrain.runs.sweeps import sweep_run_id
 
 SCHEMAS: dict[str, type] = {
     "train": TrainSettings,

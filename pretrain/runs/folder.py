@@ -16,7 +16,7 @@ from pretrain.errors import UserError, require
 from pretrain.files import names_no_recipe, read_json, remove_leftovers, write_json, write_text
 from pretrain.masking.strategy import FILE_SOURCES
 from pretrain.model.version import ModelVersion
-from pretrain.runtime.sweeps import new_run_id
+from pretrain.runs.sweeps import new_run_id
 
 RUN_FORMAT = 1
 # These are compared by content instead, so that files can move between a stop and a resume.

@@ -17,7 +17,7 @@ import wandb
 
 from pretrain.files import read_json, write_json
 from pretrain.metrics import Metrics
-from pretrain.runtime.sweeps import sweep_run_id
+from pretrain.runs.sweeps import sweep_run_id
 
 _START_SECONDS = 5  # training waits no longer than this
 _CONNECT_SECONDS = 20
