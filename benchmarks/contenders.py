@@ -22,14 +22,9 @@ from transformers import (
 
 from pretrain.arrays import IGNORED
 from pretrain.cache.entries import cached
+from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.config.presets import CONFIG_FOLDER, load_strategy
-from pretrain.config.train import (
-    MOST_STEPS,
-    DataSettings,
-    LoopSettings,
-    ModelSettings,
-    TokenizerSettings,
-)
+from pretrain.config.train import MOST_STEPS, LoopSettings, ModelSettings
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.corpus.text import Text
 from pretrain.data.dataset import MaskedRows
@@ -103,6 +98,9 @@ class Contender(ABC):
         self.waited += time.perf_counter() - started
         return self.learn(batch)
 
+    def set_rate(self, rate: float) -> None:
+        self.loop = replace(self.loop, learning_rate=rate)
+
     @abstractmethod
     def learn(self, batch: Any) -> int: ...
 
@@ -121,10 +119,12 @@ class Ours(Contender):
         masker = DocumentMasker(load_strategy(setup.masking), corpus.vocabulary)
         rows = MaskedRows(PackedRows(corpus.train), masker, objective, 0)
         self._trainer = pretrainer(model, self.loop, 0, rows)
+        self.loop = self._trainer.settings  # as fitted to the device
         stream = step_stream(self._trainer, rows, range(1, MOST_STEPS))
         self.batches = stream.loader(self.loop.workers, self.accelerator.device)
 
     def learn(self, batch: Any) -> int:
+        self._trainer.settings = self.loop
         self._trainer.step(batch)
         return int(batch.counts["tokens"])
 

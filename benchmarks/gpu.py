@@ -28,7 +28,7 @@ from transformers import (
 
 from pretrain.corpus.splits import Corpus
 from pretrain.training.build import new_model
-from pretrain.training.metrics import product_rate, training_flops
+from pretrain.training.utilisation import product_rate, training_flops
 
 _COMPILED, _VARLEN = {"compile": True}, {"attention": "varlen"}
 SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {

@@ -18,8 +18,8 @@ from transformers import DataCollatorForLanguageModeling
 from pretrain import MaskingCollator
 from pretrain.boundaries.coverage import plan_masking
 from pretrain.boundaries.sources import BoundarySources
+from pretrain.config.data import DataSettings
 from pretrain.config.presets import load_strategy, masking_presets
-from pretrain.config.train import DataSettings
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.packing import PackedRows

@@ -7,12 +7,11 @@ import sys
 import time
 from statistics import median
 
-from hydra import compose, initialize_config_dir
+from hydra import initialize_config_dir
 
-from pretrain.config.compose import checked, store_schemas
+from pretrain.config.compose import compose, store_defaults, with_chosen_recipes
 from pretrain.config.overrides import for_hydra
 from pretrain.config.presets import CONFIG_FOLDER
-from pretrain.config.train import TrainSettings
 from pretrain.objectives.base import OBJECTIVES
 from pretrain.reports.terminal import show_table
 from pretrain.training.build import pretrainer, starting_model, step_stream
@@ -25,13 +24,15 @@ class Trainee:
     def __init__(self, objective: str) -> None:
         with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
             config = compose("train", for_hydra("train", [f"objective={objective}", *sys.argv[1:]]))
-        settings = checked(config, TrainSettings)
+            settings = with_chosen_recipes([config])[0].settings()
         corpus, loop = prepared(settings), settings.train
         model = starting_model(settings, corpus)
         rows = training_dataset(settings, corpus).train
         self._trainer = pretrainer(model, loop, 0, rows)
         stream = step_stream(self._trainer, rows, range(1, loop.steps))
-        self._batches = stream.loader(loop.workers, self._trainer.accelerator.device)
+        self._batches = stream.loader(
+            self._trainer.settings.workers, self._trainer.accelerator.device
+        )
 
     def rate(self) -> float:
         started = time.perf_counter()
@@ -40,7 +41,7 @@ class Trainee:
 
 
 def main() -> None:
-    store_schemas()
+    store_defaults()
     trainees = {name: Trainee(name) for name in OBJECTIVES}
     rounds = [{name: each.rate() for name, each in trainees.items()} for _ in range(ROUNDS + 1)]
     ratios = {name: [rates[name] / rates["mlm"] for rates in rounds[1:]] for name in trainees}

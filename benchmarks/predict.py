@@ -19,7 +19,8 @@ from statistics import median
 
 from transformers import pipeline
 
-from pretrain.config.commands import PredictSettings, SavedModelSettings
+from pretrain.config.commands import PredictSettings
+from pretrain.config.train import SavedModelSettings
 from pretrain.reports.terminal import show_table
 from pretrain.tasks.prediction.job import predict
 

@@ -19,7 +19,7 @@ from itertools import count, cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pretrain.config.train import DataSettings, TokenizerSettings
+from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus.text import Text
 from pretrain.readers.chunks import in_batches
 from pretrain.tokenization.backend import text_tokenizer

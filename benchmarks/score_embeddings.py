@@ -9,7 +9,7 @@ import torch
 from scipy.stats import spearmanr
 from transformers import AutoModel
 
-from pretrain.config.commands import TaskSettings
+from pretrain.config.data import TaskSettings
 from pretrain.model.hf_io import load_as
 from pretrain.tasks.reading import read_task
 from pretrain.tokenization.saved import load_tokenizer

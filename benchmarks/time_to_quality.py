@@ -72,9 +72,7 @@ def train(name: str, rate: float, seconds: float, setup: Setup, moments: list[fl
     for moment in moments:
         while spent < moment * seconds:
             share, started = spent / seconds, time.perf_counter()
-            trainer.loop.learning_rate = rate * min(
-                share / WARMUP_SHARE, 1, (1 - share) / DECAY_SHARE
-            )
+            trainer.set_rate(rate * min(share / WARMUP_SHARE, 1, (1 - share) / DECAY_SHARE))
             trainer.step()
             spent += time.perf_counter() - started
             steps += 1

@@ -19,7 +19,7 @@ from contenders import NAMES, Contender, Setup, contender
 from pretrain.reports.terminal import show_table
 from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.runtime.distributed import compute_dtype
-from pretrain.training.metrics import product_rate, training_flops
+from pretrain.training.utilisation import product_rate, training_flops
 
 _MASK_RATE = 0.15
 _resident: list[Contender] = []  # in a contender's process, that contender

@@ -1,4 +1,4 @@
-# How Hydra behaves for every command: no folder or log of its own, and a short help page.
+# How Hydra behaves for every command: it has no folder or log of its own.
 defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -11,16 +11,3 @@ hydra:
   sweep:
     dir: runs/.multirun
     subdir: .
-  help:
-    template: |
-      ${hydra.help.header}
-
-      Presets, chosen with group=name:
-
-      $APP_CONFIG_GROUPS
-      Settings, changed with key=value (docs/configuration.md explains each):
-
-      $CONFIG
-      --cfg job         print the settings and stop
-      --multirun        run every combination, as in seed=0,1,2
-      --config-dir DIR  look in DIR for presets of your own

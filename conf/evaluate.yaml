@@ -1,11 +1,4 @@
 defaults:
-  - evaluate_schema
+  - evaluate_defaults
   - common
   - _self_
-
-hydra:
-  help:
-    template: |
-      pretrain evaluate model.from_pretrained=DIR [data.validation=FILE]: score it under fixed masks.
-
-      $CONFIG

@@ -1,11 +1,4 @@
 defaults:
-  - fill_schema
+  - fill_defaults
   - common
   - _self_
-
-hydra:
-  help:
-    template: |
-      pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words': predict each mask.
-
-      $CONFIG

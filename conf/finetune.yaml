@@ -1,11 +1,4 @@
 defaults:
-  - finetune_schema
+  - finetune_defaults
   - common
   - _self_
-
-hydra:
-  help:
-    template: |
-      pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE: a classifier.
-
-      $CONFIG

@@ -1,11 +1,4 @@
 defaults:
-  - generate_schema
+  - generate_defaults
   - common
   - _self_
-
-hydra:
-  help:
-    template: |
-      pretrain generate model.from_pretrained=DIR 'text=It was late.': continue with a unilm model.
-
-      $CONFIG

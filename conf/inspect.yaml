@@ -1,13 +1,8 @@
 defaults:
-  - inspect_schema
+  - inspect_defaults
   - masking: ngram
   - objective: mlm
   - model: tiny
-  - recipe: transfer
-  - schedule
+  - recipe: auto
   - common
   - _self_
-
-hydra:
-  help:
-    header: "pretrain inspect [text=...] [masking=NAME,NAME] [format=html] ...: see the masks."

@@ -1,7 +1,8 @@
 defaults:
-  - train
+  - prepare_defaults
+  - masking: ngram
+  - objective: mlm
+  - model: tiny
+  - recipe: auto
+  - common
   - _self_
-
-hydra:
-  help:
-    header: "pretrain prepare [data.train=PATH] ...: fill the cache for train, whose settings it takes."

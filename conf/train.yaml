@@ -1,13 +1,8 @@
 defaults:
-  - train_schema
-  - schedule
+  - train_defaults
   - masking: ngram
   - objective: mlm
   - model: tiny
-  - recipe: transfer
+  - recipe: auto
   - common
   - _self_
-
-hydra:
-  help:
-    header: "pretrain train [+experiment=NAME] [data.train=PATH] ...: train, evaluate and export."

@@ -7,9 +7,6 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# The limits of settings that need no lower one: what a 64-bit integer and a float32 hold with room.
-MOST_COUNTED, LARGEST_REAL = 10**18, 1e30
-
 _RESUME = "Checkpoints and the cache are intact, and the same command goes on from them."
 _FAULTS = {
     r"out of shared memory|shared memory ?\(shm\)|file </torch_": (
@@ -66,28 +63,12 @@ def required(value: T | None, message: str) -> T:
     return value
 
 
-def require_range(lowest: float, highest: float, group: str, settings: object, *names: str) -> None:
-    """Of each named setting that is set, or of each number in its list."""
-    for name in names:
-        value = getattr(settings, name)
-        is_list = isinstance(value, list | tuple)
-        require(
-            value is None or all(lowest <= n <= highest for n in (value if is_list else [value])),
-            f"{group}.{name} is {str(value)[:80]}; {'each' if is_list else 'it'} must be at least "
-            f"{_number(lowest)} and at most {_number(highest)}.".removeprefix("."),
-        )
-
-
-def _number(limit: float) -> str:
-    return f"{limit:,}" if abs(limit) <= 10**12 else f"{limit:.0e}".replace("+", "")
-
-
 def require_choice(key: str, value: object, choices: tuple[str, ...]) -> None:
     require(value in choices, f"{key} is {value!r}; choose from {', '.join(choices)}.")
 
 
 def chosen(key: str, value: str, table: Mapping[str, str]) -> Any:
-    """What a setting names in a table of `module:name` strings, imported only now."""
+    """Import and return what a setting names in a table of `module:name` strings."""
     require_choice(key, value, tuple(table))
     return resolve_name(table[value])
 

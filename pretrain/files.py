@@ -98,14 +98,6 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def names_no_recipe(record: Path) -> bool:
-    """Whether this is a job's record from before there were recipes."""
-    try:
-        return "recipe" not in read_json(record)
-    except (OSError, ValueError, TypeError):
-        return False
-
-
 def digest(value: object) -> str:
     """A name for a JSON value that is the same in every process."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]

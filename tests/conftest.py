@@ -82,16 +82,11 @@ def trained(finished_run, tmp_path):
 @pytest.fixture
 def pretrain(tmp_path, monkeypatch, capsys):
     """The real command line in this process, which saves importing torch for each call."""
-    from hydra._internal.hydra import Hydra
-
     from pretrain.cli import main
     from pretrain.reports.curves import plot_curves
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WANDB_MODE", "disabled")
-    # Half of a small run's time goes into drawing its curves, and into Hydra composing the config
-    # once more to read `hydra.mode`. Runs in processes of their own do both.
-    monkeypatch.setattr(Hydra, "get_mode", lambda *_, **__: None)
 
     def call(*arguments, fails=False, curves=False, forecast=False):
         if arguments[:1] == ("compare",):  # whose forecast is as slow as a small run
@@ -99,7 +94,7 @@ def pretrain(tmp_path, monkeypatch, capsys):
 
             timed = forecast_seconds if forecast else lambda *_: None
             monkeypatch.setattr("pretrain.comparison.job.forecast_seconds", timed)
-        plot = plot_curves if curves else lambda _, path: path.touch()
+        plot = plot_curves if curves else lambda _, path: path.touch()  # half of a small run's time
         monkeypatch.setattr("pretrain.training.logger.plot_curves", plot)
         monkeypatch.setattr(sys, "argv", ["pretrain", *map(str, arguments)])
         monkeypatch.setenv("HYDRA_FULL_ERROR", "0")

@@ -49,6 +49,20 @@ def story(documents, seed=0):
     return "\n\n".join(blocks) + "\n"
 
 
+def resolved(command, *arguments):
+    """Return a command line's composition and its job, without running it."""
+    from hydra import initialize_config_dir
+
+    from pretrain.config.compose import compose, store_defaults
+    from pretrain.config.job import resolve
+    from pretrain.config.overrides import for_hydra
+
+    store_defaults()
+    with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+        composition = compose(command, for_hydra(command, list(arguments)))
+        return composition, resolve(composition)
+
+
 def run(*command, cwd, env=None, fails=False):
     result = subprocess.run(
         list(map(str, command)),

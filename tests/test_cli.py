@@ -1,24 +1,28 @@
 import re
+import shlex
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 import yaml
 
-from pretrain.config.compose import SCHEMAS, setting_names
+from pretrain.cli.help import REFERENCE_BEGINS, reference
+from pretrain.config.commands import SCHEMAS
 from pretrain.config.presets import CONFIG_FOLDER, masking_presets
-from tests.support import ROOT, preset, run, series, summary
+from pretrain.settings import declarations
+from tests.support import ROOT, preset, resolved, run, series, summary
 
 
 def composed(pretrain, *arguments, command="train"):
-    return yaml.safe_load(pretrain(command, "--cfg", "job", "--resolve", *arguments).out)
+    return yaml.safe_load(pretrain(command, "--cfg", "job", *arguments).out)
 
 
 @pytest.mark.slow
 def test_help_and_cfg_answer_without_loading_torch(tmp_path):
     for arguments, expected in [
         (["--help"], "fill"),
-        (["train", "--help"], "masking: "),
+        (["train", "--help"], "masking=NAME"),
         (["fill", "--help"], "top_k"),
         (["train", "+experiment=ngram", "--cfg", "job"], "start_probability: 0.15"),
     ]:
@@ -28,17 +32,16 @@ def test_help_and_cfg_answer_without_loading_torch(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "choice",
     [
         f"{path.parent.name}={path.stem}"
         for path in sorted(CONFIG_FOLDER.glob("*/*.yaml"))
-        if path.parent.name not in ("accelerate", "masking")
+        if path.parent.name not in ("accelerate", "masking", "sweep")
     ],
 )
-def test_every_preset_passes_the_checks(pretrain, corpus_file, choice):
-    assert "Vocabulary" in pretrain("prepare", choice, f"data.train={corpus_file}").out
+def test_every_preset_passes_the_checks(choice):
+    assert choice.split("=")[1] in resolved("train", choice)[0].presets.values()
 
 
 @pytest.mark.parametrize("name", masking_presets())
@@ -91,9 +94,13 @@ def test_lists_hydra_quotes_and_null_still_work(pretrain):
         ("objective.auxiliary={}", "give it a weight of 0"),
         ("train.optimiser=sgd", "choose from adamw, muon"),
         ("objective.auxiliary.bag=1", "choose from bag_of_words"),
-        ("objective.auxiliary.bag_of_words=-1", "bag_of_words is -1.0; it must be at least 0"),
+        ("objective.auxiliary.bag_of_words=-1", "each must be at least 0"),
         ("+experiment=ngarm", "experiment/ngarm"),
-        ("train.steps=many", "train.steps: Value 'many'"),
+        ("train.steps=many", "train.steps is 'many'; it should be a valid integer"),
+        ("train.steps=true", "train.steps is True; it must be a number"),
+        ("train.batch_size=null", "train.batch_size needs a value"),
+        ("data.documents=pages", "data.documents is 'pages'; choose from blocks, lines"),
+        ("objective.options.bag_of_words.size=3", "no loss of that name with options"),
         ("train.steps=0", "train.steps is 0; it must be at least 1"),
         ("train.learning_rate=nan", "train.learning_rate is nan"),
         ("model.heads=3", "multiple of model.heads (3)"),
@@ -102,7 +109,7 @@ def test_lists_hydra_quotes_and_null_still_work(pretrain):
         ("data.train=", "give a file"),
         ("corpus.txt", "corpus.txt"),
         ("masking.unit=sentence", "choose from token, word"),
-        ("masking.lexicon=phrases.txt", "would not use it: it needs masking=phrase"),
+        ("masking.lexicon=phrases.txt", "would have no effect: it needs masking=phrase"),
         ("masking.rounding=up", "has no budget"),
     ],
 )
@@ -150,11 +157,87 @@ def test_only_settings_that_change_the_result_change_the_folder(pretrain, small)
     assert "already finished" in pretrain("train", *small, *faster).err
 
 
-def test_the_reference_lists_exactly_the_settings_that_exist():
-    reference = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
-    first_cells = re.findall(r"^\| (`[^|]*)\|", reference, re.MULTILINE)
-    documented = set(re.findall(r"`([\w.]+)`", " ".join(first_cells)))
-    assert documented == {name for schema in SCHEMAS.values() for name in setting_names(schema)}
+def test_the_reference_in_the_docs_is_the_generated_one():
+    page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    assert page.partition(REFERENCE_BEGINS)[2] == reference()
+    documented = set(re.findall(r"^\| `([\w.]+)`", reference(), re.MULTILINE))
+    assert documented == {key for schema in SCHEMAS.values() for key in declarations(schema)}
+
+
+@pytest.mark.parametrize("command", SCHEMAS)
+def test_help_begins_with_an_example_that_composes_and_the_main_settings(pretrain, command):
+    _, example, main, *_ = pretrain(command, "--help").out.split("\n\n")
+    assert resolved(*shlex.split(example)[1:])
+    assert 2 <= len(re.findall(r"^  \S+=", main, re.MULTILINE)) <= 10
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["model.from_pretrained=start", "masking=pmi"],
+        ["model.architecture=modernbert"],
+        ["+experiment=unilm", "model=mini"],
+    ],
+)
+def test_every_command_composes_the_same_settings(pretrain, arguments):
+    trained, prepared, inspected = (
+        composed(pretrain, *arguments, command=each) for each in ("train", "prepare", "inspect")
+    )
+    assert prepared == trained
+    assert all(inspected[group] == trained[group] for group in trained.keys() - {"run"})
+
+
+def test_cfg_job_prints_what_runs(pretrain, small, trained):
+    asked = [*small, "model.from_pretrained=run", "masking=whole_word", "train.steps=1"]
+    printed = composed(pretrain, *asked)
+    assert (printed["recipe"]["name"], printed["train"]["learning_rate"]) == ("classic", 5e-5)
+    assert printed["model"]["layers"] is printed["tokenizer"]["vocab_size"] is None
+    pretrain("train", *asked)
+    printed["train"] |= {"micro_batch_size": 32, "workers": 0}  # these follow the device
+    assert yaml.safe_load(Path(printed["run"]["dir"], "config.yaml").read_text()) == printed
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train model.from_pretrained=run model.layers=4",
+        "train model.from_pretrained=run tokenizer.vocab_size=5000",
+        "train model.from_pretrained=run model.initialisation=stock",
+        "train tokenizer.name=run tokenizer.cased=true",
+        "train tokenizer.kind=characters tokenizer.vocab_size=99",
+        "train data.validation=a.txt data.validation_share=0.2",
+        "train data.mine_from=a.txt",
+        "train masking=phrase masking.lexicon=a.txt data.mine_from=a.txt",
+        "train model.architecture=modernbert model.initialisation=lsa",
+        "inspect masking=ngram,dynamic masking.synonyms=a.txt",
+        "evaluate model.from_pretrained=run pseudo_rows=4",
+        "evaluate model.from_pretrained=run data.weights=[1]",
+        "finetune model.from_pretrained=run task.train=a.csv run.metric=auc",
+        "finetune model.from_pretrained=run task.train=a.csv train.steps=5 train.epochs=2",
+        "predict model.from_pretrained=run task.train=a.csv",
+        "generate model.from_pretrained=run seed=3",
+        "compare experiments=[ngram] finetune.epochs=2",
+    ],
+)
+def test_a_typed_setting_that_would_have_no_effect_is_refused(pretrain, trained, tmp_path, line):
+    told = pretrain(*line.split(), fails=True).err
+    assert told.startswith(f"Error: {line.split()[-1].partition('=')[0]}") and "Leave it" in told
+    assert list(tmp_path.iterdir()) == [trained]
+
+
+def test_a_model_preset_is_refused_beside_a_model_of_another_shape(pretrain, trained):
+    told = pretrain("train", "model.from_pretrained=run", "model=mini", fails=True).err
+    assert "run brings its own shape" in told
+
+
+def test_a_folder_is_named_by_what_was_typed():
+    def folder(*arguments):
+        return resolved("train", *arguments)[1].settings.run.dir
+
+    assert folder("seed=1", "masking=span") == folder("masking=span", "seed=1", "train.log_every=3")
+    assert folder("train.max_time=1m") == folder("train.max_time=60s")
+    changes = ["seed=1", "model=mini", "data.train=a.txt", "~objective.auxiliary.bag_of_words"]
+    assert len({folder(), *map(folder, changes)}) == len(changes) + 1
 
 
 def test_a_new_model_gets_the_default_recipe_and_a_trained_one_classic(

@@ -79,6 +79,17 @@ def test_an_auxiliary_loss_is_learnt_logged_scored_and_saved(extended, name):
     assert (runs / name / "model/heads.safetensors").exists()
 
 
+def test_a_loss_with_options_and_a_helper_model(extended):
+    pupil = extended[0] / "pupil"
+    losses = series(pupil, "train/imitation_loss")
+    assert losses[60] < losses[10] / 2
+    record = json.loads((pupil / "run.json").read_text())
+    options = {"imitation": {"teacher": "runs/replaced", "power": 2.0}}
+    assert record["settings"]["objective.options"] == options
+    assert "the model in the imitation loss" in record["fingerprints"]
+    assert [path.name for path in pupil.glob("model/*.safetensors")] == ["model.safetensors"]
+
+
 def test_a_task_kind(extended):
     scores = summary(extended[0] / "balanced")
     assert scores["mean_recall"] > 0.9 and scores["majority_mean_recall"] == 0.5

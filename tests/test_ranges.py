@@ -3,16 +3,19 @@
 import random
 import re
 import shutil
-from dataclasses import fields, is_dataclass
 
 import pytest
 
-from pretrain.config.compose import SCHEMAS
+from pretrain.config.commands import SCHEMAS
+from pretrain.errors import UserError
+from pretrain.settings import declarations, defaults_of, set_value, validated
 from tests.support import ROOT
 from tests.tasks.support import task_folder
 
 BEYOND = {int: [10**50, -(10**50), "9" * 5000], float: [1e300, -1e300, "inf", "nan", 10**400]}
 ODD = {int: [-1, 0, 1, 10**9, 10**20], float: [-1, 0, 5e-324, 1e-12, 1 - 1e-16, 1, 1e20]}
+PRESET_VALUES = {"model.layers": 1, "model.width": 8, "model.heads": 1, "train.learning_rate": 1}
+PRESET_VALUES["masking.rate"] = 0.15
 # What their largest values ask for is lawful, and takes long.
 LENGTHY = re.compile(
     r"(finetune|compare) .*(steps|epochs|repeats)|(train|compare) train.batch_size|inspect rows"
@@ -20,25 +23,21 @@ LENGTHY = re.compile(
 )
 
 
-def numeric(schema, prefix=""):
-    """Each setting's name, its kind of number, and how a value of it is written."""
-    for setting in fields(schema):
-        name, written = prefix + setting.name, str(setting.type)
-        if is_dataclass(setting.type):
-            yield from numeric(setting.type, f"{name}.")
-        elif found := re.search(r"\b(int|float)\b", written):
-            name += ".bag_of_words" * ("dict" in written)
-            yield (
-                name,
+def settings_of(command):
+    """Yield each numeric setting's command, name and kind, and how a value of it is written.
+
+    Those that a command shares with `train` are tried there.
+    """
+    shared = declarations(SCHEMAS["train"]) if command in ("inspect", "compare") else {}
+    for name, declared in declarations(SCHEMAS[command]).items():
+        written = str(declared.type)
+        if name not in shared and (found := re.search(r"\b(int|float)\b", written)):
+            assert declared.range, f"{name} has no range"
+            kind, form = (
                 {"int": int, "float": float}[found[1]],
                 "[{}]" if "list" in written else "{}",
             )
-
-
-def settings_of(command):
-    """Those that a command shares with `train` are tried there."""
-    shared = list(numeric(SCHEMAS["train"])) if command in ("inspect", "compare") else []
-    return [(command, *each) for each in numeric(SCHEMAS[command]) if each not in shared]
+            yield command, name + ".bag_of_words" * ("dict" in written), kind, form
 
 
 SETTINGS = [each for command in SCHEMAS if command != "prepare" for each in settings_of(command)]
@@ -88,6 +87,10 @@ def attempt(pretrain, small, trained, tmp_path):
         asked = usual[command]
         if command == "train" and changes[0].startswith("train.epochs="):
             asked = [each for each in asked if not each.startswith("train.steps=")]
+        if "epochs=" in changes[0] and command != "train":
+            asked = [
+                each for each in asked if each not in ("train.steps=2", "finetune.steps=1")
+            ] + ["train.steps=2"] * (command == "compare")
         told = pretrain(command, *asked, *changes, fails=None).err
         assert not re.search(r"\w+Error: |Traceback", told), told  # as a comparison reports one
         return told.partition("Error: ")[2]
@@ -95,27 +98,33 @@ def attempt(pretrain, small, trained, tmp_path):
     return run
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", [each for each in SCHEMAS if each != "prepare"])
-def test_every_number_has_a_limit_that_is_refused_by_name(attempt, every_extreme, command):
-    chance = random.Random(0)
+def test_every_number_has_a_limit_that_is_refused_by_name(command):
     for _, name, kind, form in settings_of(command):
-        for value in chance.sample(BEYOND[kind], len(BEYOND[kind]) if every_extreme else 1):
-            assert name in attempt(command, f"{name}={form.format(value)}"), (name, value)
+        for value in BEYOND[kind]:
+            values, key = defaults_of(SCHEMAS[command]), name.removesuffix(".bag_of_words")
+            for required, usual in PRESET_VALUES.items() if "masking" in values else ():
+                set_value(values, required, usual)
+            set_value(values, name, [value] if form == "[{}]" else value)
+            with pytest.raises(UserError, match=f"^{key} is "):
+                validated(SCHEMAS[command], values)
+
+
+def test_a_number_too_long_for_hydra_is_refused_by_name(pretrain):
+    assert "seed is a number of over" in pretrain("train", f"seed={'9' * 5000}", fails=True).err
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "name", "kind", "form"), SETTINGS, ids=lambda each: str(each)[:30]
 )
-def test_extreme_values_run_or_are_refused(attempt, every_extreme, command, name, kind, form):
-    limit = re.search(
-        r"(?:at most|to) (\d[\d,e]*)\b", attempt(command, f"{name}={form.format(BEYOND[kind][0])}")
-    )
-    values = list(ODD[kind])
-    if limit:
-        digits, _, power = limit[1].replace(",", "").partition("e")
-        values.append(int(digits) * 10 ** int(power or 0))
+def test_extreme_values_within_the_range_run_or_are_refused(
+    attempt, every_extreme, command, name, kind, form
+):
+    declared = declarations(SCHEMAS[command])[name.removesuffix(".bag_of_words")]
+    values = [
+        value for value in (*ODD[kind], declared.range.highest) if declared.range.allows(value)
+    ]
     if not every_extreme:
         values = random.Random(f"{command} {name}").sample(values, 1)
     for value in values:

@@ -3,5 +3,4 @@ model:
   layers: 4
   width: 512
   heads: 8
-train:
-  learning_rate: ${learning_rate:5.0e-4}
+default_learning_rate: 5.0e-4

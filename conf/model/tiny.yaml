@@ -3,5 +3,4 @@ model:
   layers: 2
   width: 128
   heads: 2
-train:
-  learning_rate: ${learning_rate:3.0e-3}
+default_learning_rate: 3.0e-3

@@ -1,4 +1,11 @@
 # @package _global_
-# The objective's own losses under AdamW. Stored runs depend on this: it never changes.
+# The objective's own losses under AdamW.
 recipe:
   name: classic
+model:
+  initialisation: local
+objective:
+  auxiliary: {}
+train:
+  optimiser: adamw
+  fast_math: false

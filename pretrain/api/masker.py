@@ -14,7 +14,7 @@ from pretrain.errors import require
 from pretrain.masking.documents import INSIDE, JOINED, Documents, Tags, Vocabulary, special_ids_of
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.replacements import Replacements, Thesaurus, Words
-from pretrain.masking.strategy import SOURCES, Strategy, refuse_unused_sources
+from pretrain.masking.strategy import SOURCES, Strategy
 from pretrain.seeding import Keys, derive, key
 
 
@@ -74,7 +74,9 @@ class Masker:
         from pretrain.api.unit_finder import sources_for  # only now: it loads the data libraries
 
         chosen = load_strategy(strategy, **settings)
-        refuse_unused_sources([chosen])
+        for source, reason in chosen.unused().items():
+            is_set = getattr(chosen, source.removeprefix("masking.")) is not None
+            require(not is_set, f"{source} is set, but this masking would not use it: {reason}.")
         vocabulary = Vocabulary.from_tokenizer(tokenizer)
         find_units, replacements = sources_for(chosen, tokenizer, corpus)
         # An unknown token stands for text, as it does in `pretrain train`.

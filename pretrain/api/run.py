@@ -5,27 +5,15 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
-from hydra.core.config_store import ConfigStore
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.singleton import Singleton
-from hydra.core.utils import JobRuntime
-from hydra.errors import HydraException
-from hydra.version import VersionBase
-from omegaconf.basecontainer import BaseContainer
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
-
 from pretrain.cli.call import Call
-from pretrain.config.compose import SCHEMAS
+from pretrain.cli.mistakes import IN_THE_SETTINGS, explain
+from pretrain.config.commands import SCHEMAS
 from pretrain.errors import Stopped, UserError, explain_fault, require, require_choice
 from pretrain.reports.terminal import LOGGERS
 from pretrain.runtime.libraries import libraries_restored
-
-_OF_ONE_APPLICATION = (GlobalHydra, HydraConfig, JobRuntime, VersionBase)
 
 
 def run(command: str, *overrides: str) -> dict[str, Any]:
@@ -40,7 +28,7 @@ def run(command: str, *overrides: str) -> dict[str, Any]:
     )
     call = Call(command, list(overrides))
     try:
-        with libraries_restored(), _process_restored(), _hydra_restored():
+        with libraries_restored(), _process_restored():
             return call.run()
     except SystemExit as end:  # of Hydra's argument parser
         if end.code:
@@ -50,8 +38,8 @@ def run(command: str, *overrides: str) -> dict[str, Any]:
         if stop.exit_status == 128 + signal.SIGINT:
             raise KeyboardInterrupt from None
         raise SystemExit(stop.exit_status) from None
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise UserError(call.message(error)) from None
+    except IN_THE_SETTINGS as error:
+        raise UserError(explain(error, command)) from None
     except Exception as error:
         if not isinstance(error, UserError) and (advice := explain_fault(error)):
             error.add_note(advice)
@@ -75,20 +63,3 @@ def _process_restored() -> Iterator[None]:
         for logger, (handlers, level, propagate) in loggers.items():
             logger.handlers, logger.propagate = handlers, propagate
             logger.setLevel(level)
-
-
-@contextmanager
-def _hydra_restored() -> Iterator[None]:
-    """The caller may be a Hydra application itself, and Hydra has room for only one."""
-    instances: dict[Any, Any] = Singleton._instances
-    theirs = {kind: instances.pop(kind) for kind in _OF_ONE_APPLICATION if kind in instances}
-    store, resolvers = ConfigStore.instance(), dict(BaseContainer._resolvers)
-    stored = dict(store.repo)
-    try:
-        yield
-    finally:
-        for kind in _OF_ONE_APPLICATION:
-            with suppress(KeyError):
-                del instances[kind]
-        instances |= theirs
-        store.repo, BaseContainer._resolvers = stored, resolvers

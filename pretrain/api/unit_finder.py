@@ -12,7 +12,7 @@ from pretrain.boundaries.coverage import account_of_spans, account_of_words
 from pretrain.boundaries.segmentation import Segmenter
 from pretrain.boundaries.sources import PLURALS, BoundarySources
 from pretrain.boundaries.tags import Coverage, Find
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.errors import require

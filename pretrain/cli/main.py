@@ -5,38 +5,19 @@ import os
 import sys
 
 from pretrain.cli.call import Call
+from pretrain.cli.help import COMMANDS, usage
+from pretrain.cli.mistakes import explain
 from pretrain.errors import Stopped
 from pretrain.reports.terminal import results, tell
-
-_COMMANDS = {
-    "train": "prepare the text if needed, train, evaluate and export",
-    "prepare": "build the vocabulary and the token cache only",
-    "inspect": "show masked examples and measured statistics",
-    "evaluate": "score a model under fixed masks",
-    "fill": "show a model's top predictions for each [MASK] in a text",
-    "generate": "continue a text with a unilm model",
-    "finetune": "train and score a classifier of sentences or words",
-    "predict": "write a classifier's prediction for each record of a file",
-    "compare": "train several strategies alike, and report how they differ",
-    "cache": "list the cache's entries; `cache clean` removes them",
-}
-_USAGE = "\n".join(
-    [
-        "usage: pretrain COMMAND [setting=value ...]\n",
-        *(f"  {name:10}{purpose}" for name, purpose in _COMMANDS.items()),
-        "\nExample: pretrain train +experiment=ngram data.train=corpus.txt",
-        "`pretrain COMMAND --help` lists a command's settings.",
-    ]
-)
 
 
 def main() -> None:
     name, *arguments = sys.argv[1:] or ["--help"]
     if name in ("-h", "--help"):
-        print(_USAGE)
+        print(usage())
         return
-    if name not in _COMMANDS:
-        tell(f"Error: there is no command {name}.\n{_USAGE}")
+    if name not in COMMANDS:
+        tell(f"Error: there is no command {name}.\n{usage()}")
         sys.exit(1)
 
     gc.set_threshold(50_000)  # at the default, collections take a quarter of the start-up
@@ -54,7 +35,7 @@ def main() -> None:
         if isinstance(error, BrokenPipeError) and name != "train":
             results.on_broken_pipe()  # as under `| head`, whose reader has all that it wants
             return
-        if in_full or (message := call.message(error)) is None:
+        if in_full or (message := explain(error, name)) is None:
             raise
         if error not in call.failures:  # which a sweep has shown already
             tell(f"Error: {message}", "red")

@@ -1,1 +1,1 @@
-"""One module per subcommand, each with a `run` that takes its settings and returns a summary."""
+"""One module for each command, with a `run` that takes the resolved job and returns a summary."""

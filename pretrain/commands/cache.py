@@ -9,10 +9,12 @@ from rich.filesize import decimal
 from pretrain.cache.cleaning import Entry, clean, entries_of
 from pretrain.cache.entries import cache_root
 from pretrain.config.commands import CacheSettings
+from pretrain.config.job import Job
 from pretrain.reports.terminal import show_facts, show_table
 
 
-def run(settings: CacheSettings) -> dict[str, Any]:
+def run(job: Job[CacheSettings]) -> dict[str, Any]:
+    settings = job.settings
     root = cache_root().absolute()
     if settings.action == "clean":
         removed, kept = clean(root, settings.seconds, settings.bytes)

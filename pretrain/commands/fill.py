@@ -3,6 +3,7 @@
 from typing import Any
 
 from pretrain.config.commands import FillSettings
+from pretrain.config.job import Job
 from pretrain.errors import required
 from pretrain.evaluation.fill import fill_masks
 from pretrain.model.hf_io import load_model
@@ -10,7 +11,8 @@ from pretrain.reports.terminal import plain, results, show_table
 from pretrain.tokenization.saved import config_and_tokenizer
 
 
-def run(settings: FillSettings) -> dict[str, Any]:
+def run(job: Job[FillSettings]) -> dict[str, Any]:
+    settings = job.settings
     usage = "pretrain fill model.from_pretrained=DIR 'text=one of [MASK] words'"
     given = settings.model.from_pretrained, settings.text
     name, text = (required(each, f"fill needs a model and a text: {usage}") for each in given)

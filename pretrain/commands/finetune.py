@@ -3,19 +3,23 @@
 from typing import Any
 
 from pretrain.config.commands import FinetuneSettings
+from pretrain.config.job import Job
 from pretrain.reports.summary import show_task_scores
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.tasks.finetune import FinetuneJob
 
 
-def run(settings: FinetuneSettings) -> dict[str, Any]:
-    with ranks_rendezvous(settings.train.timeout_seconds) as identity:
-        job = FinetuneJob(settings)
-        identity |= job.identity
+def run(job: Job[FinetuneSettings]) -> dict[str, Any]:
+    loop = job.settings.train
+    with ranks_rendezvous(loop.timeout_seconds) as identity:
+        finetune = FinetuneJob(job.settings)
+        identity |= finetune.record.identity
+        in_step = ("log_every", "save_every", "stop_after")  # or ranks would wait for each other
+        identity |= {f"train.{name}": getattr(loop, name) for name in in_step}
     with leaving_on_exit():
-        accelerator = start_accelerator(settings.train.precision, settings.train.timeout_seconds)
-        summary = job.run(accelerator)
-    if accelerator.is_main_process:
-        task = job.task
-        show_task_scores(summary, task.metrics, task.baseline, task.pipeline, job.folder.model)
+        accelerator = start_accelerator(loop.precision, loop.timeout_seconds)
+        summary = finetune.run(accelerator)
+    if accelerator.is_main_process and finetune.folder.finished:
+        task = finetune.task
+        show_task_scores(summary, task.metrics, task.baseline, task.pipeline, finetune.folder.model)
     return summary

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pretrain.config.commands import GenerateSettings
+from pretrain.config.job import Job
 from pretrain.errors import required
 from pretrain.evaluation.fill import continuation
 from pretrain.model.hf_io import load_model
@@ -11,7 +12,8 @@ from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.tokenization.saved import config_and_tokenizer
 
 
-def run(settings: GenerateSettings) -> dict[str, Any]:
+def run(job: Job[GenerateSettings]) -> dict[str, Any]:
+    settings = job.settings
     usage = "pretrain generate model.from_pretrained=DIR 'text=It was late.'"
     given = settings.model.from_pretrained, settings.text
     name, text = (required(each, f"generate needs a model and a text: {usage}") for each in given)

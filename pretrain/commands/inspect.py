@@ -11,7 +11,7 @@ import numpy as np
 
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.config.commands import InspectSettings
-from pretrain.config.variants import inspected_strategies
+from pretrain.config.job import Job
 from pretrain.corpus.splits import Split, check_text, whole_split
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import Tokens, tokenise
@@ -31,8 +31,9 @@ from pretrain.tokenization.training import trained_tokenizer
 from pretrain.training.inputs import dataset_of, named_tokenizer, prepared
 
 
-def run(settings: InspectSettings) -> dict[str, Any]:
-    strategies, objective = inspected_strategies(settings), objective_of(settings)
+def run(job: Job[InspectSettings]) -> dict[str, Any]:
+    settings = job.settings
+    strategies, objective = job.strategies, objective_of(settings)
     tokenizer, split, corpus = _subject(settings)
     vocabulary, token_decoder = Vocabulary.from_tokenizer(tokenizer), TokenDecoder(tokenizer)
     # Pairs are drawn with the masks, and strategies side by side must have the same text.

@@ -4,12 +4,14 @@ import os
 from typing import Any
 
 from pretrain.config.commands import PredictSettings
+from pretrain.config.job import Job
 from pretrain.errors import require
 from pretrain.reports.terminal import show_facts
 from pretrain.tasks.prediction.job import predict
 
 
-def run(settings: PredictSettings) -> dict[str, Any]:
+def run(job: Job[PredictSettings]) -> dict[str, Any]:
+    settings = job.settings
     require(
         os.environ.get("WORLD_SIZE", "1") == "1",
         "predict runs in one process. Run it without a launcher.",

@@ -2,14 +2,17 @@
 
 from typing import Any
 
+from pretrain.config.job import Job
 from pretrain.config.train import TrainSettings
 from pretrain.reports.summary import show_corpus
 from pretrain.reports.terminal import is_first_rank, show_facts
+from pretrain.runs.folder import JobFolder
 from pretrain.training.inputs import prepared, training_dataset
 
 
-def run(settings: TrainSettings) -> dict[str, Any]:
-    corpus = prepared(settings)
+def run(job: Job[TrainSettings]) -> dict[str, Any]:
+    settings = job.settings
+    corpus = prepared(settings, JobFolder(settings.run.dir, "train"))
     dataset = training_dataset(settings, corpus)
     if is_first_rank():
         show_corpus(corpus, dataset, settings)

@@ -1,6 +1,5 @@
 """How long a comparison's unfinished work will take, from a few real steps of each kind."""
 
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -11,21 +10,17 @@ from tempfile import TemporaryDirectory
 from pretrain.comparison.plan import Plan
 from pretrain.comparison.pool import run_trials
 from pretrain.comparison.trial import Result, Trial
-from pretrain.config.durations import seconds_in
 from pretrain.config.train import RunSettings
-from pretrain.data.packing import PackedRows
-from pretrain.data.schedule import schedule_of
-from pretrain.evaluation.validation import Evaluator
 from pretrain.files import digest
 from pretrain.runs.folder import list_checkpoints
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.tasks.finetune import FinetuneJob
-from pretrain.training.build import pretrainer, starting_model
-from pretrain.training.forecast import sample_steps
-from pretrain.training.inputs import prepared, training_dataset
+from pretrain.training.forecast import RunPace, measure_pace
+from pretrain.training.inputs import training_dataset
+from pretrain.training.pretraining import Pretraining
+from pretrain.training.steps import sample_steps
 
 _SAMPLE_SECONDS = 1.5
-_SAMPLE_ROWS = 64
 _SUITE_PASSES = 3  # under token, word and span masks
 
 
@@ -34,44 +29,32 @@ class _TimedTrial(Trial):
 
     def findings(self) -> Iterator[Result]:
         if self.role != "reference":
-            yield self._pretraining_pace()
+            corpus = self.corpus()
+            self._save_starting_model(corpus)
+            work = Pretraining(self.settings, corpus, training_dataset(self.settings, corpus))
+            yield {"pretraining": measure_pace(work, corpus, _SAMPLE_SECONDS)}
         paces = {}
         for name, task in self.tasks.items():
             started = time.perf_counter()
             job = FinetuneJob(next(task.fine_tunes(self.fine_tuning)).settings)
             tuning = job.tuning(start_accelerator(self.settings.train.precision))
             loading = time.perf_counter() - started
-            training, scoring = tuning.sample_pace(_SAMPLE_SECONDS)
+            step, scoring = sample_steps(tuning, _SAMPLE_SECONDS), tuning.seconds_to_score_a_token()
             train, validation = (
                 sum(len(row.input_ids) for row in rows)
                 for rows in (tuning.train, tuning.validation)
             )
             paces[name] = {
                 "once": loading + scoring * validation,
-                "example": training * train / task.examples,
+                "example": step.seconds / step.tokens * train / task.examples,
                 "probe": scoring * train,
             }
         yield {"tasks": paces}
 
-    def _pretraining_pace(self) -> Result:
-        settings, corpus = self.settings, prepared(self.settings)
-        self._save_starting_model(corpus)
-        dataset, model = training_dataset(settings, corpus), starting_model(settings, corpus)
-        loop = replace(settings.train, learning_rate=0.0, eval_rows=_SAMPLE_ROWS)
-        trainer = pretrainer(model, loop, settings.seed, dataset.train)
-        trainer.schedule = schedule_of(loop, len(dataset.train.packed))
-        _, step, _ = sample_steps(trainer, dataset, _SAMPLE_SECONDS)
-        evaluator = Evaluator(model, trainer.accelerator, corpus, dataset.validation, loop)
-        started = time.perf_counter()
-        evaluator.score()
-        row = (time.perf_counter() - started) / evaluator.row_count
-        rows = min(len(PackedRows(corpus.validation)), settings.train.eval_rows or math.inf)
-        return {"step": step, "evaluation": row * rows, "rows": len(dataset.train.packed)}
-
 
 def forecast_seconds(plan: Plan, jobs: int) -> float | None:
-    """None if no run gets through its first steps, for a reason that the runs will give."""
-    unfinished = [trial for trial in plan.trials if not trial.refusal and _has_work(trial, plan)]
+    """Return the time that is left, or None if no run gets through its first steps."""
+    unfinished = [trial for trial in plan.trials if not trial.refusal and _has_work(trial)]
     if not unfinished:
         return 0.0
     alike = {_kind(trial): trial for trial in reversed(unfinished)}
@@ -81,7 +64,7 @@ def forecast_seconds(plan: Plan, jobs: int) -> float | None:
             settings = replace(trial.settings, run=RunSettings(dir=str(Path(scratch, kind))))
             timed_trials.append(replace(_TimedTrial(**vars(trial)), settings=settings))
         paces = dict(zip(alike, run_trials(timed_trials, jobs, quietly=True), strict=True))
-    seconds = [_seconds(trial, paces[_kind(trial)], plan) for trial in unfinished]
+    seconds = [_seconds(trial, paces[_kind(trial)]) for trial in unfinished]
     if not (known := [each for each in seconds if each is not None]):
         return None
     lanes = [0.0] * jobs
@@ -91,7 +74,7 @@ def forecast_seconds(plan: Plan, jobs: int) -> float | None:
 
 
 def _kind(trial: Trial) -> str:
-    """Trials of one kind go at one pace, near enough."""
+    """Return a name that trials share if they go at nearly one pace."""
     own = trial.settings
     model = asdict(own.model) | {"initialisation": None, "embeddings_from": None}
     sizes = [own.train.batch_size, own.data.max_length, own.train.optimiser]
@@ -99,28 +82,27 @@ def _kind(trial: Trial) -> str:
     return digest([model, sizes, work])
 
 
-def _has_work(trial: Trial, plan: Plan) -> bool:
+def _has_work(trial: Trial) -> bool:
     base = trial.fine_tuning
     return (trial.role == "pretrained" and not trial.folder.finished) or any(
-        task.unfinished(base, plan.tasks[name]) or task.lacks_probe(base, plan.tasks[name])
-        for name, task in trial.tasks.items()
+        task.unfinished(base) or task.lacks_probe(base) for task in trial.tasks.values()
     )
 
 
-def _seconds(trial: Trial, pace: Result, plan: Plan) -> float | None:
-    if "error" in pace:
+def _seconds(trial: Trial, measured: Result) -> float | None:
+    if "error" in measured:
         return None
     seconds, loop, base = 0.0, trial.settings.train, trial.fine_tuning
     if trial.role == "pretrained" and not trial.folder.finished:
-        steps = schedule_of(loop, pace["rows"]).steps
-        steps = steps or round(seconds_in(str(loop.max_time)) / pace["step"])
+        pace: RunPace = measured["pretraining"]
+        steps = pace.steps(loop)
         for saved in list_checkpoints(trial.folder.checkpoints)[-1:]:
-            steps = max(0, steps - int(saved.name.removeprefix("step-")))
-        evaluations = 2 + steps // loop.eval_every + _SUITE_PASSES
-        seconds += steps * pace["step"] + evaluations * pace["evaluation"]
+            steps = max(1, steps - int(saved.name.removeprefix("step-")))
+        seconds += pace.seconds(loop, steps) + _SUITE_PASSES * pace.scoring
     for name, task in trial.tasks.items():
-        own = pace["tasks"][name]
-        for each in task.unfinished(base, plan.tasks[name]):
+        own = measured["tasks"][name]
+        for each in task.unfinished(base):
             seconds += own["once"] + task.examples_read(each.examples) * own["example"]
-        seconds += (own["once"] + own["probe"]) * task.lacks_probe(base, plan.tasks[name])
+        if task.lacks_probe(base):
+            seconds += own["once"] + own["probe"]
     return seconds

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,14 +17,17 @@ from pretrain.comparison.tasks import too_small
 from pretrain.comparison.terminal import show_comparison
 from pretrain.comparison.trial import Result
 from pretrain.config.commands import CompareSettings
-from pretrain.config.train import CLASSIC, TrainSettings
+from pretrain.config.entries import Entries
+from pretrain.config.train import TrainSettings
 from pretrain.errors import require
-from pretrain.files import names_no_recipe, write_json, write_text
+from pretrain.files import write_json, write_text
 from pretrain.metrics import read_metrics
 from pretrain.readers.records import listed
 from pretrain.reports.terminal import messages, show_facts
-from pretrain.runs.folder import ResultFolder
+from pretrain.runs.folder import JobFolder
+from pretrain.runs.sweeps import new_run_id
 from pretrain.runtime.tracking import WandbRun
+from pretrain.settings import as_it_runs
 from pretrain.tasks.finetune import baseline_scores
 from pretrain.tasks.tf_idf import tf_idf_scores
 from pretrain.tokenization.decoder import TokenDecoder
@@ -32,25 +35,18 @@ from pretrain.tokenization.decoder import TokenDecoder
 logger = logging.getLogger(__name__)
 
 
-def compare(
-    settings: CompareSettings, experiments: dict[str, TrainSettings], references: dict[str, str]
-) -> dict[str, Any]:
-    folder = ResultFolder(str(settings.run.dir), "compare")
-    settings.wandb.group = settings.wandb.group or folder.path.resolve().name
+def compare(settings: CompareSettings, entries: Entries) -> dict[str, Any]:
+    folder, experiments = JobFolder(settings.run.dir, "compare"), entries.experiments
+    group = settings.wandb.group or folder.path.resolve().name
+    settings = replace(settings, wandb=replace(settings.wandb, group=group))
     folder.refuse_foreign_files()
-    recipe = settings.recipe.name
-    require(
-        recipe == CLASSIC or not names_no_recipe(folder.record),
-        f"{folder.path} holds a comparison under recipe={CLASSIC}, whose report this one would "
-        f"replace. Set another run.dir, or list 'ngram recipe={recipe}' after the first entry.",
-    )
-    plan = plan_comparison(settings, experiments, references, folder.path)
+    plan = plan_comparison(settings, experiments, entries.references, folder)
     jobs = min(settings.jobs or default_jobs(), len(plan.trials))
     facts = list(_facts(settings, experiments, plan, jobs))
     warnings = [each for name, task in plan.tasks.items() for each in too_small(name, task)]
     with ExitStack() as cleanup:
         if not settings.train.dry_run:
-            folder.claim({}, cleanup, recipe)
+            folder.claim(entries.record, cleanup)
         show_facts([*facts, ("Folder", folder.path)], messages)
         for warning in warnings:
             logger.warning("%s", warning)
@@ -71,7 +67,7 @@ def compare(
         page = comparison_page(comparison, facts, in_order, plan.reports, token_decoder)
         write_text(folder.path / "report.html", page)
         write_json(folder.summary, comparison.summary())
-        with WandbRun(settings, folder.path, folder.run_id) as record:
+        with WandbRun(settings, folder.path, new_run_id()) as record:
             rows = [
                 [ranking.measure.title, *row, verdict if ranking is comparison.primary else ""]
                 for ranking in comparison.rankings
@@ -147,7 +143,7 @@ def _facts(
 
 
 def _differences(own: TrainSettings, baseline: TrainSettings) -> str:
-    ours, theirs = asdict(own), asdict(baseline)
+    ours, theirs = as_it_runs(own), as_it_runs(baseline)
     found = [
         f"{group}.{key}={value}"
         for group in ("data", "recipe", "model", "train")

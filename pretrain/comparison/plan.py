@@ -4,8 +4,9 @@ import logging
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from pretrain.comparison.measures import TF_IDF
 from pretrain.comparison.tasks import ComparedTask, named_tasks
 from pretrain.comparison.trial import Role, Trial
 from pretrain.config.commands import CompareSettings
-from pretrain.config.train import RunSettings, TokenizerSettings, TrainSettings
+from pretrain.config.data import TaskSettings, TokenizerSettings
+from pretrain.config.train import RunSettings, TrainSettings
 from pretrain.corpus.splits import Corpus
+from pretrain.corpus.text import Text
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.schedule import schedule_of
 from pretrain.errors import InputChanged, UserError, require
@@ -27,15 +30,24 @@ from pretrain.model.version import ModelVersion
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.masking import MaskingReport, masking_reports
-from pretrain.runs.folder import models_of, portable_settings
+from pretrain.runs.folder import JobFolder
+from pretrain.runs.record import TRAINING_TEXT, Record
 from pretrain.tasks.finetune import USUAL_LENGTH
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.reading import read_task
 from pretrain.tokenization.saved import config_and_tokenizer
-from pretrain.training.inputs import boundaries_of, dataset_of, prepared, training_dataset
+from pretrain.training.inputs import (
+    boundaries_of,
+    dataset_of,
+    models_of,
+    prepared,
+    training_dataset,
+)
+from pretrain.training.pretraining import run_record
 
 _SAMPLED_POSITIONS = 256_000
 _BUDGET_TOLERANCE = 0.01
+_OF_THE_VOCABULARY = re.compile(r"tokenizer\.|data\.(?!max_length|weights)")
 
 logger = logging.getLogger(__name__)
 
@@ -52,15 +64,14 @@ def plan_comparison(
     settings: CompareSettings,
     experiments: dict[str, TrainSettings],
     references: dict[str, str],
-    folder: Path,
+    folder: JobFolder,
 ) -> Plan:
     tasks = named_tasks(settings)
     read = {name: read_task(task) for name, task in tasks.items()}  # before hours of training
-    tuning = settings.finetune
-    batch_sizes = {name: tuning.batch_size_for(task.unit == "words") for name, task in read.items()}
-    _check_references(references, experiments, bool(tasks))
+    _check_references(references, bool(tasks))
     baseline = next(iter(experiments.values()))
-    plan = Plan(prepared(baseline), read)
+    earlier = _run_with_the_vocabulary(baseline, folder)
+    plan = Plan(prepared(baseline, earlier), read)
     borrowed = {name: _as_it_is(baseline, model) for name, model in references.items()}
     inputs = _inputs(plan, [*experiments.values(), *borrowed.values()])
     shortest = min(each.data.max_length for each in experiments.values())
@@ -76,7 +87,7 @@ def plan_comparison(
     scored = replace(baseline.data, max_length=shortest)
 
     def add(
-        name: str, own: TrainSettings, fingerprints: object, role: Role, refusal: str | None = None
+        name: str, own: TrainSettings, fingerprints: Any, role: Role, refusal: str | None = None
     ) -> None:
         own_tasks = tasks
         if role == "reference":  # it reads as much of each text as the entries do
@@ -88,25 +99,19 @@ def plan_comparison(
                 for title, task in tasks.items()
             }
         compared = {
-            title: ComparedTask(task, tuning, len(read[title].train), batch_sizes[title])
-            for title, task in own_tasks.items()
+            title: _compared(task, read[title], settings) for title, task in own_tasks.items()
         }
-        slug = re.sub(r"[^\w.=]+", "-", name).lstrip(".-")[:40]
-        source = own.model.from_pretrained or own.model.embeddings_from
-        origin = source and ModelVersion(source).identity
         for seed in settings.seeds:
-            seeded = replace(own, seed=own.seed + seed)
-            identity = seeded.seed if role == "reference" else portable_settings(seeded)
-            ending = f"-seed{seed}-{digest([identity, fingerprints, origin])[:8]}"
-            # A finished run is found under whatever label it had then.
-            place = min(folder.glob(f"*{ending}"), default=folder / f"{slug}{ending}")
-            seeded.run = RunSettings(name=name, dir=str(place))
-            seeded.wandb = settings.wandb
-            plan.trials.append(Trial(name, seed, seeded, role, scored, compared, refusal, inputs))
+            seeded = replace(own, seed=own.seed + seed, wandb=settings.wandb)
+            place = _trial_folder(folder, name, seed, seeded, role, fingerprints)
+            seeded = replace(seeded, run=RunSettings(name=name, dir=str(place)))
+            plan.trials.append(
+                Trial(name, seed, seeded, role, scored, compared, refusal, inputs, earlier)
+            )
 
     for name, own in experiments.items():
         try:
-            add(name, *_on_budget(name, own, baseline, plan), "pretrained")
+            add(name, *_on_budget(name, own, baseline, plan, earlier), "pretrained")
         except InputChanged:
             raise
         except UserError as error:  # such as a text that gives no pairs; the others can still run
@@ -125,11 +130,46 @@ def plan_comparison(
     return plan
 
 
-def _check_references(
-    references: dict[str, str], experiments: dict[str, TrainSettings], has_tasks: bool
-) -> None:
-    for name, model in references.items():
-        require(name not in experiments, f"experiments lists {name} twice.")
+def _run_with_the_vocabulary(baseline: TrainSettings, folder: JobFolder) -> JobFolder | None:
+    """Return a stored run that trained a vocabulary on this text, for new runs to share."""
+    runs = [(run, run.stored()) for run in folder.inner("*", "train") if run.holds_work]
+    if baseline.named_tokenizer or not runs:
+        return None
+    text = Text.find("data.train", baseline.data.train, baseline.data).content
+    record = Record.of("train", baseline, {})
+    of_the_text = replace(record, fixed=tuple(filter(_OF_THE_VOCABULARY.match, record.fixed)))
+    for run, stored in runs:
+        is_same_text = stored and stored.fingerprints[TRAINING_TEXT] == text
+        if stored and is_same_text and not of_the_text.changed_settings(stored):
+            return run
+    return None
+
+
+def _compared(task: TaskSettings, read: Task, settings: CompareSettings) -> ComparedTask:
+    files = {setting: file.digest for setting, file in read.files.items()}
+    batch_size = settings.finetune.batch_size or read.usual_batch_size
+    return ComparedTask(task, settings.finetune, len(read.train), batch_size, files)
+
+
+def _trial_folder(
+    comparison: JobFolder, name: str, seed: int, own: TrainSettings, role: Role, fingerprints: Any
+) -> Path:
+    """Return the folder that holds this trial, under whatever label it had then, or a new one."""
+    slug = re.sub(r"[^\w.=]+", "-", name).lstrip(".-")[:40]
+    if role == "reference":
+        identity = [own.seed, None, ModelVersion(str(own.model.from_pretrained)).identity]
+        ending = f"-seed{seed}-{digest(identity)[:8]}"
+        return min(comparison.path.glob(f"*{ending}"), default=comparison.path / f"{slug}{ending}")
+    command = "train" if role == "pretrained" else role
+    record = run_record(own, fingerprints, command) if fingerprints else Record.of(command, own, {})
+    stored = (
+        each.path for each in comparison.inner(f"*-seed{seed}-*", command) if each.holds(record)
+    )
+    return next(stored, comparison.path / f"{slug}-seed{seed}-{digest(record.identity)[:8]}")
+
+
+def _check_references(references: dict[str, str], has_tasks: bool) -> None:
+    for model in references.values():
         require(
             has_tasks,
             f"{model} has a vocabulary of its own, so only a task can compare it. Add task.train.",
@@ -143,7 +183,7 @@ def _as_it_is(baseline: TrainSettings, name: str) -> TrainSettings:
 
 
 def _inputs(plan: Plan, experiments: Iterable[TrainSettings]) -> list[FileVersion]:
-    """Each is hashed now, before it can change."""
+    """List every file that the trials will read. Each is hashed now, before it can change."""
     files = plan.corpus.files + [f for task in plan.tasks.values() for f in task.files.values()]
     for own in experiments:
         with suppress(UserError):  # a missing list or model fails only this experiment's runs
@@ -153,13 +193,16 @@ def _inputs(plan: Plan, experiments: Iterable[TrainSettings]) -> list[FileVersio
 
 
 def _on_budget(
-    name: str, own: TrainSettings, baseline: TrainSettings, plan: Plan
+    name: str, own: TrainSettings, baseline: TrainSettings, plan: Plan, earlier: JobFolder | None
 ) -> tuple[TrainSettings, object]:
-    """With the steps that give it as many tokens as full rows would: a pair's row has padding."""
+    """Give an entry the steps in which it sees as many tokens as full rows would.
+
+    A pair's row has padding, so it needs more. The dataset's fingerprints are returned too.
+    """
     if not own.model.from_pretrained:
         objective_of(own).check_architecture(ARCHITECTURES[own.model.architecture])
     shared = plan.corpus
-    corpus = shared if asdict(own.data) == asdict(baseline.data) else prepared(own)
+    corpus = shared if own.data == baseline.data else prepared(own, earlier)
     dataset = training_dataset(replace(own, seed=0), corpus)
     # Packed alike whatever the objective, so that every sample is of the same text.
     boundaries = boundaries_of(own.masking, shared)
@@ -185,7 +228,7 @@ def _tokens_per_row(rows: MaskedRows) -> float:
 
 
 def _untrained(baseline: TrainSettings) -> TrainSettings:
-    """Without what only training depends on, so that it is not repeated when that changes."""
+    """Return the control's settings. They omit what only training depends on, which may change."""
     loop = replace(baseline.train, learning_rate=0.0, steps=1, epochs=None, max_time=None)
     model = baseline.model
     if model.from_pretrained:  # an auxiliary loss decides whether its pooler is kept
@@ -193,5 +236,5 @@ def _untrained(baseline: TrainSettings) -> TrainSettings:
     # Embeddings from the text, or from another model, are pretraining too. `finetune` has stock.
     random = "stock" if model.initialisation == "lsa" else model.initialisation
     model = replace(model, initialisation=random, embeddings_from=None)
-    objective = replace(baseline.objective, auxiliary={})
+    objective = replace(baseline.objective, auxiliary={}, options={})
     return replace(baseline, train=loop, model=model, objective=objective)

@@ -150,7 +150,7 @@ class Comparison:
         scored = [each for result in self.results for each in result.get("tasks", {}).values()]
         if any("jackknife" not in each for each in scored):
             notes.append(
-                "Some fine-tunes are of an earlier release, so intervals leave out the choice of "
+                "Some stored fine-tunes have no jackknife, so intervals leave out the choice of "
                 "validation examples. finetune.repeats=3 adds fine-tunes that cover it."
             )
         if not self.tasks:

@@ -13,23 +13,23 @@ from pretrain.config.commands import (
     ComparedTuningSettings,
     CompareSettings,
     FinetuneSettings,
-    TaskSettings,
     TuningLoopSettings,
     TuningSettings,
 )
+from pretrain.config.data import TaskSettings
 from pretrain.config.train import LARGEST_SEED, RunSettings
 from pretrain.errors import require
 from pretrain.files import digest, read_json, write_json
 from pretrain.metrics import read_metrics
 from pretrain.model.version import ModelVersion
-from pretrain.runs.folder import ResultFolder
+from pretrain.runs.folder import JobFolder
+from pretrain.runs.record import Record
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.seeding import key
 from pretrain.tasks.finetune import FinetuneJob
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.reading import in_folder
 
-_LATER_TASK_SETTINGS = ("test", "columns", "header_line", "skip_bad_records")
 _PROBE_FORMAT = 1
 _CHEAP_EXAMPLES, _CHEAP_REPEATS = 32_000, 3
 _FEWEST_SCORED, _FEWEST_TRAINED = 200, 100
@@ -49,6 +49,7 @@ class ComparedTask:
     tuning: ComparedTuningSettings
     examples: int  # to train on
     batch_size: int
+    files: dict[str, str]  # the digest of each, by its setting
 
     def examples_read(self, examples: int) -> int:
         """By a fine-tune on so many."""
@@ -79,29 +80,33 @@ class ComparedTask:
         examples = few or self.examples
         tuning = {each.name: getattr(self.tuning, each.name) for each in fields(TuningSettings)}
         tuning |= {"epochs": self.tuning.epochs_for(examples), "batch_size": self.batch_size}
-        # Stored folders are named by the settings that there were then.
-        named = {
-            k: v for k, v in asdict(self.settings).items() if v or k not in _LATER_TASK_SETTINGS
-        }
-        folder = Path(str(base.run.dir), f"task-{digest([named, tuning])[:8]}{suffix}")
         loop = TuningLoopSettings(**tuning, micro_batch_size=base.train.micro_batch_size)
-        settings = replace(base, task=self.settings, train=loop, run=RunSettings(dir=str(folder)))
+        settings = replace(base, task=self.settings, train=loop)
+        record, trial = (
+            Record.of("finetune", settings, self.files),
+            JobFolder(base.run.dir, "train"),
+        )
+        stored = (
+            each
+            for each in trial.inner(f"task-????????{suffix}", "finetune")
+            if _is_of(each, record)
+        )
+        new = trial.path / f"task-{digest(record.identity)[:8]}{suffix}"
+        folder = next((each.path for each in stored), new)
+        settings = replace(settings, run=RunSettings(dir=str(folder)))
         return FineTune(settings, examples, bool(few))
 
-    def unfinished(self, base: FinetuneSettings, task: Task) -> list[FineTune]:
-        files = {setting: file.digest for setting, file in task.files.items()}
-        return [
-            each
-            for each in self.fine_tunes(base)
-            if not ResultFolder(str(each.settings.run.dir), "finetune").has_finished(files)
-        ]
+    def unfinished(self, base: FinetuneSettings) -> list[FineTune]:
+        folders = (
+            (each, JobFolder(each.settings.run.dir, "finetune")) for each in self.fine_tunes(base)
+        )
+        return [each for each, folder in folders if not folder.summary.exists()]
 
-    def lacks_probe(self, base: FinetuneSettings, task: Task) -> bool:
-        return self.tuning.probe and not self._probe_file(base, task).exists()
+    def lacks_probe(self, base: FinetuneSettings) -> bool:
+        return self.tuning.probe and not self._probe_file(base).exists()
 
-    def _probe_file(self, base: FinetuneSettings, task: Task) -> Path:
-        files = [file.digest for file in task.files.values()]
-        name = digest([_PROBE_FORMAT, asdict(self.settings), files])[:8]
+    def _probe_file(self, base: FinetuneSettings) -> Path:
+        name = digest([_PROBE_FORMAT, asdict(self.settings), [*self.files.values()]])[:8]
         return Path(str(base.run.dir), f"probe-{name}.json")
 
     def scores(self, base: FinetuneSettings, precision: str, check: Check) -> dict[str, Any]:
@@ -111,7 +116,7 @@ class ComparedTask:
             if not few:
                 job = _checked_job(settings, None, check)
                 summaries.append(job.run(start_accelerator(precision), compared=True))
-                losses += [row["train/loss"] for row in read_metrics(job.folder.metrics)][-1:]
+                losses += [row["train/loss"] for row in [*read_metrics(job.folder.metrics)][-1:]]
         return _mean_scores(job.task, summaries) | {"train_loss": fmean(losses or [0.0])}
 
     def other_scores(
@@ -124,11 +129,20 @@ class ComparedTask:
             yield {"few_labels": _main_score(job.task, summary)}
         if self.tuning.probe:
             job = _checked_job(replace(base, task=self.settings), None, check)
-            path = self._probe_file(base, job.task)
+            path = self._probe_file(base)
             model = ModelVersion(str(base.model.from_pretrained)).fingerprint
             if not path.exists() or read_json(path)["model"] != model:
                 write_json(path, job.probe(start_accelerator(precision)) | {"model": model})
             yield {"probe": _main_score(job.task, read_json(path))}
+
+
+def _is_of(folder: JobFolder, fine_tune: Record) -> bool:
+    """Return whether the folder has these settings and task files. The model is the trial's."""
+    stored = folder.stored()
+    if stored is None or fine_tune.changed_settings(stored):
+        return False
+    files = {name: each for name, each in stored.fingerprints.items() if name.startswith("task.")}
+    return files == fine_tune.fingerprints
 
 
 def _checked_job(settings: FinetuneSettings, examples: int | None, check: Check) -> FinetuneJob:
@@ -150,7 +164,6 @@ def _mean_scores(task: Task, summaries: list[dict[str, Any]]) -> dict[str, Any]:
     found |= {name: summaries[0][name] for name in (*baselines, "cut_share", "unknown_share")}
     if len(summaries) > 1:
         found["repeats"] = [each[next(iter(task.metrics))] for each in summaries]
-    # A fine-tune of the first release has none.
     if jackknives := [each["jackknife"] for each in summaries if "jackknife" in each]:
         found["jackknife"] = np.mean(jackknives, axis=0).tolist()
     return found
@@ -172,7 +185,7 @@ def named_tasks(settings: CompareSettings) -> dict[str, TaskSettings]:
 def too_small(name: str, task: Task) -> Iterator[str]:
     """Why the task will tell little. A tagging task counts its words or entities."""
     scored, trained = map(task.scored_count, (task.validation, task.train))
-    unit = task.name if task.unit == "words" else "examples"
+    unit = task.scored_things
     if scored < _FEWEST_SCORED:
         yield (
             f"{name} is too small to tell entries apart: it has {scored} {unit} to score, so each "

@@ -9,10 +9,11 @@ from pretrain.cache.fingerprints import FileVersion
 from pretrain.comparison.tasks import ComparedTask
 from pretrain.config import commands
 from pretrain.config.commands import EvaluateSettings, FinetuneSettings
+from pretrain.config.data import DataSettings
 from pretrain.config.train import (
     CPU_MICRO_BATCH,
-    DataSettings,
     RunSettings,
+    SavedModelSettings,
     TrainSettings,
     WandbSettings,
 )
@@ -22,11 +23,11 @@ from pretrain.evaluation.job import EvaluationJob
 from pretrain.files import atomic_folder, read_json
 from pretrain.model.hf_io import predicts_masks
 from pretrain.objectives.base import objective_of
-from pretrain.runs.folder import RunFolder
+from pretrain.runs.folder import JobFolder
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.training.build import starting_model
 from pretrain.training.inputs import prepared, training_dataset
-from pretrain.training.loop import train
+from pretrain.training.pretraining import run_record, train
 
 Result = dict[str, Any]  # one object of results.json
 # The control is the weights that the baseline starts from, and a reference is a model as it is.
@@ -45,13 +46,19 @@ class Trial:
     tasks: dict[str, ComparedTask]
     refusal: str | None  # why it cannot run
     inputs: list[FileVersion]  # the text, lists, models and tasks, as they were for the plan
+    earlier_run: JobFolder | None  # one that has stored the vocabulary
 
     def __str__(self) -> str:
         return f"{self.experiment}, seed {self.seed}"
 
     @property
-    def folder(self) -> RunFolder:
-        return RunFolder(str(self.settings.run.dir))
+    def folder(self) -> JobFolder:
+        return JobFolder(self.settings.run.dir, "train" if self.role == "pretrained" else self.role)
+
+    def corpus(self) -> Corpus:
+        """Prepare its text, with the vocabulary that the comparison's runs have stored."""
+        has_its_own = self.role == "pretrained" and self.folder.holds_work
+        return prepared(self.settings, self.folder if has_its_own else self.earlier_run)
 
     @property
     def fine_tuning(self) -> FinetuneSettings:
@@ -83,7 +90,7 @@ class Trial:
                 yield {"tasks": scores}
 
     def _pretraining(self) -> Iterator[Result]:
-        settings, corpus = self.settings, prepared(self.settings)
+        settings, corpus = self.settings, self.corpus()
         self._check_inputs(corpus.files)
         if self.role == "pretrained":
             dataset = training_dataset(settings, corpus)
@@ -114,9 +121,13 @@ class Trial:
             file.check_content()
 
     def _save_starting_model(self, corpus: Corpus) -> None:
-        with atomic_folder(self.folder.model) as partial:
-            model = starting_model(self.settings, corpus)
-            model.save(partial, corpus.tokenizer)
+        with ExitStack() as cleanup:
+            self.folder.claim(
+                run_record(self.settings, corpus.fingerprints, self.folder.command), cleanup
+            )
+            if not self.folder.model.exists():
+                with atomic_folder(self.folder.model) as partial:
+                    starting_model(self.settings, corpus).save(partial, corpus.tokenizer)
 
     @property
     def _micro_batch_size(self) -> int:
@@ -126,7 +137,7 @@ class Trial:
     def _suite(self, corpus: Corpus) -> Result:
         loop = self.settings.train
         settings = EvaluateSettings(
-            model=commands.SavedModelSettings(from_pretrained=str(self.folder.model)),
+            model=SavedModelSettings(from_pretrained=str(self.folder.model)),
             data=self.scored_text,
             train=commands.ScoringSettings(
                 eval_rows=loop.eval_rows, micro_batch_size=self._micro_batch_size

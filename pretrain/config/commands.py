@@ -1,58 +1,67 @@
-"""The settings of the commands beside `train`. As in `train.py`, no default may change."""
+"""The settings of the commands other than `train`."""
 
 import re
-from dataclasses import dataclass, field
+from typing import Literal
 
-from pretrain.config.durations import MOST_SECONDS, seconds_in
+from pretrain.config.data import ROWS, DataSettings, SavedTokenizerSettings, TaskSettings
+from pretrain.config.durations import seconds_in
 from pretrain.config.train import (
-    LARGEST_SEED,
-    LONGEST_ROW,
-    MOST_ROWS,
-    MOST_STEPS,
-    MOST_WEIGHT_DECAY,
-    PRECISIONS,
-    RECORD_FORMATS,
-    DataSettings,
+    SEEDS,
+    STEPS,
+    WEIGHT_DECAY,
+    RankSettings,
     RunSettings,
+    SavedModelSettings,
+    StepSettings,
     TrainSettings,
     WandbSettings,
-    check_file_settings,
-    operational,
-    require_share,
 )
-from pretrain.errors import (
-    LARGEST_REAL,
-    MOST_COUNTED,
-    require,
-    require_choice,
-    require_range,
-    required,
+from pretrain.errors import require, required
+from pretrain.settings import (
+    COUNT,
+    REAL,
+    SHARE_UNDER_ONE,
+    Range,
+    Role,
+    Settings,
+    declarations,
+    setting,
+    settings_group,
+    subgroup,
 )
 
 MOST_ROWS_SHOWN = 10_000
-MOST_ROWS_PRINTED = 10**12
 MOST_COMPARED_RUNS = 1000
-MOST_REPEATS = 100
+_EPOCHS = Range(1, 100_000)
+_EPOCHS_MEAN = (
+    "The passes over the examples. `null` is 8 for up to 1,000 examples, and otherwise 3."
+)
+_BATCH_MEANS = "The examples in a step. `null` is 8 for a token task, and otherwise 32."
+_MICRO_BATCH_MEANS = "The most rows in one forward pass."
 
 
-@dataclass(kw_only=True)
+@settings_group
 class InspectSettings(TrainSettings):
-    strategies: list[str] = field(default_factory=list)
-    text: str | None = None
-    rows: int = 3
-    epoch: int = 0
-    format: str = "terminal"
-    output: str | None = None
+    strategies: list[str] = setting([], "Presets to show side by side. `masking=a,b` sets it.")
+    text: str | None = setting(None, "A text to mask, instead of `data.train`.")
+    rows: int = setting(3, "How many rows to show.", Range(1, 10**12))
+    epoch: int = setting(0, "The epoch whose first rows are shown.", Range(0, 10**6))
+    format: Literal["terminal", "html", "jsonl"] = setting(
+        "terminal", "`jsonl` prints a row a line, with its `input_ids`, `labels` and `tokens`."
+    )
+    output: str | None = setting(
+        None,
+        "The page's path. Without it, the page also goes to a redirected standard output.",
+        shown_default="runs/inspect.html",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("format", self.format, ("terminal", "html", "jsonl"))
-        most = MOST_ROWS_PRINTED if self.format == "jsonl" else MOST_ROWS_SHOWN
         require(
-            1 <= self.rows <= most,
-            f"rows is {self.rows}; with format={self.format} it must be from 1 to {most:,}.",
+            self.format == "jsonl" or self.rows <= MOST_ROWS_SHOWN,
+            f"rows is {self.rows}; with format={self.format} it must be at most "
+            f"{MOST_ROWS_SHOWN:,}.",
         )
-        require(0 <= self.epoch <= 10**6, f"epoch is {self.epoch}; it must be from 0 to 1,000,000.")
         require(
             self.format != "jsonl" or len(self.strategies) <= 1,
             "format=jsonl prints the rows of one strategy. Choose it with masking=NAME.",
@@ -62,215 +71,167 @@ class InspectSettings(TrainSettings):
             "output names the file for format=html. Redirect the other formats with >.",
         )
 
-    def _check_sources(self) -> None:
-        """A source may be meant for only some of the strategies, so they are checked together."""
+
+@settings_group
+class SavedModelCommand(Settings):
+    """The settings of every command that reads a saved model with its tokenizer."""
+
+    model: SavedModelSettings = subgroup(SavedModelSettings)
+    tokenizer: SavedTokenizerSettings = subgroup(SavedTokenizerSettings)
 
 
-@dataclass(kw_only=True)
-class SavedModelSettings:
-    from_pretrained: str | None = None
-    trust_remote_code: bool = operational(False)
+@settings_group
+class FillSettings(SavedModelCommand):
+    text: str | None = setting(None, "The text, with `[MASK]` for each token to predict.")
+    top_k: int = setting(5, "The predictions to show for each mask.", COUNT)
 
 
-@dataclass(kw_only=True)
-class SavedTokenizerSettings:
-    lowercase: bool | None = None
+@settings_group
+class GenerateSettings(Settings):
+    model: SavedModelSettings = subgroup(SavedModelSettings)
+    text: str | None = setting(None, "The text to continue.")
+    mode: Literal["seq2seq", "left_to_right"] = setting(
+        "seq2seq", "Write a second segment until the model ends it, or go on in the same one."
+    )
+    max_tokens: int = setting(
+        40, "The most tokens to write. The whole also stays within a training row.", COUNT
+    )
+    temperature: float = setting(0.0, "0 takes the likeliest token, and more samples.", REAL)
+    seed: int = setting(0, "It decides the sampled tokens.", SEEDS)
+
+    def unused(self) -> dict[str, str]:
+        return {} if self.temperature else {"seed": "nothing is sampled at temperature=0"}
 
 
-@dataclass(kw_only=True)
-class FillSettings:
-    model: SavedModelSettings = field(default_factory=SavedModelSettings)
-    tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
-    text: str | None = None
-    top_k: int = 5
-
-    def __post_init__(self) -> None:
-        require_range(1, MOST_COUNTED, "", self, "top_k")
+@settings_group
+class ScoringSettings(RankSettings):
+    eval_rows: int | None = setting(1024, "The most rows to score. `null` scores all.", COUNT)
+    batch_size: int | None = setting(
+        None, "The most rows at a time, over all processes.", ROWS, Role.PER_CALL
+    )
+    micro_batch_size: int = setting(32, _MICRO_BATCH_MEANS, COUNT, Role.PER_CALL)
 
 
-@dataclass(kw_only=True)
-class GenerateSettings:
-    model: SavedModelSettings = field(default_factory=SavedModelSettings)
-    text: str | None = None
-    mode: str = "seq2seq"
-    max_tokens: int = 40
-    temperature: float = 0.0
-    seed: int = 0
+@settings_group
+class EvaluateSettings(SavedModelCommand):
+    data: DataSettings = subgroup(DataSettings)
+    train: ScoringSettings = subgroup(ScoringSettings)
+    seed: int = setting(0, "Another seed draws other masks.", SEEDS)
+    pseudo_perplexity: bool = setting(False, "Also mask each token in turn, and score that.")
+    pseudo_rows: int = setting(32, "The rows that the pseudo-perplexity is taken on.", COUNT)
+    write_masks: bool = setting(
+        False, "Write what was scored to `masks.jsonl`.", None, Role.PER_CALL
+    )
+    run: RunSettings = subgroup(RunSettings)
+    wandb: WandbSettings = subgroup(WandbSettings)
 
-    def __post_init__(self) -> None:
-        require_choice("mode", self.mode, ("seq2seq", "left_to_right"))
-        require_range(1, MOST_COUNTED, "", self, "max_tokens")
-        require_range(0, LARGEST_REAL, "", self, "temperature")
-        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seed")
-
-
-@dataclass(kw_only=True)
-class ScoringSettings:
-    """Named as in `train`, where they mean the same."""
-
-    eval_rows: int | None = 1024
-    batch_size: int | None = operational(None)
-    micro_batch_size: int = operational(32)
-    timeout_seconds: int = operational(1800)
-
-    def __post_init__(self) -> None:
-        require_range(1, MOST_COUNTED, "train", self, "eval_rows", "micro_batch_size")
-        require_range(1, MOST_ROWS, "train", self, "batch_size")
-        require_range(1, MOST_SECONDS, "train", self, "timeout_seconds")
+    def unused(self) -> dict[str, str]:
+        found = dict.fromkeys(["data.weights", "data.mine_from"], "evaluate does not train")
+        if not self.pseudo_perplexity:
+            found["pseudo_rows"] = "pseudo_perplexity is false"
+        return found | self.data.unused()
 
 
-@dataclass(kw_only=True)
-class EvaluateSettings:
-    model: SavedModelSettings = field(default_factory=SavedModelSettings)
-    tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
-    data: DataSettings = field(default_factory=DataSettings)
-    train: ScoringSettings = field(default_factory=ScoringSettings)
-    seed: int = 0
-    pseudo_perplexity: bool = False
-    pseudo_rows: int = 32
-    write_masks: bool = operational(False)
-    run: RunSettings = field(default_factory=RunSettings)
-    wandb: WandbSettings = field(default_factory=WandbSettings)
-
-    def __post_init__(self) -> None:
-        require_range(1, MOST_COUNTED, "", self, "pseudo_rows")
-        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seed")
-
-
-@dataclass(kw_only=True)
-class TaskSettings:
-    train: str | None = None
-    validation: str | None = None
-    test: str | None = None
-    kind: str = "auto"
-    format: str = "auto"
-    encoding: str = "utf-8"
-    columns: list[str] | None = None
-    header_line: int | None = None
-    skip_bad_records: int = 0
-    text_field: str = "text"
-    pair_field: str | None = "text_pair"
-    label_field: str = "label"
-    tokens_field: str = "tokens"
-    tags_field: str = "tags"
-    max_length: int | None = None
-
-    def __post_init__(self) -> None:
-        check_file_settings("task", self, ("auto", "text", *RECORD_FORMATS))
-        require_range(0, MOST_COUNTED, "task", self, "skip_bad_records")
-        require(
-            self.max_length is None or 5 <= self.max_length <= LONGEST_ROW,
-            f"task.max_length is {self.max_length}; it must be from 5 to {LONGEST_ROW}.",
-        )
-        for split in ("validation", "test"):
-            require(self.train or not getattr(self, split), f"task.{split} needs a task.train.")
-
-
-@dataclass(kw_only=True)
-class TuningSettings:
-    epochs: int | None = 3
-    steps: int | None = None
-    batch_size: int | None = 32
-    learning_rate: float | None = None
-    warmup_share: float = 0.1
-    weight_decay: float = 0.01
-
-    def check(self, group: str) -> None:
-        require_range(1, MOST_STEPS, group, self, "steps")
-        require_range(1, 100_000, group, self, "epochs")
-        require_range(1, MOST_ROWS, group, self, "batch_size")
-        require_range(0, LARGEST_REAL, group, self, "learning_rate")
-        require_range(0, MOST_WEIGHT_DECAY, group, self, "weight_decay")
-        require_share(group, self, "warmup_share")
+@settings_group
+class TuningSettings(Settings):
+    epochs: int | None = setting(3, _EPOCHS_MEAN, _EPOCHS)
+    steps: int | None = setting(None, "The length in optimiser steps, instead of epochs.", STEPS)
+    batch_size: int | None = setting(32, _BATCH_MEANS, ROWS)
+    learning_rate: float | None = setting(
+        None,
+        "The peak rate: 5e-4 at a width of 128, 2e-4 at 256, 6e-5 at 512 and 3e-5 at 768.",
+        REAL,
+        shown_default="by width",
+    )
+    warmup_share: float = setting(
+        0.1, "The share of the steps in which the rate rises. It then falls to 0.", SHARE_UNDER_ONE
+    )
+    weight_decay: float = setting(
+        0.01, "The weight decay of everything but biases and LayerNorm.", WEIGHT_DECAY
+    )
 
     def epochs_for(self, examples: int) -> int:
-        """Three epochs of a small task are too few steps, and leave the score to chance."""
+        """Return the epochs. Three are too few steps for a small task, whose score is then luck."""
         return self.epochs or (8 if examples <= 1000 and not self.steps else 3)
 
-    def batch_size_for(self, of_tags: bool) -> int:
-        """A tagger has many labels to a row, and needs more steps than a classifier."""
-        return self.batch_size or (8 if of_tags else 32)
+
+@settings_group
+class TuningLoopSettings(StepSettings, TuningSettings):
+    micro_batch_size: int = setting(32, _MICRO_BATCH_MEANS, COUNT, Role.PER_CALL)
 
 
-@dataclass(kw_only=True)
-class TuningLoopSettings(TuningSettings):
-    precision: str = operational("auto")
-    micro_batch_size: int = operational(32)
-    timeout_seconds: int = operational(1800)
-
-    def __post_init__(self) -> None:
-        self.check("train")
-        require_range(1, MOST_COUNTED, "train", self, "micro_batch_size")
-        require_range(1, MOST_SECONDS, "train", self, "timeout_seconds")
-        require_choice("train.precision", self.precision, PRECISIONS)
-
-
-@dataclass(kw_only=True)
+@settings_group
 class TunedModelSettings(SavedModelSettings):
-    dropout: float = 0.1
-
-    def __post_init__(self) -> None:
-        require_share("model", self, "dropout")
+    dropout: float = setting(0.1, "The rate of all dropout.", SHARE_UNDER_ONE)
 
 
-@dataclass(kw_only=True)
-class FinetuneSettings:
-    model: TunedModelSettings = field(default_factory=TunedModelSettings)
-    tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
-    task: TaskSettings = field(default_factory=TaskSettings)
-    train: TuningLoopSettings = field(default_factory=TuningLoopSettings)
-    baselines: bool = operational(True)
-    seed: int = 0
-    run: RunSettings = field(default_factory=RunSettings)
-    wandb: WandbSettings = field(default_factory=WandbSettings)
+@settings_group
+class FinetuneSettings(SavedModelCommand):
+    model: TunedModelSettings = subgroup(TunedModelSettings)
+    task: TaskSettings = subgroup(TaskSettings)
+    train: TuningLoopSettings = subgroup(TuningLoopSettings)
+    baselines: bool = setting(
+        True, "Also score no pretraining and TF-IDF, which doubles the time.", role=Role.PER_CALL
+    )
+    seed: int = setting(0, "It decides the head's weights, the order and the dropout.", SEEDS)
+    run: RunSettings = subgroup(RunSettings)
+    wandb: WandbSettings = subgroup(WandbSettings)
 
-    def __post_init__(self) -> None:
-        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seed")
-
-
-@dataclass(kw_only=True)
-class PredictSettings:
-    model: SavedModelSettings = field(default_factory=SavedModelSettings)
-    tokenizer: SavedTokenizerSettings = field(default_factory=SavedTokenizerSettings)
-    task: TaskSettings = field(default_factory=TaskSettings)
-    input: str | None = None
-    output: str | None = None
-    output_prefix: str = ""
-    batch_tokens: int | None = None
-
-    def __post_init__(self) -> None:
-        require_range(1, MOST_COUNTED, "", self, "batch_tokens")
+    def unused(self) -> dict[str, str]:
+        return {"train.epochs": "train.steps gives the length"} if self.train.steps else {}
 
 
-@dataclass(kw_only=True)
+@settings_group
+class PredictSettings(SavedModelCommand):
+    task: TaskSettings = subgroup(TaskSettings)
+    input: str | None = setting(None, "The file to read. The `task` settings say how.")
+    output: str | None = setting(None, "The `.jsonl`, `.csv` or `.tsv` file to write.")
+    output_prefix: str = setting(
+        "", "It goes before the names `prediction` and `score`, if the input has such fields."
+    )
+    batch_tokens: int | None = setting(
+        None,
+        "The most positions in one forward pass.",
+        COUNT,
+        shown_default="2,048; 32,768 on a GPU",
+    )
+
+    def unused(self) -> dict[str, str]:
+        splits = ["task.train", "task.validation", "task.test"]
+        return dict.fromkeys(splits, "predict reads the file that input names")
+
+
+@settings_group
 class ComparedTuningSettings(TuningSettings):
-    repeats: int | None = 1
-    few_labels: int | None = None
-    probe: bool = False
+    epochs: int | None = setting(None, _EPOCHS_MEAN, _EPOCHS)
+    batch_size: int | None = setting(None, _BATCH_MEANS, ROWS)
+    repeats: int | None = setting(
+        None,
+        "The fine-tunes of each model on each task. Their mean is its score.",
+        Range(1, 100),
+        shown_default="3, or 1 if it reads over 32,000 examples",
+    )
+    few_labels: int | None = setting(
+        200,
+        "The examples of one more fine-tune, on tasks with twice as many. `null` leaves it out.",
+        Range(2, COUNT.highest),
+    )
+    probe: bool = setting(True, "Also score a linear probe.")
 
-    def check(self, group: str) -> None:
-        super().check(group)
-        require_range(1, MOST_REPEATS, group, self, "repeats")
-        require_range(2, MOST_COUNTED, group, self, "few_labels")
 
-
-@dataclass(kw_only=True)
+@settings_group
 class CompareSettings(TrainSettings):
-    experiments: list[str] = field(default_factory=list)
-    seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
-    tasks: list[str] = field(default_factory=list)
-    task: TaskSettings = field(default_factory=TaskSettings)
-    finetune: ComparedTuningSettings = field(default_factory=ComparedTuningSettings)
-    jobs: int | None = operational(None)
+    experiments: list[str] = setting([], "The entries to compare, with the baseline first.")
+    seeds: list[int] = setting([0, 1, 2], "Each entry is run with each of these seeds.", SEEDS)
+    tasks: list[str] = setting([], "Folders of tasks. The `task` settings say how they are read.")
+    task: TaskSettings = subgroup(TaskSettings)
+    finetune: ComparedTuningSettings = subgroup(ComparedTuningSettings)
+    jobs: int | None = setting(
+        None, "The runs at a time.", COUNT, Role.PER_CALL, "the GPUs, or up to 4 cores"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.finetune.check("finetune")
-        require(
-            self.experiments,
-            "compare needs something to compare, with the baseline first: "
-            "pretrain compare 'experiments=[ngram,roberta,spanbert]'",
-        )
         require(
             self.seeds and len(set(self.seeds)) == len(self.seeds),
             f"seeds is {self.seeds}; give different seeds, as in 'seeds=[0,1,2]'.",
@@ -288,21 +249,26 @@ class CompareSettings(TrainSettings):
             "train.extend_to and train.schedule_from are for one run of train. Leave them out of "
             "compare.",
         )
-        require_range(1, MOST_COUNTED, "", self, "jobs")
-        require_range(-LARGEST_SEED, LARGEST_SEED, "", self, "seeds")
 
-    def _check_sources(self) -> None:
-        """A source may be meant for only some of the experiments, so they are checked together."""
+    def unused(self) -> dict[str, str]:
+        found = super().unused()
+        if self.finetune.steps:
+            found["finetune.epochs"] = "finetune.steps gives the length"
+        if not (self.task.train or self.tasks):
+            of_tasks = (
+                key for key in declarations(type(self)) if re.match(r"(task|finetune)\.", key)
+            )
+            found |= dict.fromkeys(of_tasks, "neither task.train nor tasks names a task")
+        return found
 
 
-@dataclass(kw_only=True)
-class CacheSettings:
-    action: str = "list"
-    older_than: str | None = None
-    max_size: str | None = None
+@settings_group
+class CacheSettings(Settings):
+    action: Literal["list", "clean"] = setting("list", "`pretrain cache clean` sets it to `clean`.")
+    older_than: str | None = setting(None, "Remove what was last used longer ago, as in `30d`.")
+    max_size: str | None = setting(None, "Remove the oldest until this is left, as in `50GB`.")
 
     def __post_init__(self) -> None:
-        require_choice("The action", self.action, ("list", "clean"))
         require(
             self.action == "clean" or self.seconds is self.bytes is None,
             "older_than and max_size say what to remove, as in: pretrain cache clean max_size=50GB",
@@ -319,3 +285,17 @@ class CacheSettings:
         size = re.fullmatch(r"(\d{0,20}\.?\d{1,20}) ?(?:([kmgt])(i?)b?|b)", self.max_size.lower())
         size = required(size, f"max_size is {self.max_size[:80]!r}; give a size like 500MB or 2TB.")
         return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
+
+
+SCHEMAS: dict[str, type] = {
+    "train": TrainSettings,
+    "prepare": TrainSettings,
+    "inspect": InspectSettings,
+    "evaluate": EvaluateSettings,
+    "fill": FillSettings,
+    "generate": GenerateSettings,
+    "finetune": FinetuneSettings,
+    "predict": PredictSettings,
+    "compare": CompareSettings,
+    "cache": CacheSettings,
+}

@@ -1,182 +1,175 @@
-"""From Hydra's composed config to checked settings."""
+"""Composing a command's settings from its defaults, its presets and what was typed."""
 
-import difflib
-import re
-import time
-from collections.abc import Iterator
-from contextvars import ContextVar
-from dataclasses import fields, is_dataclass
-from pathlib import Path
-from typing import Any
+import copy
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
+import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+from omegaconf import OmegaConf
 
-from pretrain.config import commands
-from pretrain.config.presets import CONFIG_FOLDER
-from pretrain.config.train import CLASSIC, TrainSettings, result_settings
-from pretrain.files import digest
-from pretrain.runs.sweeps import sweep_run_id
+from pretrain.config.commands import SCHEMAS
+from pretrain.config.overrides import key_of
+from pretrain.errors import require
+from pretrain.settings import Role, declarations, defaults_of, set_value, validated
 
-SCHEMAS: dict[str, type] = {
-    "train": TrainSettings,
-    "prepare": TrainSettings,
-    "inspect": commands.InspectSettings,
-    "evaluate": commands.EvaluateSettings,
-    "fill": commands.FillSettings,
-    "generate": commands.GenerateSettings,
-    "finetune": commands.FinetuneSettings,
-    "predict": commands.PredictSettings,
-    "compare": commands.CompareSettings,
-    "cache": commands.CacheSettings,
-}
-COMMAND_LINE = ContextVar[list[str]]("command line")  # of the whole sweep, if there is one
-STARTED = ContextVar[float]("started")  # when the job began, before it imported torch
+PRETRAINING_COMMANDS = ("train", "prepare", "inspect", "compare")
+_PRESET_RATE = "default_learning_rate"  # a model preset's key, which is no setting
 _RATE_FOR_A_TRAINED_MODEL = 5e-5
-_SHARED = re.compile(
-    r"data\.|tokenizer\.|model\.|train\.(steps|epochs|max_time|optimiser)|objective\.auxiliary"
-)
-_LISTED = re.compile(r"experiments|seeds|task|finetune|train\.learning_rate")
+_ABSENT = object()
 
 
-def _learning_rate(preset: float, _root_: DictConfig) -> float:
-    """A preset's rate is for a new model under token masking. It would wreck a trained one."""
-    if _root_.model.from_pretrained:
+def store_defaults() -> None:
+    """Register each command's default values with Hydra, as the base of its config."""
+    for command, schema in SCHEMAS.items():
+        extra = {_PRESET_RATE: None} if command in PRETRAINING_COMMANDS else {}
+        ConfigStore.instance().store(f"{command}_defaults", defaults_of(schema) | extra)
+
+
+@dataclass(frozen=True)
+class Composition:
+    command: str
+    overrides: list[str]  # in Hydra's grammar
+    composed: dict[str, Any]  # the nested values that Hydra makes of them
+    presets: dict[str, str]  # the chosen one of each group
+    typed_directly: set[str]
+    typed_in_presets: set[str]  # the settings in the presets that were typed
+    starts_a_sweep: bool
+    stored: Mapping[str, Any] = field(default_factory=dict)  # these replace what was not typed
+    is_only_printed: bool = False
+
+    @property
+    def typed(self) -> set[str]:
+        return self.typed_directly | self.typed_in_presets
+
+    def changed(self, overrides: list[str]) -> "Composition":
+        """Compose again with more overrides, which replace any that have the same keys."""
+        kept = [each for each in self.overrides if key_of(each) not in map(key_of, overrides)]
+        return replace(
+            compose(self.command, [*kept, *overrides]),
+            stored=self.stored,
+            is_only_printed=self.is_only_printed,
+        )
+
+    def value(self, key: str) -> Any:
+        """Return a setting's value before it is checked, or None if it has been deleted."""
+        value = _value_at(self._values(), key)
+        return None if value is _ABSENT else value
+
+    def settings(self) -> Any:
+        """Return the checked settings, with the defaults that follow from others filled in."""
+        values = self._values()
+        if self.command not in PRETRAINING_COMMANDS:
+            return validated(SCHEMAS[self.command], values)
+        self._fill_in(values)
+        settings: Any = validated(SCHEMAS[self.command], values)
+        if self.is_only_printed and not settings.objective.options:
+            return settings
+        from pretrain.training.build import with_checked_choices  # only now, since it loads torch
+
+        return with_checked_choices(settings)
+
+    def _values(self) -> dict[str, Any]:
+        declared, typed = declarations(SCHEMAS[self.command]), self.typed
+        if any(key.startswith("masking.") for key in self.typed_in_presets):
+            # A masking preset also means the defaults of the settings that it does not name.
+            results = (key for key, each in declared.items() if each.role is Role.RESULT)
+            typed |= {key for key in results if key.startswith("masking.")}
+        values = copy.deepcopy(self.composed)
+        for key in self.stored.keys() & declared.keys():
+            set_value(values, key, copy.deepcopy(self.stored[key]))
+        for key in sorted(typed):
+            if (value := _value_at(self.composed, key)) is not _ABSENT:
+                set_value(values, key, copy.deepcopy(value))
+        return values
+
+    def _fill_in(self, values: dict[str, Any]) -> None:
+        preset_rate, model = values.pop(_PRESET_RATE, None), values["model"]
+        if values["train"].get("learning_rate") is None:
+            values["train"]["learning_rate"] = _learning_rate(preset_rate, values)
+        # LSA was measured on BERT only, and borrowed embeddings take its place.
+        takes_lsa = model.get("architecture") == "bert" and not model.get("embeddings_from")
+        if model.get("initialisation") == "lsa" and not takes_lsa:
+            require(
+                "model.initialisation" not in self.typed_directly,
+                "model.initialisation=lsa needs model.architecture=bert, and no "
+                "model.embeddings_from. Leave it out.",
+            )
+            model["initialisation"] = "local"
+
+    @property
+    def suits_the_default_recipe(self) -> bool:
+        """Whether the model is a new BERT. Under Muon, a new ModernBERT starts slowly."""
+        is_bert = self.value("model.architecture") == "bert"
+        return is_bert and not self.value("model.from_pretrained")
+
+
+def _learning_rate(preset_rate: float | None, values: dict[str, Any]) -> float | None:
+    """Return the default rate. A preset's is for a new model under token masking."""
+    if values["model"].get("from_pretrained"):
         return _RATE_FOR_A_TRAINED_MODEL
     # Where a target's neighbours are mostly hidden too, the full rate stalls at the unigram loss.
-    from pretrain.objectives.base import objective_named
-
-    in_view = objective_named(_root_.objective.name).sees_neighbours
-    return preset if in_view and _root_.masking.unit == "token" else float(f"{preset / 3:.2g}")
-
-
-def store_schemas() -> None:
-    """And the resolver that the presets use."""
-    for command, schema in SCHEMAS.items():
-        ConfigStore.instance().store(name=f"{command}_schema", node=schema)
-    OmegaConf.register_new_resolver("learning_rate", _learning_rate, replace=True)
+    hides_neighbours = values["masking"].get("unit") != "token"
+    if preset_rate and (hides_neighbours or values["objective"].get("name") == "unilm"):
+        return float(f"{preset_rate / 3:.2g}")
+    return preset_rate
 
 
-def checked(config: DictConfig, schema: type) -> Any:
-    """Merging into the schema again catches the misspelt keys that `+` lets through."""
-    plain = OmegaConf.to_container(config)
-    settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain))
-    if isinstance(settings, TrainSettings):
-        from pretrain.training.build import check_choices  # only now, since it loads torch
-
-        check_choices(settings)
-    return settings
-
-
-def key_of(override: str) -> str:
-    return override.lstrip("+~").partition("=")[0]
-
-
-def typed_keys() -> set[str]:
-    return set(map(key_of, HydraConfig.get().overrides.task))
-
-
-def seconds_since_start() -> float:
-    return time.perf_counter() - STARTED.get(time.perf_counter())
-
-
-def masking_name() -> str:
-    return str(HydraConfig.get().runtime.choices.get("masking") or "masking")
-
-
-def name_run(command: str, settings: Any, config: DictConfig) -> None:
-    """From the settings and not the clock, so that all ranks and restarts agree on the folder."""
-    hydra, run, identity = HydraConfig.get(), settings.run, result_settings(settings)
-    choices, name = hydra.runtime.choices, command
-    if type(settings) is TrainSettings:
-        name = choices.get("experiment") or choices.get("masking") or "run"
-    elif command == "compare" and hydra.mode != RunMode.MULTIRUN:
-        # So that more experiments, seeds or tasks find the finished runs.
-        identity = {
-            key: value
-            for key, value in identity.items()
-            if _SHARED.match(key) or (key in typed_keys() and not _LISTED.match(key))
-        }
-        identity |= {key: choices[key] for key in ("masking", "objective") if key in typed_keys()}
-        if settings.recipe.name != CLASSIC:
-            identity["recipe"] = settings.recipe.name
-    if hydra.mode == RunMode.MULTIRUN and (varied := _swept(settings)):
-        identity["swept"] = varied
-    run.name = run.name or name
-    folder = f"{run.name.replace('/', '-')}-{digest(identity)[:8]}"
-    if not run.dir:
-        # An agent may try the same settings again, and that run needs its own metrics.
-        run.dir = str(Path("runs", folder + (f"-{given}" if (given := sweep_run_id()) else "")))
-    elif hydra.mode == RunMode.MULTIRUN and not _varies_by_job(config):
-        run.dir = str(Path(run.dir, folder))
+def compose(command: str, overrides: list[str]) -> Composition:
+    """Compose a command line. Hydra must be initialised."""
+    config = hydra.compose(command, overrides, return_hydra_config=True)
+    presets = {group: name for group, name in config.hydra.runtime.choices.items() if name}
+    starts_a_sweep = "MULTIRUN" in str(config.hydra.mode)
+    if not HydraConfig.initialized():  # for interpolations such as ${hydra:job.name}
+        HydraConfig.instance().set_config(config)
+    chosen = [each for each in overrides if key_of(each) in presets and "hydra" not in key_of(each)]
+    direct = {key_of(each) for each in overrides if not key_of(each).startswith("hydra")}
+    in_presets = set[str]()
+    if chosen and command in PRETRAINING_COMMANDS:
+        held = _plain(
+            hydra.compose("typed_presets", [*chosen, *search_path(overrides)]), resolve=False
+        )
+        keys = declarations(SCHEMAS[command])
+        in_presets = {key for key in keys if _value_at(held, key) is not _ABSENT}
+    values = _plain(OmegaConf.masked_copy(config, [k for k in map(str, config) if k != "hydra"]))
+    return Composition(
+        command,
+        overrides,
+        values,
+        presets,
+        direct - {*presets, "sweep"},
+        in_presets,
+        starts_a_sweep,
+    )
 
 
-def _swept(settings: Any) -> list[str]:
-    """A run may resume with other operational settings, but a sweep asks for a run with each.
-
-    A list's first value keeps the folder that it has outside a sweep.
-    """
-    hydra, parser = HydraConfig.get(), OverridesParser.create()
-    given = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
-    given += (each for each in COMMAND_LINE.get() if "=" in each and not each.startswith("-"))
-    firsts = {
-        each.key_or_group: each.is_choice_sweep() and next(each.sweep_string_iterator())
-        for each in parser.parse_overrides(given)
-        if each.is_sweep_override()
-    }
-    own = {key_of(each): each.partition("=")[2] for each in hydra.overrides.task}
-    return [
-        f"{key}={own[key]}"
-        for key in sorted(firsts.keys() & own.keys() & set(_operational(type(settings))))
-        if own[key] != firsts[key] and not key.startswith("run.")
-    ]
+def search_path(overrides: list[str]) -> list[str]:
+    return [each for each in overrides if key_of(each) == "hydra.searchpath"]
 
 
-def _operational(schema: Any) -> Iterator[str]:
-    for group in fields(schema):
-        for setting in fields(group.type) if is_dataclass(group.type) else ():
-            if setting.metadata.get("operational"):
-                yield f"{group.name}.{setting.name}"
+def with_chosen_recipes(compositions: Iterable[Composition]) -> list[Composition]:
+    """Settle `recipe=auto`: it is `transfer` if that suits every model, and otherwise `classic`."""
+    compositions = list(compositions)
+    is_open = [each.presets.get("recipe") == "auto" for each in compositions]
+    pairs = list(zip(compositions, is_open, strict=True))
+    if all(each.suits_the_default_recipe for each, is_auto in pairs if is_auto):
+        return compositions
+    return [_under_classic(each) if is_auto else each for each, is_auto in pairs]
 
 
-def _varies_by_job(config: DictConfig) -> bool:
-    swept = any(key_of(each) == "run.dir" and "','" in each for each in COMMAND_LINE.get())
-    return swept or OmegaConf.is_interpolation(config.run, "dir")
+def _under_classic(composition: Composition) -> Composition:
+    """Switch to the classic recipe as a default, which a stored run's settings still outrank."""
+    classic = composition.changed(["recipe=classic"])
+    return replace(composition, composed=classic.composed, presets=classic.presets)
 
 
-def explain(error: BaseException, schema: type) -> str:
-    """Hydra's and OmegaConf's errors in the user's terms, without their advice to add a `+`."""
-    cause: BaseException | None = error
-    while cause is not None and not isinstance(cause, OmegaConfBaseException):
-        cause = cause.__cause__ or cause.__context__
-    if cause is None:
-        if match := re.match(r"Could not override '([\w./]+)'", str(error)):
-            return _unknown(match[1], schema)
-        return str(error).partition("Config search path:")[0].strip()
-    if isinstance(cause, ConfigAttributeError | ConfigKeyError):
-        typed = re.match(r"Could not override '([\w.]+)'", str(error))
-        return _unknown(typed[1] if typed else str(cause.full_key), schema)
-    reason = str(cause).partition("\n")[0]
-    return f"{cause.full_key}: {reason}" if cause.full_key else f"{error}: {reason}"
+def _plain(config: Any, resolve: bool = True) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve))
 
 
-def setting_names(schema: Any, prefix: str = "") -> Iterator[str]:
-    for setting in fields(schema):
-        if is_dataclass(setting.type):
-            yield from setting_names(setting.type, f"{prefix}{setting.name}.")
-        else:
-            yield prefix + setting.name
-
-
-def _unknown(key: str, schema: type) -> str:
-    names = list(setting_names(schema))
-    same_ending = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
-    groups = [folder.name for folder in CONFIG_FOLDER.iterdir() if folder.is_dir()]
-    others = [name for name in names + groups if name != key]  # another command may have it
-    close = same_ending or difflib.get_close_matches(key, others, n=1)
-    hint = f"Did you mean {' or '.join(close)}?" if close else "--help lists them all."
-    return f"There is no setting {key}. {hint}"
+def _value_at(nested: Any, key: str) -> Any:
+    for name in key.split("."):
+        nested = nested.get(name, _ABSENT) if isinstance(nested, dict) else _ABSENT
+    return nested

@@ -6,53 +6,19 @@ quotes, and reads `007` as a number. Values that are paths or text are quoted he
 
 import re
 from pathlib import Path
+from types import UnionType
+from typing import get_args
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from pretrain.config.commands import SCHEMAS
 from pretrain.config.presets import CONFIG_FOLDER, DISPLACES
 from pretrain.config.train import BUDGETS, ONE_BUDGET
 from pretrain.errors import require
-from pretrain.masking.strategy import SOURCES
+from pretrain.settings import declarations
 
-_TEXT = "text"
-_COLUMNS = ("data.columns", "task.columns")
-_PATH_LISTS = (
-    "data.train",
-    "data.validation",
-    "data.exclude",
-    "data.mine_from",
-    "tasks",
-    *_COLUMNS,
-)
-_NAMES = (
-    *(f"masking.{source}" for source in SOURCES),
-    "data.encoding",
-    "data.text_field",
-    "input",
-    "max_size",
-    "model.embeddings_from",
-    "model.from_pretrained",
-    "older_than",
-    "output",
-    "output_prefix",
-    "run.dir",
-    "run.metric",
-    "run.name",
-    *(f"task.{field}_field" for field in ("text", "pair", "label", "tokens", "tags")),
-    "task.encoding",
-    "task.test",
-    "task.train",
-    "task.validation",
-    "tokenizer.name",
-    "tokenizer.new_words",
-    "train.max_time",
-    "train.schedule_from",
-    "wandb.entity",
-    "wandb.group",
-    "wandb.project",
-)
 _HYDRAS_FLAGS = ("cfg", "info", "package")  # the others have a hyphen, or take no value
 _GROUPED = r"""\[[^\]]*\]|'[^']*'|"[^"]*\""""
 _ENTRY, _WORD = (re.compile(f"(?:{_GROUPED}|[^{between}])+") for between in (",", r"\s"))
@@ -60,7 +26,10 @@ _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 
 
 def for_hydra(command: str, arguments: list[str]) -> list[str]:
-    """Overrides come out together, after the flags: Hydra's parser takes them in one run only."""
+    """Rewrite the arguments in Hydra's grammar.
+
+    The overrides come out together, before the flags, since Hydra's parser needs them so.
+    """
     arguments = list(map(_from_an_agent, arguments))
     if command == "cache":
         arguments = [f"action={each}" if each.isalpha() else each for each in arguments]
@@ -69,7 +38,7 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
     typed = [match.groups() for match in map(_OVERRIDE.fullmatch, arguments) if match]
     if command == "inspect" and not sweeping:
         typed = [_side_by_side(*override) for override in typed]
-    overrides = [_rewrite(prefix, key, value, sweeping) for prefix, key, value in typed]
+    overrides = [_rewrite(command, prefix, key, value, sweeping) for prefix, key, value in typed]
     values = {key: value for _, key, value in typed}
     for one, other in DISPLACES.items():
         if values.get(f"masking.{one}", "null") != "null" and f"masking.{other}" not in values:
@@ -81,7 +50,7 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
 
 
 def _from_an_agent(argument: str) -> str:
-    """`wandb agent` writes `--key=value`, and Python's `None`."""
+    """Accept `--key=value` and Python's `None`, which `wandb agent` writes."""
     match = _OVERRIDE.fullmatch(argument.removeprefix("--"))
     if not match or not argument.startswith("--") or match[2] in _HYDRAS_FLAGS:
         return argument
@@ -89,65 +58,73 @@ def _from_an_agent(argument: str) -> str:
 
 
 def _other_budgets_unset(values: dict[str, str]) -> list[str]:
-    """A typed budget replaces a preset's. Epochs and a time outrank its steps by themselves."""
+    """Return the overrides with which a typed budget replaces a preset's."""
     typed = [key for key in BUDGETS if values.get(key, "null") != "null"]
     require(len(typed) < 2, f"{' and '.join(typed)} each say how long to train. {ONE_BUDGET}")
     return [f"{key}=null" for key in BUDGETS[1:] if typed and key not in values]
 
 
 def _side_by_side(prefix: str, key: str, value: str) -> tuple[str, str, str]:
-    """`masking=a,b` lists strategies, which Hydra would take for a sweep or for a merge."""
+    """Turn `masking=a,b` into a list of strategies. Hydra would take it for a sweep."""
     if key == "strategies" or (key == "masking" and set(value) & set(",[")):
         return prefix, "strategies", f"[{value.strip('[]')}]"
     return prefix, key, value
 
 
-def _rewrite(prefix: str, key: str, value: str, sweeping: bool) -> str:
+def key_of(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def _rewrite(command: str, prefix: str, key: str, value: str, sweeping: bool) -> str:
     require(key != "recipe.name", f"recipe.name is only a label. Type recipe={value}.")
     require(
         value != "null" or not (CONFIG_FOLDER / key).is_dir(),
         f"{key}=null chooses nothing. Name a preset, or leave it out for the default.",
     )
-    require(  # on which Hydra fails before any range is checked
-        key in (_TEXT, *_PATH_LISTS, *_NAMES) or not re.search(r"\d{300}", value.replace("_", "")),
+    declared = declarations(SCHEMAS[command]).get(key)
+    kind = declared and declared.type
+    kinds = get_args(kind) if isinstance(kind, UnionType) else (kind,)
+    is_text = str in kinds or list[str] in kinds
+    require(  # Hydra would fail on it before any range is checked
+        is_text or not re.search(r"\d{300}", value.replace("_", "")),
         f"{key} is a number of over 300 digits, which is beyond every setting's range.",
     )
     if key in ("experiment", "data", "hardware", "sweep"):
         prefix = "+"
-    elif key.startswith("objective.auxiliary"):
+    elif key.startswith(("objective.auxiliary", "objective.options")):
         require(
             bool(value.strip("{ }")),
             f"{key}={value} changes no loss. To turn one off, give it a weight of 0, as in "
             "objective.auxiliary.bag_of_words=0.",
         )
         prefix = "++"  # whether or not the recipe has this loss
+        value = value if value == "null" or _parsed(value) is not None else quoted(value)
     elif key == "experiments":
-        value = f"[{','.join(_quoted(_unquoted(entry)) for entry in _entries(value))}]"
-    elif key in _COLUMNS and value == "null":
-        pass
-    elif key in ("seeds", "tasks", *_COLUMNS) and not (sweeping or value.startswith("[")):
-        return _rewrite(prefix, key, f"[{value}]", sweeping)
-    elif key == _TEXT:
+        value = f"[{','.join(quoted(_unquoted(entry)) for entry in _entries(value))}]"
+    elif key == "text":
         # OmegaConf reads `${` as an interpolation, and halves the backslashes before it.
-        literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", _unquoted(value))
-        value = _quoted(literal)
-    elif (
-        sweeping
-        and (choice := re.fullmatch(r"choice\((.*)\)", value))
-        and key in (*_NAMES, "data.train")
-    ):
-        value = _each_quoted(choice[1])
-    elif key in _PATH_LISTS + _NAMES and _unquoted(value) == value:
-        if key in _PATH_LISTS and re.fullmatch(r"\[.*\]", value) and not Path(value).exists():
-            if not (sweeping and "],[" in value):
-                value = f"[{_each_quoted(value[1:-1])}]"
-        else:
-            value = _each_quoted(value) if sweeping else _name(value)
+        value = quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", _unquoted(value)))
+    elif value != "null":
+        is_only_a_list = str not in kinds and (list[str] in kinds or list[int] in kinds)
+        if is_only_a_list and not (sweeping or value.startswith("[")):
+            value = f"[{value}]"
+        if is_text and _unquoted(value) == value:
+            value = _as_text(value, list[str] in kinds, sweeping)
     return f"{prefix}{key}={value}"
 
 
+def _as_text(value: str, may_be_a_list: bool, sweeping: bool) -> str:
+    if sweeping and (choice := re.fullmatch(r"choice\(([^\[].*)\)", value)):
+        return _each_quoted(choice[1])
+    if sweeping and ("],[" in value or value.startswith("choice([")):
+        return value
+    if may_be_a_list and re.fullmatch(r"\[.*\]", value) and not Path(value).exists():
+        return f"[{_each_quoted(value[1:-1])}]" if value[1:-1].strip() else "[]"
+    return _each_quoted(value) if sweeping else quoted(value)
+
+
 def _entries(value: str) -> list[str]:
-    """An entry of `experiments` is overrides, with spaces, lists and quotes of their own."""
+    """Split `experiments` into its entries, which have spaces, lists and quotes of their own."""
     inside = value.strip()[1:-1] if value.strip().startswith("[") else value
     return [entry.strip() for entry in _ENTRY.findall(inside) if entry.strip()]
 
@@ -161,19 +138,22 @@ def _each_quoted(values: str) -> str:
 
 
 def _name(value: str) -> str:
-    return value if value == "null" else _quoted(value)
+    return value if value == "null" else quoted(value)
 
 
-def _quoted(value: str) -> str:
+def quoted(value: str) -> str:
     return QuotedString(value, Quote.single).with_quotes()
 
 
 def _unquoted(value: str) -> str:
-    """The value inside, if the user has quoted it for Hydra already."""
-    if not value.startswith(("'", '"')):
-        return value
-    try:
-        parsed = OverridesParser.create().parse_override(f"key={value}").value()
-    except HydraException:
-        return value
+    """Return the value inside the quotes, if the user has quoted it for Hydra already."""
+    parsed = _parsed(value) if value.startswith(("'", '"')) else None
     return parsed if isinstance(parsed, str) else value
+
+
+def _parsed(value: str) -> object:
+    """Return what Hydra makes of a value, or None if it cannot read it."""
+    try:
+        return OverridesParser.create().parse_override(f"key={value}").value()
+    except HydraException:
+        return None

@@ -1,6 +1,5 @@
 """The bundled presets."""
 
-from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import yaml
 
 from pretrain.errors import require, require_choice
 from pretrain.masking.strategy import Strategy
+from pretrain.settings import declarations, validated
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries conf/ inside the package; a checkout has it alongside.
@@ -23,13 +23,13 @@ def masking_presets() -> tuple[str, ...]:
 
 
 def load_strategy(name: str, **changes: Any) -> Strategy:
-    """`masking=name` without Hydra, which is why these files have no defaults lists."""
+    """Load `masking=name` without Hydra, which is why these presets have no defaults lists."""
     require_choice("The strategy", name, masking_presets())
-    known = [setting.name for setting in fields(Strategy)]
-    for setting in changes:
-        close = get_close_matches(setting, known, n=1) or known
-        require(setting in known, f"There is no setting {setting}. Try {', '.join(close)}.")
+    known = list(declarations(Strategy))
+    for key in changes:
+        close = get_close_matches(key, known, n=1) or known
+        require(key in known, f"There is no setting {key}. Try {', '.join(close)}.")
     preset = yaml.safe_load((CONFIG_FOLDER / "masking" / f"{name}.yaml").read_text("utf-8"))
     displaced = {other: None for one, other in DISPLACES.items() if changes.get(one) is not None}
-    named = {key: str(value) for key, value in changes.items() if isinstance(value, Path)}
-    return Strategy(**preset | displaced | changes | named)
+    paths = {key: str(value) for key, value in changes.items() if isinstance(value, Path)}
+    return validated(Strategy, preset | displaced | changes | paths, "masking.")

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pretrain.cache.entries import cached, kept_if_sound, work_folder
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.cache.manifests import write_manifest
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.files import atomic_folder
 from pretrain.readers.finding import split_for

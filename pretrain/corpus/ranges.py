@@ -8,7 +8,7 @@ from pathlib import Path
 from pyarrow import ArrowException, parquet
 
 from pretrain.arrays import Span
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.readers.decoding import OPENERS
 from pretrain.readers.formats import format_of, is_plain_text
 

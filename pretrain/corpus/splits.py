@@ -11,7 +11,7 @@ import numpy as np
 
 from pretrain.arrays import Floats, Ints
 from pretrain.cache.fingerprints import FileVersion
-from pretrain.config.train import DataSettings, TokenizerSettings
+from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus.documents import DocumentList, Listed, Shortened
 from pretrain.corpus.duplicates import Distinct
 from pretrain.corpus.passes import Output
@@ -21,6 +21,7 @@ from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
+from pretrain.runs.record import TOKENS, TRAINING_TEXT, VALIDATION_TEXT
 from pretrain.seeding import key, permute
 from pretrain.tokenization.training import trained_tokenizer
 
@@ -120,9 +121,9 @@ def prepare_corpus(
     for split in (train, validation) if validation_text else (train,):
         check_text(split, tokenizer, settings)
     fingerprints = {
-        "the training text": train_text.content,
-        "the validation text": validation_text.content if validation_text else None,
-        "the tokenizer": digest([tokenizer.get_vocab(), tokens.counts.tolist()]),
+        TRAINING_TEXT: train_text.content,
+        VALIDATION_TEXT: validation_text.content if validation_text else None,
+        TOKENS: digest([tokenizer.get_vocab(), tokens.counts.tolist()]),
     }
     mined = tokens
     if settings.mine_from is not None:
@@ -138,7 +139,7 @@ def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:
     text = Text.find("data.validation", settings.validation, settings)
     split = whole_split(tokenise(text, tokenizer), settings)
     check_text(split, tokenizer, settings)
-    fingerprints: dict[str, str | None] = {"the validation text": text.content}
+    fingerprints: dict[str, str | None] = {VALIDATION_TEXT: text.content}
     return Corpus(
         tokenizer, Vocabulary.from_tokenizer(tokenizer), split, split, fingerprints, split.tokens
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from pretrain.arrays import Span
 from pretrain.cache.entries import cached
 from pretrain.cache.fingerprints import FileVersion, hash_files, unchanged
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.corpus.embedded import embedded_corpus
 from pretrain.corpus.hub import HUB_PREFIX, hub_file
 from pretrain.errors import UserError, require

@@ -1,27 +1,25 @@
 """An `evaluate` job: a saved model under the suite, on a named text or that of its own run."""
 
 import logging
-from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import torch
-import yaml
 from accelerate import Accelerator
 
 from pretrain.cache.fingerprints import unchanged
 from pretrain.config.commands import EvaluateSettings
-from pretrain.config.train import DataSettings, result_settings
+from pretrain.config.data import DataSettings
 from pretrain.corpus.splits import Corpus, prepare_corpus, scored_alone
 from pretrain.errors import UserError
 from pretrain.evaluation.suite import SUITE, Suite
 from pretrain.files import read_json, write_json
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.hf_io import load_model
-from pretrain.model.saved_files import model_folder
 from pretrain.model.version import ModelVersion
-from pretrain.runs.folder import ResultFolder, RunFolder, model_entries
+from pretrain.runs.folder import JobFolder, run_of_model
+from pretrain.runs.record import TOKENS, TRAINING_TEXT, VALIDATION_TEXT, Record
 from pretrain.runtime.distributed import from_main_process
 from pretrain.tokenization.saved import config_and_tokenizer
 
@@ -46,20 +44,19 @@ class EvaluationJob:
         self._settings, self._name = settings, str(settings.model.from_pretrained)
         self._corpus = corpus
         self._suite = Suite(self._corpus, settings.train.eval_rows, settings.seed)
-        self.folder = ResultFolder(str(settings.run.dir), "evaluate")
-        self.identity = result_settings(settings) | self._corpus.fingerprints
-        self._model = ModelVersion(self._name)
-        self.identity |= model_entries(self._model)
+        self.folder, self._model = JobFolder(settings.run.dir, "evaluate"), ModelVersion(self._name)
+        fingerprints = corpus.fingerprints | self._model.fingerprints
+        self.record = Record.of("evaluate", settings, fingerprints)
 
     def run(self, accelerator: Accelerator, until: ExitStack, again: bool) -> dict[str, Any]:
-        """Every rank must call this. Unless `again`, a finished job's summary is only read."""
-        summary = from_main_process(accelerator, lambda: self.folder.claim(self.identity, until))
-        if summary and not again:
-            return summary
+        """Score the model on every rank. Unless `again`, a finished job's summary is only read."""
+        from_main_process(accelerator, lambda: self.folder.claim(self.record, until))
+        if not again and self.folder.summary.exists():
+            return dict(read_json(self.folder.summary))
         summary = self._summary(accelerator)
         if accelerator.is_main_process:
             if self._settings.write_masks:
-                self._suite.write(self.folder.masks)
+                self._suite.write(self.folder.path / "masks.jsonl")
             write_json(self.folder.summary, summary)
         return summary
 
@@ -73,7 +70,7 @@ class EvaluationJob:
             size = min(size, -(-settings.train.batch_size // accelerator.num_processes))
         logger.info("Scoring %s on %s rows", self._name, f"{suite.row_count:,}")
         masks = {name: suite.score(name, model, accelerator, size) for name in SUITE}
-        held_out = corpus.fingerprints["the validation text"] is None
+        held_out = corpus.fingerprints[VALIDATION_TEXT] is None
         summary = {
             "model": self._name,
             "text": f"a held-out part of {corpus.train.name}"
@@ -94,53 +91,47 @@ class EvaluationJob:
         return summary
 
 
-def corpus_to_score(name: str, settings: EvaluateSettings, typed: Collection[str]) -> Corpus:
-    """`typed` has the keys on the command line, since a default can be asked for too."""
-    data = settings.data
+def text_to_score(
+    settings: EvaluateSettings, length_is_typed: bool
+) -> tuple[EvaluateSettings, Corpus]:
+    """Prepare the text, and return it with the settings under which it was read."""
+    name, data = str(settings.model.from_pretrained), settings.data
     config, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
-    chosen = result_settings(data) | {k: v for k, v in vars(data).items() if f"data.{k}" in typed}
-    run = _run_of(name) if data.validation is None else None
-    stored = yaml.safe_load(run.config.read_text("utf-8"))["data"] if run else {}
-    on_own_text = data.train is None
-    if run and on_own_text:
-        data = DataSettings(**stored | chosen | {"mine_from": None})  # nothing is mined here
-    elif "max_length" not in chosen:
+    if not length_is_typed:
         data = replace(data, max_length=min(data.max_length, longest_row(config)))
     check_length("data.max_length", data.max_length, name, config)
-    if run is None:
-        is_alone = data.train is None and data.validation is not None
-        return (scored_alone if is_alone else prepare_corpus)(data, tokenizer)
-    corpus = (
-        _corpus_of_run(run, data, tokenizer) if on_own_text else prepare_corpus(data, tokenizer)
+    settings = replace(settings, data=data)
+    run = run_of_model(name)
+    stored = run.stored() if run else None
+    is_its_own = stored and all(
+        stored.settings[f"data.{split}"] == getattr(data, split)
+        for split in ("train", "validation")
     )
-    then = read_json(run.record)["fingerprints"]
-    if on_own_text or then["the training text"] == corpus.fingerprints["the training text"]:
-        for key in _CHOOSING_THE_HELD_OUT:
-            if (had := stored.get(key, False)) != getattr(data, key):
-                logger.warning("This run had data.%s=%s, %s", key, had, _MAYBE_SEEN)
-    return corpus
-
-
-def _corpus_of_run(run: RunFolder, data: DataSettings, tokenizer: Any) -> Corpus:
+    if data.train is None and data.validation is not None and not is_its_own:
+        return settings, scored_alone(data, tokenizer)
     try:
         corpus = prepare_corpus(data, tokenizer)
     except UserError as error:
+        if not is_its_own:
+            raise
         raise UserError(
-            f"The text of the run in {run.path} cannot be read. Name one with data.validation.\n"
-            f"{error}"
+            f"The text of the run of {name} cannot be read. Name one with data.validation.\n{error}"
         ) from None
-    then = read_json(run.record)["fingerprints"]
-    for text in ("the training text", "the validation text"):
-        if then[text] != corpus.fingerprints[text]:
-            logger.warning("Since this run, %s has changed, %s", text, _MAYBE_SEEN)
-    return corpus
+    if stored and (is_its_own or data.validation is None):
+        _warn_if_trained_on(stored, corpus, data, bool(is_its_own))
+    return settings, corpus
 
 
-def _run_of(name: str) -> RunFolder | None:
-    """The run that this is the folder, the model or a checkpoint of."""
-    path = model_folder(name).absolute()
-    for folder in map(RunFolder, (path.parent, path.parent.parent) if path.is_dir() else ()):
-        ours = path == folder.model or path.parent == folder.checkpoints
-        if ours and folder.record.exists() and folder.config.exists():
-            return folder
-    return None
+def _warn_if_trained_on(run: Record, corpus: Corpus, data: DataSettings, is_its_own: bool) -> None:
+    then, now = run.fingerprints, corpus.fingerprints
+    if is_its_own:
+        for text in (TRAINING_TEXT, VALIDATION_TEXT):
+            if then[text] != now[text]:
+                logger.warning("Since this run, %s has changed, %s", text, _MAYBE_SEEN)
+    elif then[TRAINING_TEXT] != now[TRAINING_TEXT]:
+        return
+    for name in _CHOOSING_THE_HELD_OUT:
+        if (had := run.settings.get(f"data.{name}", getattr(data, name))) != getattr(data, name):
+            logger.warning("This run had data.%s=%s, %s", name, had, _MAYBE_SEEN)
+    if then[TRAINING_TEXT] == now[TRAINING_TEXT] and then[TOKENS] != now[TOKENS]:
+        logger.warning("The text now gives other tokens than in this run, %s", _MAYBE_SEEN)

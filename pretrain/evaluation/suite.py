@@ -4,15 +4,15 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
 from accelerate import Accelerator
 from torch.nn.functional import cross_entropy
 
-from pretrain.arrays import IGNORED, Ints
+from pretrain.arrays import IGNORED, Batch
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
@@ -21,6 +21,7 @@ from pretrain.evaluation.validation import EVALUATION_MASKING
 from pretrain.files import atomic_file
 from pretrain.masking.masker import DocumentMasker
 from pretrain.metrics import Metrics, Totals
+from pretrain.model.inference import Batching, Row
 from pretrain.model.own_forward import logits_at
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.runtime.distributed import score_on_all_ranks
@@ -36,14 +37,8 @@ SUITE = {
     ),
 }
 _BLOCK_ROWS = 256  # read at a time
+_SORTED_DOCUMENTS = 8192  # at a time
 _TOP = 5
-
-
-class MaskedDocument(NamedTuple):
-    """From its `[CLS]` to its `[SEP]`."""
-
-    input_ids: Ints
-    labels: Ints
 
 
 class Suite:
@@ -66,7 +61,7 @@ class Suite:
 
         def score(rows: Sequence[int]) -> Iterator[Totals]:
             for document in self._documents(name, rows):
-                labels = document.labels[document.labels != IGNORED]
+                labels = np.extract(document.labels != IGNORED, np.asarray(document.labels))
                 right, loss = labels[:, None] == commonest, -self._log_prior[labels].sum().item()
                 top1, top5 = int(right[:, 0].sum()), int(right.sum())
                 yield Totals(unigram_loss=loss, unigram_top1=top1, unigram_top5=top5)
@@ -82,12 +77,13 @@ class Suite:
     ) -> Metrics:
         """Salazar et al.: each token is masked in turn, with all the others in view."""
 
-        def copies(rows: Sequence[int]) -> Iterator[MaskedDocument]:
-            for shown, labels in self._documents("token", rows):
+        def copies(rows: Sequence[int]) -> Iterator[Row]:
+            for shown, _, labels, *_ in self._documents("token", rows):
+                assert labels is not None
                 text = np.where(labels == IGNORED, shown, labels)
                 for here in np.eye(len(text), dtype=bool)[1:-1]:
                     masked = np.where(here, self._ids.mask_id, text)
-                    yield MaskedDocument(masked, np.where(here, text, IGNORED))
+                    yield Row(masked, labels=np.where(here, text, IGNORED))
 
         def score(rows: Sequence[int]) -> Iterator[Totals]:
             return _scored(model, copies(rows), batch_rows * self._row_length)
@@ -101,7 +97,8 @@ class Suite:
         """A line for each document under each of the masks, as the model is given it."""
         with atomic_file(path) as partial, partial.open("w", encoding="utf-8") as file:
             for name in SUITE:
-                for input_ids, labels in self._documents(name, range(self.row_count)):
+                for input_ids, _, labels, *_ in self._documents(name, range(self.row_count)):
+                    assert labels is not None
                     line = {
                         "masks": name,
                         "input_ids": input_ids.tolist(),
@@ -109,38 +106,33 @@ class Suite:
                     }
                     file.write(json.dumps(line) + "\n")
 
-    def _documents(self, name: str, numbers: Sequence[int]) -> Iterator[MaskedDocument]:
+    def _documents(self, name: str, numbers: Sequence[int]) -> Iterator[Row]:
+        """Yield each masked document of the rows as a row of its own, from `[CLS]` to `[SEP]`."""
         source, ids = self._sources[name], self._ids
         for first in range(0, len(numbers), _BLOCK_ROWS):
             documents = source.examples(np.array(numbers[first : first + _BLOCK_ROWS])).documents
             masked, ends = source.masker(documents), np.cumsum(documents.lengths)[:-1]
             pieces = np.split(masked.input_ids, ends), np.split(masked.labels, ends)
             for shown, labels in zip(*pieces, strict=True):
-                yield MaskedDocument(
+                yield Row(
                     np.hstack([ids.cls_id, shown, ids.sep_id]),
-                    np.hstack([IGNORED, labels, IGNORED]),
+                    labels=np.hstack([IGNORED, labels, IGNORED]),
                 )
 
 
-def _scored(model: Any, documents: Iterable[MaskedDocument], positions: int) -> Iterator[Totals]:
-    """A batch holds documents of one length, because some architectures can see padding."""
-    waiting: dict[int, list[MaskedDocument]] = {}
-    for document in documents:
-        if (document.labels != IGNORED).any():
-            waiting.setdefault(length := len(document.labels), []).append(document)
-            if (len(waiting[length]) + 1) * length > positions:
-                yield _sums(model, waiting.pop(length))
-    yield from (_sums(model, batch) for batch in waiting.values())
+def _scored(model: Any, documents: Iterable[Row], positions: int) -> Iterator[Totals]:
+    # A batch holds documents of one length, because some architectures can see padding.
+    batching = Batching(most_positions=positions, shortest_share=1)
+    with_targets = (row for row in documents if np.any(row.labels != IGNORED))
+    while rows := list(islice(with_targets, _SORTED_DOCUMENTS)):
+        for _, batch in batching.batches(rows, 0, model.device):
+            yield _sums(model, batch)
 
 
-def _sums(model: Any, batch: list[MaskedDocument]) -> Totals:
-    """By any Hugging Face masked language model."""
-    input_ids, labels = (
-        torch.from_numpy(np.stack(arrays)).to(model.device) for arrays in zip(*batch, strict=True)
-    )
+def _sums(model: Any, batch: Batch) -> Totals:
+    labels = batch.pop("labels")
     targets = labels != IGNORED
-    inputs = {"input_ids": input_ids, "attention_mask": torch.ones_like(input_ids)}
-    logits, labels = logits_at(model, targets, **inputs)[0], labels[targets]
+    logits, labels = logits_at(model, targets, **batch)[0], labels[targets]
     right = logits.topk(_TOP).indices == labels[:, None]
     loss = cross_entropy(logits, labels, reduction="none").double().sum().item()
     return Totals(

@@ -55,11 +55,11 @@ class Evaluator:
         self._log_prior = torch.from_numpy(corpus.log_prior)
         self.row_count = self._count(self._fixed)
 
-    def score(self) -> Metrics:
+    def score(self, most_rows: int | None = None) -> Metrics:
         """Every rank must call this. A unigram loss is that of predicting by frequency."""
-        metrics = self._metrics(self._fixed)
+        metrics = self._metrics(self._fixed, most_rows)
         if self._own:
-            own = self._metrics(self._own)
+            own = self._metrics(self._own, most_rows)
             for name in ("loss", "accuracy", "unigram_loss"):
                 metrics[f"objective_{name}"] = own[name]
             metrics |= {name: value for name, value in own.items() if name not in metrics}
@@ -80,8 +80,9 @@ class Evaluator:
             samples.append(sample_of(row, predictions, self._tokenizer))
         return samples
 
-    def _metrics(self, rows: MaskedRows) -> Metrics:
-        count, size = self._count(rows), self._settings.micro_batch_size or CPU_MICRO_BATCH
+    def _metrics(self, rows: MaskedRows, most_rows: int | None) -> Metrics:
+        count = min(self._count(rows), most_rows or len(rows.packed))
+        size = self._settings.micro_batch_size or CPU_MICRO_BATCH
 
         def score(firsts: Sequence[int]) -> Iterator[Totals]:
             for first in firsts:

@@ -1,14 +1,13 @@
 """The settings that make up a masking strategy. Each file in `conf/masking/` is one of these."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Literal, Self
 
-from pretrain.errors import LARGEST_REAL, MOST_COUNTED, require, require_choice, require_range
+from pretrain.errors import require, require_choice
 from pretrain.masking.selection import SAMPLERS, Sampler
+from pretrain.settings import COUNT, REAL, SHARE, Range, Role, Settings, setting, settings_group
 
-# The layers of tags that each unit is made of.
+# The kinds of tags that each unit needs.
 UNIT_KINDS = {
     "token": (),
     "word": ("word",),
@@ -17,7 +16,7 @@ UNIT_KINDS = {
     "phrase+entity": ("word", "phrase", "entity"),
     "collocation": ("word", "collocation"),
 }
-_LOWEST_RATE = 1e-9
+_RATES = Range(1e-9, 1)
 _LONGEST_SPAN = 10_000  # units, which is more than a row holds
 FILE_SOURCES = ("dictionary", "lexicon", "synonyms")
 _SOURCE_NEEDS = {
@@ -31,32 +30,57 @@ _SOURCE_NEEDS = {
 SOURCES = tuple(_SOURCE_NEEDS)
 
 
-@dataclass
-class Strategy:
-    unit: Any = "token"  # or a list of units: stages of equal length
-    plain_words: bool = True
-    selection: str = "budget"
-    rate: float | None = None
-    final_rate: float | None = None
-    start_probability: float | None = None
-    rate_of: str = "tokens"
-    rounding: str = "nearest"
-    max_targets: int | None = None
-    span_weights: list[float] = field(default_factory=lambda: [1.0])
-    gap: int = 0
-    short_text_rules: bool = False
-    corruption_per: str = "token"
-    mask_share: float = 0.8
-    similar_share: float = 0.0
-    random_share: float = 0.1
-    random_from: str = "vocabulary"
-    copies: int | None = None
-    dictionary: str | None = None
-    lexicon: str | None = None
-    annotations: str | None = None
-    tagger: str | None = None
-    synonyms: str | None = None
-    embeddings: str | None = None
+@settings_group
+class Strategy(Settings):
+    unit: str | list[str] = setting(
+        "token", f"One of {', '.join(UNIT_KINDS)}. A list gives stages of equal length."
+    )
+    plain_words: bool = setting(
+        True, "Whether words outside any phrase, entity or collocation can be targets."
+    )
+    selection: str = setting(
+        "budget",
+        "`walk`, `budget`, `cover`, `sweep`, `fragment`, or your own `package.module.function`.",
+    )
+    rate: float | None = setting(None, "The share of the tokens that become targets.", _RATES)
+    final_rate: float | None = setting(
+        None, "The rate at the last step, which is reached in a straight line.", _RATES
+    )
+    start_probability: float | None = setting(
+        None, "For a walk, the chance of opening a span, instead of a rate.", _RATES
+    )
+    rate_of: Literal["tokens", "units"] = setting("tokens", "What a budget counts.")
+    rounding: Literal["nearest", "up", "stochastic"] = setting(
+        "nearest", "How a budget is rounded. `nearest` gives at least one target."
+    )
+    max_targets: int | None = setting(None, "The most targets in a budget.", COUNT)
+    span_weights: list[float] = setting([1.0], "The odds of spans of 1, 2, 3, ... units.", REAL)
+    gap: int = setting(0, "The units left alone after each span.", Range(0, _LONGEST_SPAN))
+    short_text_rules: bool = setting(
+        False, "Allow no span of 3 in a text of under 7 tokens, and none of 2 under 4."
+    )
+    corruption_per: Literal["token", "unit", "span"] = setting(
+        "token", "What gets one draw of how it is shown."
+    )
+    mask_share: float = setting(0.8, "The share of the targets shown as `[MASK]`.", SHARE)
+    similar_share: float = setting(0.0, "The share shown as a similar word.", SHARE)
+    random_share: float = setting(
+        0.1, "The share shown as something random. The rest are shown unchanged.", SHARE
+    )
+    random_from: Literal["vocabulary", "frequency", "words"] = setting(
+        "vocabulary", "Draw tokens uniformly, draw them by frequency, or draw whole words."
+    )
+    copies: int | None = setting(None, "The static masks that the epochs cycle through.", COUNT)
+    dictionary: str | None = setting(
+        None, "A file of words for the Chinese segmenter.", role=Role.LOCATION
+    )
+    lexicon: str | None = setting(
+        None, "A file of phrases, entities or collocations.", role=Role.LOCATION
+    )
+    annotations: str | None = setting(None, "The field of each record that lists its spans.")
+    tagger: str | None = setting(None, "A token classifier that marks entities or phrases.")
+    synonyms: str | None = setting(None, "A file of similar words.", role=Role.LOCATION)
+    embeddings: str | None = setting(None, "A model whose embeddings give similar words.")
 
     def __post_init__(self) -> None:
         self._check_choices()
@@ -71,13 +95,13 @@ class Strategy:
 
     @property
     def has_own_rule(self) -> bool:
-        """A user's function, named as `package.module.function`."""
+        """Whether `selection` names a user's function, as `package.module.function`."""
         parts = str(self.selection).split(".")
         return len(parts) > 1 and all(map(str.isidentifier, parts))
 
     @property
     def stages(self) -> list[str]:
-        return list(self.unit) if isinstance(self.unit, list | tuple) else [self.unit]
+        return self.unit if isinstance(self.unit, list) else [self.unit]
 
     @property
     def unit_kinds(self) -> tuple[str, ...]:
@@ -99,7 +123,7 @@ class Strategy:
         return sum(length * odds for length, odds in enumerate(self.span_odds, start=1))
 
     def at(self, progress: float) -> Self:
-        """The unit and rate in force, from 0 at a run's first step to 1 at its last."""
+        """Return the strategy in force at `progress`, which goes from 0 to 1 over a run."""
         if not self.scheduled:
             return self
         progress, stages, rate = min(max(progress, 0.0), 1.0), self.stages, self.rate
@@ -110,7 +134,7 @@ class Strategy:
         return replace(self, unit=unit, rate=rate, final_rate=None)
 
     def kind_from(self, source: str) -> str | None:
-        """The layer that a lexicon, annotations or a tagger gives units to."""
+        """Return the kind of unit that a lexicon, annotations or a tagger would give."""
         kinds = ("phrase", "collocation", "entity") if source == "lexicon" else ("entity", "phrase")
         return next((kind for kind in kinds if kind in self.unit_kinds), None)
 
@@ -119,31 +143,42 @@ class Strategy:
             return self.similar_share > 0
         return bool(self.unit_kinds if source == "dictionary" else self.kind_from(source))
 
+    @property
+    def mines_text(self) -> bool:
+        """Whether its units or its replacements come from the corpus's own statistics."""
+        named = {
+            self.kind_from(source)
+            for source in ("lexicon", "annotations", "tagger")
+            if getattr(self, source)
+        }
+        return bool(
+            {"phrase", "collocation"} & (set(self.unit_kinds) - named)
+            or (self.similar_share and not self.synonyms)
+            or self.random_from != "vocabulary"
+        )
+
+    def unused(self) -> dict[str, str]:
+        return {
+            f"masking.{source}": f"it needs {needs}"
+            for source, needs in _SOURCE_NEEDS.items()
+            if not self.uses(source)
+        }
+
     def _check_choices(self) -> None:
-        for unit in self.stages or [self.unit]:
+        for unit in self.stages or ["[]"]:
             require_choice("masking.unit", unit, tuple(UNIT_KINDS))
         require(
             self.has_own_rule or self.selection in tuple(SAMPLERS),
             f"masking.selection is {self.selection!r}; choose from {', '.join(SAMPLERS)}, or name "
             "a function of your own as package.module.function.",
         )
-        for name, choices in {
-            "rate_of": ("tokens", "units"),
-            "rounding": ("nearest", "up", "stochastic"),
-            "corruption_per": ("token", "unit", "span"),
-            "random_from": ("vocabulary", "frequency", "words"),
-        }.items():
-            require_choice(f"masking.{name}", getattr(self, name), choices)
-        require_range(1, MOST_COUNTED, "masking", self, "copies", "max_targets")
 
     def _check_spans(self) -> None:
         require(
-            all(0 <= weight < math.inf for weight in self.span_weights) and any(self.span_weights),
+            any(self.span_weights),
             f"masking.span_weights is {self.span_weights}; give the odds of spans of 1, 2, 3, ... "
             "units, none negative and at least one positive.",
         )
-        require_range(0, LARGEST_REAL, "masking", self, "span_weights")
-        require_range(0, _LONGEST_SPAN, "masking", self, "gap")
         require(
             len(self.span_weights) <= _LONGEST_SPAN,
             f"masking.span_weights must have at most {_LONGEST_SPAN:,} weights.",
@@ -173,20 +208,14 @@ class Strategy:
                 "masking.start_probability needs masking.selection=walk; a budget takes "
                 "masking.rate.",
             )
-            require(
-                0 < self.start_probability <= 1,
-                f"masking.start_probability is {self.start_probability}; it must be above 0 and "
-                "at most 1.",
-            )
             require(self.final_rate is None, "masking.final_rate needs a masking.rate to start at.")
         highest = self.mean_span / (self.mean_span + self.gap)
         for name, rate in (("rate", self.rate), ("final_rate", self.final_rate)):
             require(
-                rate is None or 0 < rate <= highest,
+                rate is None or rate <= highest,
                 f"masking.{name} is {rate}; it must be above 0 and at most {highest:.3g}"
                 + (f" with these spans and masking.gap={self.gap}." if self.gap else "."),
             )
-        require_range(_LOWEST_RATE, 1, "masking", self, "rate", "final_rate", "start_probability")
 
     def _check_selection(self) -> None:
         require(
@@ -211,9 +240,9 @@ class Strategy:
     def _check_corruption(self) -> None:
         shares = (self.mask_share, self.similar_share, self.random_share)
         require(
-            all(share >= 0 for share in shares) and sum(shares) <= 1 + 1e-9,
+            sum(shares) <= 1 + 1e-9,
             "masking.mask_share ({}), masking.similar_share ({}) and masking.random_share ({}) "
-            "must be at least 0 and add up to at most 1; the remaining targets are shown "
+            "must add up to at most 1; the remaining targets are shown "
             "unchanged.".format(*shares),
         )
         require(
@@ -230,15 +259,4 @@ class Strategy:
         require(
             not (self.synonyms and self.embeddings),
             "Set masking.synonyms or masking.embeddings, not both: each gives the similar words.",
-        )
-
-
-def refuse_unused_sources(strategies: Iterable[Strategy]) -> None:
-    """A file or model that no strategy would read is a mistake, and must not pass for a success."""
-    strategies = list(strategies)
-    for source, needs in _SOURCE_NEEDS.items():
-        given = [strategy for strategy in strategies if getattr(strategy, source) is not None]
-        require(
-            not given or any(strategy.uses(source) for strategy in given),
-            f"masking.{source} is set, but this masking would not use it: it needs {needs}.",
         )

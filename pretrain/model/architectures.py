@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from torch import Tensor
 from torch.nn.functional import gelu
 
-from pretrain.config.train import LONGEST_ROW, ModelSettings
+from pretrain.config.data import LONGEST_ROW
+from pretrain.config.train import ModelSettings
 from pretrain.errors import require, require_choice
 from pretrain.model import modernbert
 from pretrain.model.hf_io import runs_remote_code

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from pretrain.arrays import Batch
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.model.attention import Kernels
+from pretrain.model.inference import Batching
 
 _SHORTEST_IN_A_GROUP = 0.7  # of the longest, which bounds the padding
 _PROBE_LENGTHS = 12, 21
@@ -23,7 +24,8 @@ class OwnForward:
     def __init__(self, hf_model: Any, with_states: bool) -> None:
         """`with_states` if a loss reads the final states, and not only the logits."""
         self._hf_model, self._with_states = hf_model, with_states
-        self._pads = not sees_padding(hf_model, whatever_it_is=True)
+        can_pad = not sees_padding(hf_model, whatever_it_is=True)
+        self._batching = Batching(shortest_share=_SHORTEST_IN_A_GROUP if can_pad else 1)
 
     def use(self, kernels: Kernels) -> None:
         family = self._hf_model.config.model_type
@@ -75,12 +77,11 @@ class OwnForward:
                 batch["document_starts"].tolist(),
             )
             spans = [(start, stop) for start, stop in pairwise(starts) if owners[start] >= 0]
-        spans.sort(key=lambda span: span[0] - span[1])
-        while spans:
-            longest = spans[0][1] - spans[0][0]
-            shortest = _SHORTEST_IN_A_GROUP * longest if self._pads else longest
-            count = sum(stop - start >= shortest for start, stop in spans)
-            group, spans = torch.tensor(spans[:count]).to(batch["input_ids"].device), spans[count:]
+        for numbers in self._batching.groups([stop - start for start, stop in spans]):
+            longest = spans[numbers[0]][1] - spans[numbers[0]][0]
+            group = torch.tensor([spans[number] for number in numbers]).to(
+                batch["input_ids"].device
+            )
             places = group[:, :1] + torch.arange(longest, device=group.device)
             yield places.minimum(group[:, 1:] - 1), places < group[:, 1:]
 

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
 from pretrain.arrays import IGNORED, Batch
 from pretrain.boundaries.sources import BoundarySources
-from pretrain.config.train import TrainSettings
+from pretrain.config.train import ObjectiveSettings, TrainSettings
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.collate import Targets, collate
 from pretrain.data.packing import PackedRows
@@ -21,6 +22,7 @@ from pretrain.metrics import Metrics, Totals
 from pretrain.model.architectures import Architecture
 from pretrain.model.attention import Kernels
 from pretrain.seeding import Keys
+from pretrain.settings import validated
 
 OBJECTIVES = {
     "mlm": "pretrain.objectives.mlm:MLM",
@@ -45,13 +47,21 @@ class Loss(nn.Module, ABC):
     shares_decoder: ClassVar[bool] = False  # it multiplies states by the decoder's weights
     # It ignores labels of -100, so its arrays can be padded to static shapes (the others with 0).
     takes_padding: ClassVar[bool] = False
+    # A settings group. A loss that has one is given its values after `hf_model` when it is made.
+    Options: ClassVar[type | None] = None
     kernels = Kernels()  # the model sets them
-    # Takes the stock model, the states at each array of `positions`, and the `arrays` by name.
-    # Returns sums over the targets: the `loss`, and perhaps the number that are `correct`.
+    # It takes the Hugging Face model, the states at each array of `positions`, and the `arrays` by
+    # name. With a helper model, it also takes `helper` and that model's states as `helper_states`.
+    # It returns sums over the targets: the `loss`, and perhaps the number that are `correct`.
     forward: Callable[..., dict[str, Tensor]]
 
     def __init__(self, hf_model: Any) -> None:
         super().__init__()
+
+    @classmethod
+    def helper_model(cls, options: Any, settings: TrainSettings) -> str | None:
+        """Name a frozen model, such as a teacher, that is run on each batch for this loss."""
+        return None
 
     def start_from_corpus(self, corpus: Corpus) -> None:
         """Take what the head needs of the training text, such as its tokens' frequencies."""
@@ -115,13 +125,40 @@ class Objective:
     plain: ClassVar[bool] = False  # the fixed held-out masks measure it fully
     predicts_masks: ClassVar[bool] = True  # it teaches the model to predict a [MASK] in the text
     corrupts: ClassVar[bool] = True  # or else the masking only chooses the targets
-    sees_neighbours: ClassVar[bool] = True  # of most targets, which allows the full learning rate
     shapes_attention: ClassVar[bool] = False  # or else a position attends to its whole document
     generates: ClassVar[bool] = False  # `generate` can write with the model
 
     def __init__(self, name: str, auxiliary: Mapping[type[Loss], float] | None = None) -> None:
         self.name = name
         self.losses = {**dict.fromkeys(self.own_losses, 1.0), **(auxiliary or {})}  # with weights
+        self.options: dict[type[Loss], Any] = {}  # of the losses that declare some
+
+    def take_options(self, given: Mapping[str, dict[str, Any]]) -> None:
+        declaring = {loss.name: loss for loss in self.losses if loss.Options}
+        for name in given:
+            require(
+                name in declaring,
+                f"objective.options.{name} would have no effect: this run has no loss of that name "
+                "with options. Leave it out.",
+            )
+        for name, loss in declaring.items():
+            assert loss.Options
+            prefix = f"objective.options.{name}."
+            self.options[loss] = validated(loss.Options, given.get(name, {}), prefix)
+
+    def heads(self, hf_model: Any) -> dict[str, Loss]:
+        made: dict[str, Any] = {}
+        for loss in self.losses:
+            options = [self.options[loss]] if loss in self.options else []
+            made[loss.name] = loss(hf_model, *options)
+        return made
+
+    def helper_models(self, settings: TrainSettings) -> dict[str, str]:
+        """Return the folder or Hub id of each loss's helper model, by the loss's name."""
+        named = (
+            (loss, loss.helper_model(self.options.get(loss), settings)) for loss in self.losses
+        )
+        return {loss.name: model for loss, model in named if model}
 
     def check(self, settings: TrainSettings) -> None:
         masking = settings.masking
@@ -172,15 +209,25 @@ class Objective:
         return [Illustration(self.name, keys[:1], in_two=self.plain)]
 
 
-def objective_named(name: str, auxiliary: Mapping[str, float] | None = None) -> Objective:
+def objective_named(
+    name: str,
+    auxiliary: Mapping[str, float] | None = None,
+    options: Mapping[str, dict[str, Any]] | None = None,
+) -> Objective:
     added = {
         chosen("objective.auxiliary", loss, AUXILIARY_LOSSES): weight
         for loss, weight in (auxiliary or {}).items()
-        if weight
     }
     objective: Objective = chosen("objective.name", name, OBJECTIVES)(name, added)
+    objective.take_options(options or {})
     return objective
 
 
 def objective_of(settings: TrainSettings) -> Objective:
-    return objective_named(settings.objective.name, settings.objective.auxiliary)
+    return objective_named(**asdict(settings.objective))
+
+
+def completed_options(settings: ObjectiveSettings) -> dict[str, dict[str, Any]]:
+    """Return every option of the run's losses, so that the record holds their defaults too."""
+    options = objective_named(**asdict(settings)).options
+    return {loss.name: asdict(values) for loss, values in options.items()}

@@ -1,4 +1,4 @@
-"""The model that is pretrained: a stock masked language model, and an objective's heads."""
+"""The model that is pretrained: a Hugging Face masked language model, and an objective's heads."""
 
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ from pretrain.model.architectures import architecture_of, longest_row, transform
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
 from pretrain.model.extra_weights import ExtraWeights
-from pretrain.model.hf_io import HEADS_FILE, add_pooler
+from pretrain.model.hf_io import HEADS_FILE, add_pooler, load_model
 from pretrain.model.own_forward import OwnForward, has_final_states
 from pretrain.model.saved_files import model_folder
 from pretrain.objectives.base import Objective
+from pretrain.objectives.helper import HelperModel
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
 from pretrain.tokenization.saved import save_tokenizer
 
@@ -28,7 +29,8 @@ class MaskedLM(nn.Module):
     def __init__(self, hf_model: Any, objective: Objective = PLAIN_MLM) -> None:
         super().__init__()
         self.hf_model, self.objective, self.extra_weights = hf_model, objective, ExtraWeights()
-        self.heads: Any = nn.ModuleDict({loss.name: loss(hf_model) for loss in objective.losses})
+        self.heads: Any = nn.ModuleDict(objective.heads(hf_model))
+        self.helpers: dict[str, HelperModel] = {}  # by loss
         self.terms = [
             Term(loss.key("loss"), loss.key("targets"), weight)
             for loss, weight in objective.losses.items()
@@ -55,8 +57,13 @@ class MaskedLM(nn.Module):
         for name, head in heads.items():
             own = {key.split("/")[1]: batch[key] for key in batch if key.startswith(f"{name}/")}
             if own:
-                read = [states.index_select(0, each) for each in own.pop("outputs")]
-                found = head(self.hf_model, *read, **own)
+                places, consulted = own.pop("outputs"), dict[str, Any]()
+                if helper := self.helpers.get(name):
+                    theirs = helper.final_states(batch)
+                    at_places = [theirs.index_select(0, each) for each in places]
+                    consulted = {"helper": helper.hf_model, "helper_states": at_places}
+                read = [states.index_select(0, each) for each in places]
+                found = head(self.hf_model, *read, **own, **consulted)
                 sums |= {head.key(quantity): value for quantity, value in found.items()}
         return sums
 
@@ -77,6 +84,14 @@ class MaskedLM(nn.Module):
         if self.extra_weights.files:  # sentence-transformers can take its length from the tokenizer
             longest = min(longest, int(tokenizer.model_max_length))
         save_tokenizer(folder, tokenizer, longest)
+
+    def restore(self, checkpoint: Path) -> None:
+        """Load the weights that `save` wrote."""
+        hf_model = self.hf_model
+        hf_model.load_state_dict(hf_model.state_dict() | load_model(str(checkpoint)).state_dict())
+        # Funnel's loader zeroes the embedding of padding, which the decoder has trained.
+        hf_model.load_state_dict(load_file(checkpoint / "model.safetensors"), strict=False)
+        self.load_heads(str(checkpoint))
 
     def load_heads(self, name: str) -> None:
         """Those that the saved model has, and its pooler. The others stay as they are."""

@@ -44,7 +44,6 @@ def in_modes(rows: Rows, modes: Ints) -> Rows:
 class UniLM(NextSentence):
     segments = 6
     shapes_attention = True
-    sees_neighbours = False
     generates = True
     needs_even_pairs = False  # they are a small part of it
 

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import get_args
 
 from pretrain.arrays import Span
-from pretrain.config.train import RECORD_FORMATS, DataSettings, FileSettings
+from pretrain.config.data import DataSettings, FileSettings, RecordFormat
 from pretrain.errors import require
 from pretrain.readers.arrow_records import arrow_records
 from pretrain.readers.chunks import Chunk
@@ -58,7 +59,7 @@ def format_of(path: Path, settings: FileSettings) -> str:
 
 
 def has_records(kind: str) -> bool:
-    return kind in (*RECORD_FORMATS, "arrow")
+    return kind in (*get_args(RecordFormat), "arrow")
 
 
 def input_file(path: Path, settings: FileSettings, group: str, log: ReadingLog) -> InputFile:

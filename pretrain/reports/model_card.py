@@ -1,6 +1,5 @@
 """The README of an exported model."""
 
-from dataclasses import asdict
 from typing import Any
 
 import yaml
@@ -8,6 +7,7 @@ import yaml
 from pretrain.config.train import TrainSettings
 from pretrain.model.architectures import longest_row, shape_of
 from pretrain.reports.summary import NEVER_PREDICTED_MASKS
+from pretrain.settings import as_it_runs
 
 _TEMPLATE = """\
 ---
@@ -43,7 +43,7 @@ the same tokens by frequency.{caution}
 
 def model_card(settings: TrainSettings, model: Any, tokenizer: Any, summary: dict[str, Any]) -> str:
     shown = {
-        name: value for name, value in asdict(settings).items() if name not in ("run", "wandb")
+        name: value for name, value in as_it_runs(settings).items() if name not in ("run", "wandb")
     }
     # An indented block, which no character in a file name can close.
     lines = yaml.safe_dump(shown, sort_keys=False, allow_unicode=True).splitlines()

@@ -6,7 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from pretrain.config.train import CLASSIC, TrainSettings
+from pretrain.config.train import TrainSettings
 from pretrain.corpus.duplicates import Distinct
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.dataset import PretrainingDataset
@@ -147,7 +147,7 @@ def show_summary(
             f"{summary['steps']:,} steps, {summary['tokens']:,} tokens, "
             f"{summary['tokens_per_second']:,.0f} tokens/s",
         ),
-        ("Recipe", summary.get("recipe", CLASSIC)),
+        ("Recipe", summary["recipe"]),
         ("Model", str(folder / "model")),
     ]
     if objective.generates:

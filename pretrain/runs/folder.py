@@ -1,139 +1,78 @@
 """A job's folder: who may write to it, and whether it holds this job or another."""
 
+import logging
 import re
-from abc import ABC, abstractmethod
 from contextlib import ExitStack
-from dataclasses import asdict
-from operator import attrgetter
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
-from pretrain.config.train import CLASSIC, TrainSettings, result_settings
 from pretrain.errors import UserError, require
-from pretrain.files import names_no_recipe, read_json, remove_leftovers, write_json, write_text
-from pretrain.masking.strategy import FILE_SOURCES
-from pretrain.model.version import ModelVersion
-from pretrain.runs.sweeps import new_run_id
+from pretrain.files import read_json, remove_leftovers, write_json
+from pretrain.runs import migrate
+from pretrain.runs.record import RECORD_FORMAT, TOKENS, Record
 
-RUN_FORMAT = 1
-# These are compared by content instead, so that files can move between a stop and a resume.
-_LOCATIONS: tuple[str, ...] = ("data.train", "data.validation", "data.exclude", "tokenizer.name")
-_LOCATIONS += ("data.mine_from", "tokenizer.new_words", "train.schedule_from")
-_LOCATIONS += tuple(f"masking.{source}" for source in FILE_SOURCES)
-# Each setting that names a model, with its fingerprint's name. The first release stored none.
-MODELS = {
-    "model.from_pretrained": "the starting model (model.from_pretrained)",
-    "model.embeddings_from": "the starting model (model.embeddings_from)",
-    "masking.tagger": "the model in masking.tagger",
-    "masking.embeddings": "the model in masking.embeddings",
-}
+_RUN_RECORD, _JOB_RECORD = "run.json", "job.json"
+_OUTPUTS = ("metrics.jsonl", "summary.json", "checkpoints", "model")
+_OF_A_RUN = ("config.yaml", "curves.png", "masking.html")
+_OF_OTHER_JOBS = ("masks.jsonl", "results.json", "report.html")
 
-JOB_FORMAT = 1
-_OUTPUTS = ("summary.json", "metrics.jsonl", "masks.jsonl", "results.json", "report.html", "model")
+logger = logging.getLogger(__name__)
 
 
-class JobFolder(ABC):
-    """`record` names the file that says which job the folder holds."""
-
-    def __init__(self, path: str | Path, record: str) -> None:
-        self.path = Path(path).expanduser()
-        self.record = self.path / record
+class JobFolder:
+    def __init__(self, path: str | Path | None, command: str) -> None:
+        self.path, self.command = Path(str(path)).expanduser(), command
+        self.record = self.path / (_RUN_RECORD if command == "train" else _JOB_RECORD)
         self.metrics = self.path / "metrics.jsonl"
         self.summary = self.path / "summary.json"  # written last
-        self.model = self.path / "model"
-
-    @abstractmethod
-    def refuse_foreign_files(self) -> None: ...
-
-    def _lock(self, until: ExitStack) -> None:
-        """The start of every claim: become the only writer, and clear up after a killed one."""
-        self.refuse_foreign_files()
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            until.enter_context(FileLock(self.path / ".lock", timeout=0))
-        except Timeout:
-            raise UserError(
-                f"Another job is running in {self.path}. Wait for it, or set another run.dir."
-            ) from None
-        remove_leftovers(self.path)
-
-    def _write_record(self, record: dict[str, Any], recipe: str | None) -> None:
-        """A record from before there were recipes names none, and stays so while it is classic."""
-        unnamed = recipe is None or (recipe == CLASSIC and names_no_recipe(self.record))
-        write_json(self.record, record if unnamed else record | {"recipe": recipe})
-
-    def _check_format(self, found: int, newest: int) -> None:
-        require(
-            found <= newest,
-            f"{self.path} was written by a newer pretrain (format {found}). Upgrade it.",
-        )
-
-
-class RunFolder(JobFolder):
-    """Of `train`, which resumes."""
-
-    def __init__(self, path: str | Path) -> None:
-        super().__init__(path, "run.json")
-        self.config = self.path / "config.yaml"
-        self.curves = self.path / "curves.png"
-        self.masks = self.path / "masking.html"
         self.checkpoints = self.path / "checkpoints"
-
-    @property
-    def run_id(self) -> str:
-        return str(read_json(self.record)["id"])
+        self.model = self.path / "model"
 
     @property
     def finished(self) -> bool:
         return self.summary.exists() and self.model.exists()
 
-    def claim(
-        self, settings: TrainSettings, fingerprints: dict[str, str | None], until: ExitStack
-    ) -> None:
-        self._lock(until)
-        remove_leftovers(self.checkpoints)
-        record = {
-            "format": RUN_FORMAT,
-            "id": new_run_id(),
-            "settings": portable_settings(settings),
-            "fingerprints": fingerprints,
-        }
-        if list_checkpoints(self.checkpoints) or self.model.exists():
-            self._refuse_another_run(record, settings.recipe.name)
-        elif not self.record.exists() or _differences(self._stored(), record):
-            self._write_record(record, settings.recipe.name)
-        if not self.finished:
-            config = yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
-            write_text(self.config, config)
+    @property
+    def holds_work(self) -> bool:
+        """Whether it has weights, which another job must not replace."""
+        if self.command == "compare":
+            return any(trial.holds_work for trial in self.inner("*", "train"))
+        return bool(list_checkpoints(self.checkpoints)) or self.model.exists()
 
-    def _stored(self) -> Any:
+    def inner(self, pattern: str, command: str) -> list["JobFolder"]:
+        """Return the folders inside this one whose names match, as those of the command."""
+        return [JobFolder(path, command) for path in sorted(self.path.glob(f"{pattern}/"))]
+
+    def stored(self) -> Record | None:
+        """Read the record, in today's format. Return None if this command wrote none here."""
         try:
-            return read_json(self.record)
-        except ValueError:
-            raise UserError(
-                f"{self.record} is damaged, so this run cannot be recognised. To go on from its "
-                "weights, give a checkpoint to model.from_pretrained, with another run.dir."
-            ) from None
+            found = read_json(self.record)
+            if found.get("command", "train") != self.command:
+                return None
+            require(
+                found["format"] <= RECORD_FORMAT,
+                f"{self.path} was written by a newer pretrain (format {found['format']}). "
+                "Upgrade it.",
+            )
+            return migrate.upgraded_record(found, self.path)
+        except UserError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            require(
+                not (self.command == "train" and self.record.exists() and self.holds_work),
+                f"The record in {self.path} is damaged, so this run cannot be recognised. To go on "
+                "from its weights, give a checkpoint to model.from_pretrained, with another "
+                "run.dir.",
+            )
+            return migrate.implied_record(self.path, self.command)
 
-    def refuse_foreign_files(self) -> None:
-        if not self.record.exists():
-            outputs = (self.config, self.metrics, self.summary, self.curves, self.masks)
-            for output in (*outputs, self.checkpoints, self.model):
-                require(
-                    not output.exists(),
-                    f"{self.path} is not a run folder, and a run would overwrite its "
-                    f"{output.name}. Set another run.dir.",
-                )
+    def holds(self, job: Record) -> bool:
+        stored = self.stored()
+        return stored is not None and not job.differences(stored)
 
-    def _refuse_another_run(self, record: dict[str, Any], recipe: str) -> None:
-        stored = self._stored()
-        self._check_format(stored["format"], RUN_FORMAT)
-        differences = _differences(stored, record)
-        if differences and (then := stored.get("recipe", CLASSIC)) != recipe:
-            differences.insert(0, f"the recipe was {then} and is now {recipe}")
+    def refuse(self, differences: list[str]) -> None:
         require(
             not differences,
             f"{self.path} holds a different run:\n"
@@ -141,98 +80,77 @@ class RunFolder(JobFolder):
             + "Undo the change to resume that run, or set another run.dir to start a new one.",
         )
 
+    def refuse_foreign_files(self) -> None:
+        own = _OF_A_RUN if self.command == "train" else _OF_OTHER_JOBS
+        for name in () if self.stored() else (*_OUTPUTS, *own, _RUN_RECORD, _JOB_RECORD):
+            require(
+                not (self.path / name).exists(),
+                f"{self.path} is not a folder of {self.command}, which would overwrite its {name}. "
+                "Set another run.dir.",
+            )
+
+    def claim(self, job: Record, until: ExitStack, extends: bool = False) -> str:
+        """Become the folder's only writer, record the job, and return its id.
+
+        A folder that holds another job's weights is refused. Without weights, it is taken over.
+        """
+        self.refuse_foreign_files()
+        self._lock(until)
+        stored = self.stored()
+        if stored and self.holds_work:
+            self.refuse(job.differences(stored))
+        if stored:
+            migrate.keep_old_record(stored, self.record)
+        if not stored or job.differences(stored):
+            self.clear()
+        elif self.finished and not extends:  # nothing will run, so the record stays as it is
+            job = replace(stored, settings=job.settings | stored.settings)
+        else:
+            self._tell_what_changes(stored, job)
+            job = replace(job, id=stored.id)
+        write_json(self.record, job.as_json())
+        return job.id
+
+    def clear(self) -> None:
+        for stale in (self.summary, self.metrics):
+            stale.unlink(missing_ok=True)
+        if self.command == "evaluate":
+            (self.path / "masks.jsonl").unlink(missing_ok=True)
+
+    def _tell_what_changes(self, stored: Record, job: Record) -> None:
+        if not self.holds_work:
+            return
+        if stored.fingerprints.get(TOKENS) != job.fingerprints.get(TOKENS):
+            logger.warning(
+                "This version of pretrain reads the run's text differently. The run goes on with "
+                "the text as it is read now, and another part of it may be held out."
+            )
+        elif stored.notice:
+            logger.info("%s", stored.notice)
+
+    def _lock(self, until: ExitStack) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            until.enter_context(FileLock(self.path / ".lock", timeout=0))
+        except Timeout:
+            raise UserError(
+                f"Another job is running in {self.path}. Wait for it, or set another run.dir."
+            ) from None
+        for folder in (self.path, self.checkpoints):
+            remove_leftovers(folder)
+
 
 def list_checkpoints(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """Return the checkpoints in a folder, oldest first."""
     named = (path for path in folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name))
     return sorted(named, key=lambda path: int(path.name.removeprefix("step-")))
 
 
-def portable_settings(settings: TrainSettings) -> dict[str, Any]:
-    changed = result_settings(settings)
-    return {name: value for name, value in changed.items() if name not in _LOCATIONS}
-
-
-def model_entries(model: ModelVersion) -> dict[str, object]:
-    """For the identity of a job that reads `model.from_pretrained`."""
-    setting = "model.from_pretrained"
-    return {setting: model.identity} | ({} if model.files else {MODELS[setting]: model.fingerprint})
-
-
-def models_of(settings: TrainSettings) -> dict[str, ModelVersion]:
-    """Those that a run reads, by their fingerprints' names."""
-    named = {title: attrgetter(setting)(settings) for setting, title in MODELS.items()}
-    return {title: ModelVersion(name) for title, name in named.items() if name}
-
-
-def _differences(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
-    then, now = stored["settings"], current["settings"]
-    return [
-        f"{name} was {then.get(name, 'the default')} and is now {now.get(name, 'the default')}"
-        for name in sorted(then.keys() | now.keys())
-        if then.get(name) != now.get(name)
-    ] + [
-        f"{name} has changed" for name in _changed(stored["fingerprints"], current["fingerprints"])
-    ]
-
-
-def _changed(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    compared = (name for name in then | now if name in then or name not in MODELS.values())
-    return [name for name in compared if then.get(name) != now.get(name)]
-
-
-class ResultFolder(JobFolder):
-    """Of `evaluate`, `finetune` or `compare`, which start again."""
-
-    def __init__(self, path: str | Path, command: str) -> None:
-        super().__init__(path, "job.json")
-        self.masks, self._command = self.path / "masks.jsonl", command
-        self.run_id = new_run_id()
-
-    def claim(
-        self, identity: dict[str, Any], until: ExitStack, recipe: str | None = None
-    ) -> dict[str, Any] | None:
-        """Lock the folder. Returns the summary, if the job with this identity has finished."""
-        self._lock(until)
-        stored = self._stored()
-        changed = _changed(stored.get("identity", {}), identity)
-        if stored and not changed and self.summary.exists():
-            summary: dict[str, Any] = read_json(self.summary)
-            return summary
-        require(
-            not (changed and self.model.exists()),
-            f"{self.path} holds a model that was made with another "
-            f"{', '.join(name.removeprefix('the ') for name in changed)}. Set another run.dir.",
-        )
-        self.clear()
-        record = {"format": JOB_FORMAT, "command": self._command, "identity": identity}
-        self._write_record(record, recipe)
-        return None
-
-    def has_finished(self, identity: dict[str, Any]) -> bool:
-        """A job whose identity includes this."""
-        return (
-            self.summary.exists() and identity.items() <= self._stored().get("identity", {}).items()
-        )
-
-    def clear(self) -> None:
-        for stale in (self.summary, self.metrics, self.masks):
-            stale.unlink(missing_ok=True)
-
-    def refuse_foreign_files(self) -> None:
-        stored = self._stored()
-        for name in () if stored else (*_OUTPUTS, "run.json", self.record.name):
-            require(
-                not (self.path / name).exists(),
-                f"{self.path} has a {name} that {self._command} did not write. "
-                "Set another run.dir.",
-            )
-        self._check_format(stored.get("format", 0), JOB_FORMAT)
-
-    def _stored(self) -> dict[str, Any]:
-        """Empty unless this command wrote it."""
-        try:
-            stored: dict[str, Any] = read_json(self.record)
-            return stored if stored["command"] == self._command else {}
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return {}
+def run_of_model(name: str) -> JobFolder | None:
+    """Return the run that a path is the folder, the model or a checkpoint of."""
+    path = Path(name).expanduser().absolute()
+    for run in (JobFolder(each, "train") for each in (path, path.parent, path.parent.parent)):
+        is_ours = path in (run.path, run.model) or path.parent == run.checkpoints
+        if is_ours and run.record.exists():
+            return run
+    return None

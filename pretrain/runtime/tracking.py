@@ -7,7 +7,6 @@ import logging
 import os
 import shlex
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
@@ -15,9 +14,11 @@ from typing import Any, Self
 
 import wandb
 
+from pretrain.errors import Stopped
 from pretrain.files import read_json, write_json
 from pretrain.metrics import Metrics
 from pretrain.runs.sweeps import sweep_run_id
+from pretrain.settings import as_it_runs
 
 _START_SECONDS = 5  # training waits no longer than this
 _CONNECT_SECONDS = 20
@@ -52,7 +53,7 @@ class WandbRun:
         return self
 
     def __exit__(self, kind: type | None, *_: object) -> None:
-        self._exit_code = int(kind is not None)
+        self._exit_code = int(kind not in (None, Stopped))
         self._calls.put(None)
         self._thread.join(_CONNECT_SECONDS + _UPLOAD_SECONDS)
         if self._stages_here:
@@ -139,7 +140,7 @@ class WandbRun:
             entity=chosen.entity,
             group=chosen.group,
             dir=self._folder,
-            config=asdict(self._settings),
+            config=as_it_runs(self._settings),
             settings=wandb.Settings(
                 silent=True,
                 console="off",  # capturing it would record every frame of the progress bar

@@ -1,50 +1,19 @@
-"""A task's examples as rows of token ids, and the batches of each step."""
+"""The batches of each step of a fine-tune."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import count
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
-from pretrain.arrays import IGNORED, Batch, Ints
+from pretrain.arrays import Batch, Ints
 from pretrain.data.dataset import RankBatch, rank_batch
 from pretrain.metrics import Totals
+from pretrain.model.inference import Row, padded
 from pretrain.seeding import derive, key, permute
 
 _SORTED_BATCHES = 16  # so many at a time are sorted by length, to save padding
-
-
-class Row(NamedTuple):
-    input_ids: NDArray[np.int32]
-    token_type_ids: NDArray[np.int32] | None
-    labels: NDArray[Any]  # one, or one for each position
-    scored_positions: Sequence[int] = (0,)  # where the example's own labels are predicted, in order
-    label_count: int = 1  # what the loss is averaged over
-    was_cut: bool = False
-
-
-def compact(ids: Sequence[int]) -> NDArray[np.int32]:
-    return np.array(ids, dtype=np.int32)
-
-
-def padded(rows: list[Row], pad_id: int) -> Batch:
-    def stacked(arrays: Sequence[Any], padding: int) -> torch.Tensor:
-        dtype = np.float32 if arrays[0].dtype.kind == "f" else np.int64
-        block = np.full((len(arrays), max(map(len, arrays))), padding, dtype=dtype)
-        for line, array in zip(block, arrays, strict=True):
-            line[: len(array)] = array
-        return torch.from_numpy(block)
-
-    input_ids, segments, labels, *_ = zip(*rows, strict=True)
-    batch = {
-        "input_ids": stacked(input_ids, pad_id),
-        "attention_mask": stacked([np.ones_like(ids) for ids in input_ids], 0),
-        "labels": stacked(labels, IGNORED),
-    }
-    return batch if segments[0] is None else batch | {"token_type_ids": stacked(segments, 0)}
 
 
 @dataclass(frozen=True)
@@ -59,19 +28,23 @@ class TaskDataset:
     def steps_per_epoch(self) -> int:
         return math.ceil(len(self.rows) / self.batch_size)
 
-    def batches(self, steps: int, rank: int, world_size: int) -> Iterator[RankBatch]:
-        size, count = self.batch_size, len(self.rows)
-        lengths = np.array([len(row.input_ids) for row in self.rows])
-        for step in range(steps):
-            epoch, turn = divmod(step, self.steps_per_epoch)
-            if not turn:
-                of_rows, of_turns = derive(key(self.seed, "examples", epoch), [0, 1])
-                order = permute(np.arange(count), count, of_rows)
-                groups = np.arange(count) // (size * _SORTED_BATCHES)
-                order = order[np.lexsort((lengths[order], groups))]
-                turns = permute(np.arange(self.steps_per_epoch), self.steps_per_epoch, of_turns)
-            numbers = order[turns[turn] * size :][:size]
-            yield rank_batch(step + 1, numbers, rank, world_size, self._read)
+    def batches(self, taken: int, rank: int, world_size: int) -> Generator[RankBatch]:
+        """Yield a rank's batches without end, from the step after those that are `taken`."""
+        size, turns = self.batch_size, self.steps_per_epoch
+        lengths, numbers = (
+            np.array([len(row.input_ids) for row in self.rows]),
+            np.arange(len(self.rows)),
+        )
+        for epoch in count(taken // turns):
+            of_rows, of_turns = derive(key(self.seed, "examples", epoch), [0, 1])
+            order = permute(numbers, len(numbers), of_rows)
+            order = order[np.lexsort((lengths[order], numbers // (size * _SORTED_BATCHES)))]
+            shuffled = permute(np.arange(turns), turns, of_turns).tolist()
+            for step, turn in enumerate(shuffled, start=epoch * turns + 1):
+                if step > taken:
+                    yield rank_batch(
+                        step, order[turn * size :][:size], rank, world_size, self._read
+                    )
 
     def _read(self, numbers: Ints) -> tuple[list[Batch], Totals]:
         rows, size = [self.rows[number] for number in numbers], self.micro_batch_size

@@ -16,17 +16,17 @@ from accelerate import Accelerator
 
 from pretrain.cache.fingerprints import unchanged
 from pretrain.config.commands import FinetuneSettings
-from pretrain.config.train import result_settings
 from pretrain.errors import InputChanged, require, required
-from pretrain.files import atomic_folder, write_json
-from pretrain.metrics import Metrics, append_metrics
+from pretrain.files import atomic_folder, read_json, remove_folder, write_json
+from pretrain.metrics import Metrics
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.version import ModelVersion
 from pretrain.readers.chunks import CHUNK_CHARACTERS
 from pretrain.reports.summary import show_task
-from pretrain.reports.terminal import ProgressBar
-from pretrain.runs.folder import ResultFolder, model_entries
+from pretrain.runs.folder import JobFolder
+from pretrain.runs.record import Record
 from pretrain.runtime.distributed import from_main_process
+from pretrain.runtime.signals import StopRequest
 from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
 from pretrain.tasks.model import TaskModel
@@ -37,6 +37,9 @@ from pretrain.tasks.tuning import Tuning
 from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.lost_text import LostText, LostTextCounter
 from pretrain.tokenization.saved import config_and_tokenizer, save_tokenizer
+from pretrain.training.checkpoints import Progress, load_checkpoint, newest_sound_checkpoint
+from pretrain.training.logger import StepLogger
+from pretrain.training.steps import end_unfinished, run_steps
 
 NOTABLE_SHARE = 0.1  # of tokens that are unknown, or of examples that are cut
 USUAL_LENGTH = 512
@@ -46,7 +49,7 @@ logger = logging.getLogger(__name__)
 
 
 def baseline_scores(name: str, score: Callable[[], Metrics]) -> Metrics:
-    """Under names that begin with `name`. A baseline's failure must not cost the real scores."""
+    """Return a baseline's scores with its name before each. Its failure is only a warning."""
     try:
         return {f"{name}_{metric}": value for metric, value in score().items()}
     except InputChanged:
@@ -72,50 +75,61 @@ class FinetuneJob:
                 getattr(self._tokenizer, f"{role}_token_id") is not None,
                 f"The tokenizer of {name} has no {role} token. Give an encoder, such as a BERT.",
             )
-        self.folder = ResultFolder(str(settings.run.dir), "finetune")
-        self.identity = result_settings(settings)
-        self.identity |= {setting: file.digest for setting, file in self.task.files.items()}
-        self.identity |= model_entries(self._model)
+        self.folder = JobFolder(settings.run.dir, "finetune")
+        files = {setting: file.digest for setting, file in self.task.files.items()}
+        self.record = Record.of("finetune", settings, files | self._model.fingerprints)
 
     def run(self, accelerator: Accelerator, compared: bool = False) -> dict[str, Any]:
-        """Every rank must call this. A comparison needs the last scores, and no model."""
+        """Run or resume the job on every rank. A comparison needs the last scores, and no model."""
+        folder, settings = self.folder, self._settings
         with ExitStack() as cleanup:
-            folder, settings = self.folder, self._settings
-            summary, has_model = from_main_process(
-                accelerator, lambda: (folder.claim(self.identity, cleanup), folder.model.exists())
-            )
-            if summary and (has_model or compared):
+
+            def claim() -> tuple[str, dict[str, Any]]:
+                run_id = folder.claim(self.record, cleanup)
+                is_done = folder.summary.exists() and (compared or folder.model.exists())
+                return run_id, read_json(folder.summary) if is_done else {}
+
+            (run_id, summary), wandb = from_main_process(accelerator, claim), None
+            if summary:
                 logger.info("This run has already finished. For a new one, set another seed.")
-                if settings.baselines and summary.get("baselines") is False:
-                    summary |= self._baselines(accelerator)
-                    from_main_process(accelerator, lambda: write_json(folder.summary, summary))
-                return dict(summary)
-            if accelerator.is_main_process:
-                folder.clear()
-            tuning, record = self.tuning(accelerator), None
-            if accelerator.is_main_process:
-                record = cleanup.enter_context(WandbRun(settings, folder.path, folder.run_id))
-            summary = self._train(tuning, accelerator, record, compared)
-            if record:
-                if not compared:
-                    summary["baselines"] = False
-                    with atomic_folder(folder.model) as unfinished:
-                        tuning.model.save(unfinished)
-                        save_tokenizer(unfinished, self._tokenizer, self._length)
-                write_json(folder.summary, summary)  # now, in case the baselines are stopped
-            if settings.baselines and not compared:
+            else:
+                tuning = self.tuning(accelerator, scores_each_epoch=not compared)
+                facts = self._facts(tuning)
+                if accelerator.is_main_process:
+                    folder.summary.unlink(missing_ok=True)
+                    wandb = cleanup.enter_context(WandbRun(settings, folder.path, run_id))
+                    show_task(facts, self.task.unused_fields)
+                if stopped := _take_steps(tuning, folder, wandb):
+                    return stopped
+                summary = facts | _scores(tuning, compared)
+                summary |= {} if compared else {"baselines": False}
+                if wandb:
+                    self._export(tuning, summary, with_model=not compared)
                 del tuning
+            if settings.baselines and summary.get("baselines") is False:
                 accelerator.free_memory()
                 summary |= self._baselines(accelerator)
-            if record:
-                record.conclude(summary)
-                write_json(folder.summary, summary)
+                if accelerator.is_main_process:
+                    write_json(folder.summary, summary)
+                    remove_folder(folder.checkpoints)
+            if wandb:
+                wandb.conclude(summary)
             accelerator.wait_for_everyone()
             return summary
 
-    def tuning(self, accelerator: Accelerator, pretrained: bool = True) -> Tuning:
-        model = self._task_model(pretrained)
-        return Tuning(model, self._tokenizer, self._length, self._settings, accelerator)
+    def _export(self, tuning: Tuning, summary: dict[str, Any], with_model: bool) -> None:
+        if with_model:
+            with atomic_folder(self.folder.model) as unfinished:
+                tuning.model.save(unfinished)
+                save_tokenizer(unfinished, self._tokenizer, self._length)
+        write_json(self.folder.summary, summary)  # now, in case the baselines are stopped
+        remove_folder(self.folder.checkpoints)
+
+    def tuning(self, accelerator: Accelerator, scores_each_epoch: bool = False) -> Tuning:
+        model, settings = self._task_model(pretrained=True), self._settings
+        return Tuning(
+            model, self._tokenizer, self._length, settings, accelerator, scores_each_epoch
+        )
 
     def probe(self, accelerator: Accelerator) -> dict[str, Any]:
         """The scores of a linear probe, in place of a fine-tune."""
@@ -139,17 +153,14 @@ class FinetuneJob:
         return found | from_main_process(accelerator, by_counts)
 
     def _untrained_scores(self, accelerator: Accelerator) -> Metrics:
-        tuning = self.tuning(accelerator, pretrained=False)
-        with ExitStack() as cleanup:
-            if shown := accelerator.is_main_process:
-                bar = cleanup.enter_context(ProgressBar(0, tuning.loop.steps))
-            for metrics in tuning.steps(score_each_epoch=False):
-                if shown:
-                    bar.count(int(metrics["step"]), "steps")
+        settings = replace(self._settings, train=replace(self._settings.train, stop_after=None))
+        model = self._task_model(pretrained=False)
+        tuning = Tuning(model, self._tokenizer, self._length, settings, accelerator, False)
+        _take_steps(tuning, JobFolder(self.folder.checkpoints / "no-pretraining", "finetune"), None)
         return tuning.task.scores(tuning.predicted)
 
     def _lost_text(self) -> LostText:
-        """In a sample of the training examples."""
+        """Count the text that the tokenizer loses in a sample of the training examples."""
         examples, backend_tokenizer = self.task.train, text_tokenizer(self._tokenizer)
         sample = random.Random(0).sample(examples, min(len(examples), _EXAMPLES_FOR_LOST_TEXT))
         texts = [" ".join(example.texts)[:CHUNK_CHARACTERS] for example in sample]
@@ -158,9 +169,8 @@ class FinetuneJob:
         counter.add(lost, texts, np.fromiter(chain(*rows), np.int64), list(map(len, rows)))
         return lost
 
-    def _train(
-        self, tuning: Tuning, accelerator: Accelerator, record: WandbRun | None, compared: bool
-    ) -> dict[str, Any]:
+    def _facts(self, tuning: Tuning) -> dict[str, Any]:
+        """Return the summary's entries that are known before training, and warn of lost text."""
         task, tokenizer, train, loop = tuning.task, self._tokenizer, tuning.train, tuning.loop
         unknown = sum(int((row.input_ids == tokenizer.unk_token_id).sum()) for row in train)
         if (share := unknown / sum(len(row.input_ids) for row in train)) > NOTABLE_SHARE:
@@ -180,28 +190,40 @@ class FinetuneJob:
             "unknown_share": share,
             "steps": loop.steps,
             "learning_rate": loop.learning_rate,
-            "world_size": accelerator.num_processes,
+            "world_size": tuning.trainer.accelerator.num_processes,
         }
-        facts |= {"skipped_records": task.skipped} if task.skipped else {}
-        with ExitStack() as cleanup:
-            if record:
-                show_task(facts, task.unused_fields)
-                bar = cleanup.enter_context(ProgressBar(0, loop.steps))
-            for metrics in tuning.steps(score_each_epoch=not compared):
-                if record:
-                    append_metrics(self.folder.metrics, metrics)
-                    record.log(metrics)
-                    bar.advance(int(metrics["step"]))
-                    bar.report(metrics)
-        # The last step's scores. The best epoch's would be flattered by having been chosen.
-        scores = {name[5:]: value for name, value in metrics.items() if name.startswith("eval/")}
-        summary = facts | scores | task.baseline_scores()
-        summary["per_class"] = task.class_scores(tuning.predicted)
-        if compared:
-            summary["jackknife"] = task.jackknife(tuning.predicted)
-        if task.test:
-            tested, predicted = replace(task, validation=task.test), tuning.predict(task.test)
-            found: dict[str, Any] = {"examples": len(task.test), **tested.scores(predicted)}
-            found |= {"per_class": tested.class_scores(predicted)}
-            summary |= {f"test_{name}": value for name, value in found.items()}
-        return summary
+        return facts | ({"skipped_records": task.skipped} if task.skipped else {})
+
+
+def _take_steps(tuning: Tuning, folder: JobFolder, wandb: WandbRun | None) -> dict[str, Any]:
+    """Train from any checkpoint. Return a summary only if the fine-tune has stopped early."""
+    trainer = tuning.trainer
+    accelerator = trainer.accelerator
+    checkpoint = from_main_process(accelerator, lambda: newest_sound_checkpoint(folder.checkpoints))
+    progress = load_checkpoint(checkpoint, trainer) if checkpoint else Progress()
+    with ExitStack() as cleanup:
+        stop, log = cleanup.enter_context(StopRequest()), None
+        if accelerator.is_main_process:
+            folder.path.mkdir(parents=True, exist_ok=True)
+            log = StepLogger(folder, wandb, tuning.model.save_weights, progress.step, cleanup)
+        score = run_steps(tuning, log, progress, stop)
+        if progress.step < trainer.schedule.last_step:
+            return end_unfinished(trainer, progress, stop)
+    if score is None:
+        tuning.score()
+    return {}
+
+
+def _scores(tuning: Tuning, compared: bool) -> dict[str, Any]:
+    """Return the last step's scores. The best epoch's would be flattered by having been chosen."""
+    task, predicted = tuning.task, tuning.predicted
+    found: dict[str, Any] = task.scores(predicted) | task.baseline_scores()
+    found["per_class"] = task.class_scores(predicted)
+    if compared:
+        found["jackknife"] = task.jackknife(predicted)
+    if task.test:
+        tested, predicted = replace(task, validation=task.test), tuning.predict(task.test)
+        of_test: dict[str, Any] = {"examples": len(task.test), **tested.scores(predicted)}
+        of_test["per_class"] = tested.class_scores(predicted)
+        found |= {f"test_{name}": value for name, value in of_test.items()}
+    return found

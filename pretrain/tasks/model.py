@@ -1,4 +1,4 @@
-"""The model that is fine-tuned: a stock encoder with a task's head."""
+"""The model that is fine-tuned: a Hugging Face encoder with a task's head."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import send_to_device
+from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -15,14 +15,15 @@ from pretrain.arrays import Batch
 from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, longest_row
 from pretrain.model.hf_io import load_config
+from pretrain.model.inference import Batching, Row
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.runtime.distributed import score_on_all_ranks
-from pretrain.tasks.dataset import Row, padded
 from pretrain.tasks.examples import Example
 from pretrain.tasks.heads import output_layer, with_head, with_random_weights
 from pretrain.tasks.kinds.base import Task
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
+_WEIGHTS = "model.safetensors"
 _WIDTH_STEP = 32  # on a GPU, where cuDNN plans attention anew for each shape
 
 
@@ -60,10 +61,12 @@ class TaskModel(nn.Module):
             }
         return self._unscaled(batch)[:, :width].float() * self._scale + self._shift
 
-    def rows_at_a_time(self, most: int) -> int:
-        """One for a model that sees padding, or a score would depend on its neighbours."""
-        blind = architecture_of(self.hf_model.config).transform or not sees_padding(self.hf_model)
-        return most if blind else 1
+    def batching(self, most_rows: int) -> Batching:
+        """Return how to batch its rows, so that no row's score depends on its neighbours."""
+        is_blind = architecture_of(self.hf_model.config).transform or not sees_padding(
+            self.hf_model
+        )
+        return Batching(most_rows if is_blind else 1)
 
     def predict(
         self,
@@ -73,28 +76,33 @@ class TaskModel(nn.Module):
         size: int,
         accelerator: Accelerator,
     ) -> list[list[Any]]:
-        """For each label of each example, from their rows. Every rank must call this."""
-        size = self.rows_at_a_time(size)
+        """Return a prediction for each label of each example. Every rank must call this."""
+        batching = self.batching(size)
 
-        def predict(numbers: Sequence[int]) -> Iterator[list[Any]]:
-            for first in range(0, len(numbers), size):
-                part = numbers[first : first + size]
-                batch = padded([rows[number] for number in part], pad_id)
-                with accelerator.autocast():
-                    logits = self._logits(send_to_device(batch, accelerator.device))
-                yield [
-                    (number, [predictions[position] for position in rows[number].scored_positions])
-                    for number, predictions in zip(part, self.task.predictions(logits), strict=True)
-                ]
+        def of_a_batch(batch: Batch) -> list[list[Any]]:
+            with accelerator.autocast():
+                return self.task.predictions(self._logits(batch))
 
-        by_length = sorted(range(len(rows)), key=lambda number: len(rows[number].input_ids))
-        by_row = sorted(score_on_all_ranks(self, accelerator, by_length, predict, []))
+        def of_a_rank(numbers: Sequence[int]) -> Iterator[list[Any]]:
+            own = [rows[number] for number in numbers]
+            found = batching.at_scored_positions(own, pad_id, accelerator.device, of_a_batch)
+            yield list(zip(numbers, found, strict=True))
+
+        by_row = sorted(score_on_all_ranks(self, accelerator, range(len(rows)), of_a_rank, []))
         flat = (prediction for _, predictions in by_row for prediction in predictions)
         return [[*islice(flat, len(example.labels))] for example in examples]
 
+    def save_weights(self, checkpoint: Path) -> None:
+        save_model(self.hf_model, str(checkpoint / _WEIGHTS))
+
+    def restore(self, checkpoint: Path) -> None:
+        load_model(self.hf_model, checkpoint / _WEIGHTS)
+
     @torch.no_grad()
     def save(self, folder: Path) -> None:
-        """The scaling goes into the head, so that plain transformers gives the same outputs."""
+        """Export it, with the scaling in the head, so that plain transformers gives the same
+        outputs.
+        """
         if self._scale != 1 or self._shift.any():
             _, layer = output_layer(self.hf_model)
             layer.weight *= self._scale

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pretrain.cache.fingerprints import FileVersion, unchanged
-from pretrain.config.commands import TaskSettings
+from pretrain.config.data import TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
 from pretrain.readers.formats import has_records, input_file, read_records
@@ -150,7 +150,7 @@ def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
     """The one whose fields the first records have."""
     kinds = task_kinds(settings.kind)
     if file.format == "conll":
-        kinds = [kind for kind in kinds if kind.unit == "words"]
+        kinds = [kind for kind in kinds if kind.reads_word_lists]
         require(kinds, f"{file.path} is CoNLL, which tags words, and task.kind is {settings.kind}.")
     wanted = {kind: kind.fields(settings)[:2] for kind in kinds}
     names, refusals = list[str](), []

@@ -39,8 +39,6 @@ def config_and_tokenizer(name: str, lowercase: bool | None = None) -> tuple[Any,
 def load_tokenizer(name: str, lowercase: bool | None = None) -> Any:
     """Load the tokenizer of a folder or a Hub id. `lowercase` overrides its casing."""
     loader, tokenizer = _loaded(name)
-    if type(tokenizer).__name__ == "EsmTokenizer":
-        tokenizer = _fast_esm(tokenizer)
     require(
         hasattr(tokenizer, "backend_tokenizer"),
         f"The tokenizer of {name}, {type(tokenizer).__name__}, is written in Python and gives no "
@@ -69,12 +67,22 @@ def load_tokenizer(name: str, lowercase: bool | None = None) -> Any:
     return tokenizer if lowercases(tokenizer) == lowercase else with_casing(tokenizer, lowercase)
 
 
+def stored_tokenizer(folder: Path, origin: str | None) -> Any:
+    """Load a run's tokenizer exactly as it was saved. `origin` is where the run got it from."""
+    _, tokenizer = _loaded(str(folder))
+    tokenizer.name_or_path = origin or ""
+    for note in ("is_local", "local_files_only"):  # or a resumed run would export other files
+        tokenizer.init_kwargs.pop(note, None)
+    return tokenizer
+
+
 def _loaded(name: str) -> tuple[Any, Any]:
-    """The class that opens it, and the tokenizer."""
+    """Return the class that opens it, and the tokenizer."""
     failure = None
     try:
         if _has_words(tokenizer := load_from(AutoTokenizer, "a tokenizer", name)):
-            return AutoTokenizer, tokenizer
+            is_esm = type(tokenizer).__name__ == "EsmTokenizer"
+            return AutoTokenizer, _fast_esm(tokenizer) if is_esm else tokenizer
     except UserError as error:
         failure = error
     for file, loader in _BY_FILE.items():

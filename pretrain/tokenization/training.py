@@ -15,7 +15,7 @@ from tokenizers.trainers import BpeTrainer, WordPieceTrainer
 from transformers import PreTrainedTokenizerFast
 
 from pretrain.cache.entries import cached
-from pretrain.config.train import TokenizerSettings
+from pretrain.config.data import TokenizerSettings
 from pretrain.corpus.text import Text
 from pretrain.files import read_json, write_json
 from pretrain.seeding import key

@@ -1,7 +1,8 @@
 """Making the model that a run starts from, with any new words, and its trainer."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import psutil
 import torch
@@ -18,7 +19,8 @@ from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_n
 from pretrain.model.attention import Kernels
 from pretrain.model.extra_weights import ExtraWeights
 from pretrain.model.hf_io import add_pooler, load_config, load_masked_lm
-from pretrain.objectives.base import objective_of
+from pretrain.objectives.base import completed_options, objective_of
+from pretrain.objectives.helper import HelperModel
 from pretrain.objectives.model import MaskedLM, masked_lm
 from pretrain.readers.word_lists import list_file, read_lexicon
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
@@ -32,20 +34,25 @@ from pretrain.training.optimiser import OPTIMISERS
 from pretrain.training.sizing import fit_to_device, static_shapes
 from pretrain.training.trainer import Trainer
 
+S = TypeVar("S", bound=TrainSettings)
+
 _SETTING = "tokenizer.new_words"
 
 
-def check_choices(settings: TrainSettings) -> None:
-    """The checks that need a table's entry, and so cannot be made by the settings themselves."""
+def with_checked_choices(settings: S) -> S:
+    """Check the settings that name a table's entry, and fill in the options of the losses."""
+    objective = replace(settings.objective, options=completed_options(settings.objective))
+    settings = replace(settings, objective=objective)
     objective_of(settings).check(settings)
     check_new_model(settings.model)
     require_choice("train.optimiser", settings.train.optimiser, tuple(OPTIMISERS))
+    return settings
 
 
 def pretrainer(
     model: MaskedLM, settings: LoopSettings, seed: int, rows: MaskedRows | None = None
 ) -> Trainer:
-    """Given the `rows` to train on, it also fills in the settings that follow the device."""
+    """Make a model's trainer. Given the `rows`, it also fits its settings to the device."""
     recompute, by_document = settings.gradient_checkpointing, settings.attention == "varlen"
     config = model.hf_model.config
     accelerator = start_accelerator(settings.precision, settings.timeout_seconds)
@@ -60,7 +67,7 @@ def pretrainer(
         "is a multiple of 8. Set train.attention=dense.",
     )
     if rows:
-        fit_to_device(settings, model, rows, accelerator)
+        settings = fit_to_device(settings, model, rows, accelerator)
     on_gpu = accelerator.device.type == "cuda"
     static = (on_gpu or settings.compile) and model.takes_padding
     model.use(Kernels(settings.compile, recompute, by_document, settings.fast_math, static, on_gpu))
@@ -110,6 +117,8 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
             head.start_from(name, hf_model)
     if name is not None:
         model.load_heads(name)
+    for loss, helper in objective.helper_models(settings).items():
+        model.helpers[loss] = HelperModel(helper, tokenizer, length)
     return model
 
 
@@ -139,7 +148,7 @@ def new_model(
 
 
 def check_size(shape: ModelSettings, vocab_size: int) -> None:
-    """Or the system would end the process without a word, once its memory is full."""
+    """Refuse a model whose weights exceed this machine's memory."""
     parameters, memory = (
         12 * shape.layers * shape.width**2 + vocab_size * shape.width,
         psutil.virtual_memory().total,

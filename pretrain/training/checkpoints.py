@@ -1,8 +1,10 @@
-"""Checkpoints: a Hugging Face model folder, with the optimiser's state and the run's progress."""
+"""Checkpoints: the model, with the optimiser's state and the job's progress."""
 
 import logging
 import math
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,35 @@ from safetensors.torch import load_file, save_file
 from pretrain.errors import require
 from pretrain.files import atomic_folder, digest, file_digest, read_json, remove_folder, write_json
 from pretrain.metrics import Totals
-from pretrain.model.hf_io import load_model
-from pretrain.runs.folder import list_checkpoints
+from pretrain.runs.folder import JobFolder, list_checkpoints
 from pretrain.runs.migrate import upgraded_moments
-from pretrain.training.metrics import Progress
 from pretrain.training.trainer import Trainer
 
 CHECKPOINT_FORMAT = 2
 _STATE, _MOMENTS = "progress.json", "optimiser.safetensors"
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Progress:
+    """All that a checkpoint needs beyond the weights and the optimiser."""
+
+    step: int = 0
+    total: Totals = field(default_factory=Totals)
+    unlogged: Totals = field(default_factory=Totals)  # since the last line of metrics.jsonl
+    initial_loss: float | None = None  # held-out, before the first step
+    # The schedule's own lists, if it is timed or extended.
+    plans: list[list[int]] = field(default_factory=list)
+    extensions: list[int] = field(default_factory=list)
+
+
+def folder_with_tokenizer(run: JobFolder) -> Path | None:
+    """Return the newest checkpoint whose tokenizer is undamaged, or else the run's model."""
+    for checkpoint in reversed(list_checkpoints(run.checkpoints)):
+        if _damage(checkpoint, with_weights=False) is None:
+            return checkpoint
+    return run.model if run.model.exists() else None
 
 
 def best_checkpoint(folder: Path) -> Path | None:
@@ -33,7 +54,7 @@ def best_checkpoint(folder: Path) -> Path | None:
 
 
 def newest_sound_checkpoint(folder: Path) -> Path | None:
-    """Newer ones that are damaged are set aside, and not deleted."""
+    """Return the newest undamaged checkpoint. Newer ones are set aside, and not deleted."""
     for checkpoint in reversed(list_checkpoints(folder)):
         if (damage := _damage(checkpoint)) is None:
             return checkpoint
@@ -50,7 +71,7 @@ def newest_sound_checkpoint(folder: Path) -> Path | None:
 
 
 def unfinished_extension(folder: Path, finished: int) -> tuple[int, int] | None:
-    """The step that it has reached and its last, if a checkpoint is later than the summary."""
+    """Return an extension's current and last step, if a checkpoint is later than the summary."""
     with suppress(IndexError, OSError, ValueError, KeyError, TypeError):
         state = read_json(list_checkpoints(folder)[-1] / _STATE)
         if state["step"] > finished:
@@ -58,7 +79,7 @@ def unfinished_extension(folder: Path, finished: int) -> tuple[int, int] | None:
     return None
 
 
-def _damage(checkpoint: Path) -> str | None:
+def _damage(checkpoint: Path, with_weights: bool = True) -> str | None:
     try:
         state = read_json(checkpoint / _STATE)
         version = int(state["format"])
@@ -71,6 +92,8 @@ def _damage(checkpoint: Path) -> str | None:
     if state.pop("digest", None) != digest(state):
         return f"{_STATE} has changed"
     for name, expected in state["files"].items():
+        if name.endswith(".safetensors") and not with_weights:
+            continue
         if not (checkpoint / name).is_file() or file_digest(checkpoint / name) != expected:
             return f"{name} is missing or has changed"
     return None
@@ -79,21 +102,20 @@ def _damage(checkpoint: Path) -> str | None:
 def save_checkpoint(
     folder: Path,
     trainer: Trainer,
-    tokenizer: Any,
+    save_model: Callable[[Path], None],
     progress: Progress,
     held_out_loss: float | None,
-    keep: int,
 ) -> None:
-    """The `keep` newest stay, and the best."""
+    """Write a checkpoint, and remove all others but the newest few and the best."""
     require(
         math.isfinite(held_out_loss or 0)
         and all(parameter.isfinite().all() for parameter in trainer.model.parameters()),
-        f"The weights or the loss are not finite at step {progress.step}. Lower "
-        "train.learning_rate. Earlier checkpoints are untouched.",
+        f"The weights or the loss are not finite at step {progress.step}. Lower the "
+        "learning rate. Earlier checkpoints are untouched.",
     )
     scaler = trainer.accelerator.scaler
     with atomic_folder(folder / f"step-{progress.step}") as partial:
-        trainer.model.save(partial, tokenizer)
+        save_model(partial)
         moments = {
             f"{name}/{kind}": tensor
             for name, parameter in trainer.model.named_parameters()
@@ -108,7 +130,9 @@ def save_checkpoint(
             "files": {path.name: file_digest(path) for path in sorted(partial.iterdir())},
         }
         write_json(partial / _STATE, state | {"digest": digest(state)})
-    for old in set(list_checkpoints(folder)[:-keep]) - {best_checkpoint(folder)}:
+    for old in set(list_checkpoints(folder)[: -trainer.settings.keep_checkpoints]) - {
+        best_checkpoint(folder)
+    }:
         remove_folder(old)
 
 
@@ -119,17 +143,14 @@ def load_checkpoint(checkpoint: Path, trainer: Trainer) -> Progress:
         "machines, run.dir must be on a file system that they share.",
     )
     state = read_json(checkpoint / _STATE)
-    hf_model = trainer.model.hf_model
-    hf_model.load_state_dict(hf_model.state_dict() | load_model(str(checkpoint)).state_dict())
-    # Funnel's loader zeroes the embedding of padding, which the decoder has trained.
-    hf_model.load_state_dict(load_file(checkpoint / "model.safetensors"), strict=False)
-    trainer.model.load_heads(str(checkpoint))
+    trainer.model.restore(checkpoint)
     moments = upgraded_moments(load_file(checkpoint / _MOMENTS), state["format"])
     _load_moments(trainer.optimiser, moments)
     if trainer.accelerator.scaler and state["loss_scaler"]:
         trainer.accelerator.scaler.load_state_dict(state["loss_scaler"])
     totals = Totals(state["total"]), Totals(state["unlogged"])
     schedule = state.get("plans", []), state.get("extensions", [])
+    logger.info("Resuming from step %d (%s)", state["step"], checkpoint)
     return Progress(state["step"], *totals, state["initial_loss"], *schedule)
 
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,15 @@ from pretrain.model.architectures import (
     check_trainable,
 )
 from pretrain.model.hf_io import check_masked_lm, load_config
+from pretrain.model.version import ModelVersion
 from pretrain.objectives.base import Objective, objective_of
+from pretrain.runs.folder import JobFolder
+from pretrain.runs.record import GIVEN_VOCABULARY, model_fingerprint_name
 from pretrain.seeding import key
-from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer
+from pretrain.tokenization.backend import serialised, text_tokenizer
+from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer, stored_tokenizer
 from pretrain.training.build import with_new_words
+from pretrain.training.checkpoints import folder_with_tokenizer
 
 _PROBED_ROWS = 256
 
@@ -110,7 +116,7 @@ def _mixture(split: Split, rows: PackedRows | PairRows) -> Mixture | None:
 
 
 def named_tokenizer(settings: TrainSettings) -> Any | None:
-    name = settings.model.from_pretrained or settings.tokenizer.name
+    name = settings.named_tokenizer
     if name is None:
         return None
     if settings.model.from_pretrained:
@@ -126,16 +132,46 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
     return tokenizer
 
 
-def prepared(settings: TrainSettings) -> Corpus:
+def models_of(settings: TrainSettings) -> dict[str, ModelVersion]:
+    """Return the models that a run reads, by the names of their fingerprints."""
+    keys = (
+        "model.from_pretrained",
+        "model.embeddings_from",
+        "masking.tagger",
+        "masking.embeddings",
+    )
+    named = {key: attrgetter(key)(settings) for key in keys}
+    helpers = objective_of(settings).helper_models(settings)
+    named |= {f"the {loss} loss": name for loss, name in helpers.items()}
+    return {model_fingerprint_name(key): ModelVersion(name) for key, name in named.items() if name}
+
+
+def _tokenizer_of_run(run: JobFolder, named: Any | None, origin: str | None) -> Any | None:
+    """Return the tokenizer that a run began with, since today's could differ from it."""
+    folder = folder_with_tokenizer(run) if run.stored() else None
+    if folder is None:
+        return named
+    stored = stored_tokenizer(folder, origin)
+    if named is None or serialised(text_tokenizer(named)) != serialised(text_tokenizer(stored)):
+        return stored
+    return named
+
+
+def prepared(settings: TrainSettings, run: JobFolder | None = None) -> Corpus:
+    """Read and tokenise the corpus. If the `run` has stored a tokenizer, that one is used."""
     check_files(settings.masking)  # before a long tokenisation
     if settings.masking.has_own_rule:
         refresh_rule(settings.masking.selection)
 
     def along(tokenizer: Any) -> list[Output]:
-        """The layers that need nothing but the text are made in the tokens' own pass."""
+        """Return the tags that need only the text, which are made in the tokens' own pass."""
         sources = BoundarySources(settings.masking, tokenizer, None)
         pairs = objective_of(settings).reads_sentences
         wanted = [sources.words] * bool(settings.masking.unit_kinds) + [SENTENCES] * pairs
         return list(map(tags_output, wanted))
 
-    return prepare_corpus(settings.data, named_tokenizer(settings), settings.tokenizer, along)
+    named = named_tokenizer(settings)
+    tokenizer = _tokenizer_of_run(run, named, settings.named_tokenizer) if run else named
+    corpus = prepare_corpus(settings.data, tokenizer, settings.tokenizer, along)
+    given = None if named is None else digest(named.get_vocab())
+    return replace(corpus, fingerprints=corpus.fingerprints | {GIVEN_VOCABULARY: given})

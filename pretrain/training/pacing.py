@@ -7,9 +7,9 @@ from accelerate import Accelerator
 from pretrain.data.schedule import Schedule
 from pretrain.errors import UserError
 from pretrain.files import read_json
-from pretrain.runs.folder import RunFolder
+from pretrain.runs.folder import JobFolder
 from pretrain.runtime.distributed import from_main_process
-from pretrain.training.metrics import Progress
+from pretrain.training.checkpoints import Progress
 
 _REVIEWS_AHEAD = 8  # a plan holds for at most this part of the steps that it leaves
 
@@ -39,7 +39,11 @@ class Pacer:
 
 
 def recorded_plans(run: str) -> list[list[int]]:
-    summary = RunFolder(run).summary if Path(run).expanduser().is_dir() else Path(run).expanduser()
+    summary = (
+        JobFolder(run, "train").summary
+        if Path(run).expanduser().is_dir()
+        else Path(run).expanduser()
+    )
     try:
         plans = [[int(step), int(end)] for step, end in read_json(summary)["schedule"]]
         if plans and plans == sorted(plans) and all(0 < step < end for step, end in plans):

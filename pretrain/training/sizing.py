@@ -1,6 +1,7 @@
 """Fitting a step to the device: the micro-batch, the loader's workers and the static shapes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -26,22 +27,22 @@ _SAMPLES = 12
 
 def fit_to_device(
     settings: LoopSettings, model: MaskedLM, rows: MaskedRows, accelerator: Accelerator
-) -> None:
-    """Set `micro_batch_size` and `workers`, where the user has not. Every rank must call this."""
+) -> LoopSettings:
+    """Fill in `micro_batch_size` and `workers`, if they are unset. Every rank must call this."""
     on_gpu = accelerator.device.type == "cuda"
-    if settings.workers is None:
-        settings.workers = min(max(1, cores_for_a_rank() - 2), _MOST_WORKERS) if on_gpu else 0
-    if settings.micro_batch_size is None and not on_gpu:
-        settings.micro_batch_size = CPU_MICRO_BATCH
-    elif settings.micro_batch_size is None:
+    size, workers = settings.micro_batch_size, settings.workers
+    if workers is None:
+        workers = min(max(1, cores_for_a_rank() - 2), _MOST_WORKERS) if on_gpu else 0
+    if size is None and on_gpu:
         model.use(Kernels(recompute=settings.gradient_checkpointing))
         most = from_main_process(accelerator, lambda: _most_rows(model, rows, accelerator))
         own = math.ceil(settings.batch_size / accelerator.num_processes)
-        settings.micro_batch_size = math.ceil(own / math.ceil(own / most)) if own > most else most
+        size = math.ceil(own / math.ceil(own / most)) if own > most else most
+    return replace(settings, micro_batch_size=size or CPU_MICRO_BATCH, workers=workers)
 
 
 def _most_rows(model: MaskedLM, rows: MaskedRows, accelerator: Accelerator) -> int:
-    """From the memory that forward passes of two sizes take, so it holds for any family."""
+    """Estimate the rows that fit, from the memory that forward passes of two sizes take."""
     model.to(accelerator.device).train()
 
     def peak(count: int) -> int:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from pretrain.config.train import DataSettings, TokenizerSettings
+from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.corpus.text import Text
 from pretrain.data.packing import PackedRows

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from pretrain.boundaries.sources import BoundarySources
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.corpus import ranges, text, tokens
 from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import tokenise

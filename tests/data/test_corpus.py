@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pretrain.cache import entries as cache
 from pretrain.cache import fingerprints, tables
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.corpus.documents import Listed
 from pretrain.corpus.splits import Split, prepare_corpus
 from pretrain.data.packing import PackedRows

@@ -12,7 +12,7 @@ import pytest
 from datasets import Dataset, DatasetDict
 from pyarrow import parquet
 
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
 from pretrain.readers import decoding

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.errors import UserError
 from pretrain.readers.formats import new_log, read_chunks
 from tests.data.support import documents_in, saved

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.corpus.text import Text
 from pretrain.errors import UserError
 from tests.data.support import documents_in, saved

@@ -14,7 +14,7 @@ from pretrain.boundaries import mining
 from pretrain.boundaries import tags as layers
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.cache import fingerprints, workers
-from pretrain.config.train import DataSettings, TokenizerSettings
+from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus import documents, passes, ranges
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from pretrain.config.train import DataSettings, TokenizerSettings
+from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus.splits import prepare_corpus
 from tests.data.support import NUMBERED, corpus_of, numbered_text, token_ids
 from tests.support import CHINESE, story

@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.errors import UserError
 from pretrain.readers.formats import read_chunks
 from pretrain.readers.markup import has_html, without_html

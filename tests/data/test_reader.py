@@ -6,7 +6,7 @@ import tracemalloc
 import pyarrow as pa
 import pytest
 
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.corpus.text import Text
 from pretrain.errors import UserError
 from pretrain.readers.chunks import CHUNK_CHARACTERS

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.errors import UserError
 from pretrain.readers import decoding
 from pretrain.readers.chunks import CHUNK_CHARACTERS

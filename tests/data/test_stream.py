@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from pretrain.config.train import DataSettings
+from pretrain.config.data import DataSettings
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.data.packing import PackedRows

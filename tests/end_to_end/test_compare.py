@@ -7,7 +7,7 @@ from ranks import Job
 from safetensors.torch import load_file, save_file
 
 from pretrain.comparison import pool
-from tests.support import series, story, summary, weights
+from tests.support import resolved, series, story, summary, weights
 from tests.tasks.support import task_folder
 from tests.training.test_tracking import read_records
 
@@ -191,33 +191,21 @@ def test_an_unfair_or_mistyped_comparison_is_refused_at_once(
     assert not list(tmp_path.iterdir())
 
 
-@pytest.fixture
-def planned(pretrain, monkeypatch):
-    """The folder and each entry's recipe, as the command line hands them on."""
-    calls = []
-    monkeypatch.setattr("pretrain.commands.compare.compare", lambda *each: calls.append(each))
-
-    def plan(*arguments):
-        pretrain("compare", *arguments)
-        settings, experiments, _ = calls.pop()
-        return settings.run.dir, [each.recipe.name for each in experiments.values()]
-
-    return plan
+def planned(*arguments):
+    """Return the folder and each entry's recipe."""
+    job = resolved("compare", *arguments)[1]
+    return job.settings.run.dir, [each.recipe.name for each in job.entries.experiments.values()]
 
 
-@pytest.mark.slow
-def test_entries_share_a_recipe_whatever_their_order_or_other_runs(planned, tmp_path):
+def test_entries_share_a_recipe_whatever_their_order():
     modern = "ngram model.architecture=modernbert"
     first = planned(f"experiments=[{modern},ngram]")
-    (tmp_path / "runs").mkdir()
-    assert planned(f"experiments=[{modern},ngram]") == first
     assert planned(f"experiments=[ngram,{modern}]")[1] == first[1] == ["classic", "classic"]
     assert planned(f"experiments=[ngram,{modern} recipe=classic]")[1] == ["transfer", "classic"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["classic", "transfer"])
-def test_a_setting_typed_over_the_recipe_gets_another_folder(planned, recipe):
+def test_a_setting_typed_over_the_recipe_gets_another_folder(recipe):
     optimiser = {"classic": "muon", "transfer": "adamw"}[recipe]
     changes = ["jobs=1", f"train.optimiser={optimiser}", "objective.auxiliary.bag_of_words=0.5"]
     folders = {planned("experiments=[ngram]", f"recipe={recipe}", each)[0] for each in changes}

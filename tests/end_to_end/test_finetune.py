@@ -1,9 +1,11 @@
 import shutil
+import signal
 
 import pytest
 from transformers import pipeline
 
-from tests.support import on_ranks, series, summary, weights
+from pretrain.training.trainer import Trainer
+from tests.support import on_ranks, results, series, summary, weights
 from tests.tasks.support import examples, task_folder
 
 TUNED = [
@@ -86,9 +88,39 @@ def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, tmp_p
     arguments = [*TUNED, "train.steps=2", "run.dir=out"]
     pretrain(*arguments)
     assert "already finished" in pretrain(*arguments).err
-    assert "made with another seed" in pretrain(*arguments, "seed=1", fails=True).err
+    assert "seed was 0 and is now 1" in pretrain(*arguments, "seed=1", fails=True).err
     shutil.rmtree(tmp_path / "out/model")
     pretrain(*arguments)
     assert (tmp_path / "out/model/model.safetensors").exists()
     refusal = pretrain("evaluate", "model.from_pretrained=out", fails=True).err
     assert "no trained masked-LM head" in refusal
+
+
+@pytest.mark.slow
+def test_a_stopped_fine_tune_and_its_baseline_resume_to_the_same_result(
+    pretrain, trained, tmp_path, monkeypatch
+):
+    task_folder(tmp_path / "task")
+    asked = [
+        "finetune",
+        "model.from_pretrained=run",
+        f"task.train={next(tmp_path.glob('task/train.*'))}",
+    ]
+    asked += ["train.epochs=2", "train.log_every=3"]
+    pretrain(*asked, "run.dir=whole")
+    assert "Stopped at step 5 of 8" in pretrain(*asked, "train.stop_after=5", "run.dir=parts").err
+    assert not (tmp_path / "parts/model").exists()
+    step = Trainer.step
+
+    def interrupted_in_the_baseline(trainer, batch, **options):
+        if batch.step == 2:
+            signal.raise_signal(signal.SIGTERM)
+        return step(trainer, batch, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", interrupted_in_the_baseline)
+        assert "Resuming from step 5" in pretrain("finetune", "run.dir=parts", fails=True).err
+    assert "Resuming from step 3" in pretrain("finetune", "run.dir=parts").err
+    whole, parts = tmp_path / "whole", tmp_path / "parts"
+    assert (weights(parts), summary(parts)) == (weights(whole), summary(whole))
+    assert results(parts) == results(whole) and not (parts / "checkpoints").exists()

@@ -192,7 +192,7 @@ def test_text_whose_words_cannot_be_found_is_warned_of_every_time(pretrain, toke
         (["text= "], "text is empty"),
         (["masking=span,spam"], "masking/spam"),
         (["masking=span,pmi", "format=jsonl"], "one strategy"),
-        (["masking=span,albert", "masking.lexicon=a.txt"], "would not use it"),
+        (["masking=span,albert", "masking.lexicon=a.txt"], "would have no effect"),
         (["masking=phrase", "masking.lexicon=a.txt"], "there is no file a.txt"),
     ],
 )

@@ -6,7 +6,7 @@ Runs in a process of its own, which has loaded idle_device.cpp before torch.
 import os
 import traceback
 from contextlib import ExitStack, contextmanager
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from unittest import mock
 
@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pretrain.boundaries.sources import BoundarySources
-from pretrain.config.commands import TaskSettings
+from pretrain.config.data import TaskSettings
 from pretrain.config.presets import CONFIG_FOLDER
 from pretrain.config.train import PRECISIONS, LoopSettings, ModelSettings
 from pretrain.objectives.base import OBJECTIVES, objective_named
@@ -144,7 +144,7 @@ def finetuning(folder, kind, precision):
     take_steps(
         model,
         lambda model: Trainer(model, LoopSettings(**LOOP), 0, start_accelerator(precision)),
-        lambda _: dataset.batches(2, 0, 1),
+        lambda _: islice(dataset.batches(0, 0, 1), 2),
     )
     assert widths == {32}, "cuDNN would plan attention for each width"
 

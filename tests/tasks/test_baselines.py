@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from pretrain.config.commands import TaskSettings
+from pretrain.config.data import TaskSettings
 from pretrain.tasks import linear
 from pretrain.tasks.reading import read_task
 from pretrain.tasks.tf_idf import tf_idf_scores

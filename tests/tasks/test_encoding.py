@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pretrain.tasks.dataset import padded
+from pretrain.model.inference import padded
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel
 from tests.model.support import TOKENIZER, stock_model

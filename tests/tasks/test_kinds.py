@@ -2,7 +2,7 @@
 
 import pytest
 
-from pretrain.config.commands import TaskSettings
+from pretrain.config.data import TaskSettings
 from pretrain.errors import UserError
 from pretrain.tasks.reading import read_task
 from tests.data.support import saved

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from pretrain.config.commands import TaskSettings
+from pretrain.config.data import TaskSettings
 from pretrain.errors import UserError
 from pretrain.tasks.reading import in_folder, read_task, read_task_file
 from tests.tasks.support import examples, task_folder, write_jsonl

@@ -5,6 +5,7 @@ import mmap
 import random
 import re
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from pretrain.config.durations import seconds_in
 from pretrain.config.train import LoopSettings
 from pretrain.data.schedule import Schedule
 from pretrain.errors import UserError
+from pretrain.training.trainer import Trainer
 from tests.support import Job, on_ranks, results, series, summary, weights
 
 LOOP = LoopSettings(steps=1, batch_size=1, learning_rate=1.0, warmup_share=0.1, decay_share=0.6)
@@ -87,15 +89,26 @@ def test_a_timed_schedule_only_moves_on_and_ends_at_a_rate_of_0(seed):
 
 
 @pytest.mark.slow
-def test_a_timed_run_resumes_and_is_repeated_exactly_from_its_record(train, tmp_path):
+def test_a_timed_run_resumes_and_is_repeated_exactly_from_its_record(train, tmp_path, monkeypatch):
+    # On this clock a step takes from 20 to 80 ms, however fast the machine is.
+    clock, step, chance = SimpleNamespace(now=0.0), Trainer.step, random.Random(0)
+
+    def timed_step(*arguments, **options):
+        clock.now += chance.uniform(0.02, 0.08)
+        return step(*arguments, **options)
+
+    monkeypatch.setattr(Trainer, "step", timed_step)
+    monkeypatch.setattr(
+        "pretrain.training.steps.time", SimpleNamespace(perf_counter=lambda: clock.now)
+    )
     asked = ["train.max_time=1.5s", "masking=decaying", "train.log_every=7"]
     train(*asked, "train.workers=1", "train.stop_after=9", "run.dir=timed")
     train(*asked, "train.workers=1", "run.dir=timed")
     timed = summary(tmp_path / "timed")
+    assert timed["training_seconds"] == pytest.approx(1.5, abs=0.1)
     assert series(tmp_path / "timed", "train/lr")[timed["steps"]] == 0
     assert timed["schedule"][-1][1] == timed["steps"] > 9
     assert "already finished" in train("train.max_time=0.025m", *asked[1:], "run.dir=timed").err
-
     train(*asked, "train.schedule_from=timed", "run.dir=again")
     assert weights(tmp_path / "again") == weights(tmp_path / "timed")
     assert results(tmp_path / "again") == results(tmp_path / "timed")

@@ -2,9 +2,13 @@ import json
 import shutil
 
 import pytest
+import yaml
 from filelock import FileLock
 
+from pretrain.config.presets import CONFIG_FOLDER
+from pretrain.config.train import TrainSettings
 from pretrain.model.version import ModelVersion
+from pretrain.settings import declarations
 from tests.support import metrics, results, series, story, summary, weights
 
 
@@ -64,15 +68,49 @@ def test_another_run_in_the_folder_is_refused_with_the_difference(train, tmp_pat
     train("run.dir=run", "train.stop_after=2")
     error = train("run.dir=run", "train.batch_size=8", "seed=1", fails=True).err
     assert "train.batch_size was 6 and is now 8" in error
-    assert "seed was the default and is now 1" in error
+    assert "seed was 0 and is now 1" in error
 
     (tmp_path / "other.txt").write_text(story(120, seed=1) + "zebra")
     error = train("run.dir=run", "data.train=other.txt", fails=True).err
     assert "the training text has changed" in error
-    assert "the tokenizer has changed" in error
 
     shutil.copy(corpus_file, tmp_path / "moved.txt")
     assert "Resuming from step 2" in train("run.dir=run", "data.train=moved.txt").err
+
+
+def test_a_run_resumes_to_the_same_weights_after_the_defaults_have_changed(
+    train, tmp_path, monkeypatch
+):
+    train("run.dir=whole")
+    train("train.stop_after=4")
+    (stopped,) = tmp_path.glob("runs/*")
+
+    presets = shutil.copytree(CONFIG_FOLDER, tmp_path / "conf")
+    for name, old, new in [
+        ("recipe/transfer", "bag_of_words: 1.0", "bag_of_words: 0.5"),
+        ("model/tiny", "3.0e-3", "1.0e-3"),
+        ("masking/ngram", "gap: 1", "gap: 2"),
+    ]:
+        preset = presets / f"{name}.yaml"
+        preset.write_text(preset.read_text().replace(old, new))
+    monkeypatch.setattr("pretrain.cli.call.CONFIG_FOLDER", presets)
+    declared = declarations(TrainSettings)
+    for key, default in {"train.weight_decay": 0.3, "tokenizer.vocab_size": 60}.items():
+        monkeypatch.setitem(declared, key, declared[key]._replace(default=default))
+    new = yaml.safe_load(train("run.dir=new", "--cfg", "job").out)
+    assert (new["train"]["weight_decay"], new["train"]["learning_rate"]) == (0.3, 1e-3)
+    # The vocabulary comes from the checkpoint, however a new one would be trained.
+    monkeypatch.setattr("pretrain.corpus.splits.trained_tokenizer", None)
+
+    assert "Resuming from step 4" in train().err
+    for file in (tmp_path / "whole/model").iterdir():
+        assert (stopped / "model" / file.name).read_bytes() == file.read_bytes()
+
+
+def test_a_resume_needs_only_the_folder_and_keeps_what_was_adjusted(train, pretrain, tmp_path):
+    train("run.dir=run", "train.log_every=5", "train.stop_after=2")
+    pretrain("train", "run.dir=run")
+    assert list(series(tmp_path / "run", "train/loss")) == [5, 10]
 
 
 def test_a_folder_in_use_or_holding_other_work_is_left_alone(train, tmp_path):
@@ -150,11 +188,6 @@ def test_other_weights_in_the_starting_folder_make_another_run(train, trained, t
     train("run.dir=other", "seed=1", "train.steps=1")
     shutil.copy(tmp_path / "other/model/model.safetensors", trained / "model")
     assert f"the starting model ({setting}) has changed" in train(*asked, fails=True).err
-
-    record = json.loads((path := tmp_path / "further/run.json").read_text())
-    del record["fingerprints"][f"the starting model ({setting})"]  # as the first release stored it
-    path.write_text(json.dumps(record))
-    assert "already finished" in train(*asked).err
 
 
 @pytest.mark.slow

@@ -6,19 +6,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from pretrain.arrays import Batch
 from pretrain.cache.fingerprints import FileVersion
-from pretrain.config.commands import TaskSettings
-from pretrain.errors import chosen, require_choice
+from pretrain.config.data import TaskSettings
+from pretrain.errors import chosen, require, require_choice
 from pretrain.metrics import Metrics
+from pretrain.model.hf_io import classifier_classes
+from pretrain.model.inference import Row
 from pretrain.seeding import key, permute
-from pretrain.tasks.dataset import Row
 from pretrain.tasks.examples import Example, checked_classes, label_counts, sorted_labels
 
 TASK_KINDS = {
@@ -29,9 +32,22 @@ TASK_KINDS = {
 }
 
 _JACKKNIFE_GROUPS = 40
+_SOLVER_ITERATIONS = 300
 
 Splits = list[list[Example]]
 Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
+
+Scored = tuple[Any, Any]  # a prediction and its score
+
+
+class Predictor(Protocol):
+    """A saved classifier, as `Task.predict` uses it."""
+
+    tokenizer: Any
+    length: int
+
+    def for_examples(self, examples: list[Example]) -> list[list[Scored]]: ...
+    def for_rows(self, rows: list[Row]) -> list[list[Scored]]: ...
 
 
 class TaskFile(NamedTuple):
@@ -56,7 +72,9 @@ class Task(ABC):
     test: list[Example] = field(default_factory=list)
     skipped: int = 0  # broken records
 
-    unit: ClassVar[str]  # what has a label
+    unit: ClassVar[str]  # what has a label, for messages
+    reads_word_lists: ClassVar[bool] = False  # such as the sentences of a CoNLL file
+    usual_batch_size: ClassVar[int] = 32
     head: ClassVar[Any]  # the transformers class
     problem_type: ClassVar[str | None] = None
     pipeline: ClassVar[str]  # the arguments that open the saved `model`
@@ -85,6 +103,39 @@ class Task(ABC):
     @abstractmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
         """The task's name, and the examples with their labels in standard form."""
+
+    @classmethod
+    def for_head(cls, labels: list[str]) -> Self:
+        """Return a task without examples, to predict with a saved head that has these labels."""
+        return cls(cls.unit, [], [], labels, [], {})
+
+    @abstractmethod
+    def predict(self, model: Predictor, inputs: list[list[str]], are_words: bool) -> list[Scored]:
+        """Return what `pretrain predict` writes for each text, pair of texts or list of words."""
+
+    def check_inputs(  # noqa: B027
+        self, finetuned_on: str | None, singles: int, pairs: int, path: Path
+    ) -> None:
+        """Refuse or warn of inputs to predict for that are unlike those it was fine-tuned on."""
+
+    @abstractmethod
+    def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
+        """Yield the features for each of the example's labels."""
+
+    @abstractmethod
+    def pooled(self, states: NDArray[Any], row: Row) -> NDArray[Any]:
+        """Reduce a row's hidden states to one for each of its labels."""
+
+    def linear_predictions(
+        self, examples: list[Example], features: Any, scored: Any, penalty: float
+    ) -> list[Any]:
+        """Fit a linear model to the examples' `features`, and predict each row of `scored`."""
+        labels = np.array([label for example in examples for label in example.labels], dtype=object)
+        counted = np.flatnonzero(list(map(self.counts, labels)))
+        if len(set(labels[counted])) < 2:
+            return [self.baseline_prediction()] * scored.shape[0]
+        classifier = logistic_regression(penalty).fit(features[counted], labels[counted])
+        return list(classifier.predict(scored))
 
     def outputs(self, path: Path) -> list[str]:
         """The `labels` to give the head. `path` is the training file."""
@@ -173,11 +224,13 @@ class Task(ABC):
             if self.counts(example.labels[place])
         }
 
+    @property
+    def scored_things(self) -> str:
+        """What `scored_count` counts."""
+        return "examples"
+
     def scored_count(self, examples: list[Example]) -> int:
-        """Of examples; or in a tagging task, of words or entities."""
-        if self.unit != "words":
-            return len(examples)
-        return len(replace(self, validation=examples).labelled([e.labels for e in examples]))
+        return len(examples)
 
     def class_scores(self, predicted: list[list[Any]]) -> dict[str, Metrics]:
         """Of each class that is given or predicted."""
@@ -208,3 +261,26 @@ def task_kinds(name: str) -> list[type[Task]]:
     require_choice("task.kind", name, ("auto", *TASK_KINDS))
     names = ["sentences", "tokens"] if name == "auto" else [name]  # their fields tell them apart
     return [chosen("task.kind", each, TASK_KINDS) for each in names]
+
+
+def logistic_regression(penalty: float) -> Any:
+    return LogisticRegression(C=1 / penalty, max_iter=_SOLVER_ITERATIONS)
+
+
+def kind_of_classifier(name: str, config: Any, asked: str) -> type[Task]:
+    """Return the kind of task that a saved model's head is for."""
+    classes = classifier_classes(config)
+    if any(each.endswith("ForTokenClassification") for each in classes):
+        possible = ["tokens"]
+    elif config.problem_type == "regression" or config.num_labels == 1:
+        possible = ["regression", "multi_label"]
+    elif config.problem_type == "multi_label_classification":
+        possible = ["multi_label", "sentences"]
+    else:
+        possible = ["sentences", "multi_label", "regression"]
+    (kind,) = task_kinds(possible[0] if asked == "auto" else asked)
+    require(
+        asked in ("auto", *possible) or not classes,
+        f"{name} has a head for {possible[0]}, and task.kind is {asked}. Leave task.kind unset.",
+    )
+    return kind

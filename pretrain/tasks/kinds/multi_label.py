@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
+from sklearn.multiclass import OneVsRestClassifier
+from torch import Tensor, from_numpy
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from pretrain.errors import require
@@ -23,7 +24,7 @@ from pretrain.tasks.examples import (
     sorted_labels,
     warn_of_odd_classes,
 )
-from pretrain.tasks.kinds.base import Labelled, Splits
+from pretrain.tasks.kinds.base import Labelled, Splits, logistic_regression
 from pretrain.tasks.kinds.sentences import Sentences
 
 _BETWEEN = "\x1f"  # an example's labels are one string, as other kinds have one for [CLS]
@@ -119,6 +120,13 @@ class MultiLabel(Sentences):
             [([self.labels[index] for index in ids[:count].tolist()], own[:count].tolist())]
             for ids, own, count in zip(order, chances, counts, strict=True)
         ]
+
+    def linear_predictions(
+        self, examples: list[Example], features: Any, scored: Any, penalty: float
+    ) -> list[Any]:
+        classifier = OneVsRestClassifier(logistic_regression(penalty))
+        chances = classifier.fit(features, self.targets(examples)).predict_proba(scored)
+        return [own for (own,) in self.predictions(from_numpy(chances).logit()[:, None])]
 
     @property
     def metrics(self) -> dict[str, str]:

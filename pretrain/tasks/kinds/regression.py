@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import pearsonr, spearmanr
+from sklearn.linear_model import Ridge
 from torch import Tensor
 
 from pretrain.errors import require
@@ -68,6 +69,12 @@ class Regression(Sentences):
 
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         return [[(number, None) for number in row] for row in self.predictions(logits)]
+
+    def linear_predictions(
+        self, examples: list[Example], features: Any, scored: Any, penalty: float
+    ) -> list[Any]:
+        fitted = Ridge(alpha=10 * penalty).fit(features, self.targets(examples)[:, 0])
+        return list(fitted.predict(scored))
 
     def baseline_prediction(self) -> float:
         return float(_numbers(self.train).mean())

@@ -1,23 +1,26 @@
 """A label for a sentence or a pair of them, read from [CLS]. A long text is cut."""
 
+import logging
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import regex
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification
 
 from pretrain.arrays import IGNORED, Batch
-from pretrain.config.commands import TaskSettings
+from pretrain.config.data import USUAL_PAIR_FIELD, TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
+from pretrain.model.inference import Row, compact, mean_state
 from pretrain.readers.records import folded, listed
-from pretrain.tasks.dataset import Row, compact
 from pretrain.tasks.examples import (
     Example,
     is_empty,
@@ -26,9 +29,13 @@ from pretrain.tasks.examples import (
     text_of,
     warn_of_odd_classes,
 )
-from pretrain.tasks.kinds.base import Splits, Task, TaskFile
+from pretrain.tasks.kinds.base import Predictor, Scored, Splits, Task, TaskFile
 
 _BATCH_EXAMPLES = 1000
+_WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
+_ALWAYS = ""  # a feature of every text, so that there is one even where texts are all symbols
+
+logger = logging.getLogger(__name__)
 
 
 class Sentences(Task):
@@ -66,7 +73,7 @@ class Sentences(Task):
     def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
         field, found = settings.pair_field, file.fields
         require(
-            field in (None, TaskSettings.pair_field) or folded(str(field)) in map(folded, found),
+            field in (None, USUAL_PAIR_FIELD) or folded(str(field)) in map(folded, found),
             f"{file.path} has no field {field!r} (task.pair_field), only {listed(found)}.",
         )
 
@@ -99,10 +106,47 @@ class Sentences(Task):
             part = examples[first : first + _BATCH_EXAMPLES]
             texts = map(list, zip(*(example.texts for example in part), strict=True))
             encoded = tokenizer(*texts, truncation=True, max_length=length)
-            targets = self.targets(part) if part[0].labels else np.zeros((len(part), 1), np.int64)
+            targets: Any = self.targets(part) if part[0].labels else [None] * len(part)
             for label, each in zip(targets, encoded.encodings, strict=True):
                 segments = compact(each.type_ids) if "token_type_ids" in encoded else None
                 yield Row(compact(each.ids), segments, label, was_cut=bool(each.overflowing))
+
+    def predict(self, model: Predictor, inputs: list[list[str]], are_words: bool) -> list[Scored]:
+        found: dict[int, list[Scored]] = {}
+        for count in (1, 2):  # the tokenizer takes single texts or pairs, and not both
+            alike = [number for number, texts in enumerate(inputs) if len(texts) == count]
+            examples = [Example([text.strip() for text in inputs[n]], [], "") for n in alike]
+            found |= dict(zip(alike, model.for_examples(examples), strict=True))
+        return [found[number][0] for number in range(len(inputs))]
+
+    def check_inputs(self, finetuned_on: str | None, singles: int, pairs: int, path: Path) -> None:
+        if finetuned_on == "pairs":
+            require(
+                pairs,
+                f"This model was fine-tuned on pairs, and {path} has one text in each record. Name "
+                "the second with task.pair_field.",
+            )
+            if singles:
+                logger.warning("%s records lack their second text.", f"{singles:,}")
+        elif finetuned_on == "sentences" and pairs:
+            logger.warning(
+                "This model was fine-tuned on single texts, and is given pairs. "
+                "task.pair_field=null leaves out the second."
+            )
+
+    def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
+        """Yield the words or Chinese characters, their bigrams, and what a pair has in common."""
+        texts = [_WORD.findall(text.lower()) for text in example.texts]
+        features = [_ALWAYS]
+        for side, words in enumerate(texts):
+            features += (f"{side} {each}" for each in (*words, *map(" ".join, pairwise(words))))
+        if len(texts) == 2:
+            first, second = map(set, texts)
+            features += ["shared"] * len(first & second) + ["not shared"] * len(first ^ second)
+        yield features
+
+    def pooled(self, states: NDArray[Any], row: Row) -> NDArray[Any]:
+        return mean_state(states, row)
 
     def logits_of(self, hf_model: Any) -> Callable[[Batch], Tensor]:
         """BERT takes the fast path, whose last layer then works on [CLS] alone."""

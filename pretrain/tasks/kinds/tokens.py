@@ -9,21 +9,24 @@ from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
+from numpy.typing import NDArray
 from transformers import AutoModelForTokenClassification
 
 from pretrain.arrays import IGNORED
 from pretrain.boundaries.entity_tags import (
+    OUTSIDE,
     as_iob2,
     continuing,
     entities,
     is_outside,
     marks_an_entity,
 )
-from pretrain.config.commands import TaskSettings
+from pretrain.boundaries.tagged_spans import tagged_spans
+from pretrain.config.data import TaskSettings
 from pretrain.errors import require
 from pretrain.metrics import Metrics
+from pretrain.model.inference import Row, compact, windows
 from pretrain.readers.conll import spaces_before
-from pretrain.tasks.dataset import Row, compact
 from pretrain.tasks.examples import (
     Example,
     checked_classes,
@@ -34,16 +37,19 @@ from pretrain.tasks.examples import (
     text_of,
     warn_of_odd_classes,
 )
-from pretrain.tasks.kinds.base import Labelled, Splits, Task, TaskFile
+from pretrain.tasks.kinds.base import Labelled, Predictor, Scored, Splits, Task, TaskFile
 from pretrain.tokenization.backend import text_tokenizer
 
 NO_TAG = str(IGNORED)  # of a word that is neither trained on nor scored
+_MARGIN = 32  # in a long text, a token is tagged with this much context on either side
 
 logger = logging.getLogger(__name__)
 
 
 class Tagging(Task):
     unit = "words"
+    reads_word_lists = True
+    usual_batch_size = 8  # a row has many labels, and a tagger needs more steps than a classifier
     head = AutoModelForTokenClassification
     pipeline = '"token-classification", {model!r}'
 
@@ -91,6 +97,52 @@ class Tagging(Task):
             [e._replace(labels=_as_iob2(e.labels), as_written=e.labels) for e in each]
             for each in splits
         ]
+
+    @classmethod
+    def for_head(cls, labels: list[str]) -> Self:
+        name = "entities" if any(map(marks_an_entity, labels)) else "words"
+        return cls(name, [], [], labels, [], {})
+
+    def predict(self, model: Predictor, inputs: list[list[str]], are_words: bool) -> list[Scored]:
+        """Return a tag for each word of a list, or the spans in a running text."""
+        if are_words:
+            tagged = model.for_examples(
+                [Example(each, [NO_TAG] * len(each), "") for each in inputs]
+            )
+            return [([tag for tag, _ in own], [score for _, score in own]) for own in tagged]
+        texts, found = [text for (text,) in inputs], list[Scored]()
+        parts = windows(model.tokenizer, texts, model.length, _MARGIN)
+        by_text = tagged_spans(texts, parts, model.for_rows, joins_words=OUTSIDE in self.labels)
+        for text, own in zip(texts, by_text, strict=True):
+            spans = [
+                {"label": label, "text": text[start:end], "start": start, "end": end}
+                for start, end, label, _ in own
+            ]
+            found.append((spans, [span.score for span in own]))
+        return found
+
+    def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
+        """Yield each word with its ends, its case and its neighbours."""
+        words = ["", *(word.lower() for word in example.texts), ""]
+        for before, word, after, typed in zip(
+            words, words[1:], words[2:], example.texts, strict=False
+        ):
+            yield [
+                *(f"is {word}", f"after {before}", f"before {after}"),
+                *(f"starts {word[:count]}" for count in (1, 3)),
+                *(f"ends {word[-count:]}" for count in (1, 3)),
+                f"capital {typed[:1].isupper()}",
+            ]
+
+    def pooled(self, states: NDArray[Any], row: Row) -> NDArray[Any]:
+        return states[list(row.scored_positions)]
+
+    @property
+    def scored_things(self) -> str:
+        return self.name
+
+    def scored_count(self, examples: list[Example]) -> int:
+        return len(replace(self, validation=examples).labelled([e.labels for e in examples]))
 
     def outputs(self, path: Path) -> list[str]:
         train, scored = (

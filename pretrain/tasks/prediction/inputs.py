@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pretrain.config.commands import TaskSettings
+from pretrain.config.data import USUAL_PAIR_FIELD, TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile, fragments_of, is_broken, numbered_lines
 from pretrain.readers.formats import has_records, read_records, refuse_records
@@ -37,7 +37,7 @@ class Inputs:
         )
         pair = self._pair = None if tags_words else settings.pair_field
         require(
-            pair in (None, TaskSettings.pair_field) or folded(str(pair)) in present or not names,
+            pair in (None, USUAL_PAIR_FIELD) or folded(str(pair)) in present or not names,
             f"{file.path} has no field {pair!r} (task.pair_field), only {listed(names)}.",
         )
 

@@ -12,17 +12,15 @@ from pretrain.config.commands import PredictSettings
 from pretrain.errors import require, required
 from pretrain.readers.records import folded
 from pretrain.reports.terminal import ProgressBar
-from pretrain.tasks.examples import Example
-from pretrain.tasks.kinds.tokens import NO_TAG
-from pretrain.tasks.prediction.classifier import Classifier, Scored
+from pretrain.tasks.kinds.base import Scored
+from pretrain.tasks.prediction.classifier import Classifier
 from pretrain.tasks.prediction.inputs import Input, Inputs
 from pretrain.tasks.prediction.outputs import check_output, record_writer
-from pretrain.tasks.prediction.spans import spans_in
 from pretrain.tasks.reading import task_file
 
 USAGE = "pretrain predict model.from_pretrained=DIR input=FILE output=FILE"
 # So much is held at a time, and sorted by length.
-_WINDOW_RECORDS, _WINDOW_CHARACTERS = 2048, 2_000_000
+_BLOCK_RECORDS, _BLOCK_CHARACTERS = 2048, 2_000_000
 _MOST_FIELDS = 16_384
 
 logger = logging.getLogger(__name__)
@@ -43,7 +41,7 @@ def predict(settings: PredictSettings) -> dict[str, Any]:
     added = [settings.output_prefix + each for each in ("prediction", "score")]
     version, started = FileVersion(file.path), time.perf_counter()
     with unchanged([version]):
-        inputs = Inputs(file, settings.task, tags_words=classifier.task.unit == "words")
+        inputs = Inputs(file, settings.task, tags_words=classifier.task.reads_word_lists)
         again = file.for_another_pass()
         fields, counts = _survey(inputs.read(file), added, file.path)
     file.log.show(str(file.path))
@@ -51,11 +49,11 @@ def predict(settings: PredictSettings) -> dict[str, Any]:
 
     done, bar = 0, ProgressBar(0, counts.total())
     with record_writer(output, [*fields, *added]) as write, unchanged([version]), bar:
-        for window in _windows(inputs.read(again)):
-            found = _predictions(window, classifier, inputs.are_words)
-            for each, scored in zip(window, found, strict=True):
+        for block in _blocks(inputs.read(again)):
+            found = _predictions(block, classifier, inputs.are_words)
+            for each, scored in zip(block, found, strict=True):
                 write({**each.record, **dict(zip(added, scored, strict=True))})
-            bar.count(done := done + len(window), "records")
+            bar.count(done := done + len(block), "records")
     if classifier.cut:
         logger.warning(
             "%s of the texts were cut at %d tokens.", f"{classifier.cut:,}", classifier.length
@@ -86,50 +84,27 @@ def _check_texts(counts: Counter[int], classifier: Classifier, path: Path) -> No
     require(counts.total() > counts[0], f"No record of {path} has a text. Check task.text_field.")
     if counts[0]:
         logger.warning("%s records have no text, so their prediction is null.", f"{counts[0]:,}")
-    if classifier.finetuned_on == "pairs":
-        require(
-            counts[2],
-            f"This model was fine-tuned on pairs, and {path} has one text in each record. Name the "
-            "second with task.pair_field.",
-        )
-        if counts[1]:
-            logger.warning("%s records lack their second text.", f"{counts[1]:,}")
-    elif classifier.finetuned_on == "sentences" and counts[2]:
-        logger.warning(
-            "This model was fine-tuned on single texts, and is given pairs. task.pair_field=null "
-            "leaves out the second."
-        )
+    classifier.task.check_inputs(classifier.finetuned_on, counts[1], counts[2], path)
 
 
-def _windows(inputs: Iterable[Input]) -> Iterator[list[Input]]:
-    window: list[Input] = []
+def _blocks(inputs: Iterable[Input]) -> Iterator[list[Input]]:
+    block: list[Input] = []
     size = 0
     for each in inputs:
-        window.append(each)
+        block.append(each)
         size += sum(
             len(value)
             for value in (*each.texts, *each.record.values())
             if isinstance(value, str | list)
         )
-        if len(window) >= _WINDOW_RECORDS or size >= _WINDOW_CHARACTERS:
-            yield window
-            window, size = [], 0
-    if window:
-        yield window
+        if len(block) >= _BLOCK_RECORDS or size >= _BLOCK_CHARACTERS:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
 
 
-def _predictions(window: list[Input], classifier: Classifier, are_words: bool) -> list[Scored]:
-    found: dict[int, Scored] = {}
-    texts = {number: each.texts for number, each in enumerate(window) if each.texts}
-    if are_words:
-        examples = [Example(words, [NO_TAG] * len(words), "") for words in texts.values()]
-        for number, own in zip(texts, classifier.for_examples(examples), strict=True):
-            found[number] = [tag for tag, _ in own], [score for _, score in own]
-    elif classifier.task.unit == "words" and texts:
-        found |= zip(texts, spans_in([own[0] for own in texts.values()], classifier), strict=True)
-    else:
-        for count in (1, 2):
-            alike = [number for number, own in texts.items() if len(own) == count]
-            examples = [Example([each.strip() for each in texts[n]], [], "") for n in alike]
-            found |= zip(alike, (own[0] for own in classifier.for_examples(examples)), strict=True)
-    return [found.get(number, (None, None)) for number in range(len(window))]
+def _predictions(block: list[Input], classifier: Classifier, are_words: bool) -> list[Scored]:
+    filled = [each.texts for each in block if each.texts]
+    found = iter(classifier.task.predict(classifier, filled, are_words) if filled else [])
+    return [next(found) if each.texts else (None, None) for each in block]

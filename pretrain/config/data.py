@@ -1,0 +1,206 @@
+"""The settings that say how a corpus or a task is read and tokenised."""
+
+import io
+from typing import Literal, Protocol
+
+from pretrain.errors import UserError, require
+from pretrain.settings import COUNT, REAL, Range, Role, Settings, setting, settings_group
+
+RecordFormat = Literal["jsonl", "json", "csv", "tsv", "conll", "parquet"]
+Sources = str | list[str] | None
+
+LONGEST_ROW = 8192
+ROWS = Range(1, 10**6)
+_BAD_RECORDS = Range(0, COUNT.highest)
+
+_FORMAT = "The format of every file. `auto` goes by each file's suffix or first line."
+_ENCODING = "The files' encoding, by any of Python's codec names."
+_COLUMNS = "The names of the columns of a table that has no header, as in `[text,label]`."
+_HEADER_LINE = "The line of a table's header, where that is ambiguous."
+_SKIP = "The most broken records to skip. They are counted and named."
+
+
+class FileSettings(Protocol):
+    """The settings that a corpus and a task have in common."""
+
+    @property
+    def format(self) -> str: ...
+    @property
+    def encoding(self) -> str: ...
+    @property
+    def columns(self) -> list[str] | None: ...
+    @property
+    def header_line(self) -> int | None: ...
+
+
+def _check_file_settings(group: str, settings: FileSettings) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=settings.encoding)
+    except LookupError:
+        raise UserError(
+            f"{group}.encoding is {settings.encoding!r}, which is not a text encoding. "
+            "Try utf-8, gb18030, big5, utf-16 or cp1252."
+        ) from None
+    require(
+        settings.format in ("auto", "csv", "tsv")
+        or not (settings.header_line or (settings.columns and settings.format != "conll")),
+        f"{group}.columns and {group}.header_line describe a CSV or TSV file, and {group}.format "
+        f"is {settings.format}.",
+    )
+
+
+@settings_group
+class DataSettings(Settings):
+    train: Sources = setting(
+        None,
+        "The text to train on: a file, a folder, a pattern, an `hf:` data set or a list of them.",
+        role=Role.LOCATION,
+        shown_default="Python's documentation",
+    )
+    validation: Sources = setting(
+        None,
+        "The text to score. Without it, a part of `data.train` is held out.",
+        None,
+        Role.LOCATION,
+    )
+    exclude: Sources = setting(
+        None, "A pattern, or a list of patterns, for files to leave out.", role=Role.LOCATION
+    )
+    mine_from: Sources = setting(
+        None,
+        "The text that phrases, collocations, similar words and random replacements come from.",
+        role=Role.LOCATION,
+        shown_default="data.train",
+    )
+    validation_share: float = setting(
+        0.05,
+        "The share of the text that is held out, up to 100,000 tokens.",
+        Range(0, 0.5, open_below=True),
+    )
+    weights: list[float] | None = setting(
+        None,
+        "Each source's weight among the rows. Without weights, every token counts alike.",
+        REAL._replace(open_below=True),
+    )
+    max_documents: int | None = setting(None, "The most documents to take from a source.", COUNT)
+    deduplicate: bool = setting(False, "Keep only the first of each set of equal documents.")
+    format: Literal["auto", "text", RecordFormat, "wikiextractor", "fasta"] = setting(
+        "auto", _FORMAT
+    )
+    text_field: str = setting("text", "The field or column that holds the text.")
+    encoding: str = setting("utf-8", _ENCODING)
+    columns: list[str] | None = setting(None, _COLUMNS)
+    header_line: int | None = setting(None, _HEADER_LINE, ROWS)
+    documents: Literal["blocks", "lines"] = setting(
+        "blocks", "Whether a blank line, or every line end, ends a document of plain text."
+    )
+    strip_html: bool = setting(False, "Remove HTML's tags and entities.")
+    skip_bad_records: int = setting(0, _SKIP, _BAD_RECORDS)
+    max_length: int = setting(
+        128, "The tokens in a row, and the positions of a new model.", Range(3, LONGEST_ROW)
+    )
+    max_unknown_share: float = setting(
+        0.1, "A higher share of `[UNK]` among the tokens stops the run.", REAL, Role.ADJUSTABLE
+    )
+    workers: int | None = setting(
+        None,
+        "The processes that prepare the text.",
+        Range(1, 4096),
+        Role.PER_CALL,
+        "a rank's cores",
+    )
+
+    def __post_init__(self) -> None:
+        for name in ("train", "validation", "exclude", "mine_from"):
+            value = getattr(self, name)
+            require(
+                value is None or (value and all(value)),
+                f"data.{name} is {value!r}; give a file, a folder, a pattern or a list of them.",
+            )
+        sources = len(self.train) if isinstance(self.train, list) else 1
+        require(
+            self.weights is None or len(self.weights) == sources,
+            f"data.weights is {self.weights}; give a positive number for each of the {sources} "
+            "sources in data.train.",
+        )
+        _check_file_settings("data", self)
+
+    def unused(self) -> dict[str, str]:
+        reason = "data.validation is given, so nothing is held out"
+        return {"data.validation_share": reason} if self.validation else {}
+
+
+@settings_group
+class SavedTokenizerSettings(Settings):
+    lowercase: bool | None = setting(
+        None, "Override whether the tokenizer lower-cases.", shown_default="the tokenizer's"
+    )
+
+
+@settings_group
+class TokenizerSettings(SavedTokenizerSettings):
+    name: str | None = setting(
+        None,
+        "A tokenizer's folder or Hub id. Without it, a vocabulary is trained on the text.",
+        role=Role.LOCATION,
+    )
+    kind: Literal["wordpiece", "bpe", "characters"] = setting(
+        "wordpiece", "The kind of vocabulary to train. `bpe` works on bytes."
+    )
+    cased: bool = setting(False, "Keep letter case in the vocabulary that is trained.")
+    vocab_size: int = setting(8192, "The size of the vocabulary to train.", Range(6, 10**6))
+    new_words: str | None = setting(
+        None, "A file of words to add to an existing vocabulary.", role=Role.LOCATION
+    )
+
+    def __post_init__(self) -> None:
+        require(
+            not (self.cased and self.lowercase),
+            "tokenizer.cased=true and tokenizer.lowercase=true contradict each other. Set one.",
+        )
+
+    @property
+    def keeps_case(self) -> bool:
+        """Whether a vocabulary that is trained keeps letter case."""
+        return self.cased or self.lowercase is False
+
+
+USUAL_PAIR_FIELD = "text_pair"
+
+
+@settings_group
+class TaskSettings(Settings):
+    train: str | None = setting(None, "The labelled examples to train on.", role=Role.LOCATION)
+    validation: str | None = setting(
+        None, "The examples to score.", None, Role.LOCATION, "a tenth of task.train"
+    )
+    test: str | None = setting(None, "A file to score once, at the end.", role=Role.LOCATION)
+    kind: str = setting(
+        "auto",
+        "`sentences`, `tokens`, `regression` or `multi_label`. `auto` tells the first two apart.",
+    )
+    format: Literal["auto", "text", RecordFormat] = setting("auto", _FORMAT)
+    encoding: str = setting("utf-8", _ENCODING)
+    columns: list[str] | None = setting(None, _COLUMNS)
+    header_line: int | None = setting(None, _HEADER_LINE, ROWS)
+    skip_bad_records: int = setting(
+        0, "The most broken or unlabelled records to skip in each file.", _BAD_RECORDS
+    )
+    text_field: str = setting("text", "The field that holds the text.")
+    pair_field: str | None = setting(
+        USUAL_PAIR_FIELD, "The field that holds a pair's second text. `null` ignores it."
+    )
+    label_field: str = setting("label", "The field that holds a text's label.")
+    tokens_field: str = setting("tokens", "The field that holds the words of a token task.")
+    tags_field: str = setting("tags", "The field that holds the tags of a token task.")
+    max_length: int | None = setting(
+        None,
+        "The most tokens in a row.",
+        Range(5, LONGEST_ROW),
+        shown_default="the model's, up to 512",
+    )
+
+    def __post_init__(self) -> None:
+        _check_file_settings("task", self)
+        for split in ("validation", "test"):
+            require(self.train or not getattr(self, split), f"task.{split} needs a task.train.")
