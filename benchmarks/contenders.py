@@ -40,8 +40,7 @@ from pretrain.training.optimiser import make_optimiser
 NAMES = {
     "stock": "(a) stock BertForMaskedLM",
     "sparse": "(b) the same, head on targets only",
-    "ours": "(c) pretrain, classic with fast_math",
-    "classic": "pretrain, classic",
+    "ours": "(c) pretrain, classic",
     "transfer": "the default recipe, which does more",
     "compiled": "(c) with train.compile",
     "modernbert": "ModernBertForMaskedLM",
@@ -174,7 +173,7 @@ def contender(name: str, setup: Setup, corpus: Corpus) -> Contender:
     if name in ("stock", "sparse", "modernbert"):
         return Theirs(name, setup, corpus)
     recipe = "transfer" if name == "transfer" else "classic"
-    return Ours(setup, corpus, recipe, fast_math=name != "classic", compile=name == "compiled")
+    return Ours(setup, corpus, recipe, fast_math=True, compile=name == "compiled")
 
 
 def grouped_text(corpus: Corpus, length: int) -> Dataset:

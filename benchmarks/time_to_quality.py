@@ -30,7 +30,7 @@ from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.terminal import show_table
 
 RATES = {
-    "classic": (1e-3, 2e-3, 4e-3),
+    "ours": (1e-3, 2e-3, 4e-3),
     "modernbert": (1e-3, 2e-3, 4e-3),
     "stock": (5e-4, 1e-3, 2e-3),
 }

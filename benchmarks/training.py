@@ -88,7 +88,7 @@ def main() -> None:
         options.pop, ["rounds", "seconds", "also", "same_allocator"]
     )
     setup = Setup(**options)
-    names = ["stock", "sparse", "ours", "classic", "transfer", *also]
+    names = ["stock", "sparse", "ours", "transfer", *also]
     turns: dict[str, list[Turn]] = {name: [] for name in names}
     bounds = []
     with ExitStack() as stack:

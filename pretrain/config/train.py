@@ -166,7 +166,7 @@ class LoopSettings(StepSettings):
     max_grad_norm: float = setting(1.0, "Gradients are clipped to this. 0 turns that off.", REAL)
     fast_math: bool = setting(
         False,
-        "Allow a faster softmax on a CPU, and half-precision states under `train.compile`.",
+        "Under `train.compile`, keep the states between layers in half precision.",
         role=Role.ADJUSTABLE,
         shown_default=_BY_RECIPE,
     )

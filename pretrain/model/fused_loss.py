@@ -1,7 +1,7 @@
 """The projection onto the vocabulary and its cross-entropy, as one operation.
 
 In a small model the logits are the largest tensor and most of the work. Here they exist for a chunk
-of the targets at a time, in one buffer, which is turned into their gradient and used at once.
+of the targets at a time, and are turned into their gradient and used at once.
 """
 
 import math
@@ -13,37 +13,33 @@ from torch.nn.functional import pad
 
 from pretrain.arrays import IGNORED
 from pretrain.model.attention import Kernels, product_dtype
-from pretrain.model.fast_math import unshifted_loss
-from pretrain.model.gpu_loss import GpuLoss
+from pretrain.model.gpu_loss import gpu_loss
 
-_CHUNK_LOGITS = 1 << 24
-# A CPU makes its several passes over one slice of the vocabulary while that is in its cache.
-_SLICE = 2048
+_CHUNK_LOGITS = 1 << 25  # each chunk reads all the weights and their gradient, so few are quicker
+_SLICE = 1024  # of the vocabulary, so that its logits stay in the CPU's cache
 _ALIGNMENT = 16  # of the number of targets, for vector units
-_PLAIN = Kernels()
+_LARGEST_POWER = 1e25  # so that float32 holds a softmax's products and quotients
+_LARGEST_UNSHIFTED = 25
 _LOG2_E = math.log2(math.e)  # exp2 is quicker than exp
+_PLAIN = Kernels()
 
 
 def vocabulary_loss(
     states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, kernels: Kernels = _PLAIN
 ) -> Tensor:
-    """[2]: the summed loss and the number of correct predictions."""
-    device, dtype, learning = states.device.type, product_dtype(weight), torch.is_grad_enabled()
+    """Return a tensor of two sums: the loss, and the number of correct predictions."""
+    dtype, learning = product_dtype(weight), torch.is_grad_enabled()
     bias = weight.new_zeros(len(weight)) if bias is None else bias
-    with torch.autocast(device, enabled=False):
-        states = states.to(weight.dtype)
-        if device == "cpu" and dtype == weight.dtype:
-            spare = -len(labels) % _ALIGNMENT
-            states, labels = pad(states, (0, 0, 0, spare)), pad(labels, (0, spare), value=IGNORED)
-            unshifted = kernels.fast_math and learning and dtype == torch.float32
-            sums: Tensor = _CpuLoss.apply(states, weight, bias, labels, learning, unshifted)
-        else:
-            compiled = kernels.compile and kernels.static_shapes
-            sums = GpuLoss.apply(states, weight, bias, labels, dtype, learning, compiled)
+    compiled = kernels.compile and kernels.static_shapes
+    with torch.autocast(states.device.type, enabled=False):
+        tensors = states.to(weight.dtype), weight, bias, labels
+        sums: Tensor = _FusedLoss.apply(*tensors, dtype, learning, compiled)
     return sums
 
 
-class _CpuLoss(torch.autograd.Function):
+class _FusedLoss(torch.autograd.Function):
+    """Computes the gradients in the forward pass, so that no logits have to be kept."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -51,68 +47,75 @@ class _CpuLoss(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         labels: Tensor,
+        dtype: torch.dtype,
         learning: bool,
-        unshifted: bool,
+        compiled: bool,
     ) -> Tensor:
-        size, width = len(weight), _SLICE
-        # Each chunk reads all the weights and their gradient, so fewer are quicker.
-        most = _CHUNK_LOGITS * (2 if unshifted else 1)
-        chunks = max(1, math.ceil(len(labels) * size / most))
-        chunk = _ALIGNMENT * max(1, math.ceil(len(labels) / chunks / _ALIGNMENT))
-        weights = weight.split(width)
-        biases = (bias * _LOG2_E)[:, None].split(width)
-        buffer = weight.new_empty(0)
-        sums = weight.new_zeros(2)
-        if learning:
-            ctx.gradients = [torch.zeros_like(tensor) for tensor in (states, weight, bias)]
-
-        for first in range(0, len(labels), chunk):
-            if unshifted:
-                own = slice(first, first + chunk)
-                gradients = [ctx.gradients[0][own], *ctx.gradients[1:]]
-                found = unshifted_loss(states[own], weight, bias, labels[own], gradients)
-                if found is not None:
-                    sums += found
-                    continue
-            part, counted = states[first : first + chunk], labels[first : first + chunk] != IGNORED
-            where = labels[None, first : first + chunk].clamp(min=0)
-            logits = buffer.resize_(size, len(part))
-            scaled = (part * _LOG2_E).T
-            tops = [
-                _column_maxima(torch.addmm(offsets, rows, scaled, out=out))
-                for out, rows, offsets in zip(logits.split(width), weights, biases, strict=True)
-            ]
-
-            top = torch.stack(tops).amax(dim=0)
-            shortfall = top - logits.gather(0, where)[0]
-            slices = logits.split(width)
-            totals = torch.stack([each.sub_(top).exp2_().sum(dim=0) for each in slices]).sum(dim=0)
-            sums[0] += ((shortfall / _LOG2_E + totals.log()) * counted).sum()
-            sums[1] += ((shortfall == 0) & counted).sum()
-            if not learning:
-                continue
-
-            # The gradient of a logit is its probability, less 1 at the label.
-            logits.scatter_add_(0, where, -totals[None])
-            factors = counted / totals
-            of_states, of_weight, of_bias = ctx.gradients
-            for each, rows, of_rows, of_offsets in zip(
-                slices, weights, of_weight.split(width), of_bias.split(width), strict=True
-            ):
-                of_offsets += each.mul_(factors).sum(dim=1)
-                of_states[first : first + chunk].addmm_(each.T, rows)
-                of_rows.addmm_(each, part)
+        tensors = states, weight, bias, labels
+        found = _cpu_loss(*tensors, learning) if states.is_cpu and dtype == weight.dtype else None
+        sums, ctx.gradients = found or gpu_loss(*tensors, dtype, learning, compiled)
         return sums
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradients = [gradient.mul_(upstream[0][0]) for gradient in ctx.gradients]
         del ctx.gradients  # so that autograd can keep them without a copy
-        return *gradients, None, None, None
+        return *gradients, None, None, None, None
 
 
-def _column_maxima(matrix: Tensor) -> Tensor:
-    """In two stages where it can be, which a CPU does in half the time."""
-    if len(matrix) % 64 == 0:
-        matrix = matrix.view(-1, 64, matrix.shape[1]).amax(dim=1)
-    return matrix.amax(dim=0)
+def _cpu_loss(
+    states: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, learning: bool
+) -> tuple[Tensor, list[Tensor]] | None:
+    """Return the sums and the gradients of the first three tensors, or None if logits overflow.
+
+    The largest logit is not subtracted first, so each slice is exponentiated and used while it is
+    in the cache. That works while the logits stay within about 57 of 0. Where they are far from 0,
+    as RoBERTa's are, the label's logit is subtracted instead.
+    """
+    count, spare = len(labels), -len(labels) % _ALIGNMENT
+    states, labels = pad(states, (0, 0, 0, spare)), pad(labels, (0, spare), value=IGNORED)
+    chunks = max(1, math.ceil(len(labels) * len(weight) / _CHUNK_LOGITS))
+    chunk = _ALIGNMENT * max(1, math.ceil(len(labels) / chunks / _ALIGNMENT))
+    weights, biases = weight.split(_SLICE), (bias * _LOG2_E)[:, None].split(_SLICE)
+    sums, buffer = weight.new_zeros(2), weight.new_empty(0)
+    of_states, of_weight, of_bias = (
+        torch.zeros_like(each if learning else each[:0]) for each in (states, weight, bias)
+    )
+    for first in range(0, len(labels), chunk):
+        part, wanted = states[first : first + chunk], labels[first : first + chunk]
+        counted, wanted = wanted != IGNORED, wanted.clamp(min=0)
+        powers, scaled = buffer.resize_(len(weight), len(part)), (part * _LOG2_E).T
+        totals, tops = part.new_zeros(2, len(part))
+        expected = torch.zeros_like(part)
+        at_labels = (part * weight[wanted]).sum(dim=1) + bias[wanted]
+        shift = at_labels * _LOG2_E if at_labels.abs().max() > _LARGEST_UNSHIFTED else None
+        for own, rows, offsets in zip(powers.split(_SLICE), weights, biases, strict=True):
+            torch.addmm(offsets, rows, scaled, out=own)
+            (own if shift is None else own.sub_(shift)).exp2_()
+            totals += own.sum(dim=0)
+            tops = tops.maximum(own.amax(dim=0))
+            if learning:
+                expected.addmm_(own.T, rows)
+        if not 1 / _LARGEST_POWER < totals.min() <= totals.max() < _LARGEST_POWER:
+            return None
+        losses = totals.log() - (at_labels if shift is None else 0)
+        correct = powers.gather(0, wanted[None])[0] == tops
+        sums += torch.stack([losses[counted].sum(), correct[counted].sum()])
+        if not learning:
+            continue
+
+        # The gradient of a logit is its probability, less 1 at the label. The softmax's division
+        # is applied to the states, which are fewer numbers than the logits.
+        factors, signs = counted / totals, -counted.to(part.dtype)
+        divided = part * factors[:, None]
+        of_states[first : first + chunk] = (
+            expected * factors[:, None] + weight[wanted] * signs[:, None]
+        )
+        for own, of_rows, of_offsets in zip(
+            powers.split(_SLICE), of_weight.split(_SLICE), of_bias.split(_SLICE), strict=True
+        ):
+            of_rows.addmm_(own, divided)
+            of_offsets.addmv_(own, factors)
+        of_weight.index_add_(0, wanted, part * signs[:, None])
+        of_bias.index_add_(0, wanted, signs)
+    return sums, [of_states[:count], of_weight, of_bias]

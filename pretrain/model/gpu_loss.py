@@ -1,4 +1,7 @@
-"""The vocabulary's loss for a GPU, and for half precision: a few large kernels for each chunk."""
+"""The vocabulary's loss in a few large kernels for each chunk of targets.
+
+A GPU takes it, and so does a CPU in half precision or with logits too large for its own loss.
+"""
 
 import math
 from functools import cache
@@ -14,48 +17,39 @@ CHUNK_LOGITS = 1 << 27  # each takes up to 8 bytes
 _ALIGNMENT = 64  # tensor cores want this of the vocabulary and of a chunk's targets
 
 
-class GpuLoss(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        states: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        labels: Tensor,
-        dtype: torch.dtype,
-        learning: bool,
-        compiled: bool,
-    ) -> Tensor:
-        size, count = len(weight), len(labels)
-        chunks = max(1, math.ceil(count * size / CHUNK_LOGITS))
-        chunk = _ALIGNMENT * max(1, math.ceil(count / chunks / _ALIGNMENT))
-        spare_targets, spare_tokens = chunks * chunk - count, -size % _ALIGNMENT
-        parts = pad(states.detach().to(dtype), (0, 0, 0, spare_targets)).split(chunk)
-        wanted = pad(labels, (0, spare_targets), value=IGNORED).split(chunk)
-        rows = pad(weight.detach().to(dtype), (0, 0, 0, spare_tokens))
-        offsets = pad(bias.detach().float(), (0, spare_tokens), value=-math.inf)
-
-        of_chunk = _compiled() if compiled and learning else _of_chunk
-        totals, of_states = list[Tensor](), []
-        for part, own in zip(parts, wanted, strict=True):
-            summed, of_part = of_chunk(part, rows, offsets, own, learning)
-            of_states.append(of_part)
-            totals = list(map(Tensor.add_, totals, summed)) if totals else summed
-        if learning:
-            ctx.gradients = [torch.cat(of_states)[:count], totals[1][:size], totals[2][:size]]
-        return totals[0]
-
-    @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = [gradient.mul_(upstream[0][0]) for gradient in ctx.gradients]
-        del ctx.gradients
-        return *gradients, None, None, None, None
+def gpu_loss(
+    states: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    labels: Tensor,
+    dtype: torch.dtype,
+    learning: bool,
+    compiled: bool,
+) -> tuple[Tensor, list[Tensor]]:
+    """Return the sums, and if `learning`, the gradients of the first three tensors."""
+    size, count = len(weight), len(labels)
+    chunks = max(1, math.ceil(count * size / CHUNK_LOGITS))
+    chunk = _ALIGNMENT * max(1, math.ceil(count / chunks / _ALIGNMENT))
+    spare_targets, spare_tokens = chunks * chunk - count, -size % _ALIGNMENT
+    parts = pad(states.detach().to(dtype), (0, 0, 0, spare_targets)).split(chunk)
+    wanted = pad(labels, (0, spare_targets), value=IGNORED).split(chunk)
+    rows = pad(weight.detach().to(dtype), (0, 0, 0, spare_tokens))
+    offsets = pad(bias.detach().float(), (0, spare_tokens), value=-math.inf)
+    of_chunk = _compiled() if compiled and learning else _of_chunk
+    totals, of_states = list[Tensor](), []
+    for part, own in zip(parts, wanted, strict=True):
+        summed, of_part = of_chunk(part, rows, offsets, own, learning)
+        of_states.append(of_part)
+        totals = list(map(Tensor.add_, totals, summed)) if totals else summed
+    if not learning:
+        return totals[0], []
+    return totals[0], [torch.cat(of_states)[:count], totals[1][:size], totals[2][:size]]
 
 
 def _of_chunk(
     states: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, learning: bool
 ) -> tuple[list[Tensor], Tensor]:
-    """What adds up over chunks (the sums, the weight's and bias's gradients), and the states'."""
+    """Return what adds up over chunks, and the gradient of the states."""
     counted = labels != IGNORED
     logits = states @ weight.T + bias  # in float32 from here
     correct = logits.argmax(dim=1) == labels

@@ -10,7 +10,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pretrain.model import gpu_loss
-from pretrain.model.gpu_loss import GpuLoss
 
 
 def inputs(targets, size, width=8):
@@ -25,12 +24,13 @@ def inputs(targets, size, width=8):
 def test_sums_and_gradients_are_those_of_cross_entropy(targets, monkeypatch):
     monkeypatch.setattr(gpu_loss, "CHUNK_LOGITS", 10_000)
     tensors, labels = inputs(targets, size=101)
-    loss, correct = GpuLoss.apply(*tensors, labels, torch.float32, True, False)
+    with torch.no_grad():
+        (loss, correct), gradients = gpu_loss.gpu_loss(*tensors, labels, torch.float32, True, False)
     logits = linear(*tensors)
     expected = cross_entropy(logits, labels, reduction="sum")
     assert correct == (logits.argmax(dim=1) == labels).sum()
-    ours, theirs = ((each, torch.autograd.grad(3 * each, tensors)) for each in (loss, expected))
-    assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+    theirs = expected, torch.autograd.grad(expected, tensors)
+    assert_close((loss, gradients), theirs, rtol=1e-4, atol=1e-4)
 
 
 class PeakMemory(TorchDispatchMode):
@@ -47,6 +47,6 @@ class PeakMemory(TorchDispatchMode):
 def test_a_chunk_in_half_precision_takes_eight_bytes_a_logit(monkeypatch):
     monkeypatch.setattr(gpu_loss, "CHUNK_LOGITS", chunk := 512 * 2048)
     tensors, labels = inputs(3 * 512, size=2048)
-    with PeakMemory() as memory:
-        GpuLoss.apply(*tensors, labels, torch.bfloat16, True, False)
+    with torch.no_grad(), PeakMemory() as memory:
+        gpu_loss.gpu_loss(*tensors, labels, torch.bfloat16, True, False)
     assert 4 * chunk < memory.peak < 8.5 * chunk

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pretrain.model import fast_math, fused_loss
+from pretrain.model import fused_loss
 from pretrain.model.attention import Kernels, dropout
 from pretrain.objectives.model import MaskedLM
 from tests.model.support import as_batch, batch_of, rows_of, stock_model, unpacked, without_targets
@@ -45,25 +45,20 @@ def test_loss_and_gradients_are_those_of_stock_bert(
         assert_close(mine.grad, hf_model.grad, rtol=1e-5, atol=1e-7, msg=name)
 
 
-@pytest.mark.parametrize("in_pieces", [False, True])
 @pytest.mark.parametrize("offset", [0, 200, -200])
-def test_fast_math_only_rounds_differently_wherever_the_logits_lie(monkeypatch, in_pieces, offset):
-    if in_pieces:
-        monkeypatch.setattr(fused_loss, "_CHUNK_LOGITS", 1000)
-        monkeypatch.setattr(fast_math, "_SLICE", 64)
-    rows, results = rows_of(PACKED), []
-    rows["labels"][0, 2] = 199
-    for fast in (False, True):
-        model = MaskedLM(stock_model(layers=3))
-        model.hf_model.get_output_embeddings().bias.data.add_(offset)[199] += 1
-        model.use(Kernels(fast_math=fast))
-        sums = model(as_batch(rows))
-        sums["loss"].backward()
-        results.append((sums, gradients(model)))
-    (sums, exact), (fast_sums, fast) = results
-    assert sums["correct"] == 1 and (offset or not torch.equal(exact, fast))
-    assert_close(fast_sums, sums, rtol=1e-5, atol=0)
-    assert (fast - exact).norm() < 1e-4 * exact.norm()
+def test_the_cpus_own_loss_is_cross_entropy_wherever_the_logits_lie(monkeypatch, offset):
+    monkeypatch.setattr(fused_loss, "_CHUNK_LOGITS", 4000)
+    monkeypatch.setattr(fused_loss, "_SLICE", 64)
+    monkeypatch.setattr(fused_loss, "gpu_loss", None)
+    torch.manual_seed(0)
+    tensors = [torch.randn(50, 8), torch.randn(200, 8), torch.randn(200) + offset]
+    logits = torch.nn.functional.linear(*(each.requires_grad_() for each in tensors))
+    labels = torch.cat([logits[:9].argmax(dim=1), torch.randint(200, (40,)), torch.tensor([-100])])
+    loss, correct = fused_loss.vocabulary_loss(*tensors, labels)
+    expected = torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
+    assert correct == (logits.argmax(dim=1) == labels).sum()
+    ours, theirs = ((each, torch.autograd.grad(3 * each, tensors)) for each in (loss, expected))
+    assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
 
 
 def test_right_predictions_are_counted_and_a_hopeless_target_has_its_exact_loss():
