@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from write_reference import REFERENCE_BEGINS, reference
 
-from pretrain.cli.help import REFERENCE_BEGINS, reference
 from pretrain.config.commands import SCHEMAS
 from pretrain.config.presets import CONFIG_FOLDER, masking_presets
 from pretrain.settings import declarations

@@ -1,17 +1,15 @@
-"""The pages of `--help`, and the reference in `docs/configuration.md`, from the declarations."""
+"""The pages of `--help`, from the declarations of the settings."""
 
 import json
 import textwrap
-from collections.abc import Iterator
 from itertools import groupby
-from typing import Literal, NamedTuple, get_args, get_origin
+from typing import NamedTuple
 
 from pretrain.config.commands import SCHEMAS
 from pretrain.config.compose import PRETRAINING_COMMANDS
 from pretrain.config.presets import CONFIG_FOLDER
-from pretrain.settings import Declaration, Role, declarations
+from pretrain.settings import Declaration, declarations
 
-REFERENCE_BEGINS = "<!-- What follows is written by: python scripts/write_reference.py -->\n"
 _WIDTH, _KEY_WIDTH = 100, 36
 
 
@@ -109,7 +107,7 @@ def command_help(name: str) -> str:
     lines = [f"pretrain {name}: {command.purpose}.\n", f"  pretrain {name} {command.example}\n"]
     lines.append("Main settings, with their defaults:")
     for key in main:
-        lines.append(_entry(f"{key}={_default(declared[key])}", declared[key].description))
+        lines.append(_entry(f"{key}={shown_default(declared[key])}", declared[key].description))
     if name in PRETRAINING_COMMANDS:
         lines.append("\nPresets:")
         for group in _PRESET_GROUPS:
@@ -132,51 +130,8 @@ def _entry(key: str, text: str) -> str:
     return f"  {key}".ljust(_KEY_WIDTH) + wrapped.lstrip()
 
 
-def _default(declared: Declaration) -> str:
+def shown_default(declared: Declaration) -> str:
     if declared.shown_default:
         return f"({declared.shown_default})"
     default = declared.default
     return default if default and isinstance(default, str) else json.dumps(default)
-
-
-def reference() -> str:
-    """Return a table of settings for each command. A shared setting is listed with the first."""
-    lines, listed = list[str](), list[tuple[str, Declaration]]()
-    for command, schema in SCHEMAS.items():
-        declared = declarations(schema).items()
-        own = [each for each in declared if each not in listed]
-        if not own:
-            continue
-        lines.append(f"\n### `{command}`\n")
-        if shared := list(
-            _shared(command, [key for key, each in declared if (key, each) in listed])
-        ):
-            lines.append(f"It also takes {', '.join(shared)}, as described above.\n")
-        lines += ["| Setting | Default | Values | Meaning |", "|---|---|---|---|"]
-        for key, each in own:
-            mark = "" if each.role in (Role.RESULT, Role.LOCATION) else " *"
-            default = each.shown_default or f"`{_default(each)}`"
-            lines.append(f"| `{key}`{mark} | {default} | {_values(each)} | {each.description} |")
-        listed += own
-    return "\n".join(lines) + "\n"
-
-
-def _shared(command: str, keys: list[str]) -> Iterator[str]:
-    if command in PRETRAINING_COMMANDS and keys:
-        of_train = declarations(SCHEMAS["train"])
-        keys = [key for key in keys if key not in of_train]
-        yield "the settings of `train`"
-    for group, members in groupby(keys, key=lambda key: key.partition(".")[0]):
-        names = list(members)
-        is_whole = sum(
-            key.startswith(f"{group}.") for key in declarations(SCHEMAS[command])
-        ) == len(names)
-        yield from [f"`{group}.*`"] if is_whole and len(names) > 2 else (f"`{n}`" for n in names)
-
-
-def _values(declared: Declaration) -> str:
-    if declared.range:
-        return str(declared.range)
-    kinds = (declared.type, *get_args(declared.type))
-    choices = [each for kind in kinds if get_origin(kind) is Literal for each in get_args(kind)]
-    return ", ".join(choices or (["true", "false"] if bool in kinds else []))

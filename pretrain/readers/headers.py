@@ -1,4 +1,4 @@
-"""A table's header: the line that names the text field. It also settles the separator.
+"""A table's header: the first line that names the text field. It also settles the separator.
 
 Lines above it are titles only where they cannot be rows. What could be either is refused.
 """
@@ -31,42 +31,38 @@ class Header(NamedTuple):
 def find_header(file: InputFile, head: Head, field: str) -> Header:
     if file.columns:
         return _named_columns(file, head, field)
-    if file.header_line:
-        separator = _naming_separator(head[0][1], field)
-        if separator is None:
-            raise _no_header(file, head, field)
-        return _header_at(head, 0, separator)
+    lines = [line for _, line in head]
     named = [
         (place, separator)
-        for place, (_, line) in enumerate(head)
+        for place, line in enumerate(lines[: 1 if file.header_line else None])
         if (separator := _naming_separator(line, field))
     ]
-    first_of_several = next((each for each in named if each[1] != ONE_COLUMN), None)
-    if first_of_several and _heads_columns(head, *first_of_several):
-        place, separator = first_of_several
-        line, number = head[place][1], head[place][0]
-        if named[0] != (0, ONE_COLUMN) or (len(_titles(head, place)) == 1 and separator != ","):
-            _note_doubts(file, head, place, separator)
-            return _header_at(head, place, separator)
-        require(
-            len(_titles(head, place)) > 1 or ", " in line,
-            f"{file.path}: line {head[0][0]} could be the header of one column, or a title above "
-            f"the header in line {number}. Say which, as in {file.group}.header_line={number}.",
-        )
     if not named:
         raise _no_header(file, head, field)
-    place, separator = named[0]
-    number = head[place][0]
-    if separator != ONE_COLUMN:
-        raise _no_header(file, head, field, doubtful=number)
-    require(
-        not _titles(head, place),
-        f"{file.path}, line {number} could be the header, or a row that reads "
-        f"{head[place][1].strip()!r}. If it is the header, and the lines above it are titles, set "
-        f"{file.group}.header_line={number}. If the file has no header, set "
-        f"'{file.group}.columns=[{field}]'.",
-    )
-    return _header_at(head, place, separator)
+    (place, separator), *others = named
+    is_doubtful = False
+    if separator == ONE_COLUMN and others and others[0][1] != ONE_COLUMN:
+        # A title can be the field's name too. Below it, a row could hold commas, but hardly tabs.
+        below = others[0][0]
+        if not _filled_lines(lines[place + 1 : below]) and ", " not in lines[below]:
+            (place, separator), is_doubtful = others[0], others[0][1] == ","
+    header = Header(cells_of(lines[place], separator), separator, place + 1)
+    if file.header_line:
+        return header
+    titles = _filled_lines(lines[:place])
+    if is_doubtful or not _is_a_header(lines[place], separator, titles, lines[place + 1 :]):
+        raise _no_header(file, head, field, doubtful=head[place][0])
+    message = f"{file.path}: line {head[place][0]} is taken for the header."
+    is_like_a_row = any(map(_NUMBER.fullmatch, header.names))
+    if (
+        is_like_a_row
+        or len(titles) > _USUAL_TITLES
+        or any(_filled(t, separator) > 1 for t in titles)
+    ):
+        file.log.note(f"{message} If the file has none, name its columns in {file.group}.columns.")
+    elif titles:
+        file.log.note(f"{message} What is above it is taken for a title.", logging.INFO)
+    return header
 
 
 def table_likeness(lines: list[str], field: str) -> str | None:
@@ -94,14 +90,11 @@ def _naming_separator(line: str, field: str) -> str | None:
     return None
 
 
-def _header_at(head: Head, place: int, separator: str) -> Header:
-    return Header(cells_of(head[place][1], separator), separator, place + 1)
-
-
-def _heads_columns(head: Head, place: int, separator: str) -> bool:
-    """Or else the line is a row, or a sentence with commas, that holds the field's name."""
-    line, titles = head[place][1], _titles(head, place)
-    widths = _widths([each for _, each in head[place + 1 :]], separator)
+def _is_a_header(line: str, separator: str, titles: list[str], below: list[str]) -> bool:
+    """Return whether a line that names the field can be neither a row nor a sentence."""
+    if separator == ONE_COLUMN:
+        return not titles
+    widths = _widths(below, separator)
     has_rows = sum(width != 1 for width in widths) >= max(len(widths) / 2, 1)
     if not titles:
         return has_rows or f"{separator} " not in line
@@ -112,25 +105,6 @@ def _heads_columns(head: Head, place: int, separator: str) -> bool:
         and not (has_a_number and any(separator in each for each in above))
         and all(_filled(each, separator) < _filled(line, separator) for each in above)
     )
-
-
-def _note_doubts(file: InputFile, head: Head, place: int, separator: str) -> None:
-    (number, line), titles = head[place], _titles(head, place)
-    names = cells_of(line, separator)
-    could_be_rows = any(
-        len(cells_of(each, separator)) == len(names) and _filled(each, separator) > 1
-        for each in titles
-    )
-    is_doubtful = (
-        could_be_rows or (titles and f"{separator} " in line) or len(titles) > _USUAL_TITLES
-    )
-    is_doubtful = is_doubtful or any(map(_NUMBER.fullmatch, names))
-    message = f"{file.path}: line {number} is taken for the header"
-    message += ", and what is above it for a title." if titles else "."
-    if is_doubtful:
-        file.log.note(f"{message} If the file has none, name its columns in {file.group}.columns.")
-    elif titles:
-        file.log.note(message, logging.INFO)
 
 
 def _named_columns(file: InputFile, head: Head, field: str) -> Header:
@@ -177,10 +151,9 @@ def _no_header(file: InputFile, head: Head, field: str, doubtful: int | None = N
     )
 
 
-def _titles(head: Head, place: int) -> list[str]:
-    """The lines above the place that hold anything."""
-    lines = (line for _, line in head[:place] if not _SEPARATOR_HINT.fullmatch(line))
-    return [line for line in lines if line.strip(f' \n"{_SEPARATORS}')]
+def _filled_lines(lines: list[str]) -> list[str]:
+    kept = (line for line in lines if not _SEPARATOR_HINT.fullmatch(line))
+    return [line for line in kept if line.strip(f' \n"{_SEPARATORS}')]
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:

@@ -4,7 +4,6 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 from html.entities import html5
-from html.parser import HTMLParser
 from pathlib import Path
 
 from pretrain.errors import UserError, require
@@ -16,9 +15,9 @@ _NAME = r"[A-Za-z][A-Za-z0-9:-]*+"
 _VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|"[^"]{0,500}+"|[^\s"'<>]++)"""
 _ATTRIBUTES = rf"(?:\s++[A-Za-z_:@][\w:.@-]*+(?:{_VALUE})?|(?<=[\"'])[\w-]++(?:{_VALUE})?)*+"
 _ENTITY = r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
-_MARKUP_OR_STRAY = re.compile(
+_MARKUP = re.compile(
     rf"<(?P<closing>/)?(?P<name>{_NAME})(?P<attributes>{_ATTRIBUTES})\s*+(?P<void>/)?>"
-    rf"|(?P<entity>{_ENTITY})|(?P<declaration><!(?i:doctype)[^<>]*+>|<\?xml[^<>]*+>)|[<&]"
+    rf"|(?P<entity>{_ENTITY})|(?P<declaration><!(?i:doctype)[^<>]*+>|<\?xml[^<>]*+>)"
 )
 _CLOSING = re.compile(rf"</({_NAME})\s*>")
 _ENDS = {"<!--": "-->", "<script": "</script\\s*>", "<style": "</style\\s*>"}  # of what is unseen
@@ -39,24 +38,6 @@ _IN_PLACE_OF = dict.fromkeys(_INLINE.split(), "") | dict.fromkeys(_BLOCKS.split(
 _ELEMENTS = {*_IN_PLACE_OF, *_OTHERS.split()}
 
 
-class _TextOnly(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.parts: list[str] = []
-
-    def handle_data(self, data: str) -> None:
-        self.parts.append(data)
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.handle_endtag(tag)
-
-    def handle_endtag(self, tag: str) -> None:
-        self.parts.append(_IN_PLACE_OF.get(tag, " "))
-
-    def set_cdata_mode(self, *_: object, **__: object) -> None:
-        """Never: a <script> that is only mentioned would swallow the rest of the text."""
-
-
 def has_html(text: str) -> bool:
     return ("<" in text or "&" in text) and bool(_COMMON.search(text))
 
@@ -75,17 +56,14 @@ def without_html(text: str) -> str:
         return text
     closed = set(map(str.lower, _CLOSING.findall(text)))
 
-    def escaped_unless_markup(found: re.Match[str]) -> str:
-        """The parser would drop what follows a stray `<`, and read `&copy=1` as an entity."""
-        if _is_markup(found, closed):
+    def replacement(found: re.Match[str]) -> str:
+        if not _is_markup(found, closed):
             return found[0]
-        return found[0].replace("&", "&amp;").replace("<", "&lt;")
+        if found["entity"]:
+            return html.unescape(found[0])
+        return _IN_PLACE_OF.get(found["name"].lower(), " ") if found["name"] else ""
 
-    escaped = _MARKUP_OR_STRAY.sub(escaped_unless_markup, _seen(text))
-    parser = _TextOnly()
-    parser.feed(escaped)
-    parser.close()
-    if (plain := "".join(parser.parts)) == text:
+    if (plain := _MARKUP.sub(replacement, _seen(text))) == text:
         return text
     lines = (re.sub("[ \t]+", " ", line).strip() for line in plain.split("\n"))
     return "\n".join(filter(None, lines))

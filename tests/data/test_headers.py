@@ -57,6 +57,7 @@ def test_a_text_file_that_may_be_a_table_is_warned_of(tmp_path):
         ("Images, text, and video\nslow\nfast", 1),
         ("1,,good\n2,text,bad\n3,image,fine", 2),
         ("good,yes\ntext,no\nbad,no", 2),
+        ("text\nbad,text\nok,then", 2),
     ],
 )
 def test_what_could_be_a_header_or_a_row_is_refused_with_its_line(tmp_path, content, line):
@@ -96,11 +97,6 @@ def test_the_settings_that_the_refusal_names_resolve_it(pretrain, tmp_path):
 )
 def test_a_header_that_is_not_in_doubt_is_taken(tmp_path, content, texts):
     assert read(tmp_path, "a.csv", content) == (texts, [])
-
-
-def test_the_fields_name_above_a_header_is_refused(tmp_path):
-    with pytest.raises(UserError, match="line 1 could be the header of one column, or a title"):
-        read(tmp_path, "a.csv", "text\nbad,text\nok,then")
 
 
 @pytest.mark.parametrize(
