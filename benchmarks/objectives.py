@@ -41,7 +41,7 @@ class Trainee:
 
 
 def main() -> None:
-    store_defaults()
+    store_defaults("train")
     trainees = {name: Trainee(name) for name in OBJECTIVES}
     rounds = [{name: each.rate() for name, each in trainees.items()} for _ in range(ROUNDS + 1)]
     ratios = {name: [rates[name] / rates["mlm"] for rates in rounds[1:]] for name in trainees}

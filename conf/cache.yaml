@@ -1,4 +1,4 @@
 defaults:
-  - cache_defaults
+  - declared_defaults
   - common
   - _self_

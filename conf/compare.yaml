@@ -1,5 +1,5 @@
 defaults:
-  - compare_defaults
+  - declared_defaults
   - masking: ngram
   - objective: mlm
   - model: tiny

@@ -1,4 +1,4 @@
 defaults:
-  - evaluate_defaults
+  - declared_defaults
   - common
   - _self_

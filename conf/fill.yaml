@@ -1,4 +1,4 @@
 defaults:
-  - fill_defaults
+  - declared_defaults
   - common
   - _self_

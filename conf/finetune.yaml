@@ -1,4 +1,4 @@
 defaults:
-  - finetune_defaults
+  - declared_defaults
   - common
   - _self_

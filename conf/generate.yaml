@@ -1,4 +1,4 @@
 defaults:
-  - generate_defaults
+  - declared_defaults
   - common
   - _self_

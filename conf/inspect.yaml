@@ -1,5 +1,5 @@
 defaults:
-  - inspect_defaults
+  - declared_defaults
   - masking: ngram
   - objective: mlm
   - model: tiny

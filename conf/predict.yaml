@@ -1,4 +1,4 @@
 defaults:
-  - predict_defaults
+  - declared_defaults
   - common
   - _self_

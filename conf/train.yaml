@@ -1,5 +1,5 @@
 defaults:
-  - train_defaults
+  - declared_defaults
   - masking: ngram
   - objective: mlm
   - model: tiny

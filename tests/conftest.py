@@ -27,7 +27,9 @@ def private_environment(tmp_path_factory, pytestconfig):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("WANDB_", "ACCELERATE_"))]:
             patch.delenv(name)
-        patch.setenv("PRETRAIN_CACHE", str(home / "cache"))
+        # pytest-xdist's workers share one cache, as ranks do.
+        shared = home.parent.parent if "PYTEST_XDIST_WORKER" in os.environ else home
+        patch.setenv("PRETRAIN_CACHE", str(shared / "cache"))
         if not pytestconfig.getoption("--gpu"):
             patch.setenv("CUDA_VISIBLE_DEVICES", "")
         patch.setenv("NETRC", str(home / "netrc"))

@@ -57,7 +57,7 @@ def resolved(command, *arguments):
     from pretrain.config.job import resolve
     from pretrain.config.overrides import for_hydra
 
-    store_defaults()
+    store_defaults(command)
     with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
         composition = compose(command, for_hydra(command, list(arguments)))
         return composition, resolve(composition)

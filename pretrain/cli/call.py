@@ -61,7 +61,7 @@ class Call:
         self.arguments = for_hydra(self.command, self.arguments)
         flags, overrides = _own_flags().parse_known_args(self.arguments)
         with _hydra_to_ourselves():
-            store_defaults()
+            store_defaults(self.command)
             needs_hydra = any(
                 each.startswith("-") or key_of(each).startswith("hydra") for each in overrides
             )

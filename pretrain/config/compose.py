@@ -21,11 +21,10 @@ _RATE_FOR_A_TRAINED_MODEL = 5e-5
 _ABSENT = object()
 
 
-def store_defaults() -> None:
-    """Register each command's default values with Hydra, as the base of its config."""
-    for command, schema in SCHEMAS.items():
-        extra = {_PRESET_RATE: None} if command in PRETRAINING_COMMANDS else {}
-        ConfigStore.instance().store(f"{command}_defaults", defaults_of(schema) | extra)
+def store_defaults(command: str) -> None:
+    """Register a command's default values with Hydra, as the base of its config."""
+    extra = {_PRESET_RATE: None} if command in PRETRAINING_COMMANDS else {}
+    ConfigStore.instance().store("declared_defaults", defaults_of(SCHEMAS[command]) | extra)
 
 
 @dataclass(frozen=True)

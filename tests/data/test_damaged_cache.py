@@ -82,7 +82,8 @@ def test_with_each_kind_of_entry_damaged_a_run_ends_with_the_clean_weights(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["embedded", "typed"])
-def test_the_texts_that_the_cache_holds_are_rebuilt(pretrain, root, kind):
+def test_the_texts_that_the_cache_holds_are_rebuilt(pretrain, root, kind, monkeypatch):
+    monkeypatch.setattr("pretrain.corpus.embedded._modules", lambda _: [])  # most of its time
     asked = ["inspect", "text=A short text.", "format=jsonl", "tokenizer.vocab_size=200"]
     clean = pretrain(*asked).out
     DAMAGES["cut"](*root.glob(f"{kind}/*/*.txt"))

@@ -220,7 +220,7 @@ def test_ranks_with_bad_or_different_text_all_end(small, tmp_path, texts, messag
 
 def die_while_preparing():
     if os.environ["RANK"] == "1":
-        train.prepared = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+        train.prepared = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 
 
 def test_a_rank_that_dies_while_preparing_is_not_waited_for(small, tmp_path):

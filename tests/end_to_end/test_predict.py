@@ -124,7 +124,7 @@ def test_each_kind_is_learnt_and_its_predictions_give_the_summarys_scores(
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "deberta-v2", "fnet", "bart", "gpt2"])
 def test_it_agrees_with_pipeline_in_the_inputs_order(classifier, predict, monkeypatch, family):
-    monkeypatch.setattr(job, "_WINDOW_RECORDS", 16)
+    monkeypatch.setattr(job, "_BLOCK_RECORDS", 16)
     theirs = pipeline("text-classification", classifier(family))(TEXTS)
     ours = predict([{"id": n, "text": text} for n, text in enumerate(TEXTS)], "batch_tokens=100")
     assert [list(each.values())[:3] for each in ours] == [
@@ -262,7 +262,7 @@ def test_the_output_appears_whole_or_not_at_all(classifier, predict, tmp_path, m
             raise KeyboardInterrupt
         return predictions(*arguments)
 
-    monkeypatch.setattr(job, "_WINDOW_RECORDS", 2)
+    monkeypatch.setattr(job, "_BLOCK_RECORDS", 2)
     monkeypatch.setattr(job, "_predictions", interrupted_later)
     assert predict([{"text": text} for text in TEXTS], fails=True) == [{"earlier": 1}]
     assert not list(tmp_path.glob(".*"))

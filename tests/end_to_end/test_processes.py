@@ -62,7 +62,7 @@ def test_a_refusal_by_rank_0_ends_both_ranks(small, tmp_path):
     (tmp_path / "mine/model").mkdir(parents=True)
     with Job(["train", *small, "run.dir=mine"], tmp_path, 2) as job:
         assert job.wait() == [1, 1], job.output
-    assert "mine is not a run folder" in job.output
+    assert "mine is not a folder of train" in job.output
 
 
 def test_a_run_goes_from_1_process_to_2_to_3_across_an_epochs_end(pretrain, small, tmp_path):

@@ -20,7 +20,7 @@ from torch.utils._pytree import tree_leaves
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.config.data import TaskSettings
 from pretrain.config.presets import CONFIG_FOLDER
-from pretrain.config.train import PRECISIONS, LoopSettings, ModelSettings
+from pretrain.config.train import LoopSettings, ModelSettings
 from pretrain.objectives.base import OBJECTIVES, objective_named
 from pretrain.objectives.mlm import MLMLoss
 from pretrain.objectives.model import MaskedLM
@@ -173,7 +173,7 @@ def faults():
 
     for objective, recipe in product(OBJECTIVES, RECIPES):
         check(f"{objective} {recipe}", pretraining, corpus, objective, recipe)
-    for precision, recipe in product(PRECISIONS[1:], RECIPES):
+    for precision, recipe in product(("fp32", "tf32", "bf16", "fp16"), RECIPES):
         check(f"{precision} {recipe}", pretraining, corpus, recipe=recipe, precision=precision)
     for kind, precision in product(TASK_KINDS, ["bf16", "fp16"]):
         check(f"{kind} {precision}", finetuning, folder, kind, precision)

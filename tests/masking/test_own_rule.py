@@ -103,7 +103,10 @@ def test_nothing_imports_the_rule_that_a_stored_run_names(pretrain, small, corpu
     pretrain("fill", "model.from_pretrained=run", "text=the [MASK]")
     onwards = [each for each in small if not each.startswith("model.")]
     pretrain("train", *onwards, "model.from_pretrained=run")
-    assert "masking.selection was" in pretrain("train", *small, "run.dir=run", fails=True).err
+    assert (
+        "add masking.selection=rules.coin"
+        in pretrain("train", *small, "run.dir=run", fails=True).err
+    )
 
 
 @pytest.mark.slow
