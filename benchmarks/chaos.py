@@ -40,7 +40,7 @@ PHASES = {
 
 
 def small_parts() -> None:
-    """So that even a small text is prepared in many parts."""
+    """Make the parts so small that even a small text is prepared in many."""
     from pretrain.corpus import ranges
 
     ranges.PART_BYTES = 50_000

@@ -78,7 +78,7 @@ def run_ours(name: str, setup: Setup, corpus: Corpus, watch: Stopwatch) -> None:
 
 
 def run_trainer(compiled: bool, setup: Setup, corpus: Corpus, watch: Stopwatch) -> None:
-    """As `run_mlm --bf16` would, with as many loader workers as ours."""
+    """Train as `run_mlm --bf16` would, with as many loader workers as ours."""
 
     class Timer(TrainerCallback):  # type: ignore[misc]
         def on_step_end(self, _: Any, __: Any, control: Any, **___: Any) -> None:

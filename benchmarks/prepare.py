@@ -102,7 +102,7 @@ class Bench:
             shutil.rmtree("growth")
 
     def _bare_rate(self) -> float:
-        """In MB/s, on all cores, from text in memory to encodings that are thrown away."""
+        """Measure the MB/s of tokenising text in memory on all cores, and keeping nothing."""
         encoder, started = text_tokenizer(self.tokenizer), time.perf_counter()
         for batch in self.batches:
             encoder.encode_batch_fast(batch, add_special_tokens=False)

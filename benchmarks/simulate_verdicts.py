@@ -104,7 +104,7 @@ def pooled(results: Results) -> list[float]:
 
 
 def pooled_and_paired(results: Results) -> list[float]:
-    """With the residual variance of entries by seeds, and the examples' variance too."""
+    """Test with the residual variance of entries by seeds, and the examples' variance too."""
     table, ranking = _table(results), Ranking(results, MEASURE)
     entries, seeds = table.shape
     residuals = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
@@ -135,7 +135,7 @@ def verdict_rate(
     test: Callable[[Results], list[float]] = as_compare,
     **design: Any,
 ) -> float:
-    """Of any verdict among equal entries; or else of one on the last, which differs."""
+    """Return the share of verdicts among equal entries, or else on the last, which differs."""
     rng = np.random.default_rng(0)
     watched = slice(None) if len(set(means)) == 1 else slice(-1, None)
     return fmean(

@@ -45,7 +45,7 @@ Curve = list[tuple[float, int, float]]  # seconds, steps, loss
 
 @torch.no_grad()
 def held_out_loss(trainer: Contender, corpus: Corpus) -> float:
-    """By the stock model's own code, for ours too."""
+    """Score the held-out text with the stock model's own code, for ours too."""
     model, total, count = trainer.model.eval(), 0.0, 0
     masker = DocumentMasker(EVALUATION_MASKING, corpus.vocabulary)
     rows = MaskedRows(PackedRows(corpus.validation), masker, PLAIN_MLM, 0)

@@ -18,7 +18,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, since `Masker` needs no torch."""
+    """Import an exported name on its first use, since `Masker` needs no torch."""
     if name not in _HOMES:
         raise AttributeError(f"module 'pretrain' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

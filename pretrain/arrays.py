@@ -19,7 +19,7 @@ IGNORED = -100
 
 
 def offsets(lengths: Ints) -> Ints:
-    """Where each run begins, given their lengths: [2, 3] gives 0 2."""
+    """Return where each run begins, given their lengths: [2, 3] gives 0 2."""
     return np.cumsum(lengths) - lengths
 
 
@@ -29,11 +29,11 @@ def places(lengths: Ints) -> Ints:
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
-    """The indices that runs cover: starts [5, 9] and lengths [2, 1] give 5 6 9."""
+    """Return the indices that runs cover: starts [5, 9] and lengths [2, 1] give 5 6 9."""
     return np.arange(lengths.sum()) + np.repeat(starts - offsets(lengths), lengths)
 
 
 def runs(opens: Flags) -> tuple[Ints, Ints]:
-    """The starts and lengths of the runs that begin at each flag and reach to the next."""
+    """Return the starts and lengths of the runs that begin at each flag and reach to the next."""
     starts = np.flatnonzero(opens)
     return starts, np.diff(starts, append=len(opens))

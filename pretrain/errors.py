@@ -86,6 +86,8 @@ def explain_fault(error: BaseException) -> str | None:
         if re.search(pattern, reason):
             # NCCL gives its cause some lines down.
             cause = " ".join(str(error).partition("Last error:")[2].split()[:60])
-            return f"{message} {_RESUME}\n({reason[:300]})" + f"\nLast error: {cause}" * bool(cause)
+            return f"{message} {_RESUME}\n({reason[:300]})" + (
+                f"\nLast error: {cause}" if cause else ""
+            )
     # Cleaning up after a fault can fail in turn.
     return explain_fault(error.__context__) if error.__context__ else None

@@ -65,7 +65,7 @@ def flush(path: Path) -> None:
 
 
 def remove_folder(folder: Path, in_its_place: Path | None = None) -> None:
-    """Rename first, so that a kill midway leaves no half-deleted folder under the real name."""
+    """Remove a folder. It is renamed first, so a kill leaves no half of it under its name."""
     discarded = folder.with_name(f".{folder.name}.discarded")
     shutil.rmtree(discarded, ignore_errors=True)
     if existed := folder.exists():
@@ -77,7 +77,7 @@ def remove_folder(folder: Path, in_its_place: Path | None = None) -> None:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """What a killed writer has left. The caller must be the only one now."""
+    """Remove what a killed writer has left. The caller must be the only writer now."""
     for path in (*folder.glob(".*.partial"), *folder.glob(".*.discarded")):
         if path.is_dir():
             shutil.rmtree(path)
@@ -99,7 +99,7 @@ def read_json(path: Path) -> Any:
 
 
 def digest(value: object) -> str:
-    """A name for a JSON value that is the same in every process."""
+    """Return a name for a JSON value that is the same in every process."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 

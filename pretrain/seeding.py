@@ -16,13 +16,13 @@ _FEISTEL_ROUNDS = 6
 
 
 def key(*parts: int | str) -> int:
-    """A 63-bit key from a seed and a purpose, such as `key(seed, "dropout", step)`."""
+    """Return a 63-bit key from a seed and a purpose, such as `key(seed, "dropout", step)`."""
     hashed = hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8)
     return int.from_bytes(hashed.digest(), "little") >> 1
 
 
 def derive(keys: ArrayLike, counters: ArrayLike) -> Keys:
-    """An unrelated key for each key and counter, broadcast together. The hash is SplitMix64."""
+    """Return an unrelated key for each key and counter, by SplitMix64. They are broadcast."""
     steps = np.atleast_1d(counters).astype(np.uint64) + np.uint64(1)
     mixed: Keys = np.asarray(keys, dtype=np.uint64) + steps * _GOLDEN_RATIO
     mixed ^= mixed >> np.uint64(30)
@@ -34,12 +34,12 @@ def derive(keys: ArrayLike, counters: ArrayLike) -> Keys:
 
 
 def uniform(keys: Keys, purpose: str) -> NDArray[np.float64]:
-    """One draw from [0, 1) for each key, independent of the draws for any other purpose."""
+    """Draw from [0, 1) for each key, independently of the draws for any other purpose."""
     return (derive(keys, key(purpose)) >> np.uint64(11)).astype(np.float64) * 2.0**-53
 
 
 def permute(indices: ArrayLike, size: int, keys: ArrayLike) -> NDArray[np.int64]:
-    """Where `indices` land in the shuffle of `range(size)` that each key names.
+    """Return where `indices` land in the shuffle of `range(size)` that each key names.
 
     A Feistel network shuffles a power of four, and is applied again to whatever lands beyond
     `size`. No table is built, so memory does not depend on `size`.

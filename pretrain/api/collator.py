@@ -17,7 +17,7 @@ _UNIT_COLUMNS = ("word_ids", "span_ids")
 
 
 class MaskingCollator:
-    """Takes the place of `DataCollatorForLanguageModeling`. `docs/api.md` describes it."""
+    """A replacement for `DataCollatorForLanguageModeling`. `docs/api.md` describes it."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class MaskingCollator:
         self.callback: TrainerCallback = _Progress(self._progress)
 
     def set_progress(self, progress: float) -> None:
-        """For a loop of your own: 0 at the first step, 1 at the last."""
+        """Set the progress in a loop of your own: 0 at the first step, and 1 at the last."""
         self._progress.fill_(max(0.0, progress))
 
     def __call__(self, examples: Sequence[Any]) -> dict[str, torch.Tensor]:

@@ -70,7 +70,7 @@ class Masker:
         seed: int = 0,
         **settings: Any,
     ) -> Self:
-        """A masker that finds words, phrases and entities itself, from the ids."""
+        """Return a masker that finds words, phrases and entities itself, from the ids."""
         from pretrain.api.unit_finder import sources_for  # only now: it loads the data libraries
 
         chosen = load_strategy(strategy, **settings)
@@ -115,7 +115,7 @@ class Masker:
         protected: ArrayLike | None = None,
         progress: float | None = None,
     ) -> MaskedIds:
-        """A row's mask depends on the seed, the epoch, its index and its content."""
+        """Mask the rows. A row's mask depends on the seed, the epoch, its index and its content."""
         given = _integers("input_ids", input_ids)
         require(given.ndim in (1, 2), "input_ids must be one row of ids, or rows of equal length.")
         require(
@@ -147,7 +147,7 @@ class Masker:
     def _documents(
         self, rows: Ints, content: Any, epoch: ArrayLike, indices: ArrayLike | None
     ) -> Documents:
-        """Each stretch between special tokens is a document."""
+        """Divide the rows into documents at their special tokens."""
         opens = content.copy()
         opens[:, 1:] &= ~content[:, :-1]
         tokens, (starts, lengths) = rows[content], runs(opens[content])
@@ -189,7 +189,7 @@ class Masker:
         return found | {kind: given[name] for kind, name in names.items() if name in given}
 
     def _with_stand_ins(self, documents: Documents) -> DocumentMasker:
-        """Without a corpus, random tokens and words are drawn from the batch's own."""
+        """Return a masker that, without a corpus, draws its replacements from the batch."""
         at_hand, source = self._masker.replacements, self._strategy.random_from
         if source == "frequency" and at_hand.token_counts is None:
             counts = np.bincount(documents.tokens, minlength=len(self._is_content))
@@ -220,7 +220,7 @@ def _like(input_ids: Ints, name: str, array: Any) -> Any:
 
 
 def _tags(unit_ids: Any) -> Tags:
-    """Neighbours with one id are a unit. A negative id, or None (here NaN), is in none."""
+    """Tag each run of equal ids as a unit. A negative id, or None (here NaN), is in no unit."""
     inside = unit_ids >= 0
     joined = inside & (np.diff(unit_ids, prepend=np.nan) == 0)
     tags: Tags = (inside * INSIDE | joined * JOINED).astype(np.uint8)

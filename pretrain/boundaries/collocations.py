@@ -49,14 +49,14 @@ class Collocations:
 
 
 def mine_phrases(by_length: dict[int, Scored]) -> Collocations:
-    """N-grams with a high normalised PMI, which is 1 for words that only ever occur together."""
+    """Select the n-grams with a high normalised PMI. It is 1 for words that always go together."""
     scored = by_length.values()
     strong = [each.hashes[each.pmi >= -PHRASE_STRENGTH * each.log_shares] for each in scored]
     return Collocations(np.sort(np.concatenate(strong)))
 
 
 def mine_collocations(by_length: dict[int, Scored], sample: TokenBlock) -> Collocations:
-    """PMI masking's list: the best of each length, as many as cover half of the sample."""
+    """Make PMI masking's list: the best of each length, until they cover half of the sample."""
     hashes, turns = [], []
     for length, scored in by_length.items():
         # Squaring the n-gram's probability favours frequent ones, as the published lists do.
@@ -74,7 +74,7 @@ def mine_collocations(by_length: dict[int, Scored], sample: TokenBlock) -> Collo
 
 
 def words_of(read: Reader, length: int, hashes: Keys) -> Keys:
-    """[length, n-grams]: the hashes of their words."""
+    """Return the hashes of the n-grams' words, as [length, n-grams]."""
     words = np.zeros((length, len(hashes)), dtype=np.uint64)
     for block in read() if len(hashes) else ():
         starts, seen = block.ngrams(length)

@@ -42,7 +42,7 @@ class TokenBlock:
         return follows
 
     def ngrams(self, length: int) -> tuple[Ints, Keys]:
-        """The first word and the hash of each n-gram that no punctuation or chunk end divides."""
+        """Return the first word and the hash of each n-gram within one chunk and clause."""
         starts = np.flatnonzero(self.is_word)
         continues = np.append(self.is_word & self.follows, False)
         for step in range(1, length):
@@ -63,7 +63,7 @@ class Counts(NamedTuple):
 
 
 def ngram_hashes(words: Iterable[Keys]) -> Keys:
-    """`words` gives the hashes of all the first words, then of all the second words, and so on."""
+    """Hash n-grams, given the hashes of all first words, then of all second words, and so on."""
     hashes, *rest = words
     for word in rest:
         hashes = derive(derive(hashes, 0), word)
@@ -79,7 +79,7 @@ def add_counts(hashes: Keys, counts: Ints, batch: Keys) -> None:
 def count_frequent(
     read: Callable[[], Iterable[Keys]], at_least: int, counters: int = MOST_COUNTERS
 ) -> Counts:
-    """Exact counts, with at most `counters` of them in memory between batches (Misra and Gries).
+    """Count exactly, with at most `counters` counts in memory (Misra and Gries).
 
     Whatever makes up more than 1/counters of the stream is found for certain.
     """

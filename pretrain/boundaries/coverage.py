@@ -37,7 +37,7 @@ class MaskingPlan:
 def plan_masking(
     boundaries: BoundarySources, vocabulary: Vocabulary, tokens: Tokens, training: bool
 ) -> MaskingPlan:
-    """For training, a named source that is of no use is refused; otherwise it is warned of."""
+    """Make a strategy's masker for a text. In `training`, a useless named source is refused."""
     strategy, text = boundaries.strategy, tokens.text.name
     unit_tags = {kind: boundaries.tags_of(kind, tokens) for kind in strategy.unit_kinds}
     replacements = boundaries.replacements()

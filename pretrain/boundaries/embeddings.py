@@ -13,7 +13,7 @@ from pretrain.tokenization.saved import config_and_tokenizer
 
 
 def word_vectors(name: str, words: Sequence[str], tokens: Sequence[str] = ()) -> Vectors:
-    """The mean of each word's pieces, less what all words share. Zero for an unknown word.
+    """Return each word's centred mean of its pieces' embeddings, or zero if it is unknown.
 
     `tokens` are the words as a vocabulary writes them. One that the model has is taken whole.
     """

@@ -20,7 +20,7 @@ def is_outside(tag: str) -> bool:
 
 
 def entities(tags: Iterable[str]) -> list[Entity]:
-    """As in CoNLL's scoring, an `I-` tag with nothing to continue opens an entity."""
+    """Find the entities. As in CoNLL's scoring, an `I-` tag with nothing before it opens one."""
     found: list[Entity] = []
     open_type = None
     for place, tag in enumerate(tags):
@@ -42,5 +42,5 @@ def as_iob2(tags: list[str]) -> list[str]:
 
 
 def continuing(tag: str) -> str:
-    """The IOB2 tag of a word's later tokens."""
+    """Return the IOB2 tag of a word's later tokens."""
     return "I" + tag[1:] if tag.startswith("B-") else tag

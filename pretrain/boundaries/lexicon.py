@@ -47,7 +47,7 @@ class Lexicon:
 
 
 def _skeleton(codes: Codes) -> tuple[str, Ints]:
-    """The text as compared, with spaces only between letters, and each character's origin."""
+    """Return the folded text, with spaces only between letters, and each character's origin."""
     kinds = kind_table()[codes]
     solid = np.flatnonzero(kinds != SPACE)
     letters = kinds[solid] == LETTER

@@ -39,8 +39,8 @@ def count_and_score(words: UnitTags, at_least: int) -> dict[int, Scored]:
         counted, total = _recounted(words, counted)
     kept = {n: each.counts >= at_least for n, each in counted.items()}
     counted = {n: Counts(hashes[kept[n]], seen[kept[n]]) for n, (hashes, seen) in counted.items()}
-    spelt = {n: candidates[n]["words"][:, kept[n]] for n in LIST_SHARES}
-    return {n: score(spelt[n], counted, max(1, total)) for n in LIST_SHARES}
+    words_in_them = {n: candidates[n]["words"][:, kept[n]] for n in LIST_SHARES}
+    return {n: score(words_in_them[n], counted, max(1, total)) for n in LIST_SHARES}
 
 
 def _sample(words: UnitTags) -> Iterator[TokenBlock]:
@@ -61,8 +61,10 @@ def _find_candidates(words: UnitTags, length: int, at_least: int, folder: Path) 
     del hashes
     frequent, counts = np.unique(often, return_counts=True)
     kept = np.sort(np.argsort(-counts, kind="stable")[: counting.MOST_COUNTERS])
-    spelt = words_of(partial(_sample, words), length, frequent[kept] if length > 1 else often[:0])
-    found = {"hashes": frequent[kept], "counts": counts[kept] + reach, "words": spelt}
+    words_in_them = words_of(
+        partial(_sample, words), length, frequent[kept] if length > 1 else often[:0]
+    )
+    found = {"hashes": frequent[kept], "counts": counts[kept] + reach, "words": words_in_them}
     np.savez(folder / "arrays.npz", total=total, **found)  # type: ignore[arg-type]
 
 
@@ -96,7 +98,7 @@ def _built(
     builds: Mapping[Any, Callable[[Path], None]],
     tokens: int,
 ) -> list[Path]:
-    """An entry for each of the `builds`, which read so many `tokens` each."""
+    """Build a cache entry with each of the `builds`, which read about `tokens` tokens each."""
     text = words.text
     folders = [entry_folder(kind, [words.key, cache_key, name]) for name in builds]
     build_jobs = [

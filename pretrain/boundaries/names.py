@@ -41,7 +41,7 @@ class NameFinder:
         return tags_of_characters(encoded, spans)
 
     def _tagged_runs(self, text: str) -> list[Span]:
-        """Names that touch are one: a city and its district, or the halves of a foreign name."""
+        """Find jieba's names. Names that touch become one, such as a city and its district."""
         spans: list[Span] = []
         stop = 0
         for word, tag in self._segmenter.jieba.tag(text):

@@ -55,7 +55,7 @@ class Segmenter:
         return tags
 
     def word_starts(self, encoded: Encoded) -> Flags:
-        """For each character. A space belongs to the word after it, as it does in most tokens."""
+        """Flag the characters that start a word. As in most tokens, a space joins the next word."""
         before, here = encoded.kinds[:-1], encoded.kinds[1:]
         starts = (here >= PUNCTUATION) | (before == PUNCTUATION)
         if (encoded.kinds == HAN).any():
@@ -79,7 +79,7 @@ class Segmenter:
 
 
 def _capitals(text: str) -> str:
-    """jieba knows T恤 and 卡拉OK only so. ASCII alone changes, which keeps every offset."""
+    """Upper-case ASCII alone, which keeps every offset. jieba knows T恤 only with a capital."""
     return text.encode().upper().decode()
 
 

@@ -20,23 +20,25 @@ _BLOCK = 512
 
 
 def frequent_words(read: Reader, unknown_id: int | None) -> Words:
-    """The commonest first."""
+    """Return the text's most frequent words, the commonest first."""
     counted = count_frequent(lambda: (block.words.hashes for block in read()), at_least=1)
     wanted = counted.hashes[np.argsort(-counted.counts, kind="stable")[:MOST_WORDS]]
-    spelt: dict[int, list[int]] = {}
+    tokens_of: dict[int, list[int]] = {}
     for block in read():
         words = block.words
-        missing = wanted[~np.isin(wanted, np.fromiter(spelt, np.uint64))]
+        missing = wanted[~np.isin(wanted, np.fromiter(tokens_of, np.uint64))]
         found = words.find(missing)
         for word, place in zip(missing[found != NONE].tolist(), found[found != NONE], strict=True):
-            spelt[word] = words.tokens[words.starts[place] :][: words.sizes[place]].tolist()
-        if len(spelt) == len(wanted):
+            tokens_of[word] = words.tokens[words.starts[place] :][: words.sizes[place]].tolist()
+        if len(tokens_of) == len(wanted):
             break
-    return Words.of([spelt[word] for word in wanted.tolist() if unknown_id not in spelt[word]])
+    return Words.of(
+        [tokens_of[word] for word in wanted.tolist() if unknown_id not in tokens_of[word]]
+    )
 
 
 def from_synonyms(groups: Sequence[Sequence[str]], token_decoder: TokenDecoder) -> Thesaurus:
-    """A cased or byte-level tokenizer has several forms of a word; like replaces like."""
+    """Build a thesaurus in which each form of a word, by case or leading space, keeps its form."""
 
     def tokenised(forms: list[list[str]]) -> Iterator[list[list[int]]]:
         texts = [word for group in forms for word in group]
@@ -63,7 +65,7 @@ def from_synonyms(groups: Sequence[Sequence[str]], token_decoder: TokenDecoder) 
 
 
 def context_vectors(read: Reader, words: Words) -> Vectors:
-    """Positive PMI between each word and the common words that stand just before and after it."""
+    """Return the positive PMI between each word and the common words just before and after it."""
     contexts = min(_CONTEXT_WORDS, len(words))
     counts = np.zeros((len(words), 2 * contexts), dtype=np.float32)
     for block in read():
@@ -84,7 +86,7 @@ def context_vectors(read: Reader, words: Words) -> Vectors:
 
 
 def nearest_neighbours(words: Words, vectors: Vectors, texts: Sequence[str]) -> Thesaurus:
-    """By cosine, among other words of as many tokens. A zero vector has no neighbours."""
+    """Find each word's nearest words of as many tokens, by cosine. A zero vector has none."""
     norms = np.linalg.norm(vectors, axis=1)
     _, spellings = np.unique([text.strip().casefold() for text in texts], return_inverse=True)
     # Punctuation stands in for punctuation, and a word with a space before it for another.

@@ -58,7 +58,7 @@ class BoundarySource:
 
 
 def check_files(strategy: Strategy) -> dict[str, Path]:
-    """The files that the strategy reads, which must exist."""
+    """Return the files that the strategy reads, which must exist."""
     return {
         source: list_file(f"masking.{source}", name)
         for source in FILE_SOURCES
@@ -70,7 +70,7 @@ class BoundarySources:
     def __init__(
         self, strategy: Strategy, tokenizer: Any, corpus: Callable[[], Tokens] | None
     ) -> None:
-        """`corpus` is called only when something has to be mined from it."""
+        # `corpus` is called only when something has to be mined from it.
         self.strategy, self._given = strategy, corpus
         self.token_decoder = TokenDecoder(tokenizer)
         self._files = {source: FileVersion(path) for source, path in check_files(strategy).items()}
@@ -123,7 +123,7 @@ class BoundarySources:
         return " and ".join(source.origin for source in self.sources(kind))
 
     def sources(self, kind: str) -> list[BoundarySource]:
-        """Those that the user named for this kind of unit, or else its default."""
+        """Return the sources that the user named for this kind of unit, or else its default."""
         strategy, sources = self.strategy, []
         if "lexicon" in self._files and strategy.kind_from("lexicon") == kind:
             file, phrases = self._files["lexicon"], partial(self._read, "lexicon", read_lexicon)

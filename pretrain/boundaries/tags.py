@@ -1,4 +1,4 @@
-"""Layers of tags in the cache: where a text's words, phrases or entities lie, a byte a token."""
+"""Tags in the cache: where a text's words, phrases or entities lie, a byte a token."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ from pretrain.tokenization.encoded import Encoded
 _BLOCK_TOKENS = 1 << 20
 _SAMPLE_PARTS, _SAMPLE_PART_TOKENS = 32, 8192
 
-# From chunks and their word tags (empty for the word layer itself) to a layer's tags.
+# From chunks and their word tags (empty when words are sought) to the tags of one kind of unit.
 Find = Callable[[Encoded, Tags], Tags]
 
 logger = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ class UnitTags:
         return TokenBlock(self._ids.load(start, stop).astype(np.int64), self.tags.load(start, stop))
 
     def blocks(self) -> Iterator[TokenBlock]:
-        """The whole text, cut where possible at punctuation, which no n-gram crosses."""
+        """Yield the whole text, cut where possible at punctuation, which no n-gram crosses."""
         return self._cut(0, len(self._ids), lambda tags: tags & (JOINED | INSIDE) == 0)
 
     def by_chunk(self, start: int, stop: int) -> Iterator[TokenBlock]:
@@ -100,7 +100,7 @@ class UnitTags:
             start = stop
 
     def sample(self) -> TokenBlock:
-        """Evenly spaced parts of the text; all of a short one."""
+        """Return evenly spaced parts of the text, or all of a short text."""
         count = len(self._ids)
         starts = range(0, count, max(_SAMPLE_PART_TOKENS, count // _SAMPLE_PARTS))
         parts = [self.block(start, start + _SAMPLE_PART_TOKENS) for start in starts]
@@ -122,7 +122,7 @@ def cached_tags(tokens: Tokens, maker: TagMaker, words: UnitTags | None = None) 
 def tags_output(
     maker: TagMaker, tokens: Tokens | None = None, words: UnitTags | None = None
 ) -> Output:
-    """Without `tokens`, it is for the pass that makes them."""
+    """Describe the tags for a pass to write. Without `tokens`, it is the tokens' own pass."""
 
     @contextmanager
     def writer(find: Find, folder: Path, number: int, _: object) -> Iterator[Add]:
@@ -140,17 +140,14 @@ def tags_output(
 
     cache_key = [maker.what, maker.cache_key, words and words.cache_key]
     return Output(
-        "layers",
-        f"Finding the {maker.what} in",
-        cache_key,
-        lambda: partial(writer, maker.load()),
+        "tags", f"Finding the {maker.what} in", cache_key, lambda: partial(writer, maker.load())
     )
 
 
 def mined_tags(
     tokens: Tokens, words: UnitTags, what: str, mined: object, load: Callable[[], Collocations]
 ) -> UnitTags:
-    """From the cache alone, since n-grams are found by their tokens."""
+    """Tag the mined n-grams. They are found by their tokens, so the text is not read again."""
 
     def build(listed: Collocations, part: int, folder: Path) -> None:
         coverage = Coverage()
@@ -161,7 +158,7 @@ def mined_tags(
         write_json(folder / "coverage.json", astuple(coverage))
 
     parts, text = tokens.reading.parts, tokens.text
-    folders = [entry_folder("layers", [each.name, what, mined]) for each in words.tags.folders]
+    folders = [entry_folder("tags", [each.name, what, mined]) for each in words.tags.folders]
     if lacking := [number for number, folder in enumerate(folders) if not is_ready(folder)]:
         listed, build_jobs = load(), []
         for n in lacking:

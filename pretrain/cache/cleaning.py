@@ -17,7 +17,7 @@ from pretrain.files import remove_folder
 KINDS = (
     *("candidates", "distinct", "embedded", "grouped", "frequent-words", "hashes", "hub", "layers"),
     *("lsa", "mined", "n-grams", "overlaps", "pieces", "rows", "sentences", "statistics", "texts"),
-    *("thesauri", "tokens", "typed", "vocabularies"),
+    *("tags", "thesauri", "tokens", "typed", "vocabularies"),
 )
 # An entry, its lock, or what a killed builder has left. Nothing else in the folder is ours.
 _OURS = re.compile(r"\.*([0-9a-f]{24})(\.(lock|work|partial|discarded|[0-9a-f]{8}))*")
@@ -55,7 +55,7 @@ def _files_in(path: Path) -> Iterator[Path]:
 def clean(
     root: Path, older_than: float | None, max_size: int | None
 ) -> tuple[list[Entry], list[Entry]]:
-    """The least recently used go first. Returns them, and those that are left."""
+    """Remove entries, the least recently used first. Return the removed and the kept ones."""
     if not root.exists():
         return [], []
     forget_mappings()  # of this process's earlier jobs, which would keep the space

@@ -33,13 +33,13 @@ def entry_folder(kind: str, cache_key: object) -> Path:
 
 
 def is_ready(folder: Path) -> bool:
-    """From now on, `pretrain cache clean` leaves the entry alone."""
+    """Mark the entry as in use, and return whether it exists undamaged."""
     lease(folder)
     return folder.exists() and not damage_in(folder)
 
 
 def cached(kind: str, cache_key: object, build: Callable[[Path], None], source: str = "") -> Path:
-    """The entry's folder. `build` fills it in the first process to ask; the others wait."""
+    """Return an entry's folder. The first process to ask runs `build`, and the others wait."""
     if not is_ready(folder := entry_folder(kind, cache_key)):
         build_entry(folder, build, source)
     return folder
@@ -55,7 +55,7 @@ def build_entry(
 
 @contextmanager
 def building(folder: Path, source: str, wait: bool) -> Iterator[Path | None]:
-    """A folder to fill, or None if it was built meanwhile. `source` is for `pretrain cache`."""
+    """Yield a folder to fill, or None if it was built meanwhile. `source` labels the entry."""
     with locked(folder, wait):
         if folder.exists() and kept_if_sound(folder):
             yield None
@@ -84,7 +84,7 @@ def locked(entry: Path, wait: bool) -> Iterator[None]:
 
 
 def kept_if_sound(folder: Path) -> bool:
-    """A damaged one is removed, for the caller to build again."""
+    """Return whether the folder is undamaged. A damaged one is removed, to be built again."""
     if damage := damage_in(folder):
         logger.warning("The cache entry %s is damaged (%s), so it is rebuilt.", folder, damage)
         remove_folder(folder)
@@ -93,5 +93,5 @@ def kept_if_sound(folder: Path) -> bool:
 
 
 def work_folder(partial: Path) -> Path:
-    """For what a `build` of this entry keeps across interruptions."""
+    """Return the folder in which a build of this entry keeps its work across interruptions."""
     return partial.with_suffix(".work")

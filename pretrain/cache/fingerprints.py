@@ -48,13 +48,13 @@ class FileVersion:
             raise InputChanged(self.path)
 
     def check_content(self) -> None:
-        """For a file that is not being read, and so may have been touched or copied."""
+        """Raise `InputChanged` if the content differs. The file may have been touched or copied."""
         if stamp_of(self.path) != self.stamp and FileVersion(self.path).digest != self.digest:
             raise InputChanged(self.path)
 
 
 def in_groups(files: list[FileVersion]) -> Iterator[list[FileVersion]]:
-    """Tiny files go together. Each decides alone if its group ends, so a new one changes few."""
+    """Group tiny files. Each file alone decides if it ends a group, so a new one changes few."""
     group = list[FileVersion]()
     for file in files:
         if group and file.size >= _TINY:
@@ -70,7 +70,7 @@ def in_groups(files: list[FileVersion]) -> Iterator[list[FileVersion]]:
 
 
 def hash_files(files: list[FileVersion], workers: int | None) -> None:
-    """On all cores and ranks, so that asking for their digests then takes no time."""
+    """Hash the files on all cores and ranks, so that their digests are then at hand."""
     groups = [each for each in in_groups(files) if _size(each) >= _SMALLEST_REMEMBERED]
     known = [(group, _recalled(group)) for group in groups]
     build_jobs = [
@@ -89,7 +89,7 @@ def _size(files: list[FileVersion]) -> int:
 
 
 def _memo(files: list[FileVersion]) -> Path:
-    """Hashes are remembered, so that an untouched corpus is not read again."""
+    """Return where the files' hashes are remembered, so that they need not be read again."""
     stamps = [(str(file.path.absolute()), file.stamp) for file in files]
     return cache_root().absolute() / "hashes" / digest(stamps)
 

@@ -44,7 +44,7 @@ def release_leases() -> None:
 
 
 def leased(root: Path) -> set[str]:
-    """As `kind/name`. The lists of processes that have ended are removed."""
+    """Return the entries in use, as `kind/name`, and remove the lists of ended processes."""
     names = set[str]()
     for path in root.glob(f"{_FOLDER}/*.txt"):
         try:

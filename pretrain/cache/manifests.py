@@ -20,7 +20,7 @@ def write_manifest(folder: Path, source: str = "") -> None:
 
 
 def damage_in(folder: Path) -> str | None:
-    """What is wrong, if anything. A file is read whole only if it was written to or copied."""
+    """Describe any damage. A file is read whole only if it was written to or copied."""
     try:
         checksum, files = read_json(folder / _MANIFEST)
         if checksum != digest(files):
@@ -46,7 +46,7 @@ def _write(folder: Path, files: object) -> None:
 
 
 def _sample(path: Path) -> int:
-    """A checksum of evenly spaced blocks, from the first to the last."""
+    """Return a checksum of evenly spaced blocks, from the first to the last."""
     checksum, last = 0, max(path.stat().st_size - _BLOCK_BYTES, 0)
     with path.open("rb", buffering=0) as file:
         for start in sorted({last * n // _SAMPLED_BLOCKS for n in range(_SAMPLED_BLOCKS + 1)}):

@@ -27,7 +27,7 @@ class TableWriter:
 
 @contextmanager
 def write_table(folder: Path, **types: str) -> Iterator[TableWriter]:
-    """A file for each column, named `NAME.TYPE`."""
+    """Open a table for appending. Each column is a file named `NAME.TYPE`."""
     with ExitStack() as files:
         yield TableWriter(
             {
@@ -62,7 +62,7 @@ class Column:
         return int(self.read(index, index + 1)[0])
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
-        """Touches only the slice's pages."""
+        """Read a slice through the memory map, which touches only the slice's pages."""
         part = bisect_right(self.starts, start) - 1
         if start < stop <= self.starts[-1] and stop <= self.starts[part + 1]:  # as most are
             values = self.mapped(part)[start - self.starts[part] : stop - self.starts[part]]
@@ -72,7 +72,7 @@ class Column:
         )
 
     def load(self, start: int, stop: int) -> NDArray[Any]:
-        """For a pass over the column: mapped pages would count as the process's memory."""
+        """Read a slice without the map, whose pages would count as memory in a long pass."""
         size = np.dtype(self.dtype).itemsize
         return self._joined(
             (part, np.fromfile(self._path(part), self.dtype, end - first, offset=first * size))
@@ -100,7 +100,7 @@ class Column:
 
 @lru_cache(_MOST_MAPPED)
 def _mapped(folder: Path, name: str, dtype: str) -> NDArray[Any]:
-    """By Arrow, since NumPy's mapping would keep a file descriptor."""
+    """Map a column with Arrow, since NumPy's mapping would keep a file descriptor."""
     with pa.memory_map(str(folder / f"{name}.{dtype}")) as file:
         return np.frombuffer(file.read_buffer(), dtype)
 

@@ -41,7 +41,7 @@ def cores_for_a_rank() -> int:
 
 
 def run_builds(title: str, build_jobs: Sequence[Build], workers: int | None) -> None:
-    """An empty `title` is not announced."""
+    """Run the builds in worker processes. An empty `title` is not announced."""
     if not build_jobs:
         return
     if title:
@@ -52,7 +52,7 @@ def run_builds(title: str, build_jobs: Sequence[Build], workers: int | None) -> 
             busy = []
             with closing(_outcomes(build_jobs, wait, workers or cores_for_a_rank())) as outcomes:
                 for build_job, finished in outcomes:
-                    busy += [build_job] * (not finished)
+                    busy += [build_job] if not finished else []
                     done += build_job.size * (not wait)
                     _report(min(done, total - 1), total)
             build_jobs = busy
@@ -61,7 +61,7 @@ def run_builds(title: str, build_jobs: Sequence[Build], workers: int | None) -> 
 
 
 def _report(done: int, total: int) -> None:
-    """The command line draws these as a progress bar."""
+    """Log the progress, which the command line draws as a bar."""
     logger.debug("%d of %d bytes", done, total, extra={"progress": (done, total)})
 
 

@@ -61,7 +61,7 @@ def run(job: Job[InspectSettings]) -> dict[str, Any]:
 
 
 def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens]]:
-    """The tokenizer, what is to be masked, and the corpus that is there to mine."""
+    """Return the tokenizer, the text to mask, and the corpus to mine."""
     if settings.text is None:
         corpus = prepared(settings)
         return corpus.tokenizer, corpus.train, lambda: corpus.mined

@@ -14,10 +14,10 @@ from pretrain.comparison.significance import (
 
 
 def answer(comparison: Comparison) -> list[tuple[str, str]]:
-    """Questions, each with its answer."""
+    """Return the report's questions, each with its answer."""
     if not (comparison.primary and comparison.primary.pretrained):
         reason = "No pretrained model has a score to be ranked by."
-        return [("Which to use", reason + " Add a task." * (not comparison.tasks))]
+        return [("Which to use", reason + (" Add a task." if not comparison.tasks else ""))]
     return list(_Answer(comparison).lines())
 
 
@@ -52,7 +52,9 @@ class _Answer:
         return [name for name in self._rivals if self._found[name].verdict == verdict]
 
     def _score(self, name: str) -> str:
-        return self._measure.shown(self._found[name].score.mean) + "%" * (not self._measure.is_loss)
+        return self._measure.shown(self._found[name].score.mean) + (
+            "%" if not self._measure.is_loss else ""
+        )
 
     def _size(self, difference: Estimate) -> str:
         shown, margin = self._measure.shown, difference.margin
@@ -65,7 +67,7 @@ class _Answer:
         return f"{self._size(difference)} {side} {other}"
 
     def _tests(self, name: str, other: str) -> int:
-        """How many a difference must allow for: those still open, or else all possible pairs."""
+        """Count the tests that a difference must allow for: the open ones, or else all pairs."""
         if self._baseline not in (name, other):
             return math.comb(len(self._found), 2)
         return sum(each.verdict == NO_CLEAR_DIFFERENCE for each in self._found.values())
@@ -103,7 +105,7 @@ class _Answer:
         baseline, chosen, worse = self._baseline, self._chosen, self._judged("worse")
         undecided = self._judged(NO_CLEAR_DIFFERENCE)
         if self._control and all(self._beats(self._control, n) for n in (chosen, *undecided)):
-            doubt = " But see the note on short fine-tunes." * bool(self._comparison.underfitted)
+            doubt = " But see the note on short fine-tunes." if self._comparison.underfitted else ""
             return f"None of them: {self._control} is better.{doubt}"
         if chosen != baseline:
             words = f"Use {chosen}. It is {self._against(chosen, baseline)}."

@@ -103,7 +103,7 @@ def _histories(plan: Plan, results: list[Result]) -> dict[str, list[History]]:
 
 
 def _add_tf_idf(plan: Plan, results: list[Result]) -> None:
-    """Beside each run's scores, as the majority baseline is."""
+    """Put TF-IDF's scores beside each run's, where the majority baseline's are."""
     for name, task in plan.tasks.items():
         scores = baseline_scores("tf_idf", partial(tf_idf_scores, task))
         for result in results:
@@ -133,7 +133,7 @@ def _facts(
         sizes = f"{len(task.train):,} to train on and {len(task.validation):,} to score"
         unused = f"; unused fields: {listed(task.unused_fields)}" if task.unused_fields else ""
         repeats = plan.trials[0].tasks[title].repeats
-        times = f"; fine-tuned {repeats} times for each run" * (repeats > 1)
+        times = f"; fine-tuned {repeats} times for each run" if repeats > 1 else ""
         yield "Task", f"{title}: {task.name}, {sizes}{times}{unused}"
     yield "Seeds", ", ".join(map(str, settings.seeds))
     yield "Runs", f"{len(plan.trials)}, {jobs} at a time; the baseline is {name}"
@@ -150,4 +150,4 @@ def _differences(own: TrainSettings, baseline: TrainSettings) -> str:
         for key, value in ours[group].items()
         if value != theirs[group][key]
     ]
-    return ", ".join(found + ["other seeds"] * (own.seed != baseline.seed))
+    return ", ".join(found + (["other seeds"] if own.seed != baseline.seed else []))

@@ -48,12 +48,12 @@ class Measure(NamedTuple):
 
     @property
     def unit(self) -> str:
-        """Of a difference."""
+        """The unit of a difference."""
         return "nats" if self.is_loss else "points"
 
 
 def measures_of(tasks: dict[str, Task], few_labels: int | None) -> list[Measure]:
-    """The first is the primary measure."""
+    """List the measures, with the primary one first."""
     whole, others = [], []
     for name, task in tasks.items():
         metric, called = next(iter(task.metrics.items()))

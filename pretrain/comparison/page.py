@@ -67,7 +67,7 @@ def _bars(found: dict[str, Finding]) -> dict[str, Bar]:
 
 
 def _panels(comparison: Comparison, histories: dict[str, list[History]]) -> list[Panel]:
-    """One for each experiment, since a dozen curves in one plot cannot be told apart."""
+    """Plot each experiment alone, since a dozen curves in one plot cannot be told apart."""
     fills = {
         name: any(r.get("fills_blanks") for r in comparison.experiments[name]) for name in histories
     }

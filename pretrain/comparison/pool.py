@@ -36,7 +36,7 @@ def default_jobs() -> int:
 
 
 def run_trials(trials: list[Trial], jobs: int, quietly: bool = False) -> list[Result]:
-    """In the order given. That of a failed trial has an `error`, beside any scores it got to."""
+    """Run the trials, and return their results in order. A failed one's has an `error`."""
     results = [{"experiment": trial.experiment, "seed": trial.seed} for trial in trials]
     waiting, running = deque(zip(trials, results, strict=True)), dict[int, _Worker]()
     ended, last_line = 0, time.monotonic()
@@ -127,7 +127,7 @@ def _ended_with_us(running: dict[int, _Worker]) -> Iterator[None]:
 
 @contextmanager
 def _main_module_hidden() -> Iterator[None]:
-    """Or a new process would run the script that called `pretrain.run` again."""
+    """Hide the script that called `pretrain.run`, which a new process would run again."""
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:
         yield
@@ -136,7 +136,7 @@ def _main_module_hidden() -> Iterator[None]:
 
 
 def _context() -> Any:
-    """Forking from a server that has done the imports saves seconds a trial. CUDA forbids it."""
+    """Start trials from a server that has done the imports, unless CUDA forbids forking."""
     if has_gpu() or "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
@@ -176,7 +176,7 @@ def _work(
 
 
 def _stop_when_orphaned() -> None:
-    """Or it would keep its folder locked against the next attempt."""
+    """Stop when the parent dies, so that the folder is unlocked for the next attempt."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os.kill(os.getpid(), signal.SIGTERM)

@@ -46,12 +46,12 @@ class Comparison:
 
     @property
     def tables(self) -> dict[str, list[Ranking]]:
-        """Of each task, and of the losses."""
+        """The rankings that are shown together: those of each task, and those of the losses."""
         titles = filter(None, dict.fromkeys(each.measure.table for each in self.rankings))
         return {t: [each for each in self.rankings if each.measure.table == t] for t in titles}
 
     def constant_baseline(self, measure: Measure) -> str:
-        """What predicting by frequency scores. Nothing, for a mean of several tasks."""
+        """Say what predicting by frequency scores. A mean of several tasks has no such score."""
         (group, name, *_, score), *others = measure.paths
         if measure.is_loss:
             loss = next(r[group][name]["unigram_loss"] for r in self.results if group in r)
@@ -61,13 +61,13 @@ class Comparison:
         return "" if others else f"the {task.baseline} label scores {constant:.1%}"
 
     def tf_idf(self, measure: Measure) -> float | None:
-        """For the measures that train on all labels."""
+        """Return TF-IDF's score, if the measure is one that trains on all labels."""
         paths = tuple((*path[:-1], f"tf_idf_{path[-1]}") for path in measure.paths)
         scores = map(measure._replace(paths=paths).of, self.results)
         return next((score.value for score in scores if score), None)
 
     def rows(self, ranking: Ranking) -> list[list[str]]:
-        """The entry, its score, its difference from the baseline and the verdict."""
+        """Return each entry with its score, its difference from the baseline and the verdict."""
         measure = ranking.measure
         rows = [
             [name, measure.shown(each.score.mean), _shown(each.difference, measure), each.verdict]
@@ -95,11 +95,11 @@ class Comparison:
                     fmean(s[key] for s in ours) - fmean(s[key] for s in theirs)
                     for key in (next(iter(task.metrics)), "train_loss")
                 )
-                found += [name] * (lead < 0 < more_loss)
+                found += [name] if lead < 0 < more_loss else []
         return found
 
     def cost(self, name: str) -> dict[str, float]:
-        """Means over the seeds. Empty for a model that was not pretrained."""
+        """Return an entry's mean costs over the seeds, or nothing if it was not pretrained."""
         trained = [result for result in self.experiments[name] if "tokens" in result]
         return {key: fmean(result[key] for result in trained) for key in _COSTS if trained}
 

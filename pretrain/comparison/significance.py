@@ -37,7 +37,7 @@ class Estimate:
 
     @cached_property
     def _total(self) -> Variance:
-        """Satterthwaite's approximation."""
+        """The total variance, with Satterthwaite's degrees of freedom."""
         parts = (*self.of_seeds, self.of_examples)
         total = sum(part.value for part in parts)
         return Variance(total, total**2 / sum(part.value**2 / part.freedom for part in parts))
@@ -52,12 +52,12 @@ class Estimate:
 
     @property
     def p(self) -> float:
-        """Of the two-sided t-test that the interval belongs to."""
+        """The p-value of the two-sided t-test that the interval belongs to."""
         total = self._total
         return 2 * float(stats.t.sf(abs(self.mean) / math.sqrt(total.value), total.freedom))
 
     def detectable(self, tests: int) -> float:
-        """The true difference that would get a verdict four times in five, among so many tests."""
+        """Return the true difference that would get a verdict four times in five."""
         return self._errors(LEVEL / 2 / tests) + self._errors(1 - POWER)
 
     def seeds_to_detect(self, gap: float, tests: int) -> int | None:
@@ -120,7 +120,7 @@ class Ranking:
         return -estimate.mean if self.measure.is_loss else estimate.mean
 
     def mean(self, name: str) -> Estimate:
-        """Its interval is of the seeds alone, on these validation examples."""
+        """Return an entry's mean. Its interval covers the seeds, and not the choice of examples."""
         values = self._values(name)
         run = self._run_variance(name)
         parts = (Variance(run.value / len(values), run.freedom),) if run else ()
@@ -153,7 +153,7 @@ class Ranking:
 
     @property
     def _steady(self) -> list[str]:
-        """Those whose variance is pooled."""
+        """The entries whose variance is pooled."""
         return [name for name in self.pretrained if name not in self.erratic]
 
     def _values(self, name: str) -> list[float]:
@@ -169,7 +169,7 @@ class Ranking:
         return Variance(max(squares / freedom, least), freedom)
 
     def _noise_of_examples(self, names: list[str]) -> float:
-        """The variance of a run's score that comes from which examples it happens to get right."""
+        """Estimate the variance that comes from which examples a run happens to get right."""
         variances = []
         for name in names:
             known = [s.jackknife for s in self.scores[name].values() if s.jackknife is not None]
@@ -177,14 +177,14 @@ class Ranking:
         return fmean(variances or [0.0])
 
     def _run_variance(self, name: str) -> Variance | None:
-        """A control or a reference can be far noisier than the entries, so it has its own."""
+        """Return a run's variance. A control or a reference can be noisier, so it has its own."""
         own, pooled = self._pooled([name]), self._pooled(self._steady)
         if own is None or pooled is None:
             return own
         return pooled if name in self._steady else own._replace(value=max(own.value, pooled.value))
 
     def _example_variance(self, name: str, other: str) -> Variance:
-        """The covariance of the difference between one seed and another, over validation sets.
+        """Estimate the difference's covariance between two seeds, over validation sets.
 
         What is a single run's own luck on an example is in the variance of seeds already.
         """

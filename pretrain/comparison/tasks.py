@@ -52,7 +52,7 @@ class ComparedTask:
     files: dict[str, str]  # the digest of each, by its setting
 
     def examples_read(self, examples: int) -> int:
-        """By a fine-tune on so many."""
+        """Count the examples that a fine-tune reads in all its epochs."""
         if self.tuning.steps:
             return self.tuning.steps * min(self.batch_size, examples)
         return self.tuning.epochs_for(examples) * examples
@@ -64,15 +64,17 @@ class ComparedTask:
 
     @property
     def few_labels(self) -> int | None:
-        """None where the task has hardly more."""
+        """The examples of the small fine-tune, or None if the task has hardly more."""
         few = self.tuning.few_labels
         return few if few and 2 * few <= self.examples else None
 
     def fine_tunes(self, base: FinetuneSettings) -> Iterator[FineTune]:
-        """`base` has the model, the seed, the micro-batch size and the run's folder."""
+        """Yield a trial's fine-tunes. `base` has its model, seed, micro-batch size and folder."""
         for repeat in range(self.repeats):
             seed = key(base.seed, "repeat", repeat) % LARGEST_SEED if repeat else base.seed
-            yield self._fine_tune(replace(base, seed=seed), None, f"-{repeat + 1}" * bool(repeat))
+            yield self._fine_tune(
+                replace(base, seed=seed), None, (f"-{repeat + 1}" if repeat else "")
+            )
         if few := self.few_labels:
             yield self._fine_tune(base, few, f"-{few}-labels")
 
@@ -82,10 +84,8 @@ class ComparedTask:
         tuning |= {"epochs": self.tuning.epochs_for(examples), "batch_size": self.batch_size}
         loop = TuningLoopSettings(**tuning, micro_batch_size=base.train.micro_batch_size)
         settings = replace(base, task=self.settings, train=loop)
-        record, trial = (
-            Record.of("finetune", settings, self.files),
-            JobFolder(base.run.dir, "train"),
-        )
+        record = Record.of("finetune", settings, self.files)
+        trial = JobFolder(base.run.dir, "train")
         stored = (
             each
             for each in trial.inner(f"task-????????{suffix}", "finetune")
@@ -110,7 +110,7 @@ class ComparedTask:
         return Path(str(base.run.dir), f"probe-{name}.json")
 
     def scores(self, base: FinetuneSettings, precision: str, check: Check) -> dict[str, Any]:
-        """The task's part of a result. What has been done before is read."""
+        """Run the fine-tunes that have not finished, and return the task's part of a result."""
         summaries, losses = [], list[float]()
         for settings, _, few in self.fine_tunes(base):
             if not few:
@@ -183,7 +183,7 @@ def named_tasks(settings: CompareSettings) -> dict[str, TaskSettings]:
 
 
 def too_small(name: str, task: Task) -> Iterator[str]:
-    """Why the task will tell little. A tagging task counts its words or entities."""
+    """Yield a warning for each way in which the task is too small to tell much."""
     scored, trained = map(task.scored_count, (task.validation, task.train))
     unit = task.scored_things
     if scored < _FEWEST_SCORED:

@@ -73,7 +73,7 @@ class Trial:
         )
 
     def findings(self) -> Iterator[Result]:
-        """Stage by stage, so that a failure keeps what came before. Finished stages are read."""
+        """Yield the results stage by stage, so that a failure keeps the earlier ones."""
         self._check_inputs()
         if self.role == "reference":  # whose losses are in a vocabulary of its own
             yield {"reference": True, "fills_blanks": False}
@@ -112,7 +112,7 @@ class Trial:
             yield self._suite(scored)
 
     def _check_inputs(self, read: Iterable[FileVersion] = ()) -> None:
-        """All trials must read the same. `read` can hold a file that a folder has gained."""
+        """Raise `InputChanged` if an input has changed, or if `read` has a file that is new."""
         planned = {file.path: file.digest for file in self.inputs}
         for file in read:
             if planned.get(file.path) != file.digest:
@@ -131,7 +131,7 @@ class Trial:
 
     @property
     def _micro_batch_size(self) -> int:
-        """At most the usual one: a size that was fitted to pretraining may not fit a task."""
+        """The size for scoring and fine-tuning. One fitted to pretraining may be too large."""
         return min(self.settings.train.micro_batch_size or CPU_MICRO_BATCH, CPU_MICRO_BATCH)
 
     def _suite(self, corpus: Corpus) -> Result:

@@ -1,4 +1,4 @@
-"""From a composed command line to the job that will run: its settings, and its folder."""
+"""Resolving a composed command line into the job that will run, with its folder."""
 
 import time
 from collections.abc import Collection

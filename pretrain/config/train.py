@@ -21,11 +21,9 @@ from pretrain.settings import (
 )
 
 MOST_STEPS, LARGEST_SEED = 10**12, 10**40
-STEPS, SEEDS, WEIGHT_DECAY = (
-    Range(1, MOST_STEPS),
-    Range(-LARGEST_SEED, LARGEST_SEED),
-    Range(0, 10**6),
-)
+STEPS = Range(1, MOST_STEPS)
+SEEDS = Range(-LARGEST_SEED, LARGEST_SEED)
+WEIGHT_DECAY = Range(0, 10**6)
 MOST_TOKENS_IN_A_STEP = 2**26  # a step's rows are masked together, in memory
 CPU_MICRO_BATCH = 32
 BUDGETS = ("train.steps", "train.epochs", "train.max_time")

@@ -22,7 +22,7 @@ class DocumentList(ABC):
 
     @abstractmethod
     def spans(self, first: int, stop: int, load: bool = False) -> tuple[Ints, Ints]:
-        """Their starts and stops. `load` is for a pass over all, as with `Column.load`."""
+        """Return the documents' starts and stops. `load` is for a pass, as in `Column.load`."""
 
     @abstractmethod
     def hashes(self, first: int, stop: int) -> Keys: ...
@@ -35,7 +35,7 @@ class DocumentList(ABC):
         return int(starts[0]), int(stops[0])
 
     def __iter__(self) -> Iterator[Span]:
-        """Those with tokens."""
+        """Yield the span of each document that has tokens."""
         for block in self.blocks():
             starts, stops = self.spans(*block, load=True)
             yield from zip(

@@ -30,7 +30,7 @@ def distinct_count(blocks: Iterable[Keys], scratch: Path) -> int:
 
 
 def drop_repeated_hashes(table: _Table) -> _Table:
-    """Of a sorted one."""
+    """Keep each hash's first row. The table must be sorted."""
     firsts: _Table = table[np.append(True, table[1:, 0] != table[:-1, 0])[: len(table)]]
     return firsts
 
@@ -40,7 +40,7 @@ def _sorted(table: _Table) -> _Table:
 
 
 def _by_hash(tables: Iterator[_Table], scratch: Path, used: int = 0) -> Iterator[_Table]:
-    """Sorted tables, dealt into some that fit in memory. Equal hashes stay together, in order."""
+    """Deal sorted tables into ones that fit in memory. Equal hashes stay together, in order."""
     first, second = next(tables, None), next(tables, None)
     if first is None or second is None:
         yield from [] if first is None else [first]

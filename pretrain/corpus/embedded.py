@@ -66,7 +66,7 @@ def _modules(folder: Path) -> Iterator[Path]:
 
 
 def _without_repeats(documents: Iterator[str]) -> Iterator[str]:
-    """Repeats would put training text in the held-out part; rules of dashes are not English."""
+    """Drop lines without words, and repeats, which would leak into the held-out part."""
     seen: set[str] = set()
     for document in documents:
         paragraphs = []

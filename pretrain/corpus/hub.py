@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
-    """`source` is hf:NAME, hf:NAME:CONFIG or hf:NAME:CONFIG:SPLIT. NAME may be a local folder."""
+    """Stream `hf:NAME:CONFIG:SPLIT` into a cached file. NAME may be a local folder."""
     name, config, split, *extra = [*source.removeprefix(HUB_PREFIX).split(":"), "", "", ""]
     require(name and not any(extra), f"{setting} is {source}; write hf:NAME:CONFIG:SPLIT.")
     split, field, cap = split or split_for(setting), settings.text_field, settings.max_documents

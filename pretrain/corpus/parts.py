@@ -38,7 +38,7 @@ class Part:
     @property
     def name(self) -> str:
         first, *others = self.source.files
-        return f"{first.path}" + f" and the {len(others):,} files after it" * bool(others)
+        return f"{first.path}" + (f" and the {len(others):,} files after it" if others else "")
 
     @property
     def opens_a_file(self) -> bool:
@@ -99,7 +99,7 @@ def _may_be_unpacked(part: Part) -> bool:
 
 
 def _in_place(number: int, source: Source) -> Iterator[Part]:
-    """`data.max_documents` counts through a source's files, so those stay together."""
+    """Divide a source without copying it. Under `data.max_documents`, its files stay together."""
     limited = source.reading.max_documents is not None
     for files in [source.files] if limited and source.files else in_groups(source.files):
         own, first = source._replace(files=files), files[0]

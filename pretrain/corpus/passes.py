@@ -56,7 +56,7 @@ class Reading:
         annotations: str | None = None,
         workers: int | None = None,
     ) -> None:
-        """Whatever the cache lacks."""
+        """Write each output that the cache lacks."""
         missing: dict[int, list[tuple[Path, Writer, bool]]] = {}
         by_name = {digest([each.kind, each.cache_key]): each for each in outputs}
         for output in (each for name, each in by_name.items() if name not in self._written):
@@ -88,11 +88,9 @@ class Reading:
         wait: bool,
     ) -> None:
         part = self.parts[number]
-        log, adds, encode = (
-            new_log(part.source.reading),
-            [],
-            self.backend_tokenizer.encode_batch_fast,
-        )
+        log = new_log(part.source.reading)
+        adds = []
+        encode = self.backend_tokenizer.encode_batch_fast
         with ExitStack() as stack:
             for folder, writer, needs_offsets in wanted:
                 if filled := stack.enter_context(building(folder, part.source.location, wait)):

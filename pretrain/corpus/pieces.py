@@ -18,7 +18,7 @@ _PIECES_OF_ONE_SIZE = 256  # later ones grow, so that a huge file has some thous
 
 
 def write_pieces(folder: Path, chunks: Iterator[Chunk], log: ReadingLog) -> None:
-    """Each is a line of JSON for each chunk, compressed, and ends with a document."""
+    """Write the chunks as compressed JSON lines, in pieces that each end with a document."""
     sizes, chunk = list[int](), next(chunks, None)
     for number in count():
         size, aim = 0, max(ranges.PART_BYTES, sum(sizes) // _PIECES_OF_ONE_SIZE)
@@ -38,7 +38,7 @@ def piece_sizes(folder: Path) -> list[int]:
 
 
 def read_piece(folder: Path, number: int, log: ReadingLog) -> Iterator[Chunk]:
-    """The first brings what was skipped in all of them."""
+    """Yield a piece's chunks. The first piece also logs what was skipped in all of them."""
     if number == 0:
         log.include(ReadingLog(**read_json(folder / "pieces.json")["log"]))
     with io.BufferedReader(pa.input_stream(folder / f"{number}.zst", "zstd")) as file:

@@ -21,7 +21,7 @@ _LINE_BY_LINE = re.compile(r"utf-8|ascii|gb|big5|euc|shift_jis|iso8859|cp(125\d|
 
 
 def ranges_of(path: Path, size: int, settings: DataSettings) -> list[Span]:
-    """Of bytes, or of a Parquet file's row groups. None if it has to be read from its start."""
+    """Return ranges of bytes or of row groups, or none if the file must be read from its start."""
     kind, count = format_of(path, settings), min(size // PART_BYTES, _MOST_RANGES)
     if path.suffix.lower() in OPENERS:
         return []
@@ -43,7 +43,7 @@ def ranges_of(path: Path, size: int, settings: DataSettings) -> list[Span]:
 
 
 def _next_end(path: Path, start: int, ending: re.Pattern[bytes]) -> int:
-    """0 if there is none near."""
+    """Return the offset of the next document's end, or 0 if none is near."""
     with path.open("rb") as file:
         for length in _SEARCHED:
             file.seek(start)
@@ -53,7 +53,7 @@ def _next_end(path: Path, start: int, ending: re.Pattern[bytes]) -> int:
 
 
 def renumbered(message: str, path: Path, span: Span, settings: DataSettings) -> str:
-    """A range numbers its lines from 1, and only a message is worth counting those before it."""
+    """Correct a message's line number, which was counted from the start of a range."""
 
     def in_the_file(found: re.Match[str]) -> str:
         if format_of(path, settings) == "parquet":

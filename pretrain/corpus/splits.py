@@ -87,7 +87,7 @@ def prepare_corpus(
     to_train: TokenizerSettings | None = None,
     along: Callable[[Any], Sequence[Output]] = lambda _: (),
 ) -> Corpus:
-    """Without a tokenizer, one is trained on the training text. `along` is given the tokenizer."""
+    """Tokenise and split the text. `along` names what else the same pass should write."""
     train_text = Text.find("data.train", settings.train, settings)
     validation_text = None
     if settings.validation is not None:
@@ -135,7 +135,7 @@ def prepare_corpus(
 
 
 def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:
-    """With no training text, the validation text gives the frequencies too."""
+    """Return a corpus of the validation text alone, which then gives the frequencies too."""
     text = Text.find("data.validation", settings.validation, settings)
     split = whole_split(tokenise(text, tokenizer), settings)
     check_text(split, tokenizer, settings)
@@ -198,7 +198,7 @@ def _hold_out(tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
 
 
 def held_out_ends(tokens: Tokens, share: float) -> list[tuple[int, int, int]]:
-    """Whole documents chosen at random, or the ends of those that would outweigh the rest.
+    """Choose random documents to hold out, or the ends of those that would outweigh the rest.
 
     Each is a document's index, and the start and stop of what is held out.
     The choice depends on neither the seed nor the row length, so runs are scored on the same text.

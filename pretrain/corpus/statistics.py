@@ -26,7 +26,7 @@ class CorpusStatistics:
         self.lengths: list[int] = facts["lengths"]  # the least, median, 95th percentile and most
 
     def shared_with(self, other: Self) -> int:
-        """How many of these documents the other has too."""
+        """Count the documents here that the other list has too."""
 
         def shared(own: Keys) -> int:
             sieve, found = np.zeros(_SIEVE + 1, bool), np.zeros(len(own), bool)
@@ -42,7 +42,7 @@ class CorpusStatistics:
         return int(read_json(folder / "count.json"))
 
     def _hashes(self, lengths: Counter[int] | None = None) -> Iterator[Keys]:
-        """A block at a time. Their lengths are counted on the way."""
+        """Yield the documents' hashes in blocks, and count their lengths on the way."""
         for block in self._documents.blocks():
             starts, stops = self._documents.spans(*block, load=True)
             if lengths is not None:

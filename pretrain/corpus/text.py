@@ -35,12 +35,12 @@ class Source(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Of its content and the way that it is read, whatever the files' names."""
+        """The digest of its content and of how it is read, whatever the files' names."""
         files = [(file.digest, format_of(file.path, self.reading)) for file in self.files]
         return digest([files, [getattr(self.reading, name) for name in _READING]])
 
     def check_starts(self, annotations: str | None) -> None:
-        """So that a mistake in the last file is not found hours later."""
+        """Read the start of every file, so that a mistake in the last is not found hours later."""
         for file in self.files:
             with unchanged([file]):
                 next(read_chunks(file.path, self.reading, annotations), None)
@@ -48,7 +48,7 @@ class Source(NamedTuple):
     def chunks(
         self, annotations: str | None, log: ReadingLog, span: Span | None = None
     ) -> Iterator[Chunk]:
-        """Each is handed on only after a check that its file has not changed."""
+        """Yield the chunks, each only after a check that its file has not changed."""
         left = math.inf if self.reading.max_documents is None else self.reading.max_documents
 
         def within_the_limit(path: Path) -> Iterator[Chunk]:
@@ -76,7 +76,7 @@ class Text:
 
     @classmethod
     def find(cls, setting: str, named: str | list[str] | None, settings: DataSettings) -> Self:
-        """A file that is named twice is read once."""
+        """Find the files that a setting names. A file that is named twice is read once."""
         ours = replace(settings, encoding="utf-8", columns=None, header_line=None)
         sources, seen, exclusions = [], set[Path](), Exclusions(setting, settings.exclude)
         if named is None:
@@ -108,7 +108,7 @@ class Text:
 
     @classmethod
     def typed(cls, text: str, settings: DataSettings) -> Self:
-        """Text from the command line, which then takes the same path as a file's."""
+        """Store a text from the command line in a file, so that it is read like any other."""
         require(text.strip(), "text is empty. Give a sentence, or leave it out to see data.train.")
 
         def build(folder: Path) -> None:

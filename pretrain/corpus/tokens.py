@@ -55,7 +55,7 @@ class Tokens:
 
 
 def tokenise(text: Text, tokenizer: Any, along: Sequence[Output] = ()) -> Tokens:
-    """What is to be made `along` with the tokens takes no pass of its own."""
+    """Tokenise a text into the cache, and write the outputs in `along` in the same pass."""
     size, backend_tokenizer = len(tokenizer), text_tokenizer(tokenizer)
     lost_text_counter = LostTextCounter(backend_tokenizer, tokenizer.unk_token_id)
     reading = Reading(parts_of(text), backend_tokenizer, digest(serialised(backend_tokenizer)))

@@ -1,1 +1,1 @@
-"""From the token cache to batches."""
+"""Turning the token cache into batches."""

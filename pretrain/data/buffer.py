@@ -58,7 +58,7 @@ class MicroBatches:
             }
 
     def pin_memory(self) -> Self:
-        """`DataLoader` calls this."""
+        """Pin the buffer. `DataLoader` calls this."""
         return replace(self, data=self.data.pin_memory())
 
     def to(self, device: torch.device) -> Self:

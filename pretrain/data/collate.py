@@ -21,13 +21,13 @@ class Targets(NamedTuple):
 
     @classmethod
     def at(cls, labels: Ints) -> Self:
-        """Each position that has a label, in an array of [rows, positions]."""
+        """Take each position that has a label in an array of [rows, positions]."""
         positions = np.flatnonzero(labels != IGNORED)
         return cls([positions], {"labels": labels.ravel()[positions]})
 
 
 def collate(rows: Rows, targets: Mapping[str, Targets]) -> Batch:
-    """The rows' arrays, and the following. Outputs are the positions whose final states are read.
+    """Return the rows' arrays with those below. Outputs are the positions whose states are read.
 
     outputs        [outputs] counting through the rows
     output_grid    [rows, most outputs in a row] the same, padded with 0, counting in the row

@@ -49,7 +49,7 @@ class MaskedRows:
         return self._rows(self.examples(numbers), progress)
 
     def batches(self, numbers: Ints, size: int, progress: float) -> tuple[list[Batch], Totals]:
-        """Micro-batches of at most `size` rows, and the counts of all their targets and tokens."""
+        """Return micro-batches of at most `size` rows, and their counts of targets and tokens."""
         rows = self._rows(examples := self.examples(numbers), progress)
         batches = [
             self.objective.collate(
@@ -67,7 +67,7 @@ class MaskedRows:
         return self.objective.rows(examples, masked, self.packed.row_length, self.masker.vocabulary)
 
     def examples(self, numbers: Ints) -> Examples:
-        """The text of these rows, keyed for masking."""
+        """Return the text of these rows, keyed for masking."""
         if self.mixture:
             epochs, rows = self.mixture.rows(numbers, self.seed)
         else:
@@ -93,7 +93,7 @@ def rank_batch(
     world_size: int,
     read: Callable[[Ints], tuple[list[Batch], Totals]],
 ) -> RankBatch:
-    """A rank left without rows runs the first, since it must join in the gradient exchange."""
+    """Return a rank's share of a step. One without rows runs the first, to join the exchange."""
     idle = not len(mine := np.array_split(numbers, world_size)[rank])
     batches, counts = read(numbers[:1] if idle else mine)
     counts = Totals(dict.fromkeys(counts, 0)) if idle else counts
@@ -102,7 +102,7 @@ def rank_batch(
 
 @dataclass
 class StepStream(IterableDataset[RankBatch]):
-    """Counts through the steps. Ranks divide a step's rows, and loader workers take turns."""
+    """The batches of a range of steps. Ranks divide a step's rows, and workers take turns."""
 
     rows: MaskedRows
     steps: range
@@ -128,7 +128,7 @@ class StepStream(IterableDataset[RankBatch]):
     def loader(
         self, workers: int | None, device: torch.device, timeout_seconds: int = 0
     ) -> Generator[RankBatch]:
-        """Not for accelerate to prepare: the stream shards itself, and would be sharded twice."""
+        """Yield the batches. accelerate must not prepare this loader, which shards itself."""
         loader = DataLoader(
             self,
             batch_size=None,
@@ -154,7 +154,7 @@ class StepStream(IterableDataset[RankBatch]):
 
 
 def _leave_stopping_to_the_trainer(_: int) -> None:
-    """Ctrl-C and Slurm signal every process, and the trainer needs one more batch to stop on."""
+    """Ignore Ctrl-C and Slurm's signal in a worker: the trainer needs one more batch to stop."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
 

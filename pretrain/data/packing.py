@@ -62,7 +62,7 @@ class PackedRows:
         return found
 
     def _write_index(self, folder: Path) -> None:
-        """The one loop that must see every document in turn, and so is kept bare."""
+        """Write the index. This loop must see every document in turn, so it is kept bare."""
         place, room, gaps = 0, self._room, self._gaps
         with write_table(folder, places="int64") as index:
             for block in self._documents.blocks():

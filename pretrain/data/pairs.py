@@ -68,7 +68,7 @@ class PairRows:
         return self._index.starts[self._index.firsts[row]]
 
     def account(self, needs_foreign_text: bool, refuse: bool) -> str:
-        """How even the labels will be. With `refuse`, pairs that teach nothing are an error."""
+        """Say how even the labels will be. With `refuse`, pairs that teach nothing are an error."""
         index = self._index
         negatives = 0.5 + index.single_share / 2
         trouble, fatal = None, False
@@ -111,7 +111,7 @@ class PairRows:
         return examples._replace(pair_labels=np.array([label for _, label in drawn]))
 
     def _without_line_ends(self, side: Span) -> Span:
-        """A document's last sentence has none after it, which would give the label away."""
+        """Drop trailing line ends. A last sentence has none, which would give the label away."""
         start, stop = side
         while stop - start > 1 and self._blank[self._ids[stop - 1]]:
             stop -= 1
@@ -137,7 +137,7 @@ class PairRows:
         return ([b, a], _FALSE) if draws.negative < 0.5 else ([a, b], _GENUINE)
 
     def _foreign(self, own_sentence: int, aim: int, draws: _Draws) -> Span:
-        """Whole sentences of another document, if there is one, until they reach the aim."""
+        """Take whole sentences of another document, if there is one, until they reach the aim."""
         index, owners = self._index, self._index.documents
         own = owners[own_sentence]
         low, high = bisect_left(owners, own), bisect_right(owners, own)
@@ -151,7 +151,7 @@ class PairRows:
 
 
 def _trimmed(sides: list[Span], room: int, row_key: np.uint64) -> list[Span]:
-    """The longer side loses a token, from its front or its back, until both fit."""
+    """Take tokens from the front or the back of the longer side, until both sides fit."""
     lengths = [stop - start for start, stop in sides]
     if sum(lengths) <= room:
         return sides
@@ -170,7 +170,7 @@ class SentenceIndex:
     """A sentence is a span of tokens and its document's number; a chunk, a range of sentences."""
 
     def __init__(self, split: Split, column: UnitTags, room: int) -> None:
-        """`room` is the number of tokens that a row's two sides can hold."""
+        # `room` is the number of tokens that a row's two sides can hold.
         folder = cached(
             "sentences",
             [column.key, split.part, room],
@@ -213,7 +213,7 @@ def _write(folder: Path, documents: Iterable[Span], tags: Column, room: int) -> 
 def _chunks(
     documents: Iterable[Span], tags: Column, room: int
 ) -> Iterator[tuple[list[tuple[int, int, int]], int]]:
-    """Whole sentences, until they reach the aim or the document ends."""
+    """Yield runs of whole sentences that reach the target length or the document's end."""
     aims = _aims(room)
     aim = next(aims)
     for number, document in enumerate(documents):
@@ -226,7 +226,7 @@ def _chunks(
 
 
 def _aims(room: int) -> Iterator[int]:
-    """Mostly a full row, and sometimes any shorter length, as the texts of later tasks are."""
+    """Yield target lengths: mostly a full row, and sometimes less, as in the texts of tasks."""
     for first in count(0, _BLOCK):
         keys = derive(key("aims"), np.arange(first, first + _BLOCK))
         short = 2 + (uniform(keys, "length") * (room - 1)).astype(np.int64)
@@ -234,7 +234,7 @@ def _aims(room: int) -> Iterator[int]:
 
 
 def _sentences(document: Span, tags: Column, room: int) -> Iterator[Span]:
-    """One that is longer than a row counts as several, so that little of it is trimmed."""
+    """Yield a document's sentences. One that exceeds a row is divided, so little is trimmed."""
 
     def bounds() -> Iterator[int]:
         yield document[0]

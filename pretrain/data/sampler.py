@@ -12,7 +12,7 @@ ROUND = 10_000  # rows, of which each source has exactly its share
 
 
 def shuffled_rows(numbers: Ints, count: int, order_key: int) -> tuple[Ints, Ints]:
-    """The epoch and the row at each of these places: every epoch is a new shuffle of all rows."""
+    """Return the epoch and the row at each place in a run. Every epoch is a new shuffle."""
     epochs, turns = np.divmod(numbers, count)
     return epochs, permute(turns, count, derive(order_key, epochs))
 
@@ -31,7 +31,7 @@ class Mixture:
 
     @cached_property
     def _round(self) -> tuple[Ints, Ints]:
-        """For each turn of a round: whose it is, and how many that source has had before it."""
+        """The source of each turn in a round, and the turns that this source has had before."""
         owners, earlier = np.repeat(np.arange(len(self.quotas)), self.quotas), places(self.quotas)
         evenly = np.argsort((earlier + 0.5) / self.quotas[owners], kind="stable")
         return owners[evenly], earlier[evenly]

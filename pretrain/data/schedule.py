@@ -38,7 +38,7 @@ class Schedule:
         return self.last_step if self.steps or self.plans else None
 
     def extend_to(self, step: int | None, taken: int = 0) -> None:
-        """An extension that is under way can be given an earlier end."""
+        """Extend the run to a step. An extension that is under way can be given an earlier end."""
         while step and self.extensions and taken < step < self.extensions[-1]:
             self.extensions.pop()
         if step and step not in self.extensions[-1:]:
@@ -48,20 +48,20 @@ class Schedule:
                 f"train.extend_to is {step:,}, and this run goes to step {least:,} already. Give "
                 "the step at which it should end, counted from its start.",
             )
-            self.extensions += [step] * (step > least)
+            self.extensions += [step] if step > least else []
 
     def row_range(self, step: int, batch_size: int) -> tuple[int, int]:
         stop = self.rows if self.rows and step == self.steps else step * batch_size
         return (step - 1) * batch_size, stop
 
     def progress(self, step: int) -> float:
-        """What a masking schedule follows: 0 at step 1, and 1 from the end of the budget."""
+        """Return the progress that masking follows: 0 at step 1, and 1 from the budget's end."""
         if self.steps is None:
             return self._share_of_time(step)
         return min(1.0, (step - 1) / max(1, self.steps - 1))
 
     def rate(self, step: int, settings: LoopSettings) -> float:
-        """A linear rise, a plateau and a linear fall."""
+        """Return a step's learning rate: a linear rise, a plateau and a linear fall."""
         warmup, decay = settings.warmup_share, settings.decay_share
         if self.steps is None and step <= self.own_end:
             share = self._share_of_time(step)
@@ -74,7 +74,7 @@ class Schedule:
         return settings.learning_rate * min(rising, 1.0, falling)
 
     def _share_of_time(self, step: int) -> float:
-        """Each plan spreads what was left of the schedule over the steps that it expected."""
+        """Return a timed run's progress. Each plan spreads the rest over its expected steps."""
         left = 1.0
         plans = [_FIRST_PLAN, *(plan for plan in self.plans if plan[0] < step), [step, 0]]
         for (start, end), (stop, _) in pairwise(plans):

@@ -26,7 +26,7 @@ class StaticShapes:
 
     @classmethod
     def fitting(cls, samples: Iterable[list[Batch]]) -> Self:
-        """Each list holds micro-batches that were masked at one point of the run."""
+        """Choose capacities from samples, each the micro-batches from one point of the run."""
         capacities = dict[str, float]()
         for batches in samples:
             lengths = [_lengths(_with_documents(batch)) for batch in batches]
@@ -37,7 +37,7 @@ class StaticShapes:
         return cls(capacities)
 
     def padded(self, batches: list[Batch]) -> list[Batch]:
-        """A step's micro-batches. Padding has the label -100, and reads the first position."""
+        """Pad a step's micro-batches. Padding has the label -100, and reads the first position."""
         batches = list(map(_with_documents, batches))
         lengths, scale = [pair for batch in batches for pair in _lengths(batch).items()], 1.0
         while any(length > self._capacity(name, scale) for name, length in lengths):
@@ -65,7 +65,7 @@ def _lengths(batch: Batch) -> dict[str, int]:
 
 
 def _with_documents(batch: Batch) -> Batch:
-    """A batch whose rows each hold one document comes without these."""
+    """Add the documents' ids and starts, which a batch of one document a row lacks."""
     if "document_ids" in batch:
         return batch
     ids = batch["input_ids"]

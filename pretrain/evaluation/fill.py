@@ -22,7 +22,7 @@ from pretrain.tokenization.backend import text_tokenizer
 
 @torch.no_grad()
 def fill_masks(model: Any, tokenizer: Any, text: str, top_k: int) -> list[list[tuple[str, float]]]:
-    """The likeliest tokens for each mask, with their probabilities, in one pass over the text."""
+    """Return the likeliest tokens for each mask, with their probabilities, from one pass."""
     require(tokenizer.mask_token, f"The tokenizer {tokenizer.name_or_path} has no mask token.")
     # `[MASK]` works for every model, whatever its own mask token.
     marked = re.sub(r"\[MASK\]", lambda _: tokenizer.mask_token, text, flags=re.IGNORECASE)
@@ -44,7 +44,7 @@ def fill_masks(model: Any, tokenizer: Any, text: str, top_k: int) -> list[list[t
 
 @torch.no_grad()
 def continuation(hf_model: Any, tokenizer: Any, text: str, settings: GenerateSettings) -> Ints:
-    """Until the closing [SEP], `max_tokens`, or the end of the rows that the model learnt on."""
+    """Write tokens until the closing [SEP], `max_tokens`, or the length of the training rows."""
     training = getattr(hf_model.config, "pretraining", {})
     require(
         objective_named(training.get("objective", "mlm")).generates,

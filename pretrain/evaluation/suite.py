@@ -56,7 +56,7 @@ class Suite:
         self._row_length, self._ids, self._log_prior = split.row_length, ids, corpus.log_prior
 
     def score(self, name: str, model: Any, accelerator: Accelerator, batch_rows: int) -> Metrics:
-        """Every rank must call this."""
+        """Score a model under one of the masks. Every rank must call this."""
         commonest = np.argsort(-self._log_prior, kind="stable")[:_TOP]
 
         def score(rows: Sequence[int]) -> Iterator[Totals]:
@@ -75,7 +75,7 @@ class Suite:
     def pseudo_perplexity(
         self, model: Any, accelerator: Accelerator, batch_rows: int, most_rows: int
     ) -> Metrics:
-        """Salazar et al.: each token is masked in turn, with all the others in view."""
+        """Mask each token in turn, with all the others in view (Salazar et al.)."""
 
         def copies(rows: Sequence[int]) -> Iterator[Row]:
             for shown, _, labels, *_ in self._documents("token", rows):
@@ -94,7 +94,7 @@ class Suite:
         return {"pseudo_perplexity": perplexity, "pseudo_tokens": int(totals["targets"])}
 
     def write(self, path: Path) -> None:
-        """A line for each document under each of the masks, as the model is given it."""
+        """Write a line for each document under each of the masks, as the model is given it."""
         with atomic_file(path) as partial, partial.open("w", encoding="utf-8") as file:
             for name in SUITE:
                 for input_ids, _, labels, *_ in self._documents(name, range(self.row_count)):

@@ -44,7 +44,7 @@ class Evaluator:
         own: MaskedRows | None,
         settings: LoopSettings,
     ) -> None:
-        """`own` is the validation text under the run's objective, where that says more."""
+        # `own` is the validation text under the run's objective, where that says more.
         self._model, self._accelerator, self._settings = model, accelerator, settings
         masker = DocumentMasker(EVALUATION_MASKING, corpus.vocabulary)
         objective = PLAIN_MLM if own else model.objective  # with any auxiliary losses
@@ -56,7 +56,7 @@ class Evaluator:
         self.row_count = self._count(self._fixed)
 
     def score(self, most_rows: int | None = None) -> Metrics:
-        """Every rank must call this. A unigram loss is that of predicting by frequency."""
+        """Score the held-out text, beside predicting by frequency. Every rank must call this."""
         metrics = self._metrics(self._fixed, most_rows)
         if self._own:
             own = self._metrics(self._own, most_rows)
@@ -67,7 +67,7 @@ class Evaluator:
 
     @torch.no_grad()
     def samples(self) -> list[Sample]:
-        """The middle word target of each of the first rows, rightly predicted or not."""
+        """Return a target from the middle of each of the first rows, with its predictions."""
         self._model.eval()
         samples = []
         for number in range(min(_SAMPLE_ROWS, self.row_count)):
@@ -100,12 +100,12 @@ class Evaluator:
         }
 
     def _count(self, rows: MaskedRows) -> int:
-        """The rows come shuffled, so the first of them are a fair sample."""
+        """Count the rows to score. They come shuffled, so the first ones are a fair sample."""
         return min(len(rows.packed), self._settings.eval_rows or len(rows.packed))
 
 
 def sample_of(row: Rows, predictions: Ints, tokenizer: Any) -> Sample:
-    """`predictions` holds the best ids for each of the row's targets."""
+    """Describe one target of a row. `predictions` holds the best ids for each of its targets."""
 
     def token(token_id: int) -> str:
         return str(tokenizer.decode([token_id]).strip())

@@ -15,7 +15,7 @@ _AT_EACH_END = 0.2
 
 
 def select_by_budget(documents: Documents, strategy: Strategy) -> Flags:
-    """BERT and ALBERT: visit the units in random order, and take those that fit."""
+    """Visit the units in random order, and take those that fit, as BERT and ALBERT do."""
     units = Units.of(documents, strategy)
     sequence = units.sequence
     if strategy.rate_of == "units":
@@ -28,7 +28,7 @@ def select_by_budget(documents: Documents, strategy: Strategy) -> Flags:
 
 
 def select_by_cover(documents: Documents, strategy: Strategy) -> Flags:
-    """SpanBERT: spans open at random tokens, merge, and stop dead at the budget."""
+    """Open spans at random tokens, let them merge, and stop at the budget, as SpanBERT does."""
     units = Units.of(documents, strategy)
     owning_unit = np.repeat(np.arange(len(units.sizes)), units.sizes)
     edges = np.append(units.starts, len(documents.tokens))
@@ -67,7 +67,7 @@ def budgets_of(lengths: Ints, documents: Documents, strategy: Strategy) -> Ints:
 
 
 def shuffled(documents: Documents) -> Ints:
-    """Each document's indices in random order. One sort of packed numbers beats an argsort."""
+    """Shuffle each document's indices. One sort of packed numbers is faster than an argsort."""
     place_bits = int(documents.lengths.max(initial=0)).bit_length()
     draws = derive(documents.token_keys, key("order")) >> np.uint64(64 - _ORDER_BITS)
     packed = ((documents.owners << _ORDER_BITS | draws.view(np.int64)) << place_bits) | (
@@ -81,7 +81,7 @@ def shuffled(documents: Documents) -> Ints:
 
 
 def _take_singly(sequence: Documents, costs: Ints, left: Ints) -> Flags:
-    """In each round, every document takes units until the first that does not fit."""
+    """Take units in rounds. In each, a document takes them until the first that does not fit."""
     taken = np.zeros(len(costs), dtype=bool)
     waiting = shuffled(sequence)
     if costs.max(initial=1) == 1:  # then the first of each shuffle all fit
@@ -102,7 +102,7 @@ def _take_singly(sequence: Documents, costs: Ints, left: Ints) -> Flags:
 
 
 def _take_spans(sequence: Documents, costs: Ints, budgets: Ints, strategy: Strategy) -> Flags:
-    """A span is shortened until it fits, and skipped if it then meets one that is taken."""
+    """Take spans. Each is shortened until it fits, and skipped if it then meets another."""
     order = shuffled(sequence)
     spans = draw_spans(sequence.token_keys[order], sequence.lengths[sequence.owners], strategy)
     # Most visits are never made, and a memoryview converts only the numbers that are read.
@@ -124,7 +124,7 @@ def _take_spans(sequence: Documents, costs: Ints, budgets: Ints, strategy: Strat
 
 
 def select_fragment(documents: Documents, strategy: Strategy) -> Flags:
-    """MASS: one run of the whole budget, at the start, at the end, or anywhere."""
+    """Take the whole budget as one run at the start, at the end or anywhere, as MASS does."""
     sizes = budgets_of(documents.lengths, documents, strategy)
     latest = documents.lengths - sizes
     place = uniform(documents.keys, "fragment's place")
@@ -136,7 +136,7 @@ def select_fragment(documents: Documents, strategy: Strategy) -> Flags:
 
 
 def select_by_sweep(documents: Documents, strategy: Strategy) -> Flags:
-    """XLNet: a sweep, then single tokens at random until the budget is met."""
+    """Sweep the text as XLNet does, and then take random tokens until the budget is met."""
     budgets = budgets_of(documents.lengths, documents, strategy)
     targets = sweep(documents, budgets, strategy)
     missing = budgets - np.bincount(documents.owners[targets], minlength=len(budgets))
@@ -149,7 +149,7 @@ def select_by_sweep(documents: Documents, strategy: Strategy) -> Flags:
 
 
 def sweep(documents: Documents, budgets: Ints, strategy: Strategy) -> Flags:
-    """Each span of tokens opens at a unit's start, within a context of 1/rate times its length."""
+    """Open each span at a unit's start, within a context of 1/rate times its length."""
     assert strategy.rate is not None
     keys, count, context = documents.token_keys, len(documents.tokens), round(1 / strategy.rate)
     spans = draw_spans(keys, documents.lengths[documents.owners], strategy).data

@@ -20,7 +20,7 @@ class Treatment(IntEnum):
 
 
 def draw_treatments(documents: Documents, targets: Flags, strategy: Strategy) -> Tags:
-    """One draw for each target, or for each unit or run of targets."""
+    """Draw how targets are shown, once for each target, unit or run of targets."""
     where = np.flatnonzero(targets)
     leaders = where
     if strategy.corruption_per != "token":
@@ -44,7 +44,7 @@ def corrupt(
     vocabulary: Vocabulary,
     replacements: Replacements,
 ) -> Ints:
-    """The tokens shown. A word without a similar one becomes random, in `treatments` too."""
+    """Return the shown tokens. A word without a similar one becomes random, in `treatments` too."""
     shown = np.where(treatments == Treatment.MASK.value, vocabulary.mask_id, documents.tokens)
     if strategy.similar_share:
         thesaurus = replacements.thesaurus

@@ -24,7 +24,7 @@ _RESERVED = re.compile(r"\[unused\d+\]")
 
 @dataclass(frozen=True)
 class Documents:
-    """There are no structure tokens here, so no strategy can touch one."""
+    """Documents' tokens, end to end. They have no [CLS] or [SEP], so no strategy can mask one."""
 
     tokens: Ints  # [tokens]
     lengths: Ints  # [documents]
@@ -46,7 +46,7 @@ class Documents:
         return derive(np.repeat(self.keys, self.lengths), self.positions)
 
     def unit_starts(self, unit_kinds: tuple[str, ...]) -> Flags:
-        """Units of different layers merge where they overlap, so that each stays whole."""
+        """Flag each unit's first token. Units of different kinds merge where they overlap."""
         starts = np.ones(len(self.tokens), dtype=bool)
         for kind in unit_kinds:
             starts &= self.tags[kind] & JOINED == 0

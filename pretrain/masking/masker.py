@@ -27,7 +27,7 @@ class DocumentMasker:
     replacements: Replacements = field(default_factory=Replacements)
 
     def __call__(self, documents: Documents, progress: float = 0.0) -> Masked:
-        """`progress` runs from 0 at a run's first step to 1 at its last."""
+        """Mask the documents. `progress` runs from 0 at a run's first step to 1 at its last."""
         strategy = self.strategy.at(progress)
         if strategy.has_own_rule:
             targets = select_by_own_rule(documents, strategy, self.vocabulary)

@@ -42,7 +42,7 @@ _stamps: dict[ModuleType, Stamp | None] = {}
 
 
 def load_rule(name: str) -> Rule:
-    """From the working directory too, which the `pretrain` script does not search by itself."""
+    """Import a rule, also from the working directory, which the `pretrain` script leaves out."""
     module, _, function = name.rpartition(".")
     sys.path.append(str(Path.cwd()))
     try:
@@ -59,7 +59,7 @@ def load_rule(name: str) -> Rule:
 
 
 def refresh_rule(name: str) -> None:
-    """At a job's start, since a notebook's user edits a rule and runs the cell again."""
+    """Import a rule again, since a notebook's user may have edited it since the last job."""
     module = sys.modules.get(name.rpartition(".")[0])
     if module and module in _stamps and _stamps[module] != _stamp(module):
         del sys.modules[module.__name__]
@@ -75,7 +75,7 @@ def _stamp(module: ModuleType) -> Stamp | None:
 
 
 def select_by_own_rule(documents: Documents, strategy: Strategy, vocabulary: Vocabulary) -> Flags:
-    """A unit is taken whole, if the rule chooses any of its tokens."""
+    """Call the user's rule, and take each unit whole if the rule chooses any of its tokens."""
     rule, rate = load_rule(strategy.selection), strategy.rate or strategy.start_probability or 0.0
     numbers, chosen = np.cumsum(documents.unit_starts(strategy.unit_kinds)), [np.zeros(0, bool)]
     seeds = derive(documents.keys, key("own rule")).tolist()

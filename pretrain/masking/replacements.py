@@ -21,13 +21,13 @@ MOST_SYNONYMS_FROM_A_GROUP = 32
 
 
 def word_hashes(tokens: Ints, sizes: Ints) -> Keys:
-    """One number for each word, given their tokens end to end."""
+    """Return one number for each word, given their tokens end to end."""
     pieces = derive(derive(key("word"), tokens), places(sizes))
     return np.add.reduceat(pieces, offsets(sizes))
 
 
 def look_up(table: Keys, wanted: Keys) -> Ints:
-    """Where each hash is in the sorted table, or NONE."""
+    """Return where each hash is in the sorted table, or NONE."""
     if not len(table):
         return np.full(len(wanted), NONE)
     found = np.minimum(np.searchsorted(table, wanted), len(table) - 1)
@@ -63,12 +63,12 @@ class Words:
         return word_hashes(self.tokens, self.sizes)
 
     def find(self, hashes: Keys) -> Ints:
-        """Each word's place in the list, or NONE."""
+        """Return each word's place in the list, or NONE."""
         table, order = self._by_hash
         return order[look_up(table, hashes)]
 
     def draw(self, sizes: Ints, draws: Draws) -> Ints:
-        """A uniform choice among the words of each size, or NONE."""
+        """Draw uniformly among the words of each size, or give NONE."""
         table, order = self._by_size
         first, last = np.searchsorted(table, sizes), np.searchsorted(table, sizes, side="right")
         return order[np.where(first < last, first + (draws * (last - first)).astype(int), NONE)]
@@ -86,7 +86,7 @@ class Words:
 
 @dataclass(frozen=True)
 class Thesaurus:
-    """For each word, others of the same number of tokens, so that labels stay aligned."""
+    """Each word's similar words. They have as many tokens, so that labels stay aligned."""
 
     words: Words
     counts: Ints  # [words]
@@ -109,7 +109,7 @@ class Thesaurus:
         return cls(Words.of(list(numbers)), lists.sizes, lists.tokens)
 
     def draw(self, hashes: Keys, draws: Draws) -> Ints:
-        """A uniform choice among each word's neighbours, or NONE."""
+        """Draw uniformly among each word's neighbours, or give NONE."""
         chosen = self.words.find(hashes)
         known = np.flatnonzero(chosen != NONE)
         words, counts = chosen[known], self.counts[chosen[known]]

@@ -48,7 +48,7 @@ class Units:
 
 
 def draw_spans(keys: Keys, document_lengths: Ints, strategy: Strategy) -> Ints:
-    """The length, in units, of the span that would open at each key."""
+    """Draw the length, in units, of the span that would open at each key."""
     thresholds = np.cumsum(strategy.span_odds)[:-1]
     spans: Ints = 1 + np.searchsorted(thresholds, uniform(keys, "span length"), side="right")
     if strategy.short_text_rules:

@@ -37,7 +37,7 @@ def _walk(documents: Documents, strategy: Strategy) -> Flags:
 
 
 def _visited(starts: Ints, resumes: Ints) -> Flags:
-    """Which candidate spans the walk opens, given where it resumes after each."""
+    """Return which candidate spans the walk opens, given where it resumes after each."""
     visited = np.ones(len(starts) + 1, dtype=bool)  # the extra entry is the end of the text
     # A candidate that no earlier one reaches is opened for certain. The others lie in short
     # clusters, which are all followed side by side.
@@ -52,7 +52,7 @@ def _visited(starts: Ints, resumes: Ints) -> Flags:
 
 
 def start_probabilities(strategy: Strategy, lengths: Ints) -> NDArray[np.float64]:
-    """For each document length, the probability that is set, or that yields the rate set."""
+    """Return the start probability for each document length, as set or as the rate implies."""
     if strategy.rate is None:
         return np.full(len(lengths), strategy.start_probability)
     if len(strategy.span_weights) == 1 and not strategy.gap:
@@ -70,7 +70,7 @@ def start_probabilities(strategy: Strategy, lengths: Ints) -> NDArray[np.float64
 def _rate_table(
     odds: tuple[float, ...], gap: int, short_text_rules: bool, longest: int
 ) -> NDArray[np.float64]:
-    """The exact expected rate, by document length (rows) and start probability (columns)."""
+    """Return the exact expected rate, by document length (rows) and start probability (columns)."""
     p = _PROBABILITY_GRID
     # targets[n] is the number expected when the walk stands at a free position with n tokens left.
     targets = np.zeros((longest + 1, len(p)))

@@ -26,13 +26,13 @@ class Kernels:
 
 
 def product_dtype(weight: Tensor) -> torch.dtype:
-    """That of a matrix product with this weight, under any autocast."""
+    """Return the type of a matrix product with this weight, under any autocast."""
     device = weight.device.type
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
 
 
 def masked_out(rows: Mapping[str, Any], at_queries: Callable[[str], Any]) -> Any:
-    """[rows, queries, keys], for NumPy or torch. `at_queries` gives an array's [rows, queries].
+    """Flag the hidden [rows, queries, keys]. `at_queries` gives an array's [rows, queries].
 
     Query i attends to key j of its own document if reveal[j] <= clock[i] <= expiry[j]. Packing and
     every objective are values of these arrays.
@@ -49,7 +49,7 @@ def masked_out(rows: Mapping[str, Any], at_queries: Callable[[str], Any]) -> Any
 def attention_mask(
     batch: Batch, dtype: torch.dtype, queries: Tensor | None = None
 ) -> Tensor | None:
-    """[rows, 1, queries, keys], or None if nothing is masked. By default all positions are queries.
+    """Return the mask, as [rows, 1, queries, keys], or None if nothing is masked.
 
     Additive, because that is the one form that every attention kernel in transformers reads
     correctly. Padding is a document of its own, so no query is left without a key.
@@ -66,7 +66,7 @@ def attention_mask(
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, rate: float) -> Tensor:
-    """All are [rows, positions, heads, head width]. `rate` is that of dropout."""
+    """Compute attention on [rows, positions, heads, head width]. `rate` is that of dropout."""
     query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
     if rate and query.device.type == "cpu":
         scores = (query * query.shape[-1] ** -0.5) @ key.mT
@@ -77,7 +77,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, rate:
 
 
 def attend_by_document(query: Tensor, key: Tensor, value: Tensor, starts: Tensor) -> Tensor:
-    """Flash attention over each document alone, with no mask. For a GPU in half precision."""
+    """Run flash attention on each document alone. It needs a GPU in half precision."""
     from torch.nn.attention.varlen import varlen_attn
 
     longest = query.shape[1]
@@ -87,7 +87,7 @@ def attend_by_document(query: Tensor, key: Tensor, value: Tensor, starts: Tensor
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """On a CPU the rate is rounded down to a multiple of 1/65,536."""
+    """Apply dropout. On a CPU the rate is rounded down to a multiple of 1/65,536."""
     if not rate:
         return values
     if values.device.type != "cpu" or torch.compiler.is_compiling():

@@ -29,7 +29,7 @@ _LINEAR = ("weight", "bias")
 
 
 class _Parts(NamedTuple):
-    """Compiled apart, so that all whole layers share one compilation."""
+    """The encoder's parts. They are compiled apart, so that whole layers share one compilation."""
 
     embed: Callable[..., Tensor]
     whole: Callable[..., Tensor]
@@ -38,10 +38,8 @@ class _Parts(NamedTuple):
 
 class Encoder:
     def __init__(self, hf_model: Any, kernels: Kernels) -> None:
-        architecture, heads = (
-            ARCHITECTURES[hf_model.config.model_type],
-            hf_model.config.num_attention_heads,
-        )
+        architecture = ARCHITECTURES[hf_model.config.model_type]
+        heads = hf_model.config.num_attention_heads
         self._layers = [
             EncoderLayer(heads, *parts) for parts in architecture.layers(hf_model.base_model)
         ]
@@ -65,7 +63,7 @@ class Encoder:
         self._training = parts
 
     def __call__(self, batch: Batch) -> Tensor:
-        """[outputs, width]"""
+        """Return the final states at the batch's outputs, as [outputs, width]."""
         training, kernels = self._hf_model.training, self._kernels
         parts, rate = (self._training, self._dropout) if training else (self._scoring, 0.0)
         states = dropout(parts.embed(self._hf_model, batch), rate)
@@ -108,7 +106,7 @@ def _last_layer(layer: EncoderLayer, states: Tensor, batch: Batch, rate: float) 
 
 
 def _projected(states: Tensor, layer: EncoderLayer, *linears: Any) -> Sequence[Tensor]:
-    """[rows, positions, heads, head width] each. A GPU is faster with one product for all."""
+    """Project the states to [rows, positions, heads, head width]. A GPU uses one product."""
     if states.is_cpu or len(linears) == 1:
         return [torch.unflatten(each(states), -1, (layer.heads, -1)) for each in linears]
     weight, bias = (torch.cat([getattr(each, part) for each in linears]) for part in _LINEAR)
@@ -124,7 +122,7 @@ def _finish(layer: EncoderLayer, states: Tensor, mixed: Tensor, rate: float) -> 
 
 
 def embed(hf_model: Any, batch: Batch) -> Tensor:
-    """Without the dropout that follows."""
+    """Return the input embeddings, before their dropout."""
     tables = hf_model.base_model.embeddings
     words: nn.Embedding = tables.word_embeddings
     # A sparse gradient is added straight to the decoder's. On a GPU, making it would stall.

@@ -40,8 +40,10 @@ class ExtraWeights:
         unused = {key.removeprefix(prefix) for key in loaded.unused}
 
         def is_left_over(key: str) -> bool:
-            spelt = key.removeprefix(prefix).replace(".gamma", ".weight").replace(".beta", ".bias")
-            is_unused = spelt in unused or bool(_POOLER.search(key))
+            modern_name = (
+                key.removeprefix(prefix).replace(".gamma", ".weight").replace(".beta", ".bias")
+            )
+            is_unused = modern_name in unused or bool(_POOLER.search(key))
             return is_unused and added + key not in own and not key.endswith("position_ids")
 
         weights = {added + key: each for key, each in read_weights(name, is_left_over).items()}
@@ -64,7 +66,7 @@ class ExtraWeights:
 
 
 def _sentence_transformers_files(name: str) -> dict[str, bytes]:
-    """All but the encoder's own, by their paths in the export."""
+    """Return a sentence-transformers model's files, but for the encoder's, by exported path."""
     encoder = model_folder(name)
     root = encoder.parent if encoder.name.startswith("0_") else encoder
     listing = root / _MODULES if encoder.is_dir() else find_file(name, _MODULES)

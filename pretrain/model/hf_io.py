@@ -44,7 +44,7 @@ class Loaded(NamedTuple):
 
 @contextmanager
 def remote_code(trusted: bool) -> Iterator[None]:
-    """Inside this, a model's own code runs if it is `trusted`. Elsewhere it never does."""
+    """Let a model's own code run inside this context if it is `trusted`, and nowhere else."""
     token = _trusts_remote_code.set(trusted)
     try:
         yield
@@ -57,7 +57,7 @@ def runs_remote_code(config: Any) -> bool:
 
 
 def load_config(name: str) -> Any:
-    """Of the family that the weights are of, where the config names none or the wrong one."""
+    """Load a model's config. If it names no family or the wrong one, the weights decide."""
     _check_name(name, "a model")
     if (folder := model_folder(name)).is_dir():
         is_adapter = (folder / "adapter_config.json").exists()
@@ -105,7 +105,7 @@ def _family_of_weights(name: str, stated: dict[str, Any]) -> str | None:
 
 
 def classifier_classes(config: Any) -> list[str]:
-    """Those that its head was trained in, which further pretraining has only carried along."""
+    """Return the classes in which its head was trained, even if it was pretrained since."""
     classes = getattr(config, "carried_head", None) or config.architectures or ()
     return [each for each in classes if each.endswith("Classification")]
 
@@ -119,7 +119,7 @@ def check_masked_lm(name: str, config: Any) -> None:
 
 
 def load_masked_lm(name: str, to_train: bool = False, **changes: Any) -> Loaded:
-    """`changes` are made to its config."""
+    """Load a masked language model, with the `changes` made to its config."""
     check_masked_lm(name, config := load_config(name))
     config.update(changes)
     loaded = load_with_head(*_MASKED_LM, name, config=config)
@@ -143,7 +143,7 @@ def predicts_masks(name: str) -> bool:
 
 
 def load_as(loader: Any, what: str, name: str, **options: Any) -> Loaded:
-    """In float32."""
+    """Load a model in float32 with one of transformers' classes."""
     options = {"config": options.get("config") or load_config(name)} | options
     options["use_kernels"] = False  # or on a GPU, transformers would fetch code from the Hub
     model, report = load_from(
@@ -154,7 +154,7 @@ def load_as(loader: Any, what: str, name: str, **options: Any) -> Loaded:
 
 
 def load_with_head(loader: Any, what: str, name: str, **options: Any) -> Loaded:
-    """Its encoder must be whole."""
+    """Load a model whose head may be new, and refuse it if its encoder is incomplete."""
     model, missing, unused = loaded = load_as(loader, what, name, **options)
     for weight in missing:
         if "pooler" not in weight and weight.startswith(f"{model.base_model_prefix}."):

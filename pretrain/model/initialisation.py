@@ -66,7 +66,7 @@ def initialise_locally(model: Any) -> None:
 
 
 def _frequencies(waves: int, length: int, peak: float) -> Tensor:
-    """Of some uneven spreads, the one that least confuses a far position with a near one."""
+    """Choose, among uneven spreads, the one that least confuses far positions with near ones."""
     draws = uniform(derive(key("waves"), np.arange(_FREQUENCY_CANDIDATES * waves)), "jitter")
     low, high = _FREQUENCY_RANGE
     candidates = low + (high - low) * (np.arange(waves) + draws.reshape(-1, waves)) / waves
@@ -76,6 +76,6 @@ def _frequencies(waves: int, length: int, peak: float) -> Tensor:
 
 
 def _shift(frequencies: Tensor, distance: int) -> Tensor:
-    """The rotation that turns the waves at position i into those at i + distance."""
+    """Return the rotation that turns the waves at position i into those at i + distance."""
     cosine, sine = (frequencies * distance).cos().diag(), (frequencies * distance).sin().diag()
     return torch.cat([torch.cat([cosine, -sine], dim=1), torch.cat([sine, cosine], dim=1)]).float()

@@ -32,7 +32,7 @@ class ModernEncoder:
         self._hf_model = hf_model
 
     def __call__(self, batch: Batch) -> Tensor:
-        """[outputs, width]"""
+        """Return the final states at the batch's outputs, as [outputs, width]."""
         dtype, positions = self._hf_model.dtype, batch["position_ids"]
         full = attention_mask(batch, dtype)
         # A mask of ours replaces the stock sliding window, so it has to hold one too.

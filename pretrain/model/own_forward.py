@@ -22,7 +22,7 @@ _PROBE_LENGTHS = 12, 21
 
 class OwnForward:
     def __init__(self, hf_model: Any, with_states: bool) -> None:
-        """`with_states` if a loss reads the final states, and not only the logits."""
+        # `with_states` is true if a loss reads the final states, and not only the logits.
         self._hf_model, self._with_states = hf_model, with_states
         can_pad = not sees_padding(hf_model, whatever_it_is=True)
         self._batching = Batching(shortest_share=_SHORTEST_IN_A_GROUP if can_pad else 1)
@@ -41,7 +41,7 @@ class OwnForward:
             self._hf_model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def __call__(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The logits at the `targets` among the batch's outputs, and the states at all outputs."""
+        """Return the logits at the `targets` among the outputs, and the states at all outputs."""
         outputs, flat = batch["outputs"], batch["input_ids"].flatten()
         is_output = torch.zeros_like(flat, dtype=torch.bool).index_fill(0, outputs, True)
         is_target = torch.zeros_like(is_output).index_fill(0, outputs[targets], True)
@@ -67,15 +67,13 @@ class OwnForward:
         return in_order, torch.cat(states)[torch.cat(of_states).argsort()] if states else None
 
     def _groups(self, batch: Batch) -> Iterator[tuple[Tensor, Tensor]]:
-        """Documents of like length: each position's place in the batch, and whether it is real."""
+        """Yield documents of like length, as each position's place and whether it is real."""
         rows, length = batch["input_ids"].shape
         starts = list(range(0, rows * length + 1, length))
         spans = list(pairwise(starts))
         if "document_starts" in batch:
-            owners, starts = (
-                batch["document_ids"].flatten().tolist(),
-                batch["document_starts"].tolist(),
-            )
+            owners = batch["document_ids"].flatten().tolist()
+            starts = batch["document_starts"].tolist()
             spans = [(start, stop) for start, stop in pairwise(starts) if owners[start] >= 0]
         for numbers in self._batching.groups([stop - start for start, stop in spans]):
             longest = spans[numbers[0]][1] - spans[numbers[0]][0]
@@ -87,7 +85,7 @@ class OwnForward:
 
 
 def logits_at(model: Any, targets: Tensor, **inputs: Any) -> tuple[Tensor, Any]:
-    """[targets, vocabulary], and the model's output.
+    """Return the logits at the targets, as [targets, vocabulary], and the model's output.
 
     The decoder is handed the targets alone, where the model calls it as a module.
     """
@@ -132,7 +130,7 @@ def has_final_states(model: Any) -> bool:
 
 @torch.no_grad()
 def _probe(model: Any, length: int, odd_padding: bool = False, **options: Any) -> Any:
-    """Its output for one made-up text, padded to the length."""
+    """Return its output for one made-up text, padded to the length."""
     config, short, training = model.config, _PROBE_LENGTHS[0], model.training
     size = config.get_text_config().vocab_size
     padding = size // 3 if odd_padding else pad_id_of(model)

@@ -22,7 +22,7 @@ _WEIGHTS = [
 
 
 def model_folder(name: str) -> Path:
-    """A run folder stands for its model, as does an early sentence-transformers folder."""
+    """Return a model's folder, which may lie inside a run's or a sentence-transformers folder."""
     path = Path(name).expanduser()
     if not (path / "config.json").exists():
         for inner in (path / "model", *sorted(path.glob("0_*"))):
@@ -32,7 +32,7 @@ def model_folder(name: str) -> Path:
 
 
 def source_of(name: str) -> tuple[str, str | None]:
-    """What to give `from_pretrained`, and the revision that follows a Hub id's `@`."""
+    """Return what to give `from_pretrained`, and the revision that follows a Hub id's `@`."""
     if (path := model_folder(name)).is_dir():
         return str(path), None
     repository, _, revision = name.partition("@")
@@ -40,7 +40,7 @@ def source_of(name: str) -> tuple[str, str | None]:
 
 
 def find_file(name: str, file: str) -> Path | None:
-    """One on the Hub is downloaded."""
+    """Return the path of one of a model's files. A file on the Hub is downloaded."""
     if (folder := model_folder(name)).is_dir():
         return folder / file if (folder / file).is_file() else None
     source, revision = source_of(name)
@@ -51,7 +51,7 @@ def find_file(name: str, file: str) -> Path | None:
 
 
 def weight_files(name: str) -> list[Path]:
-    """Those that transformers will load. Shards come after their index."""
+    """Return the weight files that transformers will load. Shards come after their index."""
     first = next(filter(None, (find_file(name, file) for file in _WEIGHTS)), None)
     shards = []
     if first and first.suffix == ".json":

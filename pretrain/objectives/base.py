@@ -34,9 +34,7 @@ OBJECTIVES = {
     "mass": "pretrain.objectives.mass:Mass",
 }
 # These can be added to any objective, each with a weight, by `objective.auxiliary`.
-AUXILIARY_LOSSES = {
-    "bag_of_words": "pretrain.objectives.auxiliary.bag_of_words:BagOfWordsLoss",
-}
+AUXILIARY_LOSSES = {"bag_of_words": "pretrain.objectives.auxiliary.bag_of_words:BagOfWordsLoss"}
 
 
 class Loss(nn.Module, ABC):
@@ -70,7 +68,7 @@ class Loss(nn.Module, ABC):
         """Take any weights for this head that a published model carries."""
 
     def as_published(self) -> dict[str, Tensor]:
-        """What `start_from` took, as it is now, by its names in the published model."""
+        """Return the weights that `start_from` took, under their names in the published model."""
         return {}
 
     @classmethod
@@ -79,12 +77,12 @@ class Loss(nn.Module, ABC):
 
     @classmethod
     def key(cls, quantity: str) -> str:
-        """The name under which a sum, a count or a metric is reduced, logged and stored."""
+        """Return the name under which a sum, a count or a metric is reduced, logged and stored."""
         return f"{cls.name}_{quantity}"
 
     @classmethod
     def counts(cls, batch: Batch) -> dict[str, int]:
-        """The loss is divided by the `targets` of all ranks."""
+        """Count the batch's targets. The loss is divided by their number over all ranks."""
         return {cls.key("targets"): batch[f"{cls.name}/outputs"].shape[1]}
 
     @classmethod
@@ -103,7 +101,7 @@ class Loss(nn.Module, ABC):
 
     @classmethod
     def caption(cls, row: Rows, position: int, token: Callable[[int], str]) -> str:
-        """What `inspect` says that this position predicts."""
+        """Say, for `inspect`, what this position predicts."""
         return ""
 
 
@@ -190,7 +188,7 @@ class Objective:
     def source(
         self, split: Split, boundaries: BoundarySources, training: bool
     ) -> tuple[PackedRows | PairRows, dict[str, str]]:
-        """The text of each row, and any lines about it for the corpus report."""
+        """Return the text of each row, and any lines about it for the corpus report."""
         return PackedRows(split), {}
 
     def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:

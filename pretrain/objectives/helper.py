@@ -16,7 +16,7 @@ from pretrain.tokenization.saved import config_and_tokenizer
 
 
 class HelperModel:
-    """It is no `nn.Module`, so its owner neither trains, saves nor synchronises it."""
+    """A frozen model. As it is no `nn.Module`, its owner neither trains nor saves it."""
 
     def __init__(self, name: str, tokenizer: Any, row_length: int) -> None:
         config, own_tokenizer = config_and_tokenizer(name)

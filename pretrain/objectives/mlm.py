@@ -15,7 +15,7 @@ from pretrain.objectives.base import Loss, Objective
 
 
 class MLMLoss(Loss):
-    """Every objective's first loss. Its head is the stock model's."""
+    """The first loss of every objective. Its head is the Hugging Face model's own."""
 
     name = "mlm"
     takes_padding = True
@@ -40,7 +40,7 @@ class MLMLoss(Loss):
 
     @classmethod
     def summary_line(cls, metrics: Metrics) -> None:
-        """The summary opens with this loss already."""
+        """Return no line, since the summary opens with this loss."""
 
     @classmethod
     def caption(cls, row: Rows, position: int, token: Callable[[int], str]) -> str:

@@ -46,7 +46,7 @@ class MaskedLM(nn.Module):
             head.kernels = kernels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """The named sums of each loss that the batch has targets for.
+        """Return the named sums of each loss that the batch has targets for.
 
         With no targets in it, a loss is a zero that still reaches every parameter, as DDP needs.
         """
@@ -68,13 +68,13 @@ class MaskedLM(nn.Module):
         return sums
 
     def target_logits(self, batch: Batch) -> Tensor:
-        """[targets, vocabulary], in reading order."""
+        """Return the targets' logits in reading order, as [targets, vocabulary]."""
         states = self.final_states(batch).index_select(0, batch[f"{MLMLoss.name}/outputs"][0])
         logits: Tensor = self.hf_model.get_output_embeddings()(transformed(self.hf_model, states))
         return logits
 
     def save(self, folder: Path, tokenizer: Any) -> None:
-        """The heads go in a file of their own, so that the rest is an ordinary model."""
+        """Save an ordinary Hugging Face model, with the extra heads in a file of their own."""
         trained = {k: v for head in self.heads.values() for k, v in head.as_published().items()}
         others = self.extra_weights.weights | trained
         self.hf_model.save_pretrained(folder, state_dict=others | self.hf_model.state_dict())
@@ -94,7 +94,7 @@ class MaskedLM(nn.Module):
         self.load_heads(str(checkpoint))
 
     def load_heads(self, name: str) -> None:
-        """Those that the saved model has, and its pooler. The others stay as they are."""
+        """Load the heads and the pooler that a saved model has. The others stay as they are."""
         if architecture_of(self.hf_model.config).has_pooler and self.hf_model.base_model.pooler:
             add_pooler(self.hf_model, name)
         if (path := model_folder(name) / HEADS_FILE).exists():
@@ -104,14 +104,12 @@ class MaskedLM(nn.Module):
 
 
 class OwnForwardLM(MaskedLM):
-    """Of a family without a fast path. The masked-LM loss is taken on the model's own logits."""
+    """A model of a family without a fast path. Its masked-LM loss uses its own logits."""
 
     def __init__(self, hf_model: Any, objective: Objective = PLAIN_MLM) -> None:
         others = [loss for loss in objective.losses if loss is not MLMLoss]
-        decoder, width = (
-            hf_model.get_output_embeddings(),
-            getattr(hf_model.config, "hidden_size", None),
-        )
+        decoder = hf_model.get_output_embeddings()
+        width = getattr(hf_model.config, "hidden_size", None)
         has_states = bool(others) and has_final_states(hf_model)
         for loss in others:
             require(

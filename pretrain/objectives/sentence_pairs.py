@@ -43,7 +43,7 @@ class PairLoss(Loss):
         self.pooler, self.classifier = nn.Linear(width, width), nn.Linear(width, 2)
 
     def start_from(self, name: str, hf_model: Any) -> None:
-        """Google's BERT checkpoints, and many made from them, carry their next-sentence head."""
+        """Take the next-sentence head that Google's BERTs, and many made from them, carry."""
         if architecture_of(hf_model.config).has_pooler:
             model, missing, _ = load_as(AutoModelForPreTraining, "a model", name)
             if not any("pooler" in key or "seq_relationship" in key for key in missing):

@@ -23,7 +23,7 @@ _SIDES = ("left_slots", "right_slots")  # at a target: the positions on either s
 
 
 class BoundaryLoss(Loss):
-    """Its head shares the decoder's weights, and has a bias of its own."""
+    """The boundary loss. Its head shares the decoder's weights, and has a bias of its own."""
 
     name = "boundary"
     shares_decoder = takes_padding = True
@@ -72,7 +72,7 @@ class SpanBoundaries(Objective):
     own_losses = (MLMLoss, BoundaryLoss)
 
     def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
-        """A span that touches [CLS] or [SEP] has no text on that side, and is left out."""
+        """Add each span's boundaries. A span that touches [CLS] or [SEP] is left out."""
         rows = super().rows(examples, masked, length, ids)
         shape, text = rows["labels"].shape, rows["original_ids"].ravel()
         targets = rows["labels"].ravel() != IGNORED

@@ -52,7 +52,7 @@ class UniLM(NextSentence):
         return pairings
 
     def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
-        """The [SEP] that ends a sequence is masked as often as its text, to teach when to stop."""
+        """Give each row its mode. A closing [SEP] is masked like text, to teach when to stop."""
         modes = modes_of(examples.row_keys)
         rows = in_modes(super().rows(examples, masked, length, ids), modes)
         lengths = (rows["document_ids"] != PADDING_DOCUMENT).sum(axis=1)

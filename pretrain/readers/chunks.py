@@ -22,7 +22,7 @@ class Chunk(NamedTuple):
 
 
 def cut(text: str) -> int:
-    """A place to split the text where tokenising the halves apart changes no token."""
+    """Return a place to split the text where tokenising the halves apart changes no token."""
     return next((match.end() for pattern in _CUTS if (match := pattern.match(text))), len(text))
 
 

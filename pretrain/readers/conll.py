@@ -24,7 +24,7 @@ _CONLL_U = ("id", "{words}", "lemma", "{tags}", "xpos", "feats", "head", "deprel
 
 
 def conll_records(file: InputFile, words: str, tags: str) -> Iterator[Record]:
-    """Each has a list for each column. Unless they are named, words come first and tags last."""
+    """Yield each sentence as a list for each column. Unnamed, words come first and tags last."""
     lines = ((n, line.strip(" \n")) for n, line in numbered_lines(file.path, fragments_of(file)))
     head = list(islice(lines, _FIRST_LINES))
     sample = [line for _, line in head if _is_filled(line) and not line.startswith("#")]
@@ -57,14 +57,14 @@ def conll_records(file: InputFile, words: str, tags: str) -> Iterator[Record]:
 
 
 def spaces_before(words: Sequence[str]) -> Iterator[str | None]:
-    """As in running text: Chinese has none, and the first word has nothing before it."""
+    """Yield the space before each word in running text. Chinese and the first word have none."""
     yield None
     for before, word in pairwise(words):
         yield "" if _UNSPACED.search(before[-1:] + word[:1]) else " "
 
 
 def conll_texts(file: InputFile, field: str) -> Iterator[Record]:
-    """For a corpus. Its columns may be named as those of a task are."""
+    """Yield each sentence as running text, for a corpus."""
     words = "tokens" if "tokens" in file.columns and field not in file.columns else field
     for number, record in conll_records(file, words, "tags"):
         (own,) = (each for name, each in record.items() if folded(name) == folded(words))
@@ -77,7 +77,7 @@ def _is_filled(line: str) -> bool:
 
 
 def _cells(line: str, tabbed: bool) -> list[str]:
-    """Not at a no-break or ideographic space, which can be a word."""
+    """Split a line into cells, but not at a no-break or ideographic space, which can be a word."""
     if tabbed:
         return [cell.strip(" ") for cell in line.rstrip("\t").split("\t")]
     return re.split("[ \t]+", line.strip("\t"))

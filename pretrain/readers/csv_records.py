@@ -49,7 +49,7 @@ def csv_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
 
 
 def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, separator: str) -> Rows:
-    """A short row is held back, since the next may turn out to be the rest of it."""
+    """Yield the sound rows. A short one is held back, since the next may be the rest of it."""
     names, width = list(map(folded, header)), len(header)
     # With nothing named after the text, what lies beyond it can only be a part of it.
     named = max(place for place, name in enumerate(names, start=1) if name)
@@ -64,8 +64,11 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
             file.log.skip(
                 f"{file.path}, line {number} has {len(cells)} cells, and the header {usable}: "
                 f"{', '.join(header)}. Put quotes around a text that holds {separator!r}."
-                + f" With {file.group}.columns, plain text is read as a table too."
-                * bool(file.columns)
+                + (
+                    f" With {file.group}.columns, plain text is read as a table too."
+                    if file.columns
+                    else ""
+                )
             )
             continue
         if file.columns and is_first and len(cells) == 1 < width:
@@ -92,7 +95,7 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
 
 
 def _is_an_id(cell: str) -> bool:
-    """A short row that begins with one has only lost its empty cells."""
+    """Return whether a cell looks like an id. A short row that begins with one is whole."""
     return cell.isascii() and any(map(str.isdigit, cell)) and " " not in cell.strip()
 
 

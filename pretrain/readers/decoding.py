@@ -1,4 +1,4 @@
-"""From a file's bytes to its lines, in pieces of a bounded size."""
+"""Decoding a file's bytes into lines, in pieces of a bounded size."""
 
 import bz2
 import gzip
@@ -41,7 +41,7 @@ class InputFile(NamedTuple):
     span: Span | None = None  # the bytes to read, or a Parquet file's row groups
 
     def for_another_pass(self) -> Self:
-        """With a copy of its log, so that no broken record is counted twice."""
+        """Return it with a copy of its log, so that no broken record is counted twice."""
         return self._replace(log=replace(self.log, first_bad=[], notes=[]))
 
     @property
@@ -56,7 +56,7 @@ class InputFile(NamedTuple):
 
 
 def fragments_of(file: InputFile) -> Iterator[str]:
-    """The file's lines, a long line in several parts.
+    """Yield the file's lines, with a long line in several parts.
 
     Where records may be skipped, bytes that are not text are left for `is_broken` to find.
     """
@@ -78,7 +78,7 @@ def fragments_of(file: InputFile) -> Iterator[str]:
 
 
 def _is_unreadable(text: str) -> bool:
-    """Encoding finds a surrogate sooner than the pattern does."""
+    """Return whether the text has undecodable bytes or a NUL. Encoding is the quicker test."""
     try:
         text.encode()
     except UnicodeEncodeError:

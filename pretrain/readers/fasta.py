@@ -14,7 +14,7 @@ _MOST_HELD_LETTERS = 200_000
 
 
 def fasta_likeness(lines: list[str]) -> str | None:
-    """Of a text file's first lines: `certain`, or `possible` if they could be prose."""
+    """Say whether first lines are `certain` to be FASTA, or `possible` if they could be prose."""
     filled = [line.strip() for line in lines if line.strip() and not line.startswith(";")]
     sequence = [line for line in filled if not line.startswith(">")]
     if not (sequence and filled[0].startswith(">") and all(map(_SEQUENCE.fullmatch, sequence))):
@@ -26,7 +26,7 @@ def fasta_likeness(lines: list[str]) -> str | None:
 
 
 def sequence_fragments(file: InputFile, fragments: Iterable[str]) -> Iterator[str]:
-    """Only a long sequence is handed on before its end, so a broken one is skipped whole."""
+    """Yield the sequences. Only a long one comes in parts, so a broken one is skipped whole."""
     held = ""
     number, begun, opening, in_header, broken = 1, False, True, False, False
     for fragment in fragments:

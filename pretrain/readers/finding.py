@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 class Exclusions:
-    """`data.exclude`. A pattern matches a name, or a path from anywhere below the source."""
+    """The patterns of `data.exclude`. Each matches a name, or a path below the source."""
 
     def __init__(self, setting: str, patterns: str | list[str] | None = None) -> None:
         self._setting, self._left_out = setting, 0
@@ -29,7 +29,7 @@ class Exclusions:
         self._unused = set(self._patterns)
 
     def covers(self, path: Path, root: Path) -> bool:
-        """`root` is the folder that was named, or the part of a pattern without a wildcard."""
+        """Return whether a pattern leaves the file out. `root` is the folder that was named."""
         if not self._patterns or (path == root and self._setting == "data.validation"):
             return False  # so that a file can be left out of a folder in order to be held out
         parts = path.relative_to(root).parts or (path.name,)
@@ -61,7 +61,7 @@ def _spellings(pattern: str) -> set[str]:
 
 
 def find_files(setting: str, source: str, exclusions: Exclusions | None = None) -> list[Path]:
-    """By name, within a folder or a pattern."""
+    """List the files of a source, sorted by name within a folder or a pattern."""
     named = Path(source).expanduser()
     # A name that exists is taken literally, whatever brackets or stars it holds.
     matches = [named] if named.exists() else _matches(named)

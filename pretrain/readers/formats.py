@@ -44,14 +44,17 @@ _FIRST_LINES = 20
 
 
 def format_of(path: Path, settings: FileSettings) -> str:
-    """As far as the settings and the name tell. A text file's first lines may tell more."""
+    """Return the format that the settings or the name give. First lines may refine `text`."""
     suffix = (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
     require(
         not _UNREAD.fullmatch(suffix),
         f"{path} is a {suffix} file, and only text, JSON, CSV, TSV and Parquet are read. Unpack or "
         "export it."
-        + f" 'data.exclude=*{path.suffix}' leaves it out."
-        * isinstance(settings, DataSettings),
+        + (
+            f" 'data.exclude=*{path.suffix}' leaves it out."
+            if isinstance(settings, DataSettings)
+            else ""
+        ),
     )
     if settings.format != "auto":
         return settings.format
@@ -78,7 +81,7 @@ def read_chunks(
     log: ReadingLog | None = None,
     span: Span | None = None,
 ) -> Iterator[Chunk]:
-    """A record without text gives an empty chunk, so that it can be counted."""
+    """Yield a file's chunks. A record without text gives an empty one, so that it is counted."""
     file = input_file(path, settings, "data", log or new_log(settings))
     file, field = file._replace(span=span), settings.text_field
     if file.format == "conll":
@@ -96,7 +99,7 @@ def read_chunks(
 
 
 def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Iterator[Record]:
-    """A table must have the first of the fields. Unless `whole`, unlisted ones may be left out."""
+    """Yield a file's records. Unless `whole`, fields that are not listed may be left out."""
     match file.format:
         case "jsonl":
             return jsonl_records(file)
@@ -116,7 +119,7 @@ def is_plain_text(path: Path, settings: DataSettings) -> bool:
 
 
 def _kind_of_text(file: InputFile, settings: DataSettings) -> tuple[str, Iterator[str]]:
-    """With all its fragments."""
+    """Return a text file's format, by its first lines, and all its fragments."""
     fragments, head = fragments_of(file), list[str]()
     if settings.format != "auto" or file.is_continued:
         return file.format, fragments
@@ -152,7 +155,7 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
     else:
         refuse_records(file, head, field)
         return "text"
-    hint = " tokenizer.kind=characters makes each letter a token." * (kind == "fasta")
+    hint = " tokenizer.kind=characters makes each letter a token." if kind == "fasta" else ""
     file.log.note(f"{file.path} is read as data.format={kind}.{hint}", logging.INFO)
     return kind
 

@@ -66,7 +66,7 @@ def find_header(file: InputFile, head: Head, field: str) -> Header:
 
 
 def table_likeness(lines: list[str], field: str) -> str | None:
-    """Of a text file's first lines: `certain`, or `possible` if they could be sentences."""
+    """Say whether first lines are `certain` to be a table, or `possible` if they could be prose."""
     filled = [line for line in lines if line.strip()]
     for place, line in enumerate(filled[:_TITLES_IN_A_TEXT]):
         if (separator := _naming_separator(line, field)) and separator != ONE_COLUMN:
@@ -82,7 +82,7 @@ def cells_of(line: str, separator: str) -> list[str]:
 
 
 def _naming_separator(line: str, field: str) -> str | None:
-    """The one under which a cell of the line names the field."""
+    """Return the separator under which a cell of the line names the field."""
     for separator in (*_SEPARATORS, ONE_COLUMN):
         cells = cells_of(line, separator)
         if (len(cells) > 1 or separator == ONE_COLUMN) and folded(field) in map(folded, cells):
@@ -108,7 +108,7 @@ def _is_a_header(line: str, separator: str, titles: list[str], below: list[str])
 
 
 def _named_columns(file: InputFile, head: Head, field: str) -> Header:
-    """With a `header_line` too, the names replace those of that line."""
+    """Use the columns that the user named. With a `header_line`, they replace that line's."""
     names, setting, first = list(file.columns), f"{file.group}.columns", bool(file.header_line)
     require(
         folded(field) in map(folded, names), f"{setting}: {no_such_field(field, names, file.group)}"
@@ -157,7 +157,7 @@ def _filled_lines(lines: list[str]) -> list[str]:
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:
-    """The number of cells in each row. A quoted cell that outlasts the lines gives a 0."""
+    """Count the cells in each row. A quoted cell that outlasts the lines gives a 0."""
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     filled = [row for row in rows if any(map(str.strip, row))]
     return [0 if row is filled[-1] and row[-1].endswith("\n") else len(row) for row in filled]

@@ -42,7 +42,7 @@ def jsonl_records(file: InputFile) -> Iterator[Record]:
 
 
 def json_records(file: InputFile, field: str) -> Iterator[Record]:
-    """Arrays of objects or of strings, or objects one after another, as in JSONL."""
+    """Yield the records of arrays of objects or strings, or of objects one after another."""
     source = _JsonText(file)
     while source.peek():
         if not source.take("["):
@@ -63,7 +63,7 @@ class _JsonText:
         self._text, self._place, self.line = "", 0, 1
 
     def peek(self) -> str:
-        """The next character that is not a space; none at the end."""
+        """Return the next character that is not a space, or nothing at the end."""
         while True:
             self._advance(_SPACE.match(self._text, self._place).end())  # type: ignore[union-attr]
             if self._place < len(self._text) or not self._read_more():
@@ -75,7 +75,7 @@ class _JsonText:
         return found
 
     def record(self, field: str) -> Iterator[Record]:
-        """The next one, unless it is skipped. After broken syntax, there is no next to find."""
+        """Yield the next record, unless it is skipped. Broken syntax cannot be skipped."""
         self.peek()
         line = self.line
         while True:
@@ -106,7 +106,7 @@ class _JsonText:
         self._place = place
 
     def _read_more(self) -> bool:
-        """As much again as is waiting, so that a long record is parsed only a few times."""
+        """Double the text in hand, so that a long record is parsed only a few times."""
         parts, added = [self._text[self._place :]], 0
         for fragment in self._fragments:
             parts.append(fragment)

@@ -22,7 +22,7 @@ class ReadingLog:
     unlisted_notes: int = 0
 
     def skip(self, reason: str) -> None:
-        """A broken record, which is an error unless it may be skipped. `reason` names its place."""
+        """Count a broken record, or raise if no more may be skipped. `reason` names its place."""
         if self.bad < self.most_bad:
             self.bad += 1
             self.first_bad += [reason][: _MOST_NAMED - len(self.first_bad)]
@@ -35,7 +35,7 @@ class ReadingLog:
             raise UserError(reason + advice * bool(self.setting))
 
     def include(self, other: "ReadingLog", renumbered: Callable[[str], str] = str) -> None:
-        """That of a later part of the same text."""
+        """Add the log of a later part of the same text."""
         named = map(renumbered, other.first_bad)
         self.first_bad += islice(named, _MOST_NAMED - len(self.first_bad))
         self.bad += other.bad
@@ -65,6 +65,6 @@ class ReadingLog:
                 f"{self.bad:,}",
                 "record" if self.bad == 1 else "records",
                 f"{name} is" if self.bad == 1 else f"{name} are",
-                ", beginning with" * (self.bad > len(self.first_bad)),
+                (", beginning with" if self.bad > len(self.first_bad) else ""),
                 "".join(f"\n  {reason.partition('. ')[0]}" for reason in self.first_bad),
             )

@@ -43,7 +43,7 @@ def has_html(text: str) -> bool:
 
 
 def unescaped(text: str) -> str:
-    """Only of whole entities, where `html.unescape` would also take the `&not` of `&notes;`."""
+    """Decode whole entities only. `html.unescape` would also take the `&not` of `&notes;`."""
     return re.sub(_ENTITY, lambda m: html.unescape(m[0]) if _is_entity(m[0]) else m[0], text)
 
 
@@ -70,7 +70,7 @@ def without_html(text: str) -> str:
 
 
 def _is_markup(found: re.Match[str], closed: set[str]) -> bool:
-    """`<unk>`, `List<T>` and `a<b and c>d` are text. `closed` are the names in closing tags."""
+    """Tell markup from text such as `<unk>` or `a<b and c>d`. `closed` are the closed tags."""
     if entity := found["entity"]:
         return _is_entity(entity)
     if not (name := (found["name"] or "").lower()):
@@ -83,7 +83,7 @@ def _is_markup(found: re.Match[str], closed: set[str]) -> bool:
 
 
 def _seen(text: str) -> str:
-    """Without the comments, scripts and styles that are closed."""
+    """Remove the comments, scripts and styles that are closed."""
     parts, start, ends = [], 0, dict(_ENDS)
     for opening in _UNSEEN.finditer(text):
         if opening.start() >= start and (end := ends.get(opening[0].lower())):
@@ -96,7 +96,7 @@ def _seen(text: str) -> str:
 
 
 def chunks_without_html(path: Path, chunks: Iterable[Chunk], one_page: bool) -> Iterator[Chunk]:
-    """A document at a time, so that no tag is cut, and no <br> ends a document."""
+    """Strip a whole document at a time, so that no tag is cut and no <br> ends a document."""
     held: list[Chunk] = []
     length = 0
     for chunk in chunks:
@@ -110,7 +110,7 @@ def chunks_without_html(path: Path, chunks: Iterable[Chunk], one_page: bool) -> 
         if (length := length + len(chunk.text)) > decoding.LONGEST_RECORD:
             raise UserError(
                 f"{path} has a document of over {decoding.LONGEST_RECORD:,} characters, the limit "
-                "for data.strip_html. If each line is a document, set data.documents=lines.",
+                "for data.strip_html. If each line is a document, set data.documents=lines."
             )
     if held:
         yield from _stripped(path, held)

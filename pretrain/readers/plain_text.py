@@ -7,7 +7,7 @@ from pretrain.readers.decoding import InputFile, is_broken
 
 
 def readable(file: InputFile, fragments: Iterable[str]) -> Iterator[str]:
-    """Of plain text, a line is what is skipped. The document around it stays one."""
+    """Skip the broken lines of a plain text. The document around such a line stays one."""
     number, opening = 1, True
     for fragment in fragments:
         if not is_broken(file, number, fragment):

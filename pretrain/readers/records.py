@@ -35,7 +35,7 @@ def record_chunks(
 def record_texts(
     name: str, unit: str, records: Iterable[Record], field: str, log: ReadingLog, seen: bool = False
 ) -> Iterator[tuple[int, Mapping[str, Any], str]]:
-    """A text that is null or missing is empty. `seen` is whether earlier records had the field."""
+    """Yield each record's text, which may be empty. `seen` says if the field was seen before."""
     first, others = 0, dict[str, None]()
     for count, (number, record) in enumerate(records):
         keys = (
@@ -59,12 +59,12 @@ def record_texts(
 
 
 def whole_characters(text: str) -> str:
-    """JSON can spell an emoji that was cut in half, and no tokenizer can read one."""
+    """Replace half characters. JSON can spell half an emoji, which no tokenizer can read."""
     return _HALF_A_CHARACTER.sub("\ufffd", text)
 
 
 def folded(name: str) -> str:
-    """`Text Pair` is `text_pair`."""
+    """Return a field's name as it is compared, so that `Text Pair` matches `text_pair`."""
     return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
@@ -116,7 +116,7 @@ def _span(annotation: Any, text: str) -> Span:
 
 
 def _with_plain_line_ends(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
-    """As a text file's are read, so that a document is the same in either."""
+    """Turn CRLF into LF, as in a text file, and move the spans to match."""
     dropped = [match.start() for match in re.finditer("\r\n", text)]
     moved = [
         (start - bisect_left(dropped, start), stop - bisect_left(dropped, stop))
@@ -126,7 +126,7 @@ def _with_plain_line_ends(text: str, spans: list[Span]) -> tuple[str, list[Span]
 
 
 def divided(text: str, spans: list[Span]) -> Iterator[Chunk]:
-    """One document's chunks. One without text has an empty chunk."""
+    """Cut a document into chunks. A document without text gives one empty chunk."""
     if not text.strip():
         yield Chunk("", True)
     start, opening = 0, True

@@ -36,7 +36,7 @@ def list_file(setting: str, name: str) -> Path:
 
 
 def read_lexicon(path: Path, setting: str = "masking.lexicon") -> list[str]:
-    """One phrase a line; further tab-separated columns are ignored."""
+    """Read one phrase a line. Further tab-separated columns are ignored."""
     rows = _rows(setting, path)
     for number, cells in rows.items():
         require(cells[0], f"{setting}: {path}, line {number}: the first column is empty.")
@@ -48,7 +48,7 @@ def read_lexicon(path: Path, setting: str = "masking.lexicon") -> list[str]:
 
 
 def read_synonyms(path: Path) -> list[list[str]]:
-    """One tab-separated group a line."""
+    """Read one tab-separated group a line."""
     groups = [list(filter(None, cells)) for cells in _rows("masking.synonyms", path).values()]
     require(
         any(len(group) > 1 for group in groups),
@@ -59,7 +59,7 @@ def read_synonyms(path: Path) -> list[list[str]]:
 
 
 def read_dictionary(path: Path) -> list[DictionaryEntry]:
-    """jieba's format: a word, then optionally its frequency and its part of speech."""
+    """Read jieba's format: a word, then optionally its frequency and its part of speech."""
     entries = []
     for number, cells in _rows("masking.dictionary", path, spaced=True).items():
         # Titles and headers have no Chinese in them, and nothing without it reaches jieba.
@@ -78,7 +78,7 @@ def read_dictionary(path: Path) -> list[DictionaryEntry]:
 
 
 def _rows(setting: str, path: Path, spaced: bool = False) -> dict[int, list[str]]:
-    """The cells of each line that has any, by line number."""
+    """Return the cells of each line that has any, by line number."""
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if unreadable := re.search("[\x00\udc80-\udcff]", text):
         line = text.count("\n", 0, unreadable.start()) + 1

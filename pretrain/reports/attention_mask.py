@@ -50,10 +50,8 @@ def pictures(
 
 
 def _queries(objective: Objective, rows: Rows, token_decoder: TokenDecoder) -> Iterator[Query]:
-    row, token = (
-        {name: array[0] for name, array in rows.items()},
-        partial(token_label, token_decoder),
-    )
+    row = {name: array[0] for name, array in rows.items()}
+    token = partial(token_label, token_decoder)
     real = np.flatnonzero(row["document_ids"] != PADDING_DOCUMENT)
     attends = ~masked_out(rows, rows.__getitem__)[0]
     for position in real.tolist():

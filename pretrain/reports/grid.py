@@ -39,7 +39,7 @@ def token_label(token_decoder: TokenDecoder, token_id: int) -> str:
 def examples(
     reports: list[MaskingReport], token_decoder: TokenDecoder
 ) -> Iterator[list[TokenColumn]]:
-    """The columns of each document that is shown."""
+    """Yield the columns of each document that is shown."""
     documents = reports[0].documents
     unit_tags = [each.documents.tags["word"] for each in reports if "word" in each.documents.tags]
     joined = (
@@ -63,7 +63,7 @@ def examples(
 
 
 def wrapped(columns: list[TokenColumn], width: int) -> Iterator[list[TokenColumn]]:
-    """Lines of at most `width` terminal cells, broken between words where they allow it."""
+    """Break the columns into lines of at most `width` cells, between words where possible."""
     line: list[TokenColumn] = []
     for column in columns:
         if line and sum(each.width + 1 for each in line) + column.width > width:

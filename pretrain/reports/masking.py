@@ -39,7 +39,7 @@ class MaskingStatistics:
 
     @classmethod
     def of(cls, documents: Documents, masked: Masked) -> Self:
-        """A run is a stretch of targets, so spans that touch count as one."""
+        """Measure masked documents. Spans that touch count as one run of targets."""
         targets = masked.labels != IGNORED
         starts, sizes = runs(np.diff(targets, prepend=False) | (documents.positions == 0))
         lengths = sizes[targets[starts]]
@@ -82,7 +82,7 @@ class MaskingReport:
         kinds = [PLURALS[kind] for kind in strategy.unit_kinds[1:]]
         if strategy.plain_words:
             kinds.append("words" if strategy.unit_kinds else "tokens")
-        what = ", ".join(kinds[:-1]) + " and " * (len(kinds) > 1) + kinds[-1]
+        what = ", ".join(kinds[:-1]) + (" and " if len(kinds) > 1 else "") + kinds[-1]
         how = "up to a budget" if strategy.sampler.has_budget else "by Bernoulli draws"
         if strategy.has_own_rule:
             how = f"as {strategy.selection} chooses"
@@ -137,7 +137,7 @@ class MaskingReport:
 def masking_reports(
     name: str, rows: MaskedRows, coverage: dict[str, str], shown: Ints
 ) -> list[MaskingReport]:
-    """One for each stage of the strategy, measured on the rows from the first shown onwards."""
+    """Return a report for each stage of the strategy, measured from the first shown row on."""
     strategy = rows.masker.strategy
     onwards = shown[0] + np.arange(
         min(_MEASURED_ROWS, _MEASURED_POSITIONS // rows.packed.row_length)

@@ -34,7 +34,7 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
 
     least, median, long, most = train.statistics.lengths
     skipped = f"{train.tokens.skipped:,} rows with no text"
-    skipped += f" and {train.tokens.log.bad:,} broken records" * bool(train.tokens.log.bad)
+    skipped += f" and {train.tokens.log.bad:,} broken records" if train.tokens.log.bad else ""
     if validation.tokens is not train.tokens:
         others = validation.tokens.skipped + validation.tokens.log.bad
         skipped += f", and {others:,} of the validation text"
@@ -58,7 +58,7 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         ("Validation", size(validation)),
         ("Overlap", f"{corpus.overlap:,} validation documents are in the training text too"),
         ("Vocabulary", f"{len(corpus.tokenizer):,} tokens, {origin}"),
-        *_losses(corpus, settings),
+        *_lost_text(corpus, settings),
     ]
     schedule = schedule_of(loop, len(dataset.train.packed))
     served = schedule.row_range(schedule.steps, loop.batch_size)[1] if schedule.steps else 0
@@ -74,16 +74,13 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
     if mixture := dataset.train.mixture:
         shares = zip(train.tokens.text.sources, mixture.quotas / ROUND, mixture.sizes, strict=True)
         facts += [
-            (
-                "Source",
-                f"{source.name}: {share:.1%} of the rows{epochs(share, rows)}",
-            )
+            ("Source", f"{source.name}: {share:.1%} of the rows{epochs(share, rows)}")
             for source, share, rows in shares
         ]
     show_facts(facts)
 
 
-def _losses(corpus: Corpus, settings: TrainSettings) -> Iterator[tuple[str, str]]:
+def _lost_text(corpus: Corpus, settings: TrainSettings) -> Iterator[tuple[str, str]]:
     for tokens in dict.fromkeys([corpus.train.tokens, corpus.validation.tokens]):
         lost, name = tokens.lost, tokens.text.name
         yield "Lost text", f"{percentage(lost.share)} of the characters in {name}"

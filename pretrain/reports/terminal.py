@@ -22,7 +22,7 @@ LOGGERS = ("pretrain", "hydra_plugins")  # a sweeper names its best trial in its
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Ctrl-C ends a `| tee` at once, and the run has yet to save."""
+        """Discard further output. Ctrl-C ends a `| tee` at once, and the run has yet to save."""
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
@@ -46,7 +46,7 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def tell(message: str, style: str = "") -> None:
-    """To standard error, and unwrapped, so that a path or a command in it can be copied."""
+    """Print to standard error, unwrapped, so that a path or a command in it can be copied."""
     messages.print(plain(message, style), soft_wrap=True)
 
 
@@ -87,7 +87,7 @@ class _MessageHandler(logging.Handler):
 
 
 def is_first_rank() -> bool:
-    """`srun` starts ranks of `prepare` by itself. A job's lone task is always the first."""
+    """Return whether this is rank 0, under a launcher or under `srun` alone."""
     return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
 
 

@@ -43,7 +43,7 @@ _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
         "train.max_time": None,
         "train.optimiser": "adamw",
         "train.fast_math": False,
-    },
+    }
 }
 _DELETED = ("data.legacy_reading", "data.in_order", "tokenizer.lossless")
 _OF_ONE_CALL = re.compile(
@@ -150,7 +150,7 @@ def _renamed(fingerprints: dict[str, Any]) -> dict[str, Any]:
 
 
 def _comparison(found: dict[str, Any], folder: Path) -> Record:
-    """A comparison recorded no settings, so those that all its runs have are taken as shared."""
+    """Record the settings that all of a comparison's runs have. It recorded none itself."""
     runs = [run.settings for run in _runs_in(folder)]
     settings = {
         key: value

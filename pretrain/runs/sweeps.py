@@ -7,7 +7,7 @@ SWEEP_VARIABLES = ("WANDB_SWEEP_ID", "WANDB_RUN_ID", "WANDB_SWEEP_PARAM_PATH")
 
 
 def sweep_run_id() -> str | None:
-    """In a sweep W&B takes this id, whichever it is given."""
+    """Return the run id that a W&B agent has set. In a sweep, W&B accepts no other."""
     given = os.environ.get("WANDB_RUN_ID", "")
     return given if os.environ.get("WANDB_SWEEP_ID") and re.fullmatch(r"[\w.-]+", given) else None
 

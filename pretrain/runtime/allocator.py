@@ -18,7 +18,7 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """From now on, as by default."""
+    """Hand freed memory back to the system from now on, as glibc does by default."""
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_MAX, 1 << 16)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 17)
@@ -26,6 +26,6 @@ def return_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Needed now and then: the kept blocks fragment, and the process would go on growing."""
+    """Release the kept blocks now. They fragment, and the process would go on growing."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)

@@ -20,7 +20,7 @@ def has_gpu() -> bool:
 
 
 def gpu_backend() -> str | None:
-    """None leaves it to accelerate, which takes NCCL. Only gloo lets ranks share a GPU."""
+    """Return the backend that was asked for, or None for NCCL. Only gloo can share a GPU."""
     if backend := os.environ.get("PRETRAIN_BACKEND", "").lower():
         require_choice("PRETRAIN_BACKEND", backend, ("nccl", "gloo"))
     return backend if backend and has_gpu() and "LOCAL_RANK" in os.environ else None

@@ -97,7 +97,7 @@ def from_main_process(accelerator: Accelerator, action: Callable[[], T]) -> T:
 
 @contextmanager
 def leaving_on_exit() -> Iterator[None]:
-    """The group is left only when the process ends, since the jobs of a multirun share it."""
+    """Leave the process group when the process ends, since the jobs of a sweep share it."""
     atexit.register(_leave_process_group)
     try:
         yield
@@ -162,7 +162,7 @@ def _heartbeat(store: Any, key: str) -> Iterator[None]:
 
 
 def _arrives(store: Any, key: str, timeout_seconds: int) -> bool:
-    """A rank is waited for as long as it shows signs of life."""
+    """Wait for a rank's report as long as it shows signs of life, and return whether it came."""
     beats, heard = 0, time.monotonic()
     while not store.check([key]):
         if (now := store.add(f"{key}/beats", 0)) != beats:
@@ -175,7 +175,7 @@ def _arrives(store: Any, key: str, timeout_seconds: int) -> bool:
 
 @cache
 def _rendezvous() -> tuple[Any, int, int]:
-    """Kept for the life of the process, since rank 0 may be the store's server."""
+    """Connect to the ranks' store. It is kept for good, since rank 0 may be its server."""
     store, rank, world_size = next(rendezvous("env://"))
     return store, rank, world_size
 

@@ -16,7 +16,7 @@ from pretrain.runtime.allocator import return_freed_memory
 
 @contextmanager
 def libraries_restored() -> Iterator[None]:
-    """They are as quiet meanwhile as the command line's environment variables make them."""
+    """Quieten the libraries as the command line does, and restore their settings afterwards."""
     with ExitStack() as undo:
         undo.callback(_free_memory)
         gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)

@@ -29,12 +29,10 @@ logger = logging.getLogger(__name__)
 
 class WandbRun:
     def __init__(self, settings: Any, folder: Path, run_id: str) -> None:
-        """`settings` are those of any command that has a `wandb` group."""
-        self._settings, self._folder, self._id = (
-            settings,
-            folder.absolute(),
-            sweep_run_id() or run_id,
-        )
+        # `settings` are those of any command that has a `wandb` group.
+        self._settings = settings
+        self._folder = folder.absolute()
+        self._id = sweep_run_id() or run_id
         self._receipt = self._folder / "wandb" / f"recorded-{self._id}.json"
         self._recorded = -1.0  # W&B has every step up to this one
         self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -60,7 +58,7 @@ class WandbRun:
             del os.environ["WANDB_DATA_DIR"]
 
     def log(self, metrics: Metrics) -> None:
-        """A step that W&B has already is passed over."""
+        """Log a step's metrics, unless W&B has that step already."""
 
         def call() -> None:
             if metrics["step"] > self._recorded:
@@ -70,7 +68,7 @@ class WandbRun:
         self._calls.put(call)
 
     def log_page(self, step: int, name: str, page: str) -> None:
-        """W&B escapes nothing, so the page must have. `inject` would add a remote stylesheet."""
+        """Log a page, which must be escaped already. `inject` would add a remote stylesheet."""
 
         def call() -> None:
             if step > self._recorded:

@@ -31,10 +31,8 @@ class TaskDataset:
     def batches(self, taken: int, rank: int, world_size: int) -> Generator[RankBatch]:
         """Yield a rank's batches without end, from the step after those that are `taken`."""
         size, turns = self.batch_size, self.steps_per_epoch
-        lengths, numbers = (
-            np.array([len(row.input_ids) for row in self.rows]),
-            np.arange(len(self.rows)),
-        )
+        lengths = np.array([len(row.input_ids) for row in self.rows])
+        numbers = np.arange(len(self.rows))
         for epoch in count(taken // turns):
             of_rows, of_turns = derive(key(self.seed, "examples", epoch), [0, 1])
             order = permute(numbers, len(numbers), of_rows)

@@ -46,7 +46,7 @@ def is_empty(value: Any) -> bool:
 
 
 def items_of(value: Any, field: str, place: str) -> list[Any]:
-    """In a table's cell, a list is written out, or has spaces between its items."""
+    """Read a list. In a table's cell, it is written out or has spaces between its items."""
     if not isinstance(value, str):
         require(isinstance(value, list | None), f"{place}: {field!r} is not a list.")
         return value or []
@@ -69,7 +69,7 @@ def text_of(value: Any, place: str) -> str:
 
 
 def label_of(value: Any, field: str, place: str) -> str:
-    """1, 1.0 and "1" are one label, since a spreadsheet turns each into the others."""
+    """Read a label. 1, 1.0 and "1" are one, since a spreadsheet turns each into the others."""
     require(
         not is_empty(value), f"{place}: {field!r} is missing or empty. Label the row, or remove it."
     )
@@ -92,7 +92,7 @@ def label_counts(examples: list[Example]) -> Counter[str]:
 def checked_classes(
     train: list[Example], validation: list[Example], path: Path, prefix: int = 0
 ) -> set[str]:
-    """The training labels. `prefix` is the length of a tag's `B-`: B-PER and I-per clash too."""
+    """Check and return the training labels. `prefix` is the length of a tag's `B-`."""
     known, asked = label_counts(train), label_counts(validation)
     spellings: dict[str, str] = {}
     for label in known | asked:
@@ -126,7 +126,7 @@ def checked_classes(
 
 
 def _warn_of_lists(labels: Counter[str]) -> None:
-    """A name can hold a comma. A list's parts turn up in other labels too."""
+    """Warn of labels that have separators, if their parts turn up in other labels too."""
     parts = {
         label: {p.strip() for p in re.split(LIST_SEPARATORS, label)} - {""} for label in labels
     }
@@ -140,7 +140,7 @@ def _warn_of_lists(labels: Counter[str]) -> None:
 
 
 def sorted_labels(labels: set[str]) -> list[str]:
-    """Numbers go by value, so that label 10 has id 10."""
+    """Sort labels, with numbers by their value, so that label 10 has id 10."""
     return sorted(labels, key=lambda label: (int(label) if label.isdecimal() else -1, label))
 
 

@@ -61,7 +61,7 @@ def baseline_scores(name: str, score: Callable[[], Metrics]) -> Metrics:
 
 class FinetuneJob:
     def __init__(self, settings: FinetuneSettings, examples: int | None = None) -> None:
-        """With `examples`, it trains on a sample of so many."""
+        """Read the task and check the model. With `examples`, train on a sample of that size."""
         name = required(settings.model.from_pretrained, f"finetune needs a model: {USAGE}")
         self._settings, self._name = settings, name
         self.task = read_task(settings.task)
@@ -132,7 +132,7 @@ class FinetuneJob:
         )
 
     def probe(self, accelerator: Accelerator) -> dict[str, Any]:
-        """The scores of a linear probe, in place of a fine-tune."""
+        """Return the scores of a linear probe, in place of a fine-tune."""
         model, size = self._task_model(pretrained=True), self._settings.train.micro_batch_size
         predicted = probe_predictions(model, self._tokenizer, self._length, size, accelerator)
         return model.task.scores(predicted) | {"jackknife": model.task.jackknife(predicted)}

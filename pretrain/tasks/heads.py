@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
-    """The model, the task with its labels in the head's order, and whether the head is new."""
+    """Return the model, the task with its labels in the head's order, and if the head is new."""
     theirs = [str(config.id2label[index]) for index in range(config.num_labels)]
     classes, places = classifier_classes(config), None
     if _is_of_the_kind(config, classes, task):
@@ -59,7 +59,7 @@ def with_random_weights(config: Any, task: Task) -> Any:
 
 
 def output_layer(hf_model: Any) -> tuple[str, Any]:
-    """The head's last layer, with its name."""
+    """Return the head's last layer, with its name."""
     encoder = set(hf_model.base_model.modules())
     linear = ((n, each) for n, each in hf_model.named_modules() if isinstance(each, nn.Linear))
     count = hf_model.config.num_labels
@@ -77,7 +77,7 @@ def _is_of_the_kind(config: Any, classes: list[str], task: Task) -> bool:
 
 
 def _places(theirs: list[str], task: Task) -> dict[str, int] | None:
-    """Of each of the task's labels among the model's, whatever their letter case."""
+    """Find each of the task's labels among the model's, whatever their letter case."""
     if len(task.labels) == 1:  # a regression's one output has no name that matters
         return {task.labels[0]: 0} if len(theirs) == 1 else None
     spellings = {label.casefold(): index for index, label in enumerate(theirs)}

@@ -14,7 +14,7 @@ _MOST_CELLS = 20_000_000  # labels times classes, which the solver holds several
 
 
 def fitted_examples(task: Task) -> list[Example]:
-    """The training examples, or a sample of them that bounds the solver's time and memory."""
+    """Return the training examples, or a sample that bounds the solver's time and memory."""
     most = min(_MOST_LABELS, _MOST_CELLS // len(task.labels))
     labels = sum(len(example.labels) for example in task.train)
     return task.with_fewer_examples(max(2, len(task.train) * most // labels)).train
@@ -23,7 +23,7 @@ def fitted_examples(task: Task) -> list[Example]:
 def linear_predictions(
     task: Task, examples: list[Example], features: Any, scored: Any, penalty: float
 ) -> list[list[Any]]:
-    """For each validation example. `features` and `scored` have a row for each label."""
+    """Predict each validation example. `features` and `scored` have a row for each label."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "Label .* all training examples|The number of unique")

@@ -29,7 +29,7 @@ _WIDTH_STEP = 32  # on a GPU, where cuDNN plans attention anew for each shape
 
 class TaskModel(nn.Module):
     def __init__(self, name: str, task: Task, dropout: float, pretrained: bool = True) -> None:
-        """Its `task` has the labels in the order of its head."""
+        """Load the model with a head. Its `task` has the labels in the order of that head."""
         super().__init__()
         config = load_config(name)
         architecture = architecture_of(config)

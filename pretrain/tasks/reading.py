@@ -105,7 +105,7 @@ def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
 def _examples(
     file: InputFile, kind: type[Task], settings: TaskSettings
 ) -> tuple[list[Example], list[str]]:
-    """With all the fields that the file has."""
+    """Read a file's examples, and return them with all the fields that it has."""
     fields, examples, seen = kind.fields(settings), [], dict[str, None]()
     for number, record in filled_records(file, fields):
         place = f"{file.path}, {file.unit} {number}"
@@ -133,7 +133,7 @@ def filled_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
 
 
 def first_fields(file: InputFile, fields: list[str]) -> list[str]:
-    """Those of the first records. A broken one among them is reported when it is read."""
+    """Return the fields of the first records. A broken one is reported when it is read."""
     ahead = file.for_another_pass()
     records = islice(filled_records(ahead, fields), 1 if file.format == "conll" else _FIRST_RECORDS)
     names: dict[str, None] = {}
@@ -147,7 +147,7 @@ def first_fields(file: InputFile, fields: list[str]) -> list[str]:
 
 
 def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
-    """The one whose fields the first records have."""
+    """Return the kind whose fields the first records have."""
     kinds = task_kinds(settings.kind)
     if file.format == "conll":
         kinds = [kind for kind in kinds if kind.reads_word_lists]
@@ -185,7 +185,7 @@ def value_of(record: Mapping[str, Any], field: str, place: str) -> Any:
 
 
 def in_folder(name: str, settings: TaskSettings) -> TaskSettings:
-    """The task in a folder that holds `train.*`, and perhaps `validation.*` or `dev.*`."""
+    """Find the task in a folder that holds `train.*`, and perhaps `validation.*` or `dev.*`."""
     folder = Path(name).expanduser()
     require(folder.is_dir(), f"tasks: there is no folder {name}. For files, use task.train.")
     found: dict[str, str | None] = {}

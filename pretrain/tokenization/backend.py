@@ -11,7 +11,7 @@ _ROLES = ("mask", "cls", "sep", "pad", "unk", "bos", "eos")
 
 
 def serialised(backend: Tokenizer) -> str:
-    """As JSON, but without a pre-tokenizer that is written in Python, as RoFormer's is."""
+    """Return the tokenizer as JSON, without a pre-tokenizer in Python, such as RoFormer's."""
     if not _is_in_python(own := backend.pre_tokenizer):
         return backend.to_str()
     backend.pre_tokenizer = None
@@ -26,7 +26,7 @@ def _is_in_python(pre_tokenizer: object) -> bool:
 
 
 def added_special_tokens(tokenizer: Any) -> list[str]:
-    """Such as `[URL]`: those without a role in a row, which `[MASK]` and `[SEP]` have."""
+    """Return the special tokens that have no role in a row, such as `[URL]`."""
     roles = {str(getattr(tokenizer, f"{role}_token")) for role in _ROLES}
     special = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
     return [token for token in special if token not in roles]

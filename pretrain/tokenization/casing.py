@@ -15,7 +15,7 @@ def lowercases(tokenizer: Any) -> bool:
 
 
 def has_cased_vocabulary(tokenizer: Any) -> bool:
-    """Added tokens, and reserved ones such as `<S>`, have capitals in any vocabulary."""
+    """Return whether many words have capitals. Added and reserved tokens do not count."""
     vocabulary = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
     pieces = (token.removeprefix("##").removeprefix("▁") for token in vocabulary)
     # A byte-level vocabulary writes spaces and bytes as capitals, such as Ġ.
@@ -26,7 +26,7 @@ def has_cased_vocabulary(tokenizer: Any) -> bool:
 
 
 def bert_options(tokenizer: Any, lowercase: bool) -> dict[str, bool]:
-    """Unless told, BERT strips accents when it lower-cases. A cased vocabulary has them."""
+    """Return BERT's casing options. Unless told, it strips accents when it lower-cases."""
     normaliser = tokenizer.backend_tokenizer.normalizer
     if (strips := normaliser.strip_accents) is None:
         strips = normaliser.lowercase and not has_cased_vocabulary(tokenizer)
@@ -34,9 +34,9 @@ def bert_options(tokenizer: Any, lowercase: bool) -> dict[str, bool]:
 
 
 def with_casing(tokenizer: Any, lowercase: bool) -> Any:
-    """In the class that keeps any normaliser when it is saved and loaded."""
+    """Change the casing, and use the class that keeps any normaliser when it is saved."""
     state = json.loads(tokenizer.backend_tokenizer.to_str())
-    steps = [*_keeping_case(state["normalizer"]), *[{"type": "Lowercase"}] * lowercase]
+    steps = [*_keeping_case(state["normalizer"]), *([{"type": "Lowercase"}] if lowercase else [])]
     state["normalizer"] = {"type": "Sequence", "normalizers": steps}
     kept = ("name_or_path", "model_input_names", "model_max_length", "padding_side")
     return PreTrainedTokenizerFast(

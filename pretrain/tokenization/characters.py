@@ -33,7 +33,7 @@ def text_of(codes: Codes) -> str:
 
 @cache
 def kind_table() -> Kinds:
-    """By code point. Digits, marks and symbols count as letters."""
+    """Return each code point's kind. Digits, marks and symbols count as letters."""
     everything = text_of(np.arange(sys.maxunicode + 1, dtype=np.uint32))
     table = np.full(len(everything), LETTER, dtype=np.uint8)
     for kind, pattern in _KINDS.items():
@@ -44,7 +44,7 @@ def kind_table() -> Kinds:
 
 @cache
 def fold_table() -> Codes:
-    """By code point: the same character without its case, accents, full width or curl."""
+    """Return each code point without its case, accents, full width or curl."""
     table = np.arange(sys.maxunicode + 1, dtype=np.uint32)
     for code in (*range(0x2000), *range(0xFF00, 0xFF5F)):
         base, *marks = list(unicodedata.normalize("NFKD", chr(code).casefold()))

@@ -35,16 +35,16 @@ class TokenDecoder:
 
     @cached_property
     def continues(self) -> Flags:
-        """By id: whether the token is marked, as with `##`, as the rest of a word."""
+        """Whether each token is marked, as with `##`, as the rest of a word."""
         return np.array([self._continues(token) for token in self._tokens])
 
     @cached_property
     def blank(self) -> Flags:
-        """By id: whether the token is line ends and nothing more."""
-        return np.array([spelt.isspace() and b"\n" in spelt for spelt in self._bytes])
+        """Whether each token is line ends and nothing more."""
+        return np.array([written.isspace() and b"\n" in written for written in self._bytes])
 
     def label(self, token_id: int) -> str:
-        """One token, for people to read. Part of a character shows as its bytes."""
+        """Return a token for people to read. Part of a character shows as its bytes."""
         if self._prefix:
             return self._tokens[token_id]
         return self._bytes[token_id].decode(errors="backslashreplace").strip(" ") or "_"
@@ -53,11 +53,11 @@ class TokenDecoder:
         return b"".join(self._bytes[index] for index in ids.tolist()).decode(errors="replace")
 
     def encoded(self, ids: Ints, lengths: Ints) -> Encoded:
-        """Chunks spelt from their ids, for when the text itself is no longer at hand."""
+        """Rebuild chunks from their ids, for when the text itself is no longer at hand."""
         between = len(self._bytes) - 1
         everything = np.insert(ids, np.cumsum(lengths), between)
-        spelt = b"".join(map(self._bytes.__getitem__, everything.tolist()))
-        text = spelt.decode(errors="surrogateescape")
+        written = b"".join(map(self._bytes.__getitem__, everything.tolist()))
+        text = written.decode(errors="surrogateescape")
         codes = codes_of(text)
         stray = (codes >= 0xDC80) & (codes <= 0xDCFF)  # a byte of a character that was cut
         ends = np.cumsum(np.where(stray, 1, np.digitize(codes, [0, 0x80, 0x800, 0x10000])))

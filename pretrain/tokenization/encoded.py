@@ -69,7 +69,7 @@ class Encoded:
 
 
 def tags_of_tokens(starts: Ints, stops: Ints, count: int) -> Tags:
-    """Spans that overlap become one; spans that only touch stay apart."""
+    """Tag spans of tokens. Spans that overlap become one, and spans that touch stay apart."""
 
     def covered(firsts: Ints) -> Flags:
         edges = np.bincount(firsts, minlength=count + 1) - np.bincount(stops, minlength=count + 1)
@@ -81,7 +81,7 @@ def tags_of_tokens(starts: Ints, stops: Ints, count: int) -> Tags:
 
 
 def tags_of_characters(encoded: Encoded, spans: object) -> Tags:
-    """A span, given as a start and a stop, takes every token that it touches."""
+    """Tag spans of characters. Each takes every token that it touches."""
     starts, stops = np.array(spans, dtype=np.int64).reshape(-1, 2).T
     firsts = np.searchsorted(np.maximum.accumulate(encoded.stops), starts, side="right")
     ends = np.searchsorted(np.maximum.accumulate(encoded.starts), stops)

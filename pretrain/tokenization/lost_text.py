@@ -1,6 +1,6 @@
 """The characters that a tokenizer turns into `[UNK]` or drops, and the settings that keep them.
 
-Tokens would flatter: a protein of 400 letters that becomes one `[UNK]` is one token.
+Characters are counted, and not tokens, since one `[UNK]` can hide many.
 """
 
 import logging
@@ -73,7 +73,7 @@ class LostText:
             self.examples[cause] = dict(Counter(examples).most_common(_KEPT_EXAMPLES))
 
     def accounts(self, tokenizer: Any) -> list[str]:
-        """A sentence for each cause, the commonest first."""
+        """Return a sentence for each cause, the commonest first."""
         sentences = []
         for cause, count in Counter(self.lost).most_common():
             if tokenizer.name_or_path:
@@ -104,7 +104,7 @@ def percentage(share: float) -> str:
 
 
 def _shown(example: str) -> str:
-    """A character that cannot be seen alone is given by its number."""
+    """Quote an example. A character that cannot be seen alone is given by its number."""
     unseen = len(example) == 1 and unicodedata.category(example)[0] in "CM"
     return f"U+{ord(example):04X}" if unseen else repr(example)
 
@@ -122,7 +122,7 @@ class LostTextCounter:
         lengths: list[int],
         opening: bool = True,
     ) -> None:
-        """`ids` are those of the texts, end to end. `opening`: `total` began with a file."""
+        """Count what the texts lose. `opening` says that `total` began at a file's start."""
         joined, found = "".join(texts), Counter[tuple[str, str]]()
         is_exact = opening and total.characters < EXACT_CHARACTERS
         counts = np.bincount(np.frombuffer(joined.encode("utf-32-le"), dtype=np.uint32))
@@ -150,7 +150,7 @@ class LostTextCounter:
         total.with_html += sum(map(has_html, texts))
 
     def _add_unknown(self, found: Any, texts: list[str], unknown_tokens: int) -> None:
-        """The words that these texts lose stand for so many unknown tokens."""
+        """Count the words that these texts lose, scaled to stand for so many unknown tokens."""
         words = Counter[str]()
         for text, encoding in zip(texts, self._backend_tokenizer.encode_batch(texts), strict=True):
             offsets = encoding.offsets
@@ -168,10 +168,10 @@ class LostTextCounter:
 
     def _cause_of_character(self, character: str) -> str | None:
         normaliser = self._backend_tokenizer.normalizer
-        spelt = normaliser.normalize_str(character) if normaliser else character
-        if _marks_in(spelt) < _marks_in(character):
+        normalised = normaliser.normalize_str(character) if normaliser else character
+        if _marks_in(normalised) < _marks_in(character):
             return "marks"
-        return None if spelt.strip() and self._ids(character) else "vanished"
+        return None if normalised.strip() and self._ids(character) else "vanished"
 
     def _ids(self, text: str) -> list[int]:
         return list(self._backend_tokenizer.encode(text).ids)

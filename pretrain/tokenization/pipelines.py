@@ -23,7 +23,7 @@ _IN_A_WORD = r"[^\s\p{P}$+<=>^`|~]"  # all but spaces and BERT's punctuation
 
 
 def wordpiece(tokens: list[str], cased: bool, to_train: bool = False) -> Tokenizer:
-    """BERT's, but that it keeps accents, combining marks and long words."""
+    """Make BERT's tokenizer, but one that keeps accents, combining marks and long words."""
     model = models.WordPiece(
         _numbered(tokens), unk_token=ROLES["unk_token"], max_input_chars_per_word=LONGEST_WORD + 2
     )
@@ -43,7 +43,7 @@ def wordpiece(tokens: list[str], cased: bool, to_train: bool = False) -> Tokeniz
 
 
 def characters(tokens: list[str], cased: bool) -> Tokenizer:
-    """BPE without merges. Any run of spaces and line ends is one space."""
+    """Make a BPE without merges. Any run of spaces and line ends is one space."""
     backend = Tokenizer(models.BPE(_numbered(tokens), [], unk_token=ROLES["unk_token"]))
     spaces = normalizers.Replace(Regex(r"\s+"), " ")
     backend.normalizer = _normaliser(spaces, *([] if cased else [normalizers.Lowercase()]))
@@ -52,7 +52,7 @@ def characters(tokens: list[str], cased: bool) -> Tokenizer:
 
 
 def for_transformers(backend: Tokenizer) -> Any:
-    """Not a `BertTokenizer`, which would put its own normaliser back when it is loaded."""
+    """Wrap a tokenizer. A `BertTokenizer` would put its own normaliser back when loaded."""
     backend.post_processor = processors.TemplateProcessing(
         single="[CLS] $A [SEP]",
         pair="[CLS] $A [SEP] $B:1 [SEP]:1",

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def config_and_tokenizer(name: str, lowercase: bool | None = None) -> tuple[Any, Any]:
-    """Of a model that a command is about to load, with the checks that they fit each other."""
+    """Load a model's config and tokenizer, and check that they fit each other."""
     config, tokenizer = load_config(name), load_tokenizer(name, lowercase)
     check_vocabulary(len(tokenizer), name, config)
     names = tokenizer.model_input_names
@@ -100,7 +100,7 @@ def _loaded(name: str) -> tuple[Any, Any]:
 
 
 def _has_words(tokenizer: Any) -> bool:
-    """Without its files, transformers makes a tokenizer of special tokens, and at most a space."""
+    """Return whether it has real words. Without its files, it has only special tokens."""
     special = special_ids_of(tokenizer)
     if len(tokenizer) > len(special) + 1:
         return True
@@ -108,7 +108,7 @@ def _has_words(tokenizer: Any) -> bool:
 
 
 def _fast_esm(slow: Any) -> Any:
-    """ESM's has only a Python version: each token matches anywhere, and the rest is unknown."""
+    """Make a fast version of ESM's tokenizer, in which each token matches anywhere."""
     vocabulary, first, last = slow.get_vocab(), slow.cls_token, slow.eos_token
     backend = Tokenizer(models.WordLevel(vocabulary, slow.unk_token))
     backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
@@ -128,7 +128,7 @@ def _fast_esm(slow: Any) -> Any:
 
 
 def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:
-    """With `longest`, `truncation=True` cuts text to what the model can read."""
+    """Save a tokenizer so that `truncation=True` cuts a text to the `longest` row."""
     original = getattr(tokenizer, "python_version", None)
     saved = original if original is not None and len(original) == len(tokenizer) else tokenizer
     before, saved.model_max_length = saved.model_max_length, longest

@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -> Any:
-    """Characters of `also` that the vocabulary lacks are added at its end."""
+    """Train a tokenizer, or read it from the cache. The characters of `also` are added."""
     kind, size, cased = settings.kind, settings.vocab_size, settings.keeps_case
 
     def build(folder: Path) -> None:
@@ -116,12 +116,12 @@ def _characters_and_sample(text: Text, sample_size: int) -> tuple[set[str], Iter
 
 
 def _composed(text: str) -> str:
-    """By the tokenizer's own NFC, whose version of Unicode is not Python's."""
+    """Apply the tokenizer's own NFC, whose version of Unicode is not Python's."""
     return text if unicodedata.is_normalized("NFC", text) else normalizers.NFC().normalize_str(text)
 
 
 def _alphabet(found: set[str], settings: TokenizerSettings) -> tuple[list[str], list[str]]:
-    """The one-character pieces that begin a word, and those that continue one."""
+    """Return the one-character pieces that begin a word, and those that continue one."""
     if settings.kind == "characters":
         normaliser: Any = characters(SPECIAL_TOKENS, settings.keeps_case).normalizer
         return sorted({*normaliser.normalize_str(" " + " ".join(found))}), []

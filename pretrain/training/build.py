@@ -149,10 +149,8 @@ def new_model(
 
 def check_size(shape: ModelSettings, vocab_size: int) -> None:
     """Refuse a model whose weights exceed this machine's memory."""
-    parameters, memory = (
-        12 * shape.layers * shape.width**2 + vocab_size * shape.width,
-        psutil.virtual_memory().total,
-    )
+    parameters = 12 * shape.layers * shape.width**2 + vocab_size * shape.width
+    memory = psutil.virtual_memory().total
     require(
         4 * parameters <= memory,
         f"model.layers={shape.layers} and model.width={shape.width} make {parameters / 1e9:,.1f} "
@@ -172,7 +170,7 @@ def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> tuple[
 
 
 def _add_segments(hf_model: Any, count: int) -> None:
-    """A new segment starts as a copy of an old one."""
+    """Add segment embeddings, each as a copy of an old one."""
     tables = hf_model.base_model.embeddings
     old = tables.token_type_embeddings.weight.detach()
     if len(old) < count:
@@ -182,7 +180,7 @@ def _add_segments(hf_model: Any, count: int) -> None:
 
 
 def with_new_words(tokenizer: Any, file: str) -> Any:
-    """Each word becomes one token, unless it is one already. The old ids stay as they are."""
+    """Make each word of the file one token, unless it is one already. The old ids stay."""
     backend_tokenizer, new = text_tokenizer(tokenizer), dict[str, AddedToken]()
     for word in read_lexicon(list_file(_SETTING, file), _SETTING):
         pieces = backend_tokenizer.encode(f" {word}").ids
@@ -200,7 +198,7 @@ def with_new_words(tokenizer: Any, file: str) -> Any:
 
 @torch.no_grad()
 def embed_new_words(hf_model: Any, original: Any, extended: Any) -> None:
-    """A new word starts as the mean of the pieces that it used to be."""
+    """Start each new word's embedding as the mean of the pieces that it used to be."""
     if len(extended) > hf_model.config.vocab_size:
         hf_model.resize_token_embeddings(len(extended), mean_resizing=False)
     backend_tokenizer, decoder = text_tokenizer(original), hf_model.get_output_embeddings()

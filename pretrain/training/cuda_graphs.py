@@ -20,7 +20,7 @@ class _Graph(NamedTuple):
 
 
 class GraphedTrainer(Trainer):
-    """For one process. A shape's first step runs as usual, and its second is captured."""
+    """A trainer for one process. A shape's first step runs as usual, and its second is captured."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -33,7 +33,7 @@ class GraphedTrainer(Trainer):
         super()._set_rate(self._rate.fill_(rate))  # a number would be fixed in the graph
 
     def _seed_dropout(self, step: int, micro_batch: int) -> None:
-        """A graph can only be seeded as a whole, which `_update` does."""
+        """Do nothing. A graph can only be seeded as a whole, which `_update` does."""
 
     def _update(self, batch: RankBatch, inputs: StepInputs) -> PendingStep:
         super()._seed_dropout(batch.step, 0)
@@ -67,6 +67,6 @@ class GraphedTrainer(Trainer):
         return _Graph(graph, [data, *inputs], output)
 
     def _allow_capture(self, allowed: bool) -> None:
-        """Fused AdamW runs the same kernels either way, but warns of a flag that is left on."""
+        """Set fused AdamW's flag. It runs the same kernels either way, but warns if left on."""
         for group in self.optimiser.param_groups:
             group["capturable"] = allowed

@@ -77,7 +77,7 @@ def _latent_semantics(split: Split, width: int) -> Floats:
 
 def _sample(documents: DocumentList) -> Iterator[Span]:
     def blocks() -> Iterator[tuple[Ints, Ints, Ints]]:
-        """With the number of pieces up to each document's end."""
+        """Yield the documents' spans, with the number of pieces up to each one's end."""
         for block in documents.blocks():
             starts, stops = documents.spans(*block, load=True)
             yield starts, stops, np.cumsum(-((starts - stops) // LONGEST_DOCUMENT))
@@ -93,7 +93,7 @@ def _sample(documents: DocumentList) -> Iterator[Span]:
 
 
 def _occurrences(split: Split) -> Any:
-    """[documents, vocabulary]: 1 where the token occurs."""
+    """Return a sparse [documents, vocabulary] matrix, with 1 where the token occurs."""
     bags = [np.unique(split.tokens.ids.read(*span)) for span in _sample(split.documents)]
     ids, ends = np.concatenate(bags, dtype=np.int32), np.cumsum([0, *map(len, bags)])
     return sparse.csr_array(
@@ -102,7 +102,7 @@ def _occurrences(split: Split) -> Any:
 
 
 def _borrowed(name: str, model_width: int, corpus: Corpus, width: int) -> Floats:
-    """A token that the other model lacks takes the mean of its pieces there."""
+    """Take another model's embeddings. A token that it lacks gets the mean of its pieces."""
     ids, token_decoder = range(len(corpus.tokenizer)), TokenDecoder(corpus.tokenizer)
     texts = [token_decoder.text(np.array([index])) for index in ids]
     vectors = word_vectors(name, texts, corpus.tokenizer.convert_ids_to_tokens(ids))
@@ -121,7 +121,7 @@ def _borrowed(name: str, model_width: int, corpus: Corpus, width: int) -> Floats
 
 
 def _column_vectors(matrix: Any, width: int, skipped: int = 0) -> Floats:
-    """[columns, width]: the leading right singular vectors, weighted by their values' roots."""
+    """Return the leading right singular vectors, times their values' roots: [columns, width]."""
     random = np.random.default_rng(key("directions"))
     basis = random.standard_normal((matrix.shape[1], width + skipped + _SPARE_DIRECTIONS))
     for _ in range(_ITERATIONS):

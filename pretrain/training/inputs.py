@@ -1,4 +1,4 @@
-"""From a run's settings to its corpus and its dataset."""
+"""Preparing a run's corpus and dataset from its settings."""
 
 from bisect import bisect_left
 from dataclasses import replace
@@ -23,11 +23,7 @@ from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.own_rule import refresh_rule
 from pretrain.masking.strategy import Strategy
-from pretrain.model.architectures import (
-    architecture_of,
-    check_length,
-    check_trainable,
-)
+from pretrain.model.architectures import architecture_of, check_length, check_trainable
 from pretrain.model.hf_io import check_masked_lm, load_config
 from pretrain.model.version import ModelVersion
 from pretrain.objectives.base import Objective, objective_of
@@ -72,7 +68,7 @@ def dataset_of(
     seed: int,
     training: bool,
 ) -> PretrainingDataset:
-    """For training, what would be of no use is refused; otherwise it is warned of."""
+    """Make a split's masked rows. In `training`, useless sources and pairs are refused."""
     rows, coverage = objective.source(split, boundaries, training)
     plan = plan_masking(boundaries, vocabulary, split.tokens, training)
     masked = MaskedRows(rows, plan.masker, objective, seed, plan.unit_tags, _mixture(split, rows))
@@ -81,7 +77,7 @@ def dataset_of(
 
 
 def _of_own_rule(rows: MaskedRows) -> dict[str, str | None]:
-    """A rule is known by what it chooses, so its code may be moved or commented in mid-run."""
+    """Fingerprint a user's rule by what it chooses, so that its code may move in mid-run."""
     strategy = rows.masker.strategy
     if not strategy.has_own_rule:
         return {}
@@ -100,7 +96,7 @@ def _of_own_rule(rows: MaskedRows) -> dict[str, str | None]:
 
 
 def _mixture(split: Split, rows: PackedRows | PairRows) -> Mixture | None:
-    """A row belongs to the source in which it begins."""
+    """Weight the sources. A row belongs to the source in which it begins."""
     text = split.tokens.text
     if text.settings.weights is None:
         return None
@@ -167,7 +163,9 @@ def prepared(settings: TrainSettings, run: JobFolder | None = None) -> Corpus:
         """Return the tags that need only the text, which are made in the tokens' own pass."""
         sources = BoundarySources(settings.masking, tokenizer, None)
         pairs = objective_of(settings).reads_sentences
-        wanted = [sources.words] * bool(settings.masking.unit_kinds) + [SENTENCES] * pairs
+        wanted = ([sources.words] if settings.masking.unit_kinds else []) + (
+            [SENTENCES] if pairs else []
+        )
         return list(map(tags_output, wanted))
 
     named = named_tokenizer(settings)

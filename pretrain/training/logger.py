@@ -32,7 +32,7 @@ _SECONDS_BETWEEN_PLOTS = 30
 
 
 class StepLogger:
-    """Writes a job's metrics and checkpoints, and shows its progress."""
+    """The writer of a job's metrics, checkpoints and progress bar."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class StepLogger:
 
 
 class PretrainingLogger(StepLogger):
-    """Also writes the page of masks, the curves and the exported model."""
+    """A logger that also writes the page of masks, the curves and the exported model."""
 
     _wandb: WandbRun
 

@@ -66,7 +66,7 @@ class Muon(AdamW):
 
 
 def orthogonalised(wide: Tensor) -> Tensor:
-    """[matrices, rows, columns], with the same singular vectors, and singular values near 1."""
+    """Bring the singular values of [matrices, rows, columns] near 1, and keep the vectors."""
     linear, cubic, quintic = _COEFFICIENTS
     wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):

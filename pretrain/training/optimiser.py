@@ -9,10 +9,7 @@ from torch.optim import AdamW, Optimizer
 from pretrain.config.train import LoopSettings
 from pretrain.errors import chosen
 
-OPTIMISERS = {
-    "adamw": "pretrain.training.optimiser:adamw",
-    "muon": "pretrain.training.muon:Muon",
-}
+OPTIMISERS = {"adamw": "pretrain.training.optimiser:adamw", "muon": "pretrain.training.muon:Muon"}
 
 
 def make_optimiser(model: nn.Module, settings: LoopSettings) -> Optimizer:
@@ -30,7 +27,7 @@ def adamw_options(settings: LoopSettings) -> dict[str, Any]:
 
 
 def decay_groups(model: nn.Module) -> list[dict[str, Any]]:
-    """Matrices, and then biases and LayerNorm gains, which are not decayed."""
+    """Return the matrices, and then the biases and LayerNorm gains, which are not decayed."""
     named = list(model.named_parameters())
     return [
         {"params": [(name, p) for name, p in named if p.ndim > 1]},

@@ -15,7 +15,7 @@ _REVIEWS_AHEAD = 8  # a plan holds for at most this part of the steps that it le
 
 
 class Pacer:
-    """Only rank 0's clock counts, so that all ranks have one schedule."""
+    """The planner of a timed run. Only rank 0's clock counts, so all ranks have one schedule."""
 
     def __init__(self, schedule: Schedule, seconds: float, accelerator: Accelerator) -> None:
         self._schedule, self._seconds, self._accelerator = schedule, seconds, accelerator
@@ -26,7 +26,7 @@ class Pacer:
         return self._due <= step < self._schedule.own_end
 
     def review(self, progress: Progress) -> None:
-        """Every rank must call this."""
+        """Plan the last step again, from the recent pace. Every rank must call this."""
         step, since = progress.step, self._reviewed
         now = from_main_process(self._accelerator, lambda: progress.total["seconds"])
         self._reviewed, self._due = (step, now), step + 1

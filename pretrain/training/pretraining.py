@@ -115,10 +115,8 @@ def train(
     # A wrong train.extend_to is refused before a folder is made.
     schedule_of(loop, len(dataset.train.packed)).extend_to(loop.extend_to)
     with unchanged([file for each in models_of(settings).values() for file in each.files]):
-        record, work = (
-            run_record(settings, dataset.fingerprints),
-            Pretraining(settings, corpus, dataset),
-        )
+        record = run_record(settings, dataset.fingerprints)
+        work = Pretraining(settings, corpus, dataset)
     trainer, schedule, objective = work.trainer, work.trainer.schedule, work.model.objective
     accelerator, main = trainer.accelerator, trainer.accelerator.is_main_process
     with ExitStack() as cleanup:

@@ -39,7 +39,7 @@ class StepResult(NamedTuple):
 
 
 class Trainer:
-    """Trains a model that returns named sums, and whose `terms` say which make up the loss."""
+    """The trainer of a model that returns named sums, whose `terms` make up the loss."""
 
     def __init__(
         self, model: Any, settings: LoopSettings, seed: int, accelerator: Accelerator
@@ -70,7 +70,7 @@ class Trainer:
         return f"{processes} on {accelerator.device.type}, {precision}"
 
     def step(self, batch: RankBatch, asks_to_stop: bool = False) -> PendingStep:
-        """Nothing here waits for the device: `read` does."""
+        """Take an optimiser step without waiting for the device. `read` waits for it."""
         self._set_rate(self.schedule.rate(batch.step, self.settings))
         pending = self._update(batch, self._exchange(batch, asks_to_stop))
         if batch.step % _STEPS_BETWEEN_RELEASES == 0 and self.accelerator.device.type == "cpu":
@@ -84,7 +84,7 @@ class Trainer:
         return bool(self._stop_requests)
 
     def read(self, steps: list[PendingStep]) -> list[StepResult]:
-        """Every rank must call this."""
+        """Return the steps' results, summed over the ranks. Every rank must call this."""
         values = self.accelerator.reduce(torch.stack([step.values for step in steps]), "sum")
         return [
             StepResult(Totals(zip(step.names, sums, strict=True)), float(np.float32(loss)), norm)
@@ -92,7 +92,7 @@ class Trainer:
         ]
 
     def accumulate_gradients(self, batch: RankBatch) -> PendingStep:
-        """The gradient of each term: its sum over all ranks' targets, divided by their count."""
+        """Compute each term's gradient: its sum over all ranks' targets, over their count."""
         return self._accumulate(batch, self._exchange(batch, asks_to_stop=False))
 
     def _set_rate(self, rate: float | Tensor) -> None:
@@ -146,7 +146,7 @@ class Trainer:
         return on_host.to(self.accelerator.device, non_blocking=True)
 
     def _seed_dropout(self, step: int, micro_batch: int) -> None:
-        """Keyed, so that a checkpoint needs no generator state."""
+        """Seed dropout by the step, so that a checkpoint needs no generator state."""
         keyed = key(self._seed, "dropout", step, self.accelerator.process_index, micro_batch)
         if self.accelerator.device.type == "cuda":
             torch.cuda.manual_seed(keyed)

@@ -74,7 +74,7 @@ def test_with_each_kind_of_entry_damaged_a_run_ends_with_the_clean_weights(
         if kind in ("candidates", "n-grams"):  # which are read only to make a list
             shutil.rmtree(root / "mined")
         if kind in ("candidates", "n-grams", "mined"):  # and that, to make a layer
-            shutil.rmtree(root / "layers")
+            shutil.rmtree(root / "tags")
         told = pretrain(*asked, f"run.dir={kind}").err
         assert 1 <= told.count("so it is rebuilt") <= len(entries), kind
         assert weights(tmp_path / kind) == weights(tmp_path / "clean"), kind

@@ -161,7 +161,7 @@ def test_a_file_costs_only_itself_or_its_group(tmp_path, cache, monkeypatch, tin
         before = set(cache.glob("*/*/"))
         tags_of(prepared(tmp_path / "text"), "whole_word")
         added = Counter(path.parent.name for path in set(cache.glob("*/*/")) - before)
-        assert added["tokens"] == added["layers"]
+        assert added["tokens"] == added["tags"]
         return added["tokens"]
 
     assert 3 < new_entries() <= (15 if tiny else 30)

@@ -21,7 +21,7 @@ from pretrain.model.attention import masked_out
 from pretrain.model.hf_io import add_pooler
 from pretrain.objectives.base import Loss
 
-# A token more frequent than this weighs less, by the root of the ratio, as in word2vec.
+# Frequent tokens count less: the weight is `min(1, sqrt(1e-4 / frequency))`, as in word2vec.
 _COMMON_FREQUENCY = 1e-4
 
 
@@ -43,7 +43,7 @@ class BagOfWordsLoss(Loss):
 
     @torch.no_grad()
     def start_from_corpus(self, corpus: Corpus) -> None:
-        """Special tokens weigh nothing, and the bias starts at the best constant prediction."""
+        """Weigh the tokens by frequency, and start the bias at the best constant prediction."""
         ids, frequencies = corpus.vocabulary.ordinary_ids, np.exp(corpus.log_prior)
         weights = np.minimum(1, np.sqrt(_COMMON_FREQUENCY / frequencies[ids]))
         expected = torch.from_numpy(frequencies[ids] * weights)
@@ -53,17 +53,15 @@ class BagOfWordsLoss(Loss):
 
     @classmethod
     def targets(cls, rows: Rows) -> Targets:
-        """A [CLS] that attends only to itself, as in UniLM's left-to-right rows, is left out."""
+        """Return each document's distinct tokens, unless its [CLS] attends only to itself."""
         documents, length = rows["document_ids"], rows["labels"].shape[1]
         owners, columns = np.nonzero(documents != PADDING_DOCUMENT)
         # A document's first position is its [CLS]; positions that an objective adds come later.
         _, firsts, numbers = np.unique(
             owners * length + documents[owners, columns], return_index=True, return_inverse=True
         )
-        own_rows, at_cls = (
-            {name: array[owners[firsts]] for name, array in rows.items()},
-            (owners[firsts], columns[firsts]),
-        )
+        own_rows = {name: array[owners[firsts]] for name, array in rows.items()}
+        at_cls = (owners[firsts], columns[firsts])
         attended = ~masked_out(own_rows, lambda name: rows[name][at_cls][:, None])
         informed = attended.sum(axis=(1, 2)) > 1
         tokens = rows["original_ids"][owners, columns]
@@ -74,7 +72,7 @@ class BagOfWordsLoss(Loss):
 
     @classmethod
     def counts(cls, batch: Batch) -> dict[str, int]:
-        """A document counts by its distinct tokens, so the scrap at a row's end counts little."""
+        """Count each document's distinct tokens, so that the scrap at a row's end counts little."""
         return {cls.key("targets"): len(batch[f"{cls.name}/labels"])}
 
     def forward(

@@ -83,7 +83,7 @@ class Task(ABC):
     @classmethod
     @abstractmethod
     def fields(cls, settings: TaskSettings) -> list[str]:
-        """Of the content, of the label, and any that a record may lack."""
+        """Name the field of the content, that of the label, and any that a record may lack."""
 
     @classmethod
     @abstractmethod
@@ -91,7 +91,7 @@ class Task(ABC):
 
     @classmethod
     def misfits(cls, examples: list[Example]) -> dict[int, str]:
-        """Those that are unlike most of their file's, by index, each with a message."""
+        """Return a message, by index, for each example that is unlike most of its file's."""
         return {}
 
     @classmethod
@@ -102,7 +102,7 @@ class Task(ABC):
     @classmethod
     @abstractmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
-        """The task's name, and the examples with their labels in standard form."""
+        """Return the task's name, and the examples with their labels in standard form."""
 
     @classmethod
     def for_head(cls, labels: list[str]) -> Self:
@@ -138,42 +138,42 @@ class Task(ABC):
         return list(classifier.predict(scored))
 
     def outputs(self, path: Path) -> list[str]:
-        """The `labels` to give the head. `path` is the training file."""
+        """Return the labels to give the head. `path` is the training file."""
         return sorted_labels(checked_classes(self.train, self.validation, path))
 
     def with_fewer_examples(self, most: int) -> Self:
-        """To train on, and the same ones each time."""
+        """Return the task with a sample of its training examples, the same each time."""
         count = len(self.train)
         kept = np.flatnonzero(permute(np.arange(count), count, key("fewer examples")) < most)
         return replace(self, train=[self.train[index] for index in kept])
 
     def in_the_scheme_of(self, labels: list[str]) -> Self:
-        """The same task, for a trained head that has another way of writing its labels."""
+        """Return the task with its labels written as a trained head writes them."""
         return self
 
     @abstractmethod
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]: ...
 
     def logits_of(self, hf_model: Any) -> Callable[[Batch], Tensor]:
-        """A function from a batch to [rows, positions, outputs]."""
+        """Return a function from a batch to [rows, positions, outputs]."""
         return lambda batch: (
             hf_model(**{key: batch[key] for key in batch.keys() - {"labels"}}).logits
         )
 
     def head_scaling(self) -> tuple[float, list[float]]:
-        """A factor, and a term for each output, that bring a new head's outputs into range."""
+        """Return a factor, and a term for each output, that bring a new head into range."""
         return 1.0, [0.0]
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Summed over the labels."""
+        """Return the loss, summed over the labels."""
         return cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
-        """[rows][positions]"""
+        """Return a prediction for each position of each row."""
         return [[self.labels[index] for index in row] for row in logits.argmax(dim=-1).tolist()]
 
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
-        """[rows][positions]: the `prediction` and the `score` that `predict` writes."""
+        """Return the `prediction` and `score` that `predict` writes, by row and position."""
         chances = logits.float().softmax(dim=-1).amax(dim=-1).tolist()
         rows = zip(self.predictions(logits), chances, strict=True)
         return [list(zip(*row, strict=True)) for row in rows]
@@ -187,7 +187,7 @@ class Task(ABC):
         return {"accuracy": "Accuracy", "f1": "Macro F1"}
 
     def scores(self, predicted: list[list[Any]]) -> Metrics:
-        """From the predictions for each validation example's labels."""
+        """Score the predictions for each validation example's labels."""
         given = (label for example in self.validation for label in example.labels)
         pairs = [
             pair for pair in zip(given, chain(*predicted), strict=True) if self.counts(pair[0])
@@ -199,7 +199,7 @@ class Task(ABC):
         }
 
     def jackknife(self, predicted: list[list[Any]]) -> list[float]:
-        """The first metric without each of some groups of the validation examples in turn."""
+        """Return the first metric with each group of the validation examples left out in turn."""
         count, metric = len(self.validation), next(iter(self.metrics))
         groups = permute(np.arange(count), count, key("jackknife")) % _JACKKNIFE_GROUPS
         others = (np.flatnonzero(groups != group) for group in np.unique(groups))
@@ -216,7 +216,7 @@ class Task(ABC):
         return True
 
     def labelled(self, labels: list[list[Any]]) -> Labelled:
-        """From the labels of each validation example, given or predicted."""
+        """Return the things that have a class, from given or predicted validation labels."""
         return {
             ((number, place), label)
             for number, (example, own) in enumerate(zip(self.validation, labels, strict=True))
@@ -233,7 +233,7 @@ class Task(ABC):
         return len(examples)
 
     def class_scores(self, predicted: list[list[Any]]) -> dict[str, Metrics]:
-        """Of each class that is given or predicted."""
+        """Score each class that is given or predicted."""
         real = self.labelled([example.labels for example in self.validation])
         found = self.labelled(predicted)
         support, predictions, right = (
@@ -250,14 +250,14 @@ class Task(ABC):
         }
 
     def baseline_scores(self) -> Metrics:
-        """The first two scores, of making one prediction for everything."""
+        """Return the first two scores of making one prediction for everything."""
         constant = self.baseline_prediction()
         scores = self.scores([[constant] * len(example.labels) for example in self.validation])
         return {f"{self.baseline}_{name}": scores[name] for name in list(scores)[:2]}
 
 
 def task_kinds(name: str) -> list[type[Task]]:
-    """Those that `task.kind` allows."""
+    """Return the kinds that `task.kind` allows."""
     require_choice("task.kind", name, ("auto", *TASK_KINDS))
     names = ["sentences", "tokens"] if name == "auto" else [name]  # their fields tell them apart
     return [chosen("task.kind", each, TASK_KINDS) for each in names]

@@ -41,7 +41,7 @@ class MultiLabel(Sentences):
 
     @classmethod
     def label(cls, value: Any, field: str, place: str) -> str:
-        """An empty cell or list means that no label applies."""
+        """Read a list of labels. An empty cell or list means that no label applies."""
         require(
             value is not None and value == value,
             f"{place}: {field!r} is missing. For no labels, write [].",
@@ -100,7 +100,7 @@ class MultiLabel(Sentences):
         return flags
 
     def head_scaling(self) -> tuple[float, list[float]]:
-        """Each label starts at its frequency. From a half, the first epoch goes on finding that."""
+        """Start each label at its frequency, which would otherwise take an epoch to learn."""
         counts = label_counts([e._replace(labels=_apart(e.labels[0])) for e in self.train])
         odds = [(counts[each] + 1) / (len(self.train) - counts[each] + 1) for each in self.labels]
         return 1.0, np.log(odds).tolist()
@@ -113,7 +113,7 @@ class MultiLabel(Sentences):
         return [[_BETWEEN.join(sorted(row[0][0]))] for row in self.with_scores(logits)]
 
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
-        """The labels with a probability over a half, the likeliest first."""
+        """Return the labels with a probability over a half, the likeliest first."""
         chances, order = logits[:, 0].float().sigmoid().sort(descending=True, stable=True)
         counts = (logits[:, 0] > 0).sum(dim=-1).tolist()
         return [

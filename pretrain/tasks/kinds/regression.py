@@ -37,7 +37,7 @@ class Regression(Sentences):
         require(
             re.fullmatch(f"{_PLAIN}|{_THOUSANDS}|{_DECIMAL_COMMA}", written),
             f"{place}: {field!r} is {written[:80]!r}, and must be a number, without a unit."
-            + " For lists of labels, set task.kind=multi_label." * is_list,
+            + (" For lists of labels, set task.kind=multi_label." if is_list else ""),
         )
         return text_of(written, place)
 
@@ -61,7 +61,7 @@ class Regression(Sentences):
         return self._deviation, [self.baseline_prediction()]
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """As a share of the labels' variance, so that their unit does not matter."""
+        """Return the squared error over the labels' variance, so that their unit is irrelevant."""
         return ((logits[..., 0] - labels) / self._deviation).square().sum()
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
@@ -84,7 +84,7 @@ class Regression(Sentences):
         return {"pearson": "Pearson", "spearman": "Spearman"}
 
     def scores(self, predicted: list[list[Any]]) -> Metrics:
-        """A constant correlates with nothing."""
+        """Return the correlations, which are 0 for a constant, and the root mean squared error."""
         given, found = _numbers(self.validation), np.ravel(predicted)
         varies = np.ptp(given) and np.ptp(found)
         return {
@@ -102,7 +102,7 @@ def _numbers(examples: list[Example]) -> NDArray[np.float64]:
 
 
 def _with_decimal_points(examples: list[Example]) -> list[Example]:
-    """2,615 is read as the file's other numbers are written, and refused if they do not tell."""
+    """Read 2,615 as the file's other numbers are written, and refuse it if they do not tell."""
 
     def written_as(pattern: str) -> set[str]:
         return {e.labels[0] for e in examples if re.fullmatch(pattern, e.labels[0])}

@@ -96,12 +96,12 @@ class Sentences(Task):
         return classes
 
     def targets(self, examples: list[Example]) -> NDArray[Any]:
-        """[examples, 1]: what the loss is given as `labels`."""
+        """Return what the loss is given as `labels`, as [examples, 1]."""
         ids = {label: index for index, label in enumerate(self.labels)}
         return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
-        """Through the tokenizer's own template, as `pipeline` will do. Labels may be absent."""
+        """Encode with the tokenizer's own template, as `pipeline` does. Labels may be absent."""
         for first in range(0, len(examples), _BATCH_EXAMPLES):
             part = examples[first : first + _BATCH_EXAMPLES]
             texts = map(list, zip(*(example.texts for example in part), strict=True))
@@ -149,7 +149,7 @@ class Sentences(Task):
         return mean_state(states, row)
 
     def logits_of(self, hf_model: Any) -> Callable[[Batch], Tensor]:
-        """BERT takes the fast path, whose last layer then works on [CLS] alone."""
+        """Return the logits' function. BERT's last layer is computed at [CLS] alone."""
         config = hf_model.config
         if not architecture_of(config).has_pooler or getattr(config, "is_decoder", False):
             by_own_forward = super().logits_of(hf_model)

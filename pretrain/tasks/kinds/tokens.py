@@ -155,7 +155,7 @@ class Tagging(Task):
         return sorted_labels({*tags, *map(continuing, tags)} if self.of_entities else tags)
 
     def in_the_scheme_of(self, labels: list[str]) -> Self:
-        """With the tags as its files write them, if those are the head's and IOB2's are not."""
+        """Keep the tags as the files write them, if the head has those and not IOB2's."""
         is_iob2 = all(tag[0] in "BI" for tag in labels if marks_an_entity(tag))
         if not self.of_entities or (is_iob2 and set(self.labels) <= set(labels)):
             return self
@@ -183,7 +183,7 @@ class Tagging(Task):
         }
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
-        """Each token learns its word's tag, since `pipeline` may read any. The first is scored."""
+        """Give each token its word's tag, since `pipeline` may read any. The first is scored."""
         ids = {label: index for index, label in enumerate(self.labels)}
         opening, going_on = (
             text_tokenizer(tokenizer, opening_space=each) for each in (True, False)
@@ -199,7 +199,7 @@ class Tagging(Task):
 
         @cache
         def tokens_of(before: str | None, word: str) -> list[int]:
-            """As in running text: a token can hold the space before it, and Chinese has none."""
+            """Tokenise a word as in running text, where a token can hold the space before it."""
             backend_tokenizer = going_on if before == "" else opening
             text = (before or "") + word
             return backend_tokenizer.encode(text, add_special_tokens=False).ids[:room] or [stand_in]
@@ -235,7 +235,7 @@ class Tagging(Task):
         }
 
     def scores(self, predicted: list[list[Any]]) -> Metrics:
-        """An entity counts only with its type and both its ends."""
+        """Score words, or entities. An entity counts only with its type and both its ends."""
         if not self.of_entities:
             return super().scores(predicted)
         real, found = map(self.labelled, ([each.labels for each in self.validation], predicted))

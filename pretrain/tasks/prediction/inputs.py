@@ -28,11 +28,13 @@ class Inputs:
         present = set(map(folded, names))
         self.are_words = tags_words and folded(settings.tokens_field) in present
         self.field = settings.tokens_field if self.are_words else settings.text_field
-        wanted = f"{settings.tokens_field!r} or " * tags_words + repr(settings.text_field)
+        wanted = (f"{settings.tokens_field!r} or " if tags_words else "") + repr(
+            settings.text_field
+        )
         require(
             folded(self.field) in present or not names,
             f"{file.path} has no field {wanted}, only {listed(names)}. Name yours with "
-            + "task.tokens_field or " * tags_words
+            + ("task.tokens_field or " if tags_words else "")
             + "task.text_field.",
         )
         pair = self._pair = None if tags_words else settings.pair_field
@@ -42,7 +44,7 @@ class Inputs:
         )
 
     def read(self, file: InputFile) -> Iterator[Input]:
-        """`file` is this one, with the log of this pass."""
+        """Yield the inputs. `file` is the same file, with the log of this pass."""
         for number, record in self._records(file):
             try:
                 texts = self._texts(record, f"{file.path}, {file.unit} {number}")
@@ -76,7 +78,7 @@ class Inputs:
         return first_fields(file, [settings.text_field])
 
     def _records(self, file: InputFile) -> Iterator[Record]:
-        """A blank line is no record, and nor is a table's row without any value."""
+        """Yield the records, without blank lines and a table's rows that have no value."""
         if not has_records(file.format):
             for number, line in numbered_lines(file.path, fragments_of(file)):
                 if line.strip() and not is_broken(file, number, line):
@@ -105,7 +107,7 @@ class Inputs:
 
 
 def _has_columns(lines: list[str]) -> bool:
-    """Tabs, a header without spaces above rows of as many cells, or words with entity tags."""
+    """Detect tabs, a header above rows of as many cells, or words with entity tags."""
     tagged = sum(bool(re.fullmatch(r"\S+( \S+)* (O|[BIESLUM]-\S+)", line)) for line in lines)
     separators = (
         each for each in ",;|" if len(lines) > 1 and each in lines[0] and " " not in lines[0]

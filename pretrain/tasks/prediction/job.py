@@ -64,7 +64,7 @@ def predict(settings: PredictSettings) -> dict[str, Any]:
 def _survey(
     inputs: Iterable[Input], added: list[str], path: Path
 ) -> tuple[list[str], Counter[int]]:
-    """Every field, and how many records have no text, one, and more."""
+    """Return every field, and how many records have no text, one, and more."""
     fields, counts = dict[str, None](), Counter[int]()
     for record, texts in inputs:
         counts[min(len(texts), 2)] += 1

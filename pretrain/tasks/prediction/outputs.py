@@ -25,7 +25,7 @@ def check_output(path: Path) -> None:
 
 @contextmanager
 def record_writer(path: Path, fields: list[str]) -> Iterator[Callable[[Mapping[str, Any]], object]]:
-    """`fields` are all that any record has."""
+    """Yield a function that writes a record. `fields` are all that any record has."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Half a character, which JSON can hold, is written as JSON spells it.
     options: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
@@ -39,7 +39,7 @@ def record_writer(path: Path, fields: list[str]) -> Iterator[Callable[[Mapping[s
 
 
 def _json(value: object) -> str:
-    """A Parquet file can have dates, and NaN, which JSON has not."""
+    """Write a value as JSON. A Parquet file can have dates and NaN, which JSON lacks."""
     try:
         return json.dumps(value, ensure_ascii=False, default=str, allow_nan=False)
     except ValueError:
@@ -47,7 +47,7 @@ def _json(value: object) -> str:
 
 
 def _cell(value: object) -> str:
-    """A spreadsheet takes what follows an apostrophe for text."""
+    """Write a cell. What looks like a formula gets an apostrophe, so that it stays text."""
     if value is None:
         return ""
     text = _json(value) if isinstance(value, list | dict | bool) else str(value)
