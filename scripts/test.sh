@@ -5,5 +5,5 @@ cd "$(dirname "$0")/.."
 
 scripts/setup.sh dev
 unset PYTHONDONTWRITEBYTECODE # or each process that a test starts would compile its imports
-# More workers would crowd the tests that start several ranks.
-exec .venv/bin/python -m pytest --numprocesses 2 --dist worksteal "$@"
+# Tests wait for the processes that they start, so three workers keep two cores busy.
+exec .venv/bin/python -m pytest --numprocesses 3 --dist worksteal "$@"

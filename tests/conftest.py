@@ -8,6 +8,7 @@ import pytest
 # Before torch is imported: test processes run side by side, and so do their children.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+from tests.presets_cache import compose_presets_once
 from tests.support import Outcome, story
 
 
@@ -89,6 +90,7 @@ def pretrain(tmp_path, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WANDB_MODE", "disabled")
+    monkeypatch.setattr("hydra.compose", compose_presets_once)
 
     def call(*arguments, fails=False, curves=False, forecast=False):
         if arguments[:1] == ("compare",):  # whose forecast is as slow as a small run

@@ -32,6 +32,7 @@ def test_help_and_cfg_answer_without_loading_torch(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("pretrain")
 @pytest.mark.parametrize(
     "choice",
     [
@@ -48,9 +49,8 @@ def test_every_preset_passes_the_checks(choice):
 def test_the_api_and_the_command_line_read_a_preset_alike(pretrain, name):
     for rate in ({}, {"rate": 0.3}):
         typed = [f"masking.{key}={value}" for key, value in rate.items()]
-        assert composed(pretrain, f"masking={name}", *typed)["masking"] == asdict(
-            preset(name, **rate)
-        )
+        printed = composed(pretrain, f"masking={name}", *typed)
+        assert printed["masking"] == asdict(preset(name, **rate))
 
 
 def test_the_command_line_outranks_the_experiment(pretrain):

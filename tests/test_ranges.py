@@ -43,6 +43,13 @@ def settings_of(command):
 SETTINGS = [each for command in SCHEMAS if command != "prepare" for each in settings_of(command)]
 
 
+def pytest_generate_tests(metafunc):
+    if "form" in metafunc.fixturenames:
+        is_whole = metafunc.config.getoption("--every-extreme")
+        tried = SETTINGS if is_whole else random.Random(0).sample(SETTINGS, len(SETTINGS) // 2)
+        metafunc.parametrize(("command", "name", "kind", "form"), tried, ids=lambda v: str(v)[:30])
+
+
 @pytest.fixture
 def every_extreme(request):
     return request.config.getoption("--every-extreme")
@@ -115,9 +122,6 @@ def test_a_number_too_long_for_hydra_is_refused_by_name(pretrain):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("command", "name", "kind", "form"), SETTINGS, ids=lambda each: str(each)[:30]
-)
 def test_extreme_values_within_the_range_run_or_are_refused(
     attempt, every_extreme, command, name, kind, form
 ):

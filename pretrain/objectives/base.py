@@ -34,7 +34,9 @@ OBJECTIVES = {
     "mass": "pretrain.objectives.mass:Mass",
 }
 # These can be added to any objective, each with a weight, by `objective.auxiliary`.
-AUXILIARY_LOSSES = {"bag_of_words": "pretrain.objectives.auxiliary.bag_of_words:BagOfWordsLoss"}
+AUXILIARY_LOSSES = {
+    "bag_of_words": "pretrain.objectives.auxiliary.bag_of_words:BagOfWordsLoss",
+}
 
 
 class Loss(nn.Module, ABC):

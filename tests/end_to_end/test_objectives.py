@@ -74,7 +74,7 @@ def test_no_objective_beats_chance_on_random_words(pretrain, small, tmp_path, ob
     # Plain masking that hides nothing shows that a leak would be found in this many steps.
     leaky = ["masking.mask_share=0", "masking.random_share=0"]
     chosen = leaky if objective == "leaky" else [f"objective={objective}"]
-    pretrain("train", *small, *text, *chosen, "train.steps=120")
+    pretrain("train", *small, *text, *chosen, "train.steps=120", "train.eval_rows=128")
     result, count = summary(tmp_path / "run"), len(WORDS)
     loss = result.get("objective_loss", result["eval_loss"])
     # A target that is not shown as [MASK] is itself at least half the time.

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from functools import partial
 
 import chaos
@@ -114,27 +115,29 @@ def as_a_machine(caches):
     os.environ.update(PRETRAIN_CACHE=cache, LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
 
 
-@pytest.mark.parametrize("caches", [["a", "a"], ["a", "b"]])
-def test_a_machine_is_waited_for_however_long_it_prepares(
-    pretrain, small, tmp_path, monkeypatch, caches
-):
+def test_a_machine_is_waited_for_however_long_it_prepares(pretrain, small, tmp_path, monkeypatch):
     monkeypatch.setenv("PRETRAIN_CACHE", str(tmp_path / "reference"))
     pretrain("train", *small, "run.dir=one")
     (entry,) = tmp_path.glob("reference/tokens/*/")
-    asked = ["train", *small, "train.timeout_seconds=8", "run.dir=two"]
-    with (
-        FileLock(tmp_path / caches[0] / "tokens" / f"{entry.name}.lock") as lock,
-        Job(asked, tmp_path, 2, before=partial(as_a_machine, caches)) as job,
-    ):
-        # This is said after 10 seconds, which is more than a step is allowed.
-        assert job.wait_until(lambda: "Waiting for another process" in job.output), job.output
-        lock.release()
-        assert job.wait() == [0, 0], job.output
-    assert_same_run(tmp_path / "one", tmp_path / "two")
+    with ExitStack() as stack:
+        jobs = {}
+        for caches in (["shared", "shared"], ["own", "other"]):
+            lock = stack.enter_context(
+                FileLock(tmp_path / caches[0] / "tokens" / f"{entry.name}.lock")
+            )
+            asked = ["train", *small, "train.timeout_seconds=8", f"run.dir=run-{caches[0]}"]
+            job = Job(asked, tmp_path, 2, before=partial(as_a_machine, caches))
+            jobs[caches[0]] = lock, stack.enter_context(job)
+        for name, (lock, job) in jobs.items():
+            # This is said after 10 seconds, which is more than a step is allowed.
+            assert job.wait_until(lambda j=job: "Waiting for another" in j.output), job.output
+            lock.release()
+            assert job.wait() == [0, 0], job.output
+            assert_same_run(tmp_path / "one", tmp_path / f"run-{name}")
 
 
 def test_a_short_chaos_run_ends_bit_identical(tmp_path, monkeypatch, capsys):
-    (tmp_path / "text.txt").write_text(story(1500))
+    (tmp_path / "text.txt").write_text(story(800))
     asked = [f"data.train={tmp_path}/text.txt", "train.steps=20", "--kills=4"]
     monkeypatch.setattr(sys, "argv", ["chaos.py", *asked])
     with pytest.raises(SystemExit, match="False"):

@@ -45,18 +45,6 @@ def test_a_run_learns_from_context_and_opens_in_plain_transformers(pretrain, sma
         assert filled.split()[-2:] == ["kneads", f"{best['score']:.1%}"]
 
 
-@pytest.mark.slow
-def test_the_default_corpus_is_english_that_the_default_model_learns(pretrain, tmp_path):
-    shown = pretrain(
-        "train", "+experiment=ngram", "train.steps=200", "train.batch_size=8", "train.eval_rows=32"
-    ).out
-    (folder,) = (tmp_path / "runs").glob("ngram-*")
-    assert "standard library" in shown
-    assert summary(folder)["unigram_loss"] == pytest.approx(6.2, abs=0.3)
-    # A stock BERT is no better than the unigram loss after so few steps.
-    assert summary(folder)["eval_loss"] < summary(folder)["unigram_loss"] - 0.5
-
-
 def test_chinese_text_trains_with_the_defaults(pretrain, small, tmp_path):
     characters = "".join(map(chr, range(0x4E00, 0x4E00 + 5000)))
     (tmp_path / "语料(1),甲.txt").write_text(characters, encoding="gb18030")

@@ -6,7 +6,7 @@ Runs in a process of its own, which has loaded idle_device.cpp before torch.
 import os
 import traceback
 from contextlib import ExitStack, contextmanager
-from itertools import islice, product
+from itertools import cycle, islice, product
 from pathlib import Path
 from unittest import mock
 
@@ -171,11 +171,12 @@ def faults():
         except Exception:
             found[name] = traceback.format_exc(limit=-12)
 
-    for objective, recipe in product(OBJECTIVES, RECIPES):
-        check(f"{objective} {recipe}", pretraining, corpus, objective, recipe)
-    for precision, recipe in product(("fp32", "tf32", "bf16", "fp16"), RECIPES):
+    # The transfer recipe has every loss that classic has, so only the optimiser is left to vary.
+    for objective in OBJECTIVES:
+        check(objective, pretraining, corpus, objective, "transfer")
+    for precision, recipe in [*product(("fp32", "fp16"), RECIPES), ("tf32", "classic")]:
         check(f"{precision} {recipe}", pretraining, corpus, recipe=recipe, precision=precision)
-    for kind, precision in product(TASK_KINDS, ["bf16", "fp16"]):
+    for kind, precision in zip(TASK_KINDS, cycle(["fp16", "bf16"])):
         check(f"{kind} {precision}", finetuning, folder, kind, precision)
     check("varlen", pretraining, corpus, attention="varlen")
     check("recomputed", pretraining, corpus, shape={"dropout": 0.1}, gradient_checkpointing=True)

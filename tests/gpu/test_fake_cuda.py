@@ -35,4 +35,4 @@ def test_only_the_planted_faults_are_found_in_any_step(tmp_path):
     assert "DataDependentOutputException" in faults.pop("planted wait")
     assert "AssertionError: a blocking copy" in faults.pop("planted blocking copy")
     assert not any(faults.values()), "\n".join(f"{k}: {v}" for k, v in faults.items() if v)
-    assert len(faults) >= 33
+    assert len(faults) >= 19

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pretrain import Masker
-from tests.support import on_ranks, weights
+from tests.support import weights
 
 RULES = """
 import numpy as np
@@ -110,8 +110,8 @@ def test_nothing_imports_the_rule_that_a_stored_run_names(pretrain, small, corpu
 
 
 @pytest.mark.slow
-def test_compare_takes_a_rule_as_an_entry(small, tmp_path):
+def test_compare_takes_a_rule_as_an_entry(pretrain, small, tmp_path):
     entries = "experiments=[ngram,ngram masking.selection=rules.places]"
-    on_ranks(1, "compare", *small, entries, "seeds=[0,1]", "run.dir=both", cwd=tmp_path)
+    pretrain("compare", *small, entries, "seeds=[0,1]", "run.dir=both")
     results = json.loads((tmp_path / "both/results.json").read_text())
     assert len({json.dumps(each["eval_loss"]) for each in results}) == 4

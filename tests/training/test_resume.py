@@ -4,6 +4,7 @@ import shutil
 import pytest
 import yaml
 from filelock import FileLock
+from hydra import compose
 
 from pretrain.config.presets import CONFIG_FOLDER
 from pretrain.config.train import TrainSettings
@@ -94,6 +95,7 @@ def test_a_run_resumes_to_the_same_weights_after_the_defaults_have_changed(
         preset = presets / f"{name}.yaml"
         preset.write_text(preset.read_text().replace(old, new))
     monkeypatch.setattr("pretrain.cli.call.CONFIG_FOLDER", presets)
+    monkeypatch.setattr("hydra.compose", compose)  # and not the tests' cache of the old presets
     declared = declarations(TrainSettings)
     for key, default in {"train.weight_decay": 0.3, "tokenizer.vocab_size": 60}.items():
         monkeypatch.setitem(declared, key, declared[key]._replace(default=default))
