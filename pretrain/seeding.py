@@ -1,7 +1,7 @@
 """Keyed randomness: each draw is a hash of what it is for, so nothing has state to save or share.
 
 A row's mask and its place in an epoch therefore come out the same in any process, in any order and
-in any batch. Stored runs resume on these exact values: do not change the arithmetic.
+in any batch. A change to the arithmetic changes every mask of every seed.
 """
 
 import hashlib

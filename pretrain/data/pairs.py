@@ -25,7 +25,7 @@ from pretrain.tokenization.decoder import TokenDecoder
 
 PAIR_STRUCTURE_TOKENS = 3
 _GENUINE, _FALSE = 0, 1
-_PURPOSES = ("cut", "coin", "foreign")  # of `_Draws`; stored runs resume on these strings
+_PURPOSES = ("cut", "coin", "foreign")  # the keys of `_Draws`
 # Shares of negative pairs.
 _NOTABLY_UNEVEN, _USELESSLY_UNEVEN = 0.6, 0.9
 _SHORT_AIM_SHARE = 0.1

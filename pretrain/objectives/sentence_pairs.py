@@ -26,7 +26,7 @@ from pretrain.objectives.mlm import MLMLoss
 from pretrain.seeding import Keys
 
 _SHORTEST_ROW = 5
-_STORED_KEYS = {"targets": "pairs", "negatives": "negative_pairs"}
+_METRIC_NAMES = {"targets": "pairs", "negatives": "negative_pairs"}
 
 
 class PairLoss(Loss):
@@ -68,7 +68,7 @@ class PairLoss(Loss):
 
     @classmethod
     def key(cls, quantity: str) -> str:
-        return _STORED_KEYS.get(quantity, super().key(quantity))
+        return _METRIC_NAMES.get(quantity, super().key(quantity))
 
     @classmethod
     def counts(cls, batch: Batch) -> dict[str, int]:
