@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,26 +30,55 @@ def stamp_of(path: Path) -> Stamp | None:
 
 @contextmanager
 def atomic_folder(folder: Path) -> Iterator[Path]:
-    """Yield a folder to fill, which then replaces `folder`. The caller must be the only writer."""
+    """Yield a folder to fill, which then becomes `folder`. That must not hold anything yet."""
+    with partial_folder(folder) as partial:
+        yield partial
+        settle(partial)
+        partial.rename(folder)
+        flush(folder.parent)
+
+
+@contextmanager
+def partial_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty, hidden folder beside `folder`. The caller must be the only writer."""
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
         yield partial
-        for path in (*partial.iterdir(), partial):
-            flush(path)
-        remove_folder(folder, in_its_place=partial)
-        flush(folder.parent)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def settle(folder: Path) -> None:
+    """Put a new folder's files on the disk, with the mode that the umask gives."""
+    mode = folder.stat().st_mode & 0o666
+    for path in (*folder.rglob("*"), folder):
+        if path.is_file():
+            set_mode(path, mode)  # safetensors writes files that only their owner can read
+        flush(path)
+
+
+def set_mode(path: Path, mode: int) -> None:
+    with suppress(PermissionError):  # some mounted file systems have no modes
+        path.chmod(mode)
+
+
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a file to fill, which then replaces `path`, or a link's target, and keeps its mode."""
+    path = path.resolve() if path.is_symlink() else path
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    mode = None
+    with suppress(FileNotFoundError):
+        mode = path.stat().st_mode & 0o777
     try:
+        if mode is not None:
+            partial.touch(mode | 0o600)  # so that a private file is never readable by others
         yield partial
         flush(partial)
+        if mode is not None:
+            set_mode(partial, mode)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -64,25 +94,25 @@ def flush(path: Path) -> None:
             os.close(descriptor)
 
 
-def remove_folder(folder: Path, in_its_place: Path | None = None) -> None:
+def remove_folder(folder: Path) -> None:
     """Remove a folder. It is renamed first, so a kill leaves no half of it under its name."""
     discarded = folder.with_name(f".{folder.name}.discarded")
     shutil.rmtree(discarded, ignore_errors=True)
-    if existed := folder.exists():
+    if folder.exists():
         folder.rename(discarded)
-    if in_its_place:
-        in_its_place.rename(folder)
-    if existed:
         shutil.rmtree(discarded)
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Remove what a killed writer has left. The caller must be the only writer now."""
-    for path in (*folder.glob(".*.partial"), *folder.glob(".*.discarded")):
+def remove_leftovers(folder: Path, names: str) -> None:
+    """Remove what a killed writer has left of the outputs whose names match the pattern."""
+    leftover = re.compile(rf"\.({names})\.(([0-9a-f]{{8}}\.)?partial|discarded)")
+    for path in folder.glob(".*"):
+        if not leftover.fullmatch(path.name):
+            continue
         if path.is_dir():
             shutil.rmtree(path)
         else:
-            path.unlink()
+            path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -202,7 +202,8 @@ def test_an_upgrade_survives_a_kill_at_each_of_its_writes(stored, monkeypatch, s
 
     def killed_before_a_write(partial, target):
         if target.parent == job.path and len(replaced) == survived:
-            shutil.copy(partial, partial.with_name(".left.partial"))  # a kill cleans nothing up
+            left = partial.with_name(f".{target.name}.0123abcd.partial")
+            shutil.copy(partial, left)  # a kill cleans nothing up
             raise KeyboardInterrupt
         replaced.extend([target] if target.parent == job.path else [])
         return replace(partial, target)

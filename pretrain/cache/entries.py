@@ -32,6 +32,11 @@ def entry_folder(kind: str, cache_key: object) -> Path:
     return cache_root().absolute() / kind / digest([CACHE_FORMAT, cache_key])
 
 
+def output_ledger(output: Path) -> Path:
+    """Return where the digest of a file that a command writes for the user is remembered."""
+    return entry_folder("outputs", str(output.resolve())).with_suffix(".written")
+
+
 def is_ready(folder: Path) -> bool:
     """Mark the entry as in use, and return whether it exists undamaged."""
     lease(folder)

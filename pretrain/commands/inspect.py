@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pretrain.boundaries.sources import BoundarySources
+from pretrain.boundaries.sources import BoundarySources, check_files
+from pretrain.cache.entries import output_ledger
 from pretrain.config.commands import InspectSettings
 from pretrain.config.job import Job
 from pretrain.corpus.splits import Split, check_text, whole_split
@@ -17,10 +18,11 @@ from pretrain.corpus.text import Text
 from pretrain.corpus.tokens import Tokens, tokenise
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.schedule import schedule_of
-from pretrain.files import write_text
 from pretrain.masking.documents import Vocabulary
 from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
+from pretrain.ownership import OutputFile
+from pretrain.readers.own_files import is_masking_page
 from pretrain.reports.attention_mask import pictures, show_picture
 from pretrain.reports.html import masking_page
 from pretrain.reports.masking import MaskingReport, masking_reports
@@ -34,7 +36,7 @@ from pretrain.training.inputs import dataset_of, named_tokenizer, prepared
 def run(job: Job[InspectSettings]) -> dict[str, Any]:
     settings = job.settings
     strategies, objective = job.strategies, objective_of(settings)
-    tokenizer, split, corpus = _subject(settings)
+    tokenizer, split, corpus, texts = _subject(settings)
     vocabulary, token_decoder = Vocabulary.from_tokenizer(tokenizer), TokenDecoder(tokenizer)
     # Pairs are drawn with the masks, and strategies side by side must have the same text.
     shown = objective if len(strategies) == 1 else PLAIN_MLM
@@ -52,7 +54,9 @@ def run(job: Job[InspectSettings]) -> dict[str, Any]:
         reports += masking_reports(name, dataset.train, dataset.coverage, np.array(numbers))
     attention = list(pictures(objective, reports[0].documents.tokens, vocabulary, token_decoder))
     if settings.format == "html":
-        _write_page(masking_page(reports, token_decoder, split.name, attention), settings)
+        page = masking_page(reports, token_decoder, split.name, attention)
+        lists = (path for each in strategies.values() for path in check_files(each).values())
+        _write_page(page, settings, [*lists, *texts])
     else:
         show_masking(reports, token_decoder)
         for picture in attention:
@@ -60,11 +64,11 @@ def run(job: Job[InspectSettings]) -> dict[str, Any]:
     return {report.name: report.summary for report in reports}
 
 
-def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens]]:
-    """Return the tokenizer, the text to mask, and the corpus to mine."""
+def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens], list[Path]]:
+    """Return the tokenizer, the text to mask, the corpus to mine, and the files of text."""
     if settings.text is None:
         corpus = prepared(settings)
-        return corpus.tokenizer, corpus.train, lambda: corpus.mined
+        return corpus.tokenizer, corpus.train, lambda: corpus.mined, [f.path for f in corpus.files]
 
     data = settings.data
     corpus_text = cache(lambda: Text.find("data.train", data.train, data))
@@ -80,7 +84,11 @@ def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens
         tokenizer = trained_tokenizer(corpus_text(), settings.tokenizer, also)
     split = whole_split(tokenise(Text.typed(settings.text, data), tokenizer), data)
     check_text(split, tokenizer, data, refuse=False)
-    return tokenizer, split, cache(lambda: tokenise(mined_text(), tokenizer))
+    named = (
+        text() for text, name in ((corpus_text, data.train), (mined_text, data.mine_from)) if name
+    )
+    files = [file.path for text in named for file in text.files]
+    return tokenizer, split, cache(lambda: tokenise(mined_text(), tokenizer)), files
 
 
 def _print_rows(
@@ -99,10 +107,12 @@ def _print_rows(
         first = stop
 
 
-def _write_page(page: str, settings: InspectSettings) -> None:
+def _write_page(page: str, settings: InspectSettings, inputs: list[Path]) -> None:
     path = Path(settings.output or Path(settings.run.dir or "runs", "inspect.html")).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_text(path, page)
+    output = OutputFile(path, output_ledger(path), is_masking_page, settings.overwrite)
+    output.check(inputs)
+    with output.write() as unfinished:
+        unfinished.write_text(page, encoding="utf-8")
     tell(f"Wrote {path}")
     if settings.output is None and hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():
         _print(page)  # as in `format=html > page.html`

@@ -20,9 +20,10 @@ from pretrain.config.train import (
 from pretrain.corpus.splits import Corpus, prepare_corpus
 from pretrain.errors import InputChanged
 from pretrain.evaluation.job import EvaluationJob
-from pretrain.files import atomic_folder, read_json
+from pretrain.files import read_json
 from pretrain.model.hf_io import predicts_masks
 from pretrain.objectives.base import objective_of
+from pretrain.ownership import ModelFolder
 from pretrain.runs.folder import JobFolder
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.training.build import starting_model
@@ -126,7 +127,7 @@ class Trial:
                 run_record(self.settings, corpus.fingerprints, self.folder.command), cleanup
             )
             if not self.folder.model.exists():
-                with atomic_folder(self.folder.model) as partial:
+                with ModelFolder(self.folder.model).export() as partial:
                     starting_model(self.settings, corpus).save(partial, corpus.tokenizer)
 
     @property

@@ -6,6 +6,7 @@ from typing import Literal
 from pretrain.config.data import ROWS, DataSettings, SavedTokenizerSettings, TaskSettings
 from pretrain.config.durations import seconds_in
 from pretrain.config.train import (
+    OVERWRITE,
     SEEDS,
     STEPS,
     WEIGHT_DECAY,
@@ -69,6 +70,10 @@ class InspectSettings(TrainSettings):
         require(
             self.output is None or self.format == "html",
             "output names the file for format=html. Redirect the other formats with >.",
+        )
+        require(
+            self.output is None or self.output.lower().endswith((".html", ".htm")),
+            f"output is {self.output}. The page is HTML, so name a file that ends in .html.",
         )
 
 
@@ -176,6 +181,7 @@ class FinetuneSettings(SavedModelCommand):
     seed: int = setting(0, "It decides the head's weights, the order and the dropout.", SEEDS)
     run: RunSettings = subgroup(RunSettings)
     wandb: WandbSettings = subgroup(WandbSettings)
+    overwrite: bool = setting(False, OVERWRITE, role=Role.PER_CALL)
 
     def unused(self) -> dict[str, str]:
         return {"train.epochs": "train.steps gives the length"} if self.train.steps else {}
@@ -186,6 +192,7 @@ class PredictSettings(SavedModelCommand):
     task: TaskSettings = subgroup(TaskSettings)
     input: str | None = setting(None, "The file to read. The `task` settings say how.")
     output: str | None = setting(None, "The `.jsonl`, `.csv` or `.tsv` file to write.")
+    overwrite: bool = setting(False, OVERWRITE, role=Role.PER_CALL)
     output_prefix: str = setting(
         "", "It goes before the names `prediction` and `score`, if the input has such fields."
     )

@@ -28,6 +28,8 @@ MOST_TOKENS_IN_A_STEP = 2**26  # a step's rows are masked together, in memory
 CPU_MICRO_BATCH = 32
 BUDGETS = ("train.steps", "train.epochs", "train.max_time")
 ONE_BUDGET = "Give one of train.steps, train.epochs and train.max_time."
+
+OVERWRITE = "Let an output replace a file that pretrain did not write, or that has been edited."
 _WIDTHS = Range(1, 16_384)
 _BY_PRESET, _BY_RECIPE = "by model preset", "by recipe"
 
@@ -276,6 +278,7 @@ class TrainSettings(Settings):
     train: LoopSettings
     run: RunSettings = subgroup(RunSettings)
     wandb: WandbSettings = subgroup(WandbSettings)
+    overwrite: bool = setting(False, OVERWRITE, role=Role.PER_CALL)
 
     def __post_init__(self) -> None:
         require(

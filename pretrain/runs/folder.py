@@ -18,6 +18,15 @@ _OUTPUTS = ("metrics.jsonl", "summary.json", "checkpoints", "model")
 _OF_A_RUN = ("config.yaml", "curves.png", "masking.html")
 _OF_OTHER_JOBS = ("masks.jsonl", "results.json", "report.html")
 
+CHECKPOINT_NAMES = r"step-\d+"
+# A pattern for the name of everything that any job writes into its folder.
+OWN_NAMES = "|".join(
+    [
+        *map(re.escape, (_RUN_RECORD, _JOB_RECORD, *_OUTPUTS, *_OF_A_RUN, *_OF_OTHER_JOBS)),
+        r"wandb|\.model\.written|probe-[0-9a-f]{8}\.json|\w+\.format-\d+\.(json|yaml)",
+    ]
+)
+
 logger = logging.getLogger(__name__)
 
 
@@ -131,18 +140,18 @@ class JobFolder:
     def _lock(self, until: ExitStack) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            until.enter_context(FileLock(self.path / ".lock", timeout=0))
+            until.enter_context(FileLock(self.path / ".pretrain.lock", timeout=0))
         except Timeout:
             raise UserError(
                 f"Another job is running in {self.path}. Wait for it, or set another run.dir."
             ) from None
-        for folder in (self.path, self.checkpoints):
-            remove_leftovers(folder)
+        remove_leftovers(self.path, OWN_NAMES)
+        remove_leftovers(self.checkpoints, CHECKPOINT_NAMES)
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
     """Return the checkpoints in a folder, oldest first."""
-    named = (path for path in folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name))
+    named = (path for path in folder.glob("step-*") if re.fullmatch(CHECKPOINT_NAMES, path.name))
     return sorted(named, key=lambda path: int(path.name.removeprefix("step-")))
 
 

@@ -17,7 +17,8 @@ from typing import Any
 
 import yaml
 
-from pretrain.files import atomic_file, read_json
+from pretrain.files import atomic_file, read_json, write_json
+from pretrain.ownership import ModelFolder, ledger_of
 from pretrain.runs.record import (
     GIVEN_VOCABULARY,
     RECORD_FORMAT,
@@ -51,6 +52,8 @@ _OF_ONE_CALL = re.compile(
     r"|train\.(stop_after|extend_to|dry_run|micro_batch_size|timeout_seconds)"
 )
 _MODELS = ("model.from_pretrained", "model.embeddings_from", "masking.tagger", "masking.embeddings")
+
+_EXPORTED = re.compile(r"(model|heads)\.safetensors|(config|tokenizer|tokenizer_config)\.json")
 _FINETUNE_DEFAULTS = {
     "seed": 0,
     "model.dropout": 0.1,
@@ -199,6 +202,25 @@ def keep_old_record(stored: Record, record_file: Path) -> None:
     for path in (record_file, *configs):
         with atomic_file(path.with_suffix(f".format-{stored.format}{path.suffix}")) as partial:
             shutil.copyfile(path, partial)
+    _write_model_ledger(record_file.parent)
+
+
+def _write_model_ledger(folder: Path) -> None:
+    """List the files of an old export as pretrain's own.
+
+    The last step's checkpoint has their digests. Without it, they are known by their names. The
+    model card counts as the user's, since nothing shows whether it was edited.
+    """
+    model = ModelFolder(folder / "model")
+    if not model.path.is_dir():
+        return
+    try:
+        last = folder / "checkpoints" / f"step-{read_json(folder / 'summary.json')['steps']}"
+        digests = read_json(last / "progress.json")["files"]
+        ledger = {name: [each] for name, each in digests.items() if (model.path / name).exists()}
+    except (OSError, ValueError, KeyError, TypeError):
+        ledger = {n: each for n, each in ledger_of(model.path).items() if _EXPORTED.fullmatch(n)}
+    write_json(model.ledger, ledger)
 
 
 def point_to_unfinished_folders(new: Path, name: str) -> None:

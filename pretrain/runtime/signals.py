@@ -3,6 +3,8 @@
 import os
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import current_thread, main_thread
 from typing import Any, Self
 
@@ -16,6 +18,23 @@ _FIRST_PARENT = os.getppid()  # now, since it may die during preparation
 
 def has_launcher() -> bool:
     return bool({"TORCHELASTIC_RUN_ID", "ACCELERATE_MIXED_PRECISION"} & set(os.environ))
+
+
+@contextmanager
+def ended_by_sigterm() -> Iterator[None]:
+    """Turn SIGTERM into `Stopped`, so that a job without checkpoints can clean up."""
+
+    def stop(number: int, _: Any) -> None:
+        raise Stopped(number)
+
+    if current_thread() is not main_thread():  # Python allows no other to handle a signal
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 class StopRequest:

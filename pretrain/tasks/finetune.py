@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -17,10 +17,11 @@ from accelerate import Accelerator
 from pretrain.cache.fingerprints import unchanged
 from pretrain.config.commands import FinetuneSettings
 from pretrain.errors import InputChanged, require, required
-from pretrain.files import atomic_folder, read_json, remove_folder, write_json
+from pretrain.files import read_json, write_json
 from pretrain.metrics import Metrics
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.version import ModelVersion
+from pretrain.ownership import ModelFolder
 from pretrain.readers.chunks import CHUNK_CHARACTERS
 from pretrain.reports.summary import show_task
 from pretrain.runs.folder import JobFolder
@@ -37,7 +38,12 @@ from pretrain.tasks.tuning import Tuning
 from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.lost_text import LostText, LostTextCounter
 from pretrain.tokenization.saved import config_and_tokenizer, save_tokenizer
-from pretrain.training.checkpoints import Progress, load_checkpoint, newest_sound_checkpoint
+from pretrain.training.checkpoints import (
+    Progress,
+    load_checkpoint,
+    newest_sound_checkpoint,
+    remove_checkpoints,
+)
 from pretrain.training.logger import StepLogger
 from pretrain.training.steps import end_unfinished, run_steps
 
@@ -76,6 +82,7 @@ class FinetuneJob:
                 f"The tokenizer of {name} has no {role} token. Give an encoder, such as a BERT.",
             )
         self.folder = JobFolder(settings.run.dir, "finetune")
+        self._untrained = JobFolder(self.folder.checkpoints / "no-pretraining", "finetune")
         files = {setting: file.digest for setting, file in self.task.files.items()}
         self.record = Record.of("finetune", settings, files | self._model.fingerprints)
 
@@ -111,7 +118,7 @@ class FinetuneJob:
                 summary |= self._baselines(accelerator)
                 if accelerator.is_main_process:
                     write_json(folder.summary, summary)
-                    remove_folder(folder.checkpoints)
+                    self._remove_checkpoints()
             if wandb:
                 wandb.conclude(summary)
             accelerator.wait_for_everyone()
@@ -119,11 +126,18 @@ class FinetuneJob:
 
     def _export(self, tuning: Tuning, summary: dict[str, Any], with_model: bool) -> None:
         if with_model:
-            with atomic_folder(self.folder.model) as unfinished:
+            with ModelFolder(self.folder.model, self._settings.overwrite).export() as unfinished:
                 tuning.model.save(unfinished)
                 save_tokenizer(unfinished, self._tokenizer, self._length)
         write_json(self.folder.summary, summary)  # now, in case the baselines are stopped
-        remove_folder(self.folder.checkpoints)
+        self._remove_checkpoints()
+
+    def _remove_checkpoints(self) -> None:
+        remove_checkpoints(self._untrained.checkpoints)
+        self._untrained.metrics.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._untrained.path.rmdir()
+        remove_checkpoints(self.folder.checkpoints)
 
     def tuning(self, accelerator: Accelerator, scores_each_epoch: bool = False) -> Tuning:
         model, settings = self._task_model(pretrained=True), self._settings
@@ -156,7 +170,7 @@ class FinetuneJob:
         settings = replace(self._settings, train=replace(self._settings.train, stop_after=None))
         model = self._task_model(pretrained=False)
         tuning = Tuning(model, self._tokenizer, self._length, settings, accelerator, False)
-        _take_steps(tuning, JobFolder(self.folder.checkpoints / "no-pretraining", "finetune"), None)
+        _take_steps(tuning, self._untrained, None)
         return tuning.task.scores(tuning.predicted)
 
     def _lost_text(self) -> LostText:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,18 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from pretrain.errors import require
-from pretrain.files import atomic_folder, digest, file_digest, read_json, remove_folder, write_json
+from pretrain.files import (
+    atomic_folder,
+    digest,
+    file_digest,
+    read_json,
+    remove_folder,
+    remove_leftovers,
+    write_json,
+)
 from pretrain.metrics import Totals
-from pretrain.runs.folder import JobFolder, list_checkpoints
+from pretrain.ownership import holds_users_files
+from pretrain.runs.folder import CHECKPOINT_NAMES, JobFolder, list_checkpoints
 from pretrain.runs.migrate import upgraded_moments
 from pretrain.training.trainer import Trainer
 
@@ -58,8 +68,8 @@ def newest_sound_checkpoint(folder: Path) -> Path | None:
     for checkpoint in reversed(list_checkpoints(folder)):
         if (damage := _damage(checkpoint)) is None:
             return checkpoint
-        aside = checkpoint.with_suffix(".damaged")
-        remove_folder(aside)
+        names = (checkpoint.with_suffix(f".damaged{n or ''}") for n in count())
+        aside = next(name for name in names if not name.exists())
         checkpoint.rename(aside)
         logger.warning(
             "%s is damaged (%s). It is set aside as %s, and its steps are taken again.",
@@ -130,10 +140,29 @@ def save_checkpoint(
             "files": {path.name: file_digest(path) for path in sorted(partial.iterdir())},
         }
         write_json(partial / _STATE, state | {"digest": digest(state)})
-    for old in set(list_checkpoints(folder)[: -trainer.settings.keep_checkpoints]) - {
-        best_checkpoint(folder)
-    }:
-        remove_folder(old)
+    best = best_checkpoint(folder)
+    for old in list_checkpoints(folder)[: -trainer.settings.keep_checkpoints]:
+        if old != best:
+            _remove_checkpoint(old)
+
+
+def remove_checkpoints(folder: Path) -> None:
+    """Remove all checkpoints in a folder, and the folder too if nothing else is in it."""
+    remove_leftovers(folder, CHECKPOINT_NAMES)
+    for checkpoint in list_checkpoints(folder):
+        _remove_checkpoint(checkpoint)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _remove_checkpoint(checkpoint: Path) -> None:
+    """Remove a checkpoint, unless the user has added or edited a file in it."""
+    try:
+        written = {name: [each] for name, each in read_json(checkpoint / _STATE)["files"].items()}
+    except (OSError, ValueError, KeyError, TypeError):
+        return
+    if not holds_users_files(checkpoint, written | {_STATE: [file_digest(checkpoint / _STATE)]}):
+        remove_folder(checkpoint)
 
 
 def load_checkpoint(checkpoint: Path, trainer: Trainer) -> Progress:

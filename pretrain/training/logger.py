@@ -12,9 +12,10 @@ import yaml
 from pretrain.config.train import TrainSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.evaluation.validation import Sample
-from pretrain.files import atomic_file, atomic_folder, flush, write_json, write_text
+from pretrain.files import atomic_file, flush, write_json, write_text
 from pretrain.metrics import Metrics, append_metrics, read_metrics, rewind_metrics
 from pretrain.objectives.model import MaskedLM
+from pretrain.ownership import MODEL_CARD, ModelFolder
 from pretrain.reports.curves import plot_curves
 from pretrain.reports.html import masking_page
 from pretrain.reports.masking import MaskingReport
@@ -101,11 +102,11 @@ class PretrainingLogger(StepLogger):
         self._plotted = time.monotonic()
 
     def conclude(self, trainer: Trainer, summary: dict[str, Any], samples: list[Sample]) -> None:
-        with atomic_folder(self._folder.model) as exported:
+        with ModelFolder(self._folder.model, self._settings.overwrite).export() as exported:
             trainer.model.save(exported, self._tokenizer)
             trainer.model.extra_weights.write_files(exported)
             card = model_card(self._settings, trainer.model.hf_model, self._tokenizer, summary)
-            (exported / "README.md").write_text(card, encoding="utf-8")
+            (exported / MODEL_CARD).write_text(card, encoding="utf-8")
         rows = [list(sample) for sample in samples]
         self._wandb.log_table(summary["steps"], "eval/samples", ["text", "answer", "guesses"], rows)
         self._wandb.conclude(summary)

@@ -18,6 +18,7 @@ from pretrain.errors import require
 from pretrain.evaluation.validation import Evaluator
 from pretrain.files import digest, read_json
 from pretrain.metrics import Metrics, Totals
+from pretrain.ownership import ModelFolder
 from pretrain.reports.masking import masking_reports
 from pretrain.reports.summary import show_corpus, show_plan, show_summary
 from pretrain.runs.folder import JobFolder
@@ -123,7 +124,10 @@ def train(
 
         def claim() -> tuple[str, dict[str, Any], Path | None]:
             run_id = folder.claim(record, cleanup, extends=bool(loop.extend_to))
-            return run_id, *_starting_point(folder, loop.extend_to)
+            summary, checkpoint = _starting_point(folder, loop.extend_to)
+            if not summary:
+                ModelFolder(folder.model, settings.overwrite).refuse_edits()
+            return run_id, summary, checkpoint
 
         run_id, summary, checkpoint = from_main_process(accelerator, claim)
         if summary:

@@ -12,10 +12,11 @@ from pretrain.config.commands import PredictSettings
 from pretrain.errors import require, required
 from pretrain.readers.records import folded
 from pretrain.reports.terminal import ProgressBar
+from pretrain.runtime.signals import ended_by_sigterm
 from pretrain.tasks.kinds.base import Scored
 from pretrain.tasks.prediction.classifier import Classifier
 from pretrain.tasks.prediction.inputs import Input, Inputs
-from pretrain.tasks.prediction.outputs import check_output, record_writer
+from pretrain.tasks.prediction.outputs import output_file, record_writer
 from pretrain.tasks.reading import task_file
 
 USAGE = "pretrain predict model.from_pretrained=DIR input=FILE output=FILE"
@@ -31,14 +32,11 @@ def predict(settings: PredictSettings) -> dict[str, Any]:
     name, source, target = (
         required(each, f"predict needs three settings: {USAGE}") for each in given
     )
-    file, output = task_file("input", source, settings.task), Path(target).expanduser()
-    check_output(output)
-    require(
-        not (output.exists() and output.samefile(file.path)),
-        "output names the input. Write the predictions to another file.",
-    )
-    classifier = Classifier(name, settings)
+    file = task_file("input", source, settings.task)
     added = [settings.output_prefix + each for each in ("prediction", "score")]
+    output = output_file(Path(target).expanduser(), added, settings.overwrite)
+    output.check([file.path])
+    classifier = Classifier(name, settings)
     version, started = FileVersion(file.path), time.perf_counter()
     with unchanged([version]):
         inputs = Inputs(file, settings.task, tags_words=classifier.task.reads_word_lists)
@@ -48,7 +46,12 @@ def predict(settings: PredictSettings) -> dict[str, Any]:
     _check_texts(counts, classifier, file.path)
 
     done, bar = 0, ProgressBar(0, counts.total())
-    with record_writer(output, [*fields, *added]) as write, unchanged([version]), bar:
+    with (
+        ended_by_sigterm(),
+        record_writer(output, [*fields, *added]) as write,
+        unchanged([version]),
+        bar,
+    ):
         for block in _blocks(inputs.read(again)):
             found = _predictions(block, classifier, inputs.are_words)
             for each, scored in zip(block, found, strict=True):
@@ -58,7 +61,7 @@ def predict(settings: PredictSettings) -> dict[str, Any]:
         logger.warning(
             "%s of the texts were cut at %d tokens.", f"{classifier.cut:,}", classifier.length
         )
-    return {"records": done, "seconds": time.perf_counter() - started, "output": str(output)}
+    return {"records": done, "seconds": time.perf_counter() - started, "output": str(output.path)}
 
 
 def _survey(
