@@ -96,6 +96,11 @@ def _memo(files: list[FileVersion]) -> Path:
 
 def _recalled(files: list[FileVersion]) -> list[str]:
     lease(memo := _memo(files))
+    return digests_in(memo)
+
+
+def digests_in(memo: Path) -> list[str]:
+    """Return the hashes that a memo holds, or none if it is missing or damaged."""
     with suppress(FileNotFoundError):
         *contents, checksum = memo.read_text("ascii", errors="replace").split(" ")
         return contents if checksum == digest(contents) else []

@@ -1,13 +1,15 @@
 """Which cache entries running jobs use. Each lists its own in a file that it keeps locked."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-_FOLDER, _CLEANING = "leases", "cleaning"
+_FOLDER, _CLEANING = "leases", "pretrain-cleaning"
+_LIST = re.compile(r"[0-9a-f]{16}\.txt")
 
 
 class _Lease:
@@ -43,15 +45,18 @@ def release_leases() -> None:
         _remove(own.path)
 
 
-def leased(root: Path) -> set[str]:
-    """Return the entries in use, as `kind/name`, and remove the lists of ended processes."""
+def leased(root: Path, removes_ended: bool = False) -> set[str]:
+    """Return the entries in use, as `kind/name`. The lists of ended processes may be removed."""
     names = set[str]()
     for path in root.glob(f"{_FOLDER}/*.txt"):
-        try:
-            with FileLock(path.with_suffix(".lock"), timeout=0):
-                _remove(path)
-        except Timeout:
-            with suppress(FileNotFoundError):
+        if not (_LIST.fullmatch(path.name) and path.with_suffix(".lock").exists()):
+            continue
+        with suppress(FileNotFoundError):  # its job has just ended
+            try:
+                with FileLock(path.with_suffix(".lock"), timeout=0):
+                    if removes_ended:
+                        _remove(path)
+            except Timeout:
                 names.update(path.read_text("ascii").split())
     return names
 

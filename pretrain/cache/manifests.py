@@ -41,6 +41,16 @@ def damage_in(folder: Path) -> str | None:
     return None
 
 
+def is_as_listed(folder: Path) -> bool:
+    """Return whether the folder has a manifest of ours, and no file that the manifest lacks."""
+    try:
+        checksum, files = read_json(folder / _MANIFEST)
+        names = {path.name for path in folder.iterdir()}
+        return checksum == digest(files) and names <= {*files, _MANIFEST}
+    except (OSError, ValueError, TypeError):
+        return False
+
+
 def _write(folder: Path, files: object) -> None:
     write_json(folder / _MANIFEST, [digest(files), files])
 

@@ -1,5 +1,6 @@
 """`cache`: list what the cache holds, or clean it."""
 
+import shlex
 import time
 from collections import defaultdict
 from typing import Any
@@ -17,10 +18,13 @@ def run(job: Job[CacheSettings]) -> dict[str, Any]:
     settings = job.settings
     root = cache_root().absolute()
     if settings.action == "clean":
-        removed, kept = clean(root, settings.seconds, settings.bytes)
+        removed, kept = clean(root, settings.seconds, settings.bytes, settings.source)
         freed, left = (sum(each.size for each in group) for group in (removed, kept))
         show_facts([("Removed", f"{len(removed):,} entries, {decimal(freed)}")])
         show_facts([("Left", f"{decimal(left)} in {root}{_in_use(kept)}")])
+        for source in sorted({entry.source for entry in kept if entry.is_download}):
+            command = shlex.join(["pretrain", "cache", "clean", f"source={source}"])
+            show_facts([("Kept", f"the text that was streamed. To remove it: {command}")])
         return {"removed": len(removed), "removed_bytes": freed, "bytes": left}
     entries, alike = entries_of(root), defaultdict(list)
     for entry in entries:

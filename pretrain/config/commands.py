@@ -274,11 +274,15 @@ class CacheSettings(Settings):
     action: Literal["list", "clean"] = setting("list", "`pretrain cache clean` sets it to `clean`.")
     older_than: str | None = setting(None, "Remove what was last used longer ago, as in `30d`.")
     max_size: str | None = setting(None, "Remove the oldest until this is left, as in `50GB`.")
+    source: str | None = setting(
+        None, "Remove only the entries of this source. Streamed Hub text goes only in this way."
+    )
 
     def __post_init__(self) -> None:
         require(
-            self.action == "clean" or self.seconds is self.bytes is None,
-            "older_than and max_size say what to remove, as in: pretrain cache clean max_size=50GB",
+            self.action == "clean" or self.seconds is self.bytes is self.source is None,
+            "older_than, max_size and source say what to remove, as in: pretrain cache clean "
+            "max_size=50GB",
         )
 
     @property
