@@ -13,7 +13,7 @@ from pretrain.comparison.page import History, comparison_page
 from pretrain.comparison.plan import Plan, plan_comparison
 from pretrain.comparison.pool import default_jobs, run_trials
 from pretrain.comparison.report import Comparison
-from pretrain.comparison.tasks import too_small
+from pretrain.comparison.tasks import named_tasks, too_small
 from pretrain.comparison.terminal import show_comparison
 from pretrain.comparison.trial import Result
 from pretrain.config.commands import CompareSettings
@@ -25,6 +25,7 @@ from pretrain.metrics import read_metrics
 from pretrain.readers.records import listed
 from pretrain.reports.terminal import messages, show_facts
 from pretrain.runs.folder import JobFolder
+from pretrain.runs.privacy import file_name
 from pretrain.runs.sweeps import new_run_id
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings import as_it_runs
@@ -69,7 +70,11 @@ def compare(settings: CompareSettings, entries: Entries) -> dict[str, Any]:
         write_json(folder.summary, comparison.summary())
         with WandbRun(settings, folder.path, new_run_id()) as record:
             rows = [
-                [ranking.measure.title, *row, verdict if ranking is comparison.primary else ""]
+                [
+                    _public(ranking.measure.title, settings),
+                    *row,
+                    verdict if ranking is comparison.primary else "",
+                ]
                 for ranking in comparison.rankings
                 for *row, verdict in comparison.rows(ranking)
             ]
@@ -85,6 +90,13 @@ def compare(settings: CompareSettings, entries: Entries) -> dict[str, Any]:
         "command tries them again.",
     )
     return comparison.summary()
+
+
+def _public(title: str, settings: CompareSettings) -> str:
+    """Return a measure's title for W&B. The task in `task.train` may be called by its folder."""
+    if settings.task.train and title.startswith(name := f"{next(iter(named_tasks(settings)))} "):
+        return f"{file_name(settings.task.train)} {title.removeprefix(name)}"
+    return title
 
 
 def _in_words(seconds: float | None) -> str:

@@ -31,6 +31,7 @@ from pretrain.objectives.base import objective_of
 from pretrain.objectives.mlm import PLAIN_MLM
 from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.runs.folder import JobFolder
+from pretrain.runs.privacy import FileNames
 from pretrain.runs.record import TRAINING_TEXT, Record
 from pretrain.tasks.finetune import USUAL_LENGTH
 from pretrain.tasks.kinds.base import Task
@@ -155,7 +156,8 @@ def _trial_folder(
     comparison: JobFolder, name: str, seed: int, own: TrainSettings, role: Role, fingerprints: Any
 ) -> Path:
     """Return the folder that holds this trial, under whatever label it had then, or a new one."""
-    slug = re.sub(r"[^\w.=]+", "-", name).lstrip(".-")[:40]
+    public = FileNames({"experiments": name})(name)  # W&B calls a run by its folder's name
+    slug = re.sub(r"[^\w.=]+", "-", public).lstrip(".-")[:40]
     if role == "reference":
         identity = [own.seed, None, ModelVersion(str(own.model.from_pretrained)).identity]
         ending = f"-seed{seed}-{digest(identity)[:8]}"

@@ -258,6 +258,11 @@ class WandbSettings(Settings):
     project: str | None = setting(None, "The W&B project.", None, Role.ADJUSTABLE, "pretrain")
     entity: str | None = setting(None, "The W&B user or team.", role=Role.ADJUSTABLE)
     group: str | None = setting(None, "The W&B group.", role=Role.ADJUSTABLE)
+    samples: bool = setting(
+        False,
+        "Also send W&B text: masked examples, predictions, reports and a task's labels.",
+        role=Role.ADJUSTABLE,
+    )
 
     def __post_init__(self) -> None:
         require(

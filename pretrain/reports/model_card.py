@@ -7,8 +7,10 @@ import yaml
 from pretrain.config.train import TrainSettings
 from pretrain.model.architectures import longest_row, shape_of
 from pretrain.reports.summary import NEVER_PREDICTED_MASKS
+from pretrain.runs.privacy import FileNames
 from pretrain.settings import as_it_runs
 
+_OF_THIS_MACHINE = ("run", "wandb", "overwrite")
 _TEMPLATE = """\
 ---
 library_name: transformers
@@ -42,9 +44,8 @@ the same tokens by frequency.{caution}
 
 
 def model_card(settings: TrainSettings, model: Any, tokenizer: Any, summary: dict[str, Any]) -> str:
-    shown = {
-        name: value for name, value in as_it_runs(settings).items() if name not in ("run", "wandb")
-    }
+    values = as_it_runs(settings)
+    shown = FileNames(values)({k: v for k, v in values.items() if k not in _OF_THIS_MACHINE})
     # An indented block, which no character in a file name can close.
     lines = yaml.safe_dump(shown, sort_keys=False, allow_unicode=True).splitlines()
     return _TEMPLATE.format(

@@ -1,10 +1,12 @@
 """The run's W&B record. It never asks for a login, and nothing that W&B does can stop training.
 
 Every call is made by a thread of its own, and `metrics.jsonl` makes up for what W&B has missed.
+W&B gets files' names without their folders, and gets text only under `wandb.samples`.
 """
 
 import logging
 import os
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -17,12 +19,15 @@ import wandb
 from pretrain.errors import Stopped
 from pretrain.files import read_json, write_json
 from pretrain.metrics import Metrics
+from pretrain.runs.privacy import FileNames
 from pretrain.runs.sweeps import sweep_run_id
 from pretrain.settings import as_it_runs
 
 _START_SECONDS = 5  # training waits no longer than this
 _CONNECT_SECONDS = 20
 _UPLOAD_SECONDS = 60
+
+_WITH_LABELS = re.compile(r"labels|per_class")  # keys of a summary that hold a task's own words
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +36,7 @@ class WandbRun:
     def __init__(self, settings: Any, folder: Path, run_id: str) -> None:
         # `settings` are those of any command that has a `wandb` group.
         self._settings = settings
+        self._sends_text, self._named = settings.wandb.samples, FileNames(as_it_runs(settings))
         self._folder = folder.absolute()
         self._id = sweep_run_id() or run_id
         self._receipt = self._folder / "wandb" / f"recorded-{self._id}.json"
@@ -68,20 +74,22 @@ class WandbRun:
         self._calls.put(call)
 
     def log_page(self, step: int, name: str, page: str) -> None:
-        """Log a page, which must be escaped already. `inject` would add a remote stylesheet."""
+        """Log a page with text, which must be escaped. `inject` would add a remote stylesheet."""
 
         def call() -> None:
-            if step > self._recorded:
-                html = wandb.Html(page, inject=False, data_is_not_path=True)
+            if self._sends_text and step > self._recorded:
+                html = wandb.Html(self._named(page), inject=False, data_is_not_path=True)
                 self._run.log({"step": step, name: html})
 
         self._calls.put(call)
 
     def log_table(self, step: int, name: str, columns: list[Any], rows: list[list[Any]]) -> None:
+        rows = self._named(rows)
         self._calls.put(lambda: self._run.log({"step": step, name: wandb.Table(columns, rows)}))
 
     def conclude(self, summary: dict[str, Any]) -> None:
-        self._calls.put(lambda: self._run.summary.update(summary))
+        sent = {k: v for k, v in summary.items() if self._sends_text or not _WITH_LABELS.search(k)}
+        self._calls.put(lambda: self._run.summary.update(self._named(sent)))
 
     def _work(self) -> None:
         try:
@@ -138,9 +146,16 @@ class WandbRun:
             entity=chosen.entity,
             group=chosen.group,
             dir=self._folder,
-            config=as_it_runs(self._settings),
+            config=self._named(as_it_runs(self._settings)),
             settings=wandb.Settings(
                 silent=True,
+                # By default it records the command line, the folder, the host and the repository.
+                x_disable_meta=True,
+                x_save_requirements=False,
+                disable_git=True,
+                disable_code=True,
+                disable_job_creation=True,
+                host="",
                 console="off",  # capturing it would record every frame of the progress bar
                 init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _CONNECT_SECONDS)),
                 finish_timeout=_UPLOAD_SECONDS,

@@ -107,8 +107,9 @@ class PretrainingLogger(StepLogger):
             trainer.model.extra_weights.write_files(exported)
             card = model_card(self._settings, trainer.model.hf_model, self._tokenizer, summary)
             (exported / MODEL_CARD).write_text(card, encoding="utf-8")
-        rows = [list(sample) for sample in samples]
-        self._wandb.log_table(summary["steps"], "eval/samples", ["text", "answer", "guesses"], rows)
+        if self._settings.wandb.samples:
+            columns, rows = ["text", "answer", "guesses"], list(map(list, samples))
+            self._wandb.log_table(summary["steps"], "eval/samples", columns, rows)
         self._wandb.conclude(summary)
         self._plot()
         best = best_checkpoint(self._folder.checkpoints)
