@@ -22,7 +22,7 @@ _BATCHING = Batching(most_rows=16)
 
 class Tagger:
     def __init__(self, name: str) -> None:
-        _, self._tokenizer = config_and_tokenizer(name)
+        _, self._tokenizer = config_and_tokenizer(name, as_trained=True)
         self._model = load_as(AutoModelForTokenClassification, "a tagger", name)[0].eval()
         self._labels = self._model.config.id2label
         require(

@@ -134,6 +134,12 @@ def shape_of(config: Any) -> str:
     return architecture_of(config).name + (f", {depth} layers, {width} wide" if width else "")
 
 
+def takes_segments(config: Any) -> bool:
+    """Return False only for a family whose `forward` is known to have no `token_type_ids`."""
+    architecture = architecture_of(config)
+    return architecture.has_segments or not architecture.transform
+
+
 def transformed(hf_model: Any, states: Tensor) -> Tensor:
     transform = ARCHITECTURES[hf_model.config.model_type].transform
     assert transform

@@ -28,6 +28,8 @@ HEADS_FILE = "heads.safetensors"
 _MASKED_LM = AutoModelForMaskedLM, "a masked language model"
 # Their weights differ in the prefix alone, and published configs name one for the other.
 _MIXED_UP = ("bert", "roberta")
+
+_DEBERTAS = ("deberta", "deberta-v2")
 _SAVED = "Give a folder written by save_pretrained, or a Hub id (which needs a network)."
 _HAS_CODE = "It has code of its own. If you trust that code, set model.trust_remote_code=true."
 
@@ -82,7 +84,11 @@ def load_config(name: str) -> Any:
             ids = ("pad_token_id", "bos_token_id", "eos_token_id") if family else ()
             dropped = ("model_type", *ids)  # which are the other family's too
             return CONFIG_MAPPING[actual](**{k: v for k, v in stated.items() if k not in dropped})
-    return load_from(AutoConfig, "a model", name)
+    config = load_from(AutoConfig, "a model", name)
+    if config.model_type in _DEBERTAS and "legacy" not in stated:
+        # Published ones have their head in a layout that transformers loads only when told to.
+        config.legacy = not any(key.startswith("lm_predictions.") for key in weight_names(name))
+    return config
 
 
 def _family_of_weights(name: str, stated: dict[str, Any]) -> str | None:

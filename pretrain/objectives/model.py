@@ -10,17 +10,18 @@ from torch.nn.functional import cross_entropy
 from pretrain.arrays import Batch
 from pretrain.errors import require
 from pretrain.metrics import Term
-from pretrain.model.architectures import architecture_of, longest_row, transformed
+from pretrain.model.architectures import architecture_of, longest_row, takes_segments, transformed
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
+from pretrain.model.export import ConfigSource
 from pretrain.model.extra_weights import ExtraWeights
 from pretrain.model.hf_io import HEADS_FILE, add_pooler, load_model
 from pretrain.model.own_forward import OwnForward, has_final_states
-from pretrain.model.saved_files import model_folder
+from pretrain.model.saved_files import find_file
 from pretrain.objectives.base import Objective
 from pretrain.objectives.helper import HelperModel
 from pretrain.objectives.mlm import PLAIN_MLM, MLMLoss
-from pretrain.tokenization.saved import save_tokenizer
+from pretrain.tokenization.export import save_tokenizer
 
 _HEADS_FORMAT = "1"
 
@@ -29,6 +30,7 @@ class MaskedLM(nn.Module):
     def __init__(self, hf_model: Any, objective: Objective = PLAIN_MLM) -> None:
         super().__init__()
         self.hf_model, self.objective, self.extra_weights = hf_model, objective, ExtraWeights()
+        self.config_source = ConfigSource.of_new_model(hf_model.config)
         self.heads: Any = nn.ModuleDict(objective.heads(hf_model))
         self.helpers: dict[str, HelperModel] = {}  # by loss
         self.terms = [
@@ -77,13 +79,20 @@ class MaskedLM(nn.Module):
         """Save an ordinary Hugging Face model, with the extra heads in a file of their own."""
         trained = {k: v for head in self.heads.values() for k, v in head.as_published().items()}
         others = self.extra_weights.weights | trained
-        self.hf_model.save_pretrained(folder, state_dict=others | self.hf_model.state_dict())
+        own = self.hf_model.state_dict()
+        for name in [each for each in own if each.endswith(".decoder.bias")]:
+            # An untied head has a second bias that is never used. transformers 4 may load either.
+            spare = name.replace(".decoder.", ".")
+            if spare in own and own[spare].data_ptr() != own[name].data_ptr():
+                own[spare] = own[name].clone()
+        self.config_source.save(self.hf_model, folder, others | own)
         if weights := self.heads.state_dict():
             save_file(weights, folder / HEADS_FILE, {"heads_format": _HEADS_FORMAT})
-        longest = longest_row(self.hf_model.config)
-        if self.extra_weights.files:  # sentence-transformers can take its length from the tokenizer
+        config = self.hf_model.config
+        longest = longest_row(config)
+        if self.config_source.stated:  # a trained model's tokenizer keeps its own limit
             longest = min(longest, int(tokenizer.model_max_length))
-        save_tokenizer(folder, tokenizer, longest)
+        save_tokenizer(folder, tokenizer, longest, takes_segments(config))
 
     def restore(self, checkpoint: Path) -> None:
         """Load the weights that `save` wrote."""
@@ -97,7 +106,7 @@ class MaskedLM(nn.Module):
         """Load the heads and the pooler that a saved model has. The others stay as they are."""
         if architecture_of(self.hf_model.config).has_pooler and self.hf_model.base_model.pooler:
             add_pooler(self.hf_model, name)
-        if (path := model_folder(name) / HEADS_FILE).exists():
+        if path := find_file(name, HEADS_FILE):
             stored, own = load_file(path), self.heads.state_dict()
             for key in stored.keys() & own.keys():
                 own[key][: len(stored[key])] = stored[key]  # the vocabulary may have grown

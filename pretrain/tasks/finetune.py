@@ -19,10 +19,11 @@ from pretrain.config.commands import FinetuneSettings
 from pretrain.errors import InputChanged, require, required
 from pretrain.files import read_json, write_json
 from pretrain.metrics import Metrics
-from pretrain.model.architectures import check_length, longest_row
+from pretrain.model.architectures import check_length, longest_row, takes_segments
 from pretrain.model.version import ModelVersion
-from pretrain.ownership import ModelFolder
+from pretrain.ownership import MODEL_CARD, ModelFolder
 from pretrain.readers.chunks import CHUNK_CHARACTERS
+from pretrain.reports.model_card import classifier_card
 from pretrain.reports.summary import show_task
 from pretrain.runs.folder import JobFolder
 from pretrain.runs.record import Record
@@ -36,8 +37,9 @@ from pretrain.tasks.reading import USAGE, read_task
 from pretrain.tasks.tf_idf import tf_idf_scores
 from pretrain.tasks.tuning import Tuning
 from pretrain.tokenization.backend import text_tokenizer
+from pretrain.tokenization.export import save_tokenizer
 from pretrain.tokenization.lost_text import LostText, LostTextCounter
-from pretrain.tokenization.saved import config_and_tokenizer, save_tokenizer
+from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.training.checkpoints import (
     Progress,
     load_checkpoint,
@@ -128,7 +130,13 @@ class FinetuneJob:
         if with_model:
             with ModelFolder(self.folder.model, self._settings.overwrite).export() as unfinished:
                 tuning.model.save(unfinished)
-                save_tokenizer(unfinished, self._tokenizer, self._length)
+                hf_model, task = tuning.model.hf_model, tuning.task
+                segments = takes_segments(hf_model.config)
+                save_tokenizer(unfinished, self._tokenizer, self._length, segments)
+                card = classifier_card(
+                    self._settings, hf_model, summary, task.metrics, task.pipeline
+                )
+                (unfinished / MODEL_CARD).write_text(card, encoding="utf-8")
         write_json(self.folder.summary, summary)  # now, in case the baselines are stopped
         self._remove_checkpoints()
 

@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 from pretrain.arrays import Batch
 from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, longest_row
+from pretrain.model.export import ConfigSource
 from pretrain.model.hf_io import load_config
 from pretrain.model.inference import Batching, Row
 from pretrain.model.own_forward import pad_id_of, sees_padding
@@ -31,7 +32,7 @@ class TaskModel(nn.Module):
     def __init__(self, name: str, task: Task, dropout: float, pretrained: bool = True) -> None:
         """Load the model with a head. Its `task` has the labels in the order of that head."""
         super().__init__()
-        config = load_config(name)
+        config, self._config_source = load_config(name), ConfigSource.of_saved_model(name)
         architecture = architecture_of(config)
         rates = architecture.dropouts if architecture.transform else _USUAL_DROPOUTS
         config.update({rate: dropout for rate in rates if hasattr(config, rate)})
@@ -110,4 +111,4 @@ class TaskModel(nn.Module):
             self._scale = 1.0
             self._shift.zero_()
         self.hf_model.config.finetuned_on = self.task.name  # so that `predict` can ask for pairs
-        self.hf_model.save_pretrained(folder)
+        self._config_source.save(self.hf_model, folder)

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from tokenizers import Tokenizer
+from tokenizers.normalizers import BertNormalizer, Sequence
 from transformers import PreTrainedTokenizerFast
 
 _CAPITALISED_SHARE = 0.01
@@ -15,14 +16,39 @@ def lowercases(tokenizer: Any) -> bool:
 
 
 def has_cased_vocabulary(tokenizer: Any) -> bool:
-    """Return whether many words have capitals. Added and reserved tokens do not count."""
+    """Return whether many words have capitals."""
+    # Every byte-level vocabulary has each capital by itself, whatever it was trained on.
+    shortest = 2 if _is_byte_level(tokenizer) else 1
+    words = [word for word in _words_with_case(tokenizer) if len(word) >= shortest]
+    return sum(word != word.lower() for word in words) > _CAPITALISED_SHARE * len(words)
+
+
+def lacks_capitals(tokenizer: Any) -> bool:
+    """Return whether the vocabulary has small letters, and could spell no word with a capital."""
+    words = _words_with_case(tokenizer)
+    return bool(words) and all(word == word.lower() for word in words)
+
+
+def _words_with_case(tokenizer: Any) -> list[str]:
+    """Return the vocabulary's words and pieces. Added and reserved tokens do not count."""
     vocabulary = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
-    pieces = (token.removeprefix("##").removeprefix("▁") for token in vocabulary)
-    # A byte-level vocabulary writes spaces and bytes as capitals, such as Ġ.
-    by_bytes = "ByteLevel" in repr(tokenizer.backend_tokenizer.decoder)
-    words = [p for p in pieces if p.isalpha() and (p.isascii() or not by_bytes)]
-    with_case = [word for word in words if word.lower() != word.upper()]
-    return sum(word != word.lower() for word in with_case) > _CAPITALISED_SHARE * len(with_case)
+    if _is_byte_level(tokenizer):  # which writes spaces and bytes as capitals, such as Ġ
+        pieces = [token.removeprefix("Ġ") for token in vocabulary]
+        pieces = [piece for piece in pieces if piece.isascii()]
+    else:
+        pieces = [token.removeprefix("##").removeprefix("▁") for token in vocabulary]
+    return [piece for piece in pieces if piece.isalpha() and piece.lower() != piece.upper()]
+
+
+def _is_byte_level(tokenizer: Any) -> bool:
+    return "ByteLevel" in repr(tokenizer.backend_tokenizer.decoder)
+
+
+def bert_normaliser(tokenizer: Any) -> BertNormalizer | None:
+    """Return BERT's normaliser, if the tokenizer has it alone or among other steps."""
+    whole: Any = tokenizer.backend_tokenizer.normalizer
+    steps = list(whole) if isinstance(whole, Sequence) else [whole]  # type: ignore[call-overload]
+    return next((step for step in steps if isinstance(step, BertNormalizer)), None)
 
 
 def bert_options(tokenizer: Any, lowercase: bool) -> dict[str, bool]:

@@ -1,4 +1,4 @@
-"""Loading and saving a Hugging Face tokenizer, alone or with the model that it must fit."""
+"""Loading a Hugging Face tokenizer, alone or with the model that it must fit."""
 
 import logging
 from contextlib import suppress
@@ -15,7 +15,14 @@ from pretrain.masking.documents import special_ids_of
 from pretrain.model.architectures import check_vocabulary
 from pretrain.model.hf_io import load_config, load_from
 from pretrain.model.saved_files import find_file, model_folder, source_of
-from pretrain.tokenization.casing import bert_options, has_cased_vocabulary, lowercases, with_casing
+from pretrain.tokenization.casing import (
+    bert_options,
+    has_cased_vocabulary,
+    lacks_capitals,
+    lowercases,
+    with_casing,
+)
+from pretrain.tokenization.export import keep_source_files, mark_as_changed
 
 # For a config that names no family, or another than the tokenizer's files are of.
 _BY_FILE = {"vocab.txt": BertTokenizer, "merges.txt": RobertaTokenizer}
@@ -24,20 +31,25 @@ _FILES = ("tokenizer.json", "vocab*", "*.model", "*.spm")
 logger = logging.getLogger(__name__)
 
 
-def config_and_tokenizer(name: str, lowercase: bool | None = None) -> tuple[Any, Any]:
+def config_and_tokenizer(
+    name: str, lowercase: bool | None = None, as_trained: bool = False
+) -> tuple[Any, Any]:
     """Load a model's config and tokenizer, and check that they fit each other."""
-    config, tokenizer = load_config(name), load_tokenizer(name, lowercase)
+    config, tokenizer = load_config(name), load_tokenizer(name, lowercase, as_trained)
     check_vocabulary(len(tokenizer), name, config)
     names = tokenizer.model_input_names
     if getattr(config, "type_vocab_size", None) == 1 and "token_type_ids" in names:
         # It has no embedding for a second segment, as in a RoBERTa with BERT's tokenizer.
         names = [each for each in names if each != "token_type_ids"]
-        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = names
+        tokenizer.model_input_names = names
     return config, tokenizer
 
 
-def load_tokenizer(name: str, lowercase: bool | None = None) -> Any:
-    """Load the tokenizer of a folder or a Hub id. `lowercase` overrides its casing."""
+def load_tokenizer(name: str, lowercase: bool | None = None, as_trained: bool = False) -> Any:
+    """Load the tokenizer of a folder or a Hub id. `lowercase` overrides its casing.
+
+    A vocabulary without capitals gets lower-cased text, unless its model must read `as_trained`.
+    """
     loader, tokenizer = _loaded(name)
     require(
         hasattr(tokenizer, "backend_tokenizer"),
@@ -60,19 +72,28 @@ def load_tokenizer(name: str, lowercase: bool | None = None) -> Any:
         else:
             logger.info("The vocabulary of %s is cased, so the text keeps its case.", name)
             lowercase = False
-    if lowercase is None:
+    if (
+        lowercase is None
+        and not (as_trained or lowercases(tokenizer))
+        and lacks_capitals(tokenizer)
+    ):
+        logger.info("The vocabulary of %s has no capitals, so the text is lower-cased.", name)
+        lowercase = True
+    if lowercase is None or lowercase == lowercases(tokenizer):
         return tokenizer
-    if is_berts:  # in its own class, which older versions of transformers open too
-        tokenizer = load_from(loader, "a tokenizer", name, **bert_options(tokenizer, lowercase))
-    return tokenizer if lowercases(tokenizer) == lowercase else with_casing(tokenizer, lowercase)
+    changed = tokenizer
+    if is_berts:  # it keeps its own class
+        changed = load_from(loader, "a tokenizer", name, **bert_options(tokenizer, lowercase))
+    if lowercases(changed) != lowercase:
+        changed = with_casing(changed, lowercase)
+    mark_as_changed(changed, tokenizer)
+    return changed
 
 
 def stored_tokenizer(folder: Path, origin: str | None) -> Any:
     """Load a run's tokenizer exactly as it was saved. `origin` is where the run got it from."""
     _, tokenizer = _loaded(str(folder))
     tokenizer.name_or_path = origin or ""
-    for note in ("is_local", "local_files_only"):  # or a resumed run would export other files
-        tokenizer.init_kwargs.pop(note, None)
     return tokenizer
 
 
@@ -82,13 +103,16 @@ def _loaded(name: str) -> tuple[Any, Any]:
     try:
         if _has_words(tokenizer := load_from(AutoTokenizer, "a tokenizer", name)):
             is_esm = type(tokenizer).__name__ == "EsmTokenizer"
-            return AutoTokenizer, _fast_esm(tokenizer) if is_esm else tokenizer
+            keep_source_files(tokenizer := _fast_esm(tokenizer) if is_esm else tokenizer, name)
+            return AutoTokenizer, tokenizer
     except UserError as error:
         failure = error
     for file, loader in _BY_FILE.items():
         if "trust_remote_code" not in str(failure) and find_file(name, file):
             with suppress(UserError):
                 if _has_words(tokenizer := load_from(loader, "a tokenizer", name)):
+                    keep_source_files(tokenizer, name)
+                    mark_as_changed(tokenizer, tokenizer)  # its config names no class that fits
                     return loader, tokenizer
     folder = model_folder(name)
     if failure and (not folder.is_dir() or any(any(folder.glob(each)) for each in _FILES)):
@@ -125,14 +149,3 @@ def _fast_esm(slow: Any) -> Any:
     )
     fast.model_max_length, fast.python_version = slow.model_max_length, slow
     return fast
-
-
-def save_tokenizer(folder: Path, tokenizer: Any, longest: int) -> None:
-    """Save a tokenizer so that `truncation=True` cuts a text to the `longest` row."""
-    original = getattr(tokenizer, "python_version", None)
-    saved = original if original is not None and len(original) == len(tokenizer) else tokenizer
-    before, saved.model_max_length = saved.model_max_length, longest
-    try:
-        saved.save_pretrained(folder)
-    finally:
-        saved.model_max_length = before

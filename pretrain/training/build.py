@@ -1,4 +1,4 @@
-"""Making the model that a run starts from, with any new words, and its trainer."""
+"""Making the model that a run starts from, and its trainer."""
 
 import math
 from dataclasses import replace
@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import psutil
 import torch
-from tokenizers import AddedToken
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
@@ -17,26 +16,23 @@ from pretrain.data.dataset import MaskedRows, StepStream
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_new_model
 from pretrain.model.attention import Kernels
+from pretrain.model.export import ConfigSource
 from pretrain.model.extra_weights import ExtraWeights
 from pretrain.model.hf_io import add_pooler, load_config, load_masked_lm
 from pretrain.objectives.base import completed_options, objective_of
 from pretrain.objectives.helper import HelperModel
 from pretrain.objectives.model import MaskedLM, masked_lm
-from pretrain.readers.word_lists import list_file, read_lexicon
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
-from pretrain.tokenization.backend import text_tokenizer
-from pretrain.tokenization.characters import HAN, kind_table
 from pretrain.tokenization.saved import load_tokenizer
 from pretrain.training.cuda_graphs import GraphedTrainer
 from pretrain.training.embeddings import initialise_embeddings
+from pretrain.training.new_words import embed_new_words
 from pretrain.training.optimiser import OPTIMISERS
 from pretrain.training.sizing import fit_to_device, static_shapes
 from pretrain.training.trainer import Trainer
 
 S = TypeVar("S", bound=TrainSettings)
-
-_SETTING = "tokenizer.new_words"
 
 
 def with_checked_choices(settings: S) -> S:
@@ -117,6 +113,7 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
             head.start_from(name, hf_model)
     if name is not None:
         model.load_heads(name)
+        model.config_source = ConfigSource.of_saved_model(name)
     for loss, helper in objective.helper_models(settings).items():
         model.helpers[loss] = HelperModel(helper, tokenizer, length)
     return model
@@ -177,39 +174,3 @@ def _add_segments(hf_model: Any, count: int) -> None:
         copies = old[torch.arange(count) % len(old)]
         tables.token_type_embeddings = nn.Embedding.from_pretrained(copies, freeze=False)
         hf_model.config.type_vocab_size = count
-
-
-def with_new_words(tokenizer: Any, file: str) -> Any:
-    """Make each word of the file one token, unless it is one already. The old ids stay."""
-    backend_tokenizer, new = text_tokenizer(tokenizer), dict[str, AddedToken]()
-    for word in read_lexicon(list_file(_SETTING, file), _SETTING):
-        pieces = backend_tokenizer.encode(f" {word}").ids
-        if len(pieces) > 1 or pieces == [tokenizer.unk_token_id]:
-            spaced = all(kind_table()[ord(word[end])] != HAN for end in (0, -1))
-            spelling = (
-                backend_tokenizer.normalizer.normalize_str(word)
-                if backend_tokenizer.normalizer
-                else word
-            )
-            new.setdefault(spelling, AddedToken(word, single_word=spaced, lstrip=spaced))
-    tokenizer.add_tokens(list(new.values()))
-    return tokenizer
-
-
-@torch.no_grad()
-def embed_new_words(hf_model: Any, original: Any, extended: Any) -> None:
-    """Start each new word's embedding as the mean of the pieces that it used to be."""
-    if len(extended) > hf_model.config.vocab_size:
-        hf_model.resize_token_embeddings(len(extended), mean_resizing=False)
-    backend_tokenizer, decoder = text_tokenizer(original), hf_model.get_output_embeddings()
-    known = set(original.get_vocab().values())
-    outputs = (getattr(decoder, name, None) for name in ("weight", "bias"))
-    tables = [
-        hf_model.get_input_embeddings().weight,
-        *(each for each in outputs if each is not None),
-    ]
-    for index, token in extended.added_tokens_decoder.items():
-        if index not in known:
-            pieces = backend_tokenizer.encode(f" {token.content}").ids
-            for table in tables:
-                table[index] = table[pieces].mean(dim=0)

@@ -32,8 +32,8 @@ from pretrain.runs.record import GIVEN_VOCABULARY, model_fingerprint_name
 from pretrain.seeding import key
 from pretrain.tokenization.backend import serialised, text_tokenizer
 from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer, stored_tokenizer
-from pretrain.training.build import with_new_words
 from pretrain.training.checkpoints import folder_with_tokenizer
+from pretrain.training.new_words import with_new_words
 
 _PROBED_ROWS = 256
 

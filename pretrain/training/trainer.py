@@ -49,8 +49,10 @@ class Trainer:
         if accelerator.device.type == "cpu":
             keep_freed_memory()
         self.model = model.to(accelerator.device).train()  # transformers loads it in eval mode
-        if accelerator.ddp_handler and not architecture_of(model.hf_model.config).transform:
-            # Another family's forward may leave out a pooler, or a whole layer.
+        config = model.hf_model.config
+        uses_all = architecture_of(config).transform and config.tie_word_embeddings
+        if accelerator.ddp_handler and not uses_all:
+            # Another family's forward may leave out a whole layer, and an untied head a spare bias.
             accelerator.ddp_handler.find_unused_parameters = True
         self._synchronised, self.optimiser = accelerator.prepare(
             model, make_optimiser(model, settings)

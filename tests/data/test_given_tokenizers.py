@@ -7,7 +7,8 @@ from transformers import AutoTokenizer, BertConfig, BertForMaskedLM
 
 from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.casing import has_cased_vocabulary, lowercases
-from pretrain.tokenization.saved import load_tokenizer, save_tokenizer
+from pretrain.tokenization.export import save_tokenizer
+from pretrain.tokenization.saved import load_tokenizer
 from tests.data.support import saved
 from tests.support import FAMILIES, family_tokenizer
 

@@ -25,7 +25,9 @@ logger = logging.getLogger(__name__)
 
 class Classifier:
     def __init__(self, name: str, settings: PredictSettings) -> None:
-        config, self.tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
+        config, self.tokenizer = config_and_tokenizer(
+            name, settings.tokenizer.lowercase, as_trained=True
+        )
         kind = kind_of_classifier(name, config, settings.task.kind)
         self.length = settings.task.max_length or min(
             longest_row(config), int(self.tokenizer.model_max_length)
