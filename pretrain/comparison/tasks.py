@@ -23,6 +23,7 @@ from pretrain.files import digest, read_json, write_json
 from pretrain.metrics import read_metrics
 from pretrain.model.version import ModelVersion
 from pretrain.runs.folder import JobFolder
+from pretrain.runs.migrate import as_first_named
 from pretrain.runs.record import Record
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.seeding import key
@@ -106,7 +107,9 @@ class ComparedTask:
         return self.tuning.probe and not self._probe_file(base).exists()
 
     def _probe_file(self, base: FinetuneSettings) -> Path:
-        name = digest([_PROBE_FORMAT, asdict(self.settings), [*self.files.values()]])[:8]
+        name = digest(
+            [_PROBE_FORMAT, as_first_named(asdict(self.settings)), [*self.files.values()]]
+        )[:8]
         return Path(str(base.run.dir), f"probe-{name}.json")
 
     def scores(self, base: FinetuneSettings, precision: str, check: Check) -> dict[str, Any]:
@@ -162,6 +165,8 @@ def _mean_scores(task: Task, summaries: list[dict[str, Any]]) -> dict[str, Any]:
     names += [f"test_{name}" for name in names if task.test]
     found: dict[str, Any] = {name: fmean(each[name] for each in summaries) for name in names}
     found |= {name: summaries[0][name] for name in (*baselines, "cut_share", "unknown_share")}
+    if overlap := task.overlap(task.validation):
+        found["validation_overlap"] = overlap
     if len(summaries) > 1:
         found["repeats"] = [each[next(iter(task.metrics))] for each in summaries]
     if jackknives := [each["jackknife"] for each in summaries if "jackknife" in each]:

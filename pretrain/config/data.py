@@ -9,6 +9,8 @@ from pretrain.settings import COUNT, REAL, Range, Role, Settings, setting, setti
 RecordFormat = Literal["jsonl", "json", "csv", "tsv", "conll", "parquet"]
 Sources = str | list[str] | None
 
+Holdout = Literal["grouped", "random"]
+
 LONGEST_ROW = 8192
 ROWS = Range(1, 10**6)
 _BAD_RECORDS = Range(0, COUNT.highest)
@@ -76,6 +78,9 @@ class DataSettings(Settings):
         0.05,
         "The share of the text that is held out, up to 100,000 tokens.",
         Range(0, 0.5, open_below=True),
+    )
+    holdout: Holdout = setting(
+        "grouped", "`grouped` holds out all copies of a document together. `random` does not."
     )
     weights: list[float] | None = setting(
         None,
@@ -175,6 +180,10 @@ class TaskSettings(Settings):
         None, "The examples to score.", None, Role.LOCATION, "a tenth of task.train"
     )
     test: str | None = setting(None, "A file to score once, at the end.", role=Role.LOCATION)
+    holdout: Holdout = setting(
+        "grouped",
+        "`grouped` holds out by class, with equal texts on one side. `random` ignores both.",
+    )
     kind: str = setting(
         "auto",
         "`sentences`, `tokens`, `regression` or `multi_label`. `auto` tells the first two apart.",

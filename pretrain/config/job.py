@@ -104,12 +104,15 @@ def _refuse_another_job(job: Job[Any], folder: JobFolder, stored: Record) -> Non
 
 
 def _text_of_the_run(composition: Composition) -> dict[str, Any]:
-    """Return the data settings of the evaluated model's run, if the command names no text."""
-    if composition.value("data.train") or composition.value("data.validation"):
-        return {}
-    name = composition.value("model.from_pretrained")
+    """Return the data settings of the evaluated model's run, unless the command names other text."""
+    name, typed = composition.value("model.from_pretrained"), composition.value("data.train")
     stored = run.stored() if name and (run := run_of_model(str(name))) else None
     settings = stored.settings if stored else {}
+    is_the_runs = (
+        not typed or Path(str(typed)).resolve() == Path(str(settings.get("data.train"))).resolve()
+    )
+    if composition.value("data.validation") or not is_the_runs:
+        return {}
     unread = ("data.weights", "data.mine_from")
     return {k: v for k, v in settings.items() if k.startswith("data.") and k not in unread}
 

@@ -1,10 +1,10 @@
 """A corpus: its tokenizer, and its training and validation splits, read from the cache."""
 
 import logging
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from pretrain.cache.fingerprints import FileVersion
 from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus.documents import DocumentList, Listed, Shortened
 from pretrain.corpus.duplicates import Distinct
+from pretrain.corpus.holdout import held_out_ends
 from pretrain.corpus.passes import Output
 from pretrain.corpus.statistics import CorpusStatistics
 from pretrain.corpus.text import Text
@@ -22,14 +23,11 @@ from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
 from pretrain.runs.record import TOKENS, TRAINING_TEXT, VALIDATION_TEXT
-from pretrain.seeding import key, permute
 from pretrain.tokenization.training import trained_tokenizer
 
 _SUSPICIOUSLY_MANY_TOKENS, _LONG_DOCUMENT = 100_000, 5000
 _NOTABLY_MANY_SKIPPED = 0.1
 
-MOST_HELD_OUT_TOKENS = 100_000
-_FEWEST_DOCUMENTS = 16
 
 logger = logging.getLogger(__name__)
 
@@ -88,11 +86,12 @@ def prepare_corpus(
     along: Callable[[Any], Sequence[Output]] = lambda _: (),
 ) -> Corpus:
     """Tokenise and split the text. `along` names what else the same pass should write."""
-    train_text = Text.find("data.train", settings.train, settings)
-    validation_text = None
+    validation_text, set_aside = None, set[Path]()
     if settings.validation is not None:
         validation_text = Text.find("data.validation", settings.validation, settings)
-        _warn_of_shared_files(train_text, validation_text)
+        if settings.holdout == "grouped":
+            set_aside = {file.path.resolve() for file in validation_text.files}
+    train_text = Text.find("data.train", settings.train, settings, set_aside)
     if tokenizer is None:
         tokenizer = trained_tokenizer(train_text, to_train or TokenizerSettings())
     vocabulary = Vocabulary.from_tokenizer(tokenizer)
@@ -167,13 +166,6 @@ def check_text(split: Split, tokenizer: Any, settings: DataSettings, refuse: boo
         )
 
 
-def _warn_of_shared_files(train: Text, validation: Text) -> None:
-    trained_on = {file.path.resolve() for file in train.files}
-    for path in (file.path for file in validation.files):
-        if path.resolve() in trained_on:
-            logger.warning("%s is in both data.train and data.validation: not held out.", path)
-
-
 def whole_split(tokens: Tokens, settings: DataSettings) -> Split:
     name, length = tokens.text.name, settings.max_length
     return Split(name, tokens, tokens.selection, tokens.documents, tokens.counts, length)
@@ -181,38 +173,19 @@ def whole_split(tokens: Tokens, settings: DataSettings) -> Split:
 
 def _hold_out(tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
     name, share, length = tokens.text.name, settings.validation_share, settings.max_length
-    indices, starts, stops = (ends := np.array(held_out_ends(tokens, share))).T
+    indices, starts, stops = (ends := held_out_ends(tokens, share, settings.holdout == "grouped")).T
     held_out_ids = np.concatenate([tokens.ids.load(*span) for span in ends[:, 1:].tolist()])
     require(
         len(held_out_ids) < tokens.counts.sum(),
         f"{name} is too short to hold a part out. Add text, or give data.validation.",
     )
     counts = np.bincount(held_out_ids, minlength=len(tokens.counts))
-    kept, held_out = ([tokens.selection, part, share] for part in ("kept", "held out"))
+    kept, held_out = (
+        [tokens.selection, part, share, settings.holdout] for part in ("kept", "held out")
+    )
     rest = Shortened(tokens.documents, indices.copy(), starts, tokens.ids)
     spans = Listed(starts, stops, tokens.ids)
     return (
         Split(name, tokens, kept, rest, tokens.counts - counts, length),
         Split("a held-out part of it", tokens, held_out, spans, counts, length),
     )
-
-
-def held_out_ends(tokens: Tokens, share: float) -> list[tuple[int, int, int]]:
-    """Choose random documents to hold out, or the ends of those that would outweigh the rest.
-
-    Each is a document's index, and the start and stop of what is held out.
-    The choice depends on neither the seed nor the row length, so runs are scored on the same text.
-    """
-    budget = min(math.ceil(share * tokens.counts.sum()), MOST_HELD_OUT_TOKENS)
-    count = tokens.document_count
-    # A small budget would otherwise be shredded into ends too short to have any context.
-    longest = max(math.ceil(budget / min(count, _FEWEST_DOCUMENTS)), min(budget, 512))
-    spans = []
-    for index in permute(np.arange(min(count, budget)), count, key("held out")).tolist():
-        start, stop = tokens.documents.span(index)
-        start = max(start, stop - longest)
-        spans.append((index, start, stop))
-        budget -= stop - start
-        if budget <= 0:
-            break
-    return sorted(spans)

@@ -1,7 +1,8 @@
 """A set of sources, with the settings needed to read them."""
 
+import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -25,6 +26,8 @@ _READING = (
     *("header_line", "strip_html", "skip_bad_records"),
 )
 _EMPTY = "it is empty or has only blank lines."
+
+logger = logging.getLogger(__name__)
 
 
 class Source(NamedTuple):
@@ -75,8 +78,17 @@ class Text:
     content: str  # a hash of the files' bytes, whatever their names
 
     @classmethod
-    def find(cls, setting: str, named: str | list[str] | None, settings: DataSettings) -> Self:
-        """Find the files that a setting names. A file that is named twice is read once."""
+    def find(
+        cls,
+        setting: str,
+        named: str | list[str] | None,
+        settings: DataSettings,
+        set_aside: Collection[Path] = (),
+    ) -> Self:
+        """Find the files that a setting names. A file that is named twice is read once.
+
+        The files that are `set_aside` for validation are left out of a folder or a pattern.
+        """
         ours = replace(settings, encoding="utf-8", columns=None, header_line=None)
         sources, seen, exclusions = [], set[Path](), Exclusions(setting, settings.exclude)
         if named is None:
@@ -89,6 +101,10 @@ class Text:
                 sources.append(Source(name, files, replace(ours, format="jsonl"), name))
             else:
                 found = {path.resolve(): path for path in find_files(setting, name, exclusions)}
+                if others := {real: each for real, each in found.items() if real not in set_aside}:
+                    if left_out := len(found) - len(others):
+                        logger.info("Leaving %d files of data.validation out of %s", left_out, name)
+                    found = others
                 files = [FileVersion(found[path]) for path in found if path not in seen]
                 sources.append(
                     Source(name, files, settings, str(Path(name).expanduser().absolute()))

@@ -24,8 +24,8 @@ from pretrain.runtime.distributed import from_main_process
 from pretrain.tokenization.saved import config_and_tokenizer
 
 _CHOOSING_THE_HELD_OUT = (
-    "validation",
     "validation_share",
+    "holdout",
     "max_documents",
     "deduplicate",
     "documents",
@@ -70,12 +70,17 @@ class EvaluationJob:
             size = min(size, -(-settings.train.batch_size // accelerator.num_processes))
         logger.info("Scoring %s on %s rows", self._name, f"{suite.row_count:,}")
         masks = {name: suite.score(name, model, accelerator, size) for name in SUITE}
-        held_out = corpus.fingerprints[VALIDATION_TEXT] is None
+        doubt = _doubt_of_holding_out(self._name, corpus, settings.data)
+        if doubt:
+            logger.warning("%s, %s", doubt, _MAYBE_SEEN)
+        is_held_out = doubt == ""
+        text = corpus.validation.name
+        if corpus.fingerprints[VALIDATION_TEXT] is None:
+            text = f"a {'held-out ' * is_held_out}part of {corpus.train.name}"
         summary = {
             "model": self._name,
-            "text": f"a held-out part of {corpus.train.name}"
-            if held_out
-            else corpus.validation.name,
+            "text": text,
+            "held_out": is_held_out,
             "frequencies_from": corpus.train.name,
             "rows": suite.row_count,
             "row_length": corpus.validation.row_length,
@@ -96,12 +101,12 @@ def text_to_score(
 ) -> tuple[EvaluateSettings, Corpus]:
     """Prepare the text, and return it with the settings under which it was read."""
     name, data = str(settings.model.from_pretrained), settings.data
-    config, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
+    run = run_of_model(name)  # whose text must be read as it was, to give the same held-out part
+    config, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase, bool(run))
     if not length_is_typed:
         data = replace(data, max_length=min(data.max_length, longest_row(config)))
     check_length("data.max_length", data.max_length, name, config)
     settings = replace(settings, data=data)
-    run = run_of_model(name)
     stored = run.stored() if run else None
     is_its_own = stored and all(
         stored.settings[f"data.{split}"] == getattr(data, split)
@@ -117,21 +122,35 @@ def text_to_score(
         raise UserError(
             f"The text of the run of {name} cannot be read. Name one with data.validation.\n{error}"
         ) from None
-    if stored and (is_its_own or data.validation is None):
-        _warn_if_trained_on(stored, corpus, data, bool(is_its_own))
     return settings, corpus
 
 
-def _warn_if_trained_on(run: Record, corpus: Corpus, data: DataSettings, is_its_own: bool) -> None:
-    then, now = run.fingerprints, corpus.fingerprints
-    if is_its_own:
-        for text in (TRAINING_TEXT, VALIDATION_TEXT):
-            if then[text] != now[text]:
-                logger.warning("Since this run, %s has changed, %s", text, _MAYBE_SEEN)
-    elif then[TRAINING_TEXT] != now[TRAINING_TEXT]:
-        return
+def _doubt_of_holding_out(model: str, corpus: Corpus, data: DataSettings) -> str | None:
+    """Return why the model's run may have trained on the scored text.
+
+    The reason is empty if the run is known to have held it out, and None if nothing is known.
+    """
+    stored = run.stored() if (run := run_of_model(model)) else None
+    if stored is None:
+        return None
+    then, now = stored.fingerprints, corpus.fingerprints
+    if now[VALIDATION_TEXT] == then[TRAINING_TEXT]:
+        return "data.validation is this run's training text"
+    if TRAINING_TEXT not in now:
+        return None
+    if changed := [text for text in (TRAINING_TEXT, VALIDATION_TEXT) if then[text] != now[text]]:
+        if all(stored.settings[f"data.{n}"] == getattr(data, n) for n in ("train", "validation")):
+            return f"Since this run, {changed[0]} has changed"
+        if changed[0] == TRAINING_TEXT or data.validation:
+            return None
+        return f"This run had data.validation={stored.settings['data.validation']}"
     for name in _CHOOSING_THE_HELD_OUT:
-        if (had := run.settings.get(f"data.{name}", getattr(data, name))) != getattr(data, name):
-            logger.warning("This run had data.%s=%s, %s", name, had, _MAYBE_SEEN)
-    if then[TRAINING_TEXT] == now[TRAINING_TEXT] and then[TOKENS] != now[TOKENS]:
-        logger.warning("The text now gives other tokens than in this run, %s", _MAYBE_SEEN)
+        if (had := stored.settings.get(f"data.{name}", getattr(data, name))) != getattr(data, name):
+            return f"This run had data.{name}={had}"
+    if then[TOKENS] != now[TOKENS]:
+        return "The text now gives other tokens than in this run"
+    return (
+        f"{corpus.overlap:,} validation documents are in the training text"
+        if corpus.overlap
+        else ""
+    )

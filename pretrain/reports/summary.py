@@ -1,5 +1,6 @@
 """What the commands print: the corpus report, a run's plan and summary, and scores."""
 
+import logging
 import shlex
 from collections.abc import Iterator
 from datetime import timedelta
@@ -21,6 +22,10 @@ from pretrain.tokenization.lost_text import percentage
 
 _CLASSES_SHOWN = 20  # summary.json has them all
 NEVER_PREDICTED_MASKS = "This run never taught the model to predict a [MASK], so"
+
+_NOTABLE_OVERLAP = 0.01
+
+logger = logging.getLogger(__name__)
 
 
 def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSettings) -> None:
@@ -49,6 +54,8 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         both = train.statistics.documents + validation.statistics.documents
         if divided := both - train.tokens.document_count:
             read += f", of which {divided:,} are long and have only their ends held out"
+    if corpus.overlap > _NOTABLE_OVERLAP * validation.statistics.documents:
+        logger.warning("Some validation documents are trained on too, which flatters the loss.")
     facts = [
         ("Read", read),
         ("Training", size(train)),
@@ -160,7 +167,11 @@ def _scores(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
     loss, unigram = summary["eval_loss"], summary["unigram_loss"]
     yield "Held-out loss", f"{loss:.3f}, accuracy {summary['eval_accuracy']:.1%}"
-    if summary["started_from"]:
+    if overlap := summary.get("validation_overlap"):
+        shared = f"{overlap:,} of the {summary['validation_documents']:,} validation documents"
+        yield "Overlap", f"{shared} were trained on, which flatters this loss"
+    # With new words, the first loss is that of untrained tokens, and not of the starting model.
+    if summary["started_from"] and not summary.get("new_words"):
         before = summary["initial_eval_loss"]
         yield "Before", f"{before:.3f}; the model is now {verdict(loss, before)}"
     yield (

@@ -32,7 +32,11 @@ from pretrain.runs.record import (
 # The values that a run had in effect, if it was stored before the setting existed. The settings
 # for a table's header are absent on purpose: a misread file may need them typed in order to go on.
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
+    "evaluate": {"data.holdout": "random", "data.documents": "blocks"},
+    "finetune": {"task.holdout": "random"},
+    "compare": {"task.holdout": "random"},
     "train": {
+        "data.holdout": "random",
         "data.strip_html": False,
         "data.skip_bad_records": 0,
         "tokenizer.lowercase": None,
@@ -44,7 +48,7 @@ _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
         "train.max_time": None,
         "train.optimiser": "adamw",
         "train.fast_math": False,
-    }
+    },
 }
 _DELETED = ("data.legacy_reading", "data.in_order", "tokenizer.lossless")
 _OF_ONE_CALL = re.compile(
@@ -112,6 +116,7 @@ def upgraded_record(found: dict[str, Any], folder: Path) -> Record:
     if isinstance(fingerprints.get("model.from_pretrained"), str):  # a Hub id
         fingerprints.setdefault(model_fingerprint_name("model.from_pretrained"), UNKNOWN)
     defaults = _FINETUNE_DEFAULTS if command == "finetune" else {}
+    defaults = _BEFORE_THEY_EXISTED.get(command, {}) | defaults
     return Record(command, defaults | settings, _renamed(fingerprints), format=1)
 
 
@@ -164,7 +169,7 @@ def _comparison(found: dict[str, Any], folder: Path) -> Record:
     tuning = _COMPARED_TUNING | (_WITH_RECIPES if "recipe" in found else _BEFORE_RECIPES)
     settings |= {f"finetune.{name}": value for name, value in tuning.items()}
     settings["experiments"] = [run["run.name"] for run in runs]
-    return Record("compare", settings, {}, format=1)
+    return Record("compare", _BEFORE_THEY_EXISTED["compare"] | settings, {}, format=1)
 
 
 def _runs_in(comparison: Path) -> list[Record]:
@@ -244,6 +249,12 @@ def upgraded_moments(moments: dict[str, Any], checkpoint_format: int) -> dict[st
     if checkpoint_format > 1:
         return moments
     return {name.replace("stock.", "hf_model.", 1): value for name, value in moments.items()}
+
+
+def as_first_named(task: dict[str, Any]) -> dict[str, Any]:
+    """Return the task settings that name a probe's file, without those at their old behaviour."""
+    old = _BEFORE_THEY_EXISTED["finetune"]
+    return {name: each for name, each in task.items() if old.get(f"task.{name}", ...) != each}
 
 
 def upgraded_summary(summary: dict[str, Any]) -> dict[str, Any]:

@@ -207,6 +207,8 @@ class FinetuneJob:
             "labels": task.labels,
             "train_examples": len(task.train),
             "validation_examples": len(task.validation),
+            "validation_overlap": task.overlap(task.validation),
+            **({"test_overlap": task.overlap(task.test)} if task.test else {}),
             "max_length": self._length,
             "cut_share": fmean(row.was_cut for row in (*train, *tuning.validation)),
             "unknown_share": share,

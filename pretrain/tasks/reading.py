@@ -8,8 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.config.data import TaskSettings
 from pretrain.errors import UserError, require
@@ -17,13 +15,14 @@ from pretrain.readers.decoding import InputFile
 from pretrain.readers.formats import has_records, input_file, read_records
 from pretrain.readers.log import ReadingLog
 from pretrain.readers.records import Record, folded, listed
-from pretrain.seeding import key, permute
 from pretrain.tasks.examples import Example, is_empty
+from pretrain.tasks.holdout import held_out_at_random, held_out_by_class
 from pretrain.tasks.kinds.base import Task, TaskFile, task_kinds
 
 USAGE = "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE"
 MOST_EXAMPLES = 2_000_000
-_HELD_OUT_SHARE = 0.1
+
+_NOTABLE_OVERLAP = 0.01
 _FIRST_RECORDS = 20
 _SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
 
@@ -46,16 +45,21 @@ def read_task(settings: TaskSettings) -> Task:
     name, identified = kind.identified([file.examples for file in files.values()])
     splits = dict(zip(files, identified, strict=True))
     train, validation = splits["task.train"], splits.get("task.validation")
-    train, validation = (train, validation) if validation else _with_held_out(train)
+    if not validation:
+        train, validation = _with_held_out(train, first, settings.holdout)
     test = splits.get("task.test", [])
-    for title, scored in (("validation", validation), ("test", test)):
-        _warn_of_overlap(train, scored, title)
     versions = {key: file.version for key, file in files.items()}
     used = set(map(folded, kind.fields(settings)))
     unused = [field for field in first.fields if field.strip() and folded(field) not in used]
     skipped = sum(file.skipped for file in files.values())
     task = kind(name, train, validation, [], unused, versions, test, skipped)
     task = replace(task, labels=task.outputs(first.path))
+    for title, scored in (("validation", validation), ("test", test)):
+        if (shared := task.overlap(scored)) > _NOTABLE_OVERLAP * len(scored):
+            logger.warning(
+                "%d of the %d %s examples are trained on too, which flatters the score.",
+                *(shared, len(scored), title),
+            )
     if test:
         _check_test_labels(task, files["task.test"].path)
     return task
@@ -200,18 +204,16 @@ def in_folder(name: str, settings: TaskSettings) -> TaskSettings:
     return replace(settings, train=found["train"], validation=found["validation"], test=None)
 
 
-def _with_held_out(examples: list[Example]) -> list[list[Example]]:
-    count = len(examples)
-    held_out = permute(np.arange(count), count, key("held out")) < _HELD_OUT_SHARE * count
+def _with_held_out(examples: list[Example], file: TaskFile, how: str) -> list[list[Example]]:
+    is_random = how == "random"
+    chosen = held_out_at_random(examples) if is_random else held_out_by_class(examples, file.kind)
+    require(
+        0 < len(chosen) < len(examples),
+        f"{file.path} has too few different texts with each label to hold some out. Check "
+        "task.label_field, add examples, or give task.validation.",
+    )
     logger.info("With no task.validation, a tenth of task.train is held out.")
-    return [[examples[index] for index in np.flatnonzero(flags)] for flags in (~held_out, held_out)]
-
-
-def _warn_of_overlap(train: list[Example], scored: list[Example], title: str) -> None:
-    trained_on = {tuple(example.texts) for example in train}
-    shared = sum(tuple(example.texts) in trained_on for example in scored)
-    if shared > 0.01 * len(scored):
-        logger.warning(
-            "%d of the %d %s examples are trained on too, which flatters the score.",
-            *(shared, len(scored), title),
-        )
+    return [
+        [each for number, each in enumerate(examples) if (number in chosen) == is_held_out]
+        for is_held_out in (False, True)
+    ]

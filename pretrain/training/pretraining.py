@@ -165,6 +165,8 @@ def train(
         if progress.step < schedule.last_step:
             return end_unfinished(trainer, progress, stop)
         summary = _summary(progress, score or work.score(), trainer, settings)
+        summary["validation_documents"] = corpus.validation.statistics.documents
+        summary["validation_overlap"] = corpus.overlap
         if log:
             samples = work.evaluator.samples()
             log.conclude(trainer, summary, samples)
@@ -215,6 +217,7 @@ def _summary(
         "fills_blanks": trainer.model.hf_model.config.pretraining["fills_blanks"],
         "started_from": settings.model.from_pretrained,
         "initial_eval_loss": progress.initial_loss,
+        **({"new_words": True} if settings.tokenizer.new_words else {}),
         **{renamed.get(name, name): value for name, value in score.items()},
         "mask_rate": progress.total["targets"] / progress.total["content_tokens"],
         "tokens_per_second": progress.total["tokens"] / progress.total["seconds"],

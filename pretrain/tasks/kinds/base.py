@@ -1,5 +1,6 @@
 """What a kind of task is, and the table of them. The defaults are those of classification."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -103,6 +104,21 @@ class Task(ABC):
     @abstractmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
         """Return the task's name, and the examples with their labels in standard form."""
+
+    @classmethod
+    def classes_of(cls, example: Example) -> list[str]:
+        """Return the classes that the example teaches, by which a split is balanced."""
+        return example.labels
+
+    @classmethod
+    def text_key(cls, example: Example) -> str:
+        """Return what two examples have in common if their texts differ only in case or spaces."""
+        return " ".join(unicodedata.normalize("NFKC", "\0".join(example.texts)).casefold().split())
+
+    def overlap(self, scored: list[Example]) -> int:
+        """Count the examples whose text is trained on too."""
+        keys = Counter(map(self.text_key, scored))
+        return sum(keys.pop(self.text_key(example), 0) for example in self.train) if keys else 0
 
     @classmethod
     def for_head(cls, labels: list[str]) -> Self:

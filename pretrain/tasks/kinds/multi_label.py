@@ -83,6 +83,10 @@ class MultiLabel(Sentences):
 
         return name, [list(map(standard, split)) for split in splits]
 
+    @classmethod
+    def classes_of(cls, example: Example) -> list[str]:
+        return _apart(example.labels[0])
+
     def outputs(self, path: Path) -> list[str]:
         train, scored = (
             [example._replace(labels=_apart(example.labels[0])) for example in split]

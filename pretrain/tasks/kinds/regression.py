@@ -46,6 +46,10 @@ class Regression(Sentences):
         name, splits = super().identified(splits)
         return name, list(map(_with_decimal_points, splits))
 
+    @classmethod
+    def classes_of(cls, example: Example) -> list[str]:
+        return []
+
     def outputs(self, path: Path) -> list[str]:
         require(self._deviation, f"Every label to train on in {path} is the same number.")
         return ["score"]

@@ -60,6 +60,11 @@ class Sentences(Task):
         return label_of(value, field, place)
 
     @classmethod
+    def text_key(cls, example: Example) -> str:
+        """A pair is the same in either order."""
+        return super().text_key(example._replace(texts=sorted(example.texts, key=str.casefold)))
+
+    @classmethod
     def misfits(cls, examples: list[Example]) -> dict[int, str]:
         singles = {n: example for n, example in enumerate(examples) if len(example.texts) == 1}
         if len(singles) >= len(examples) / 2:
