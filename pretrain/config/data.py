@@ -172,6 +172,8 @@ class TokenizerSettings(SavedTokenizerSettings):
 
 USUAL_PAIR_FIELD = "text_pair"
 
+REMEMBERED_FIELDS = ("text_field", "pair_field", "tokens_field")  # by a classifier, for `predict`
+
 
 @settings_group
 class TaskSettings(Settings):

@@ -254,6 +254,8 @@ def show_task_scores(
             if any(prefix + name in summary for name in names)
         ),
     )
+    if "rmse" in summary:
+        show_facts([("RMSE", f"{summary['rmse']:.4g}, in the labels' unit")])
     if classes := summary.get("per_class"):
         results.print()
         commonest = sorted(classes, key=lambda name: -classes[name]["support"])[:_CLASSES_SHOWN]

@@ -24,6 +24,9 @@ _WRITTEN_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})\s*+,?\s*+)*+\]")
 
 _FORMATTED_NUMBER = re.compile(r"-?\d{1,20}\.0+|-?\d(\.\d+)?E\+0\d", re.IGNORECASE)
 MOST_LABELS = 10_000
+
+FRACTION, _MOST_FRACTIONS = re.compile(r"-?\d*\.\d*[1-9]\d*"), 10
+BETWEEN_LABELS = "\x1f"  # where one string holds the several labels of a text
 LIST_SEPARATORS = "[,;|，；、]"
 
 
@@ -69,7 +72,7 @@ def text_of(value: Any, place: str) -> str:
 
 
 def label_of(value: Any, field: str, place: str) -> str:
-    """Read a label. 1, 1.0 and "1" are one, since a spreadsheet turns each into the others."""
+    """Read a label, as it is spelt."""
     require(
         not is_empty(value), f"{place}: {field!r} is missing or empty. Label the row, or remove it."
     )
@@ -78,11 +81,16 @@ def label_of(value: Any, field: str, place: str) -> str:
         f"{place}: {field!r} is {str(value)[:80]}, and must be one name or number. For lists "
         "of labels, set task.kind=multi_label.",
     )
-    label = unicodedata.normalize("NFKC", text_of(value, place))
+    return json.dumps(value) if isinstance(value, bool) else text_of(value, place)
+
+
+def standard_form(label: str, of_numbers_too: bool = True) -> str:
+    """Return what a label's spellings share. A spreadsheet turns 1 into 1.0, and true into TRUE."""
+    label = unicodedata.normalize("NFKC", label)
     if label.lower() in ("true", "false"):
         return label.lower()
     is_whole = _FORMATTED_NUMBER.fullmatch(label) and Decimal(label) == int(Decimal(label))
-    return str(int(Decimal(label))) if is_whole else label
+    return str(int(Decimal(label))) if is_whole and of_numbers_too else label
 
 
 def label_counts(examples: list[Example]) -> Counter[str]:
@@ -108,13 +116,6 @@ def checked_classes(
         f"{path} has {len(known):,} different labels to train on ({listed([*known][:5])}); a task "
         f"needs from 2 to {MOST_LABELS:,}. Check task.label_field.",
     )
-    fractions = [label for label in known if re.fullmatch(r"-?\d*\.\d+", label)]
-    require(
-        len(fractions) <= 10,
-        f"{path} has labels such as {listed(fractions[:3])}, which are scores. Set "
-        "task.kind=regression, or sort them into classes.",
-    )
-    _warn_of_lists(known)
     if unseen := {label: count for label, count in asked.items() if label not in known}:
         require(
             sum(unseen.values()) <= asked.total() / 2,
@@ -125,27 +126,36 @@ def checked_classes(
     return set(known)
 
 
-def _warn_of_lists(labels: Counter[str]) -> None:
-    """Warn of labels that have separators, if their parts turn up in other labels too."""
+def check_are_classes(labels: Counter[str], path: Path) -> None:
+    """Refuse labels that seem to be scores or lists, where `task.kind` does not say."""
+    fractions = [label for label in labels if FRACTION.fullmatch(label)]
+    require(
+        len(fractions) <= _MOST_FRACTIONS,
+        f"{path} has labels such as {listed(fractions[:3])}, which look like scores. Set "
+        "task.kind=regression if they are, or task.kind=sentences if they are codes of classes.",
+    )
     parts = {
         label: {p.strip() for p in re.split(LIST_SEPARATORS, label)} - {""} for label in labels
     }
     uses = Counter(part for own in parts.values() for part in own)
     if lists := [n for n, own in parts.items() if len(own) > 1 and max(uses[p] for p in own) > 1]:
-        logger.warning(
-            "Labels such as %s look like lists, and each is taken for one class. For several "
-            "labels, set task.kind=multi_label; for numbers, task.kind=regression.",
-            listed(lists[:3]),
+        message = (
+            f"{path} has labels such as {listed(lists[:3])}, which look like lists. Set "
+            "task.kind=multi_label if they are, task.kind=regression for numbers, or "
+            "task.kind=sentences if each is one class."
         )
+        require(not any(parts[each] <= labels.keys() for each in lists), message)
+        logger.warning("%s", message)
 
 
 def sorted_labels(labels: set[str]) -> list[str]:
     """Sort labels, with numbers by their value, so that label 10 has id 10."""
-    return sorted(labels, key=lambda label: (int(label) if label.isdecimal() else -1, label))
+    forms = {label: standard_form(label) for label in labels}
+    return sorted(labels, key=lambda n: (int(forms[n]) if forms[n].isdecimal() else -1, n))
 
 
 def warn_of_odd_classes(counts: Counter[str], missing_too: bool = True) -> None:
-    missing = [label for label in counts if label.casefold() in _OFTEN_NO_LABEL]
+    missing = [label for label in counts if standard_form(label).casefold() in _OFTEN_NO_LABEL]
     if missing_too and missing and len(counts) > 2:
         logger.warning(
             "%s is trained on and scored as a class. If it means no label, remove those rows.",

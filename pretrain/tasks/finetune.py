@@ -129,7 +129,7 @@ class FinetuneJob:
     def _export(self, tuning: Tuning, summary: dict[str, Any], with_model: bool) -> None:
         if with_model:
             with ModelFolder(self.folder.model, self._settings.overwrite).export() as unfinished:
-                tuning.model.save(unfinished)
+                tuning.model.save(unfinished, self._settings.task)
                 hf_model, task = tuning.model.hf_model, tuning.task
                 segments = takes_segments(hf_model.config)
                 save_tokenizer(unfinished, self._tokenizer, self._length, segments)

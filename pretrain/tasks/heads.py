@@ -9,6 +9,7 @@ from torch import nn
 
 from pretrain.model.hf_io import classifier_classes, load_with_head, runs_remote_code
 from pretrain.readers.records import listed
+from pretrain.tasks.examples import standard_form
 from pretrain.tasks.kinds.base import Task
 
 logger = logging.getLogger(__name__)
@@ -80,12 +81,18 @@ def _places(theirs: list[str], task: Task) -> dict[str, int] | None:
     """Find each of the task's labels among the model's, whatever their letter case."""
     if len(task.labels) == 1:  # a regression's one output has no name that matters
         return {task.labels[0]: 0} if len(theirs) == 1 else None
-    spellings = {label.casefold(): index for index, label in enumerate(theirs)}
+    if set(task.labels) <= set(theirs):
+        return {label: theirs.index(label) for label in task.labels}
+    spellings = {_compared(label): index for index, label in enumerate(theirs)}
     if len(theirs) == len(task.labels):  # LABEL_0 is what transformers calls a nameless 0
         spellings = {label.removeprefix("label_"): n for label, n in spellings.items()} | spellings
-    places = {label: spellings.get(label.casefold(), -1) for label in task.labels}
+    places = {label: spellings.get(_compared(label), -1) for label in task.labels}
     is_whole = min(places.values()) >= 0 and len(set(places.values())) == len(places)
     return places if is_whole else None
+
+
+def _compared(label: str) -> str:
+    return standard_form(label).casefold()
 
 
 def _name_outputs(config: Any, task: Task) -> None:

@@ -1,6 +1,6 @@
 """The model that is fine-tuned: a Hugging Face encoder with a task's head."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from pretrain.arrays import Batch
+from pretrain.config.data import REMEMBERED_FIELDS, TaskSettings
 from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, longest_row
 from pretrain.model.export import ConfigSource
@@ -44,12 +45,19 @@ class TaskModel(nn.Module):
         # Of a family that is known not to see padding.
         self._longest = longest_row(config) if architecture.transform else None
         self._unscaled = self.task.logits_of(self.hf_model)
-        scalable = is_new and output_layer(self.hf_model)[1].bias is not None
-        self._scale, shift = self.task.head_scaling() if scalable else (1.0, [0.0])
+        scalable = output_layer(self.hf_model)[1].bias is not None
+        self._has_kept_head = scalable and not is_new
+        self._scale, shift = self.task.head_scaling() if scalable and is_new else (1.0, [0.0])
         self._shift = nn.Buffer(torch.tensor(shift), persistent=False)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         return {"loss": self.task.loss(self._logits(batch), batch["labels"])}
+
+    def scale_kept_head(self, predict: Callable[[list[Example]], list[list[Any]]]) -> None:
+        """Bring a trained head into the range of the labels. Every rank must call this."""
+        if self._has_kept_head:
+            self._scale, shift = self.task.kept_head_scaling(predict)
+            self._shift.copy_(torch.tensor(shift))
 
     def _logits(self, batch: Batch) -> Tensor:
         width = batch["input_ids"].shape[1]
@@ -100,15 +108,15 @@ class TaskModel(nn.Module):
         load_model(self.hf_model, checkpoint / _WEIGHTS)
 
     @torch.no_grad()
-    def save(self, folder: Path) -> None:
-        """Export it, with the scaling in the head, so that plain transformers gives the same
-        outputs.
-        """
+    def save(self, folder: Path, settings: TaskSettings) -> None:
+        """Export it, with any scaling in the head, and with what `predict` needs to know."""
         if self._scale != 1 or self._shift.any():
             _, layer = output_layer(self.hf_model)
             layer.weight *= self._scale
             layer.bias.mul_(self._scale).add_(self._shift)
             self._scale = 1.0
             self._shift.zero_()
-        self.hf_model.config.finetuned_on = self.task.name  # so that `predict` can ask for pairs
+        config = self.hf_model.config
+        config.finetuned_on, config.json_labels = self.task.name, self.task.has_json_labels
+        config.finetuned_fields = {name: getattr(settings, name) for name in REMEMBERED_FIELDS}
         self._config_source.save(self.hf_model, folder)

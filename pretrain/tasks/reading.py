@@ -1,6 +1,7 @@
 """Reading a task's labelled examples from files of any format that has fields."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -24,6 +25,10 @@ MOST_EXAMPLES = 2_000_000
 
 _NOTABLE_OVERLAP = 0.01
 _FIRST_RECORDS = 20
+
+# A table's labels count as numbers only if no code, such as 007 or 401.9, would be taken for one.
+_WHOLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.0)?")
+_JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
 
 
@@ -42,7 +47,8 @@ def read_task(settings: TaskSettings) -> Task:
             f"Of {first.path} and {other.path}, one labels {kind.unit} and the other "
             f"{other.kind.unit}.",
         )
-    name, identified = kind.identified([file.examples for file in files.values()])
+    examples = [file.examples for file in files.values()]
+    name, identified = kind.identified(kind.respelt(examples, first.label_types == {str}))
     splits = dict(zip(files, identified, strict=True))
     train, validation = splits["task.train"], splits.get("task.validation")
     if not validation:
@@ -53,7 +59,10 @@ def read_task(settings: TaskSettings) -> Task:
     unused = [field for field in first.fields if field.strip() and folded(field) not in used]
     skipped = sum(file.skipped for file in files.values())
     task = kind(name, train, validation, [], unused, versions, test, skipped)
-    task = replace(task, labels=task.outputs(first.path))
+    labels = task.outputs(first.path)
+    literal = _WHOLE_NUMBER if not first.label_types else _JSON_LITERAL
+    are_json = str not in first.label_types and all(map(literal.fullmatch, labels))
+    task = replace(task, labels=labels, has_json_labels=are_json)
     for title, scored in (("validation", validation), ("test", test)):
         if (shared := task.overlap(scored)) > _NOTABLE_OVERLAP * len(scored):
             logger.warning(
@@ -97,27 +106,29 @@ def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
     )
     with unchanged([version := FileVersion(file.path)]):
         kind = _kind_of(file, settings)
-        examples, fields = _examples(file, kind, settings)
+        examples, fields, types = _examples(file, kind, settings)
     file.log.show(str(file.path))
     require(examples, f"{file.path} holds no examples that are not broken.")
     kind.check_file(
-        read := TaskFile(file.path, version, kind, examples, fields, file.log.bad), settings
+        read := TaskFile(file.path, version, kind, examples, fields, file.log.bad, types), settings
     )
     return read
 
 
 def _examples(
     file: InputFile, kind: type[Task], settings: TaskSettings
-) -> tuple[list[Example], list[str]]:
-    """Read a file's examples, and return them with all the fields that it has."""
+) -> tuple[list[Example], list[str], set[type]]:
+    """Read a file's examples. Return them, all the fields that it has, and its labels' types."""
+    types, is_typed = set[type](), file.format not in ("csv", "tsv", "conll")
     fields, examples, seen = kind.fields(settings), [], dict[str, None]()
     for number, record in filled_records(file, fields):
         place = f"{file.path}, {file.unit} {number}"
         seen |= dict.fromkeys(record)
         try:
-            examples.append(
-                kind.example([value_of(record, f, place) for f in fields], fields, place)
-            )
+            values = [value_of(record, field, place) for field in fields]
+            examples.append(kind.example(values, fields, place))
+            if is_typed:
+                types.update(map(type, values[1] if isinstance(values[1], list) else values[1:2]))
         except UserError as error:
             file.log.skip(str(error))
         require(
@@ -127,7 +138,7 @@ def _examples(
     misfits = kind.misfits(examples)
     for reason in misfits.values():
         file.log.skip(reason)
-    return [each for number, each in enumerate(examples) if number not in misfits], list(seen)
+    return [e for number, e in enumerate(examples) if number not in misfits], list(seen), types
 
 
 def filled_records(file: InputFile, fields: list[str]) -> Iterator[Record]:

@@ -45,6 +45,7 @@ class Tuning:
         self.loop = _loop_settings(loop, self._dataset, width, scores_each_epoch)
         self.trainer = Trainer(model, self.loop, settings.seed, accelerator)
         self.predicted: list[list[Any]] = []  # for the validation examples, as last scored
+        model.scale_kept_head(self.predict)
 
     def _encoded(self, examples: list[Example]) -> list[Row]:
         return list(self.task.encode(examples, self._tokenizer, self._length))

@@ -24,6 +24,7 @@ from pretrain.model.hf_io import classifier_classes
 from pretrain.model.inference import Row
 from pretrain.seeding import key, permute
 from pretrain.tasks.examples import Example, checked_classes, label_counts, sorted_labels
+from pretrain.tasks.spellings import with_one_spelling
 
 TASK_KINDS = {
     "sentences": "pretrain.tasks.kinds.sentences:Sentences",
@@ -58,6 +59,7 @@ class TaskFile(NamedTuple):
     examples: list[Example]
     fields: list[str]  # all that it has
     skipped: int
+    label_types: set[type]  # of the labels as the file holds them; a table's cells have none
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Task(ABC):
     files: dict[str, FileVersion]  # by setting
     test: list[Example] = field(default_factory=list)
     skipped: int = 0  # broken records
+    has_json_labels: bool = False  # whether they are numbers, or true and false, rather than names
 
     unit: ClassVar[str]  # what has a label, for messages
     reads_word_lists: ClassVar[bool] = False  # such as the sentences of a CoNLL file
@@ -99,6 +102,11 @@ class Task(ABC):
     @abstractmethod
     def check_file(cls, file: TaskFile, settings: TaskSettings) -> None:
         """Refuse a file whose records are sound one by one, and not together."""
+
+    @classmethod
+    def respelt(cls, splits: Splits, are_quoted: bool) -> Splits:
+        """Return the examples with one spelling for each label."""
+        return with_one_spelling(splits, are_quoted)
 
     @classmethod
     @abstractmethod
@@ -178,6 +186,12 @@ class Task(ABC):
 
     def head_scaling(self) -> tuple[float, list[float]]:
         """Return a factor, and a term for each output, that bring a new head into range."""
+        return 1.0, [0.0]
+
+    def kept_head_scaling(
+        self, predict: Callable[[list[Example]], list[list[Any]]]
+    ) -> tuple[float, list[float]]:
+        """Return the same for a trained head, which makes the predictions of `predict`."""
         return 1.0, [0.0]
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:

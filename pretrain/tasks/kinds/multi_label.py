@@ -15,6 +15,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from pretrain.errors import require
 from pretrain.metrics import Metrics
 from pretrain.tasks.examples import (
+    BETWEEN_LABELS,
     LIST_SEPARATORS,
     Example,
     checked_classes,
@@ -22,12 +23,12 @@ from pretrain.tasks.examples import (
     label_counts,
     label_of,
     sorted_labels,
+    standard_form,
     warn_of_odd_classes,
 )
 from pretrain.tasks.kinds.base import Labelled, Splits, logistic_regression
 from pretrain.tasks.kinds.sentences import Sentences
 
-_BETWEEN = "\x1f"  # an example's labels are one string, as other kinds have one for [CLS]
 _BRACKETED = re.compile(r"(?:set(?=\(\)))?[\[({]((?!.*\)\s*[,;|]\s*\().*)[\])}]", re.DOTALL)
 _NUMBERS = re.compile(r"(?:(?:-?[\d.]++|True|False)[\s,]*+)++")
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
@@ -56,7 +57,9 @@ class MultiLabel(Sentences):
                 items = [each.removesuffix(".") for each in inside.replace(",", " ").split()]
             else:
                 items = re.split(LIST_SEPARATORS, inside)
-        return _BETWEEN.join(label_of(item, field, place) for item in items if str(item).strip())
+        return BETWEEN_LABELS.join(
+            label_of(item, field, place) for item in items if str(item).strip()
+        )
 
     @classmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
@@ -64,22 +67,27 @@ class MultiLabel(Sentences):
         lists = [_apart(e.labels[0]) for split in splits for e in split if e.labels[0]]
         # Lists of one length, with only 0 and 1 in them, have a place for each label.
         are_flags = len(lengths := set(map(len, lists))) == 1 and lengths != {1}
-        if all(label in _FLAGS for labels in lists for label in labels) and not are_flags:
+        if (
+            all(standard_form(label) in _FLAGS for labels in lists for label in labels)
+            and not are_flags
+        ):
             require(
                 all(len(set(labels)) == len(labels) for labels in lists),
                 f"The labels are flags, in lists of {min(lengths, default=0)} to "
                 f"{max(lengths, default=0)}. Give every row a flag for each label.",
             )
-        are_flags &= all(label in _FLAGS for labels in lists for label in labels)
+        are_flags &= all(standard_form(label) in _FLAGS for labels in lists for label in labels)
         if lengths == {1}:
             logger.warning("No example has several labels. Put commas between them, not spaces.")
 
         def standard(example: Example) -> Example:
             labels = _apart(example.labels[0])
             labels = (
-                [str(n) for n, flag in enumerate(labels) if _FLAGS[flag]] if are_flags else labels
+                [str(n) for n, flag in enumerate(labels) if _FLAGS[standard_form(flag)]]
+                if are_flags
+                else labels
             )
-            return example._replace(labels=[_BETWEEN.join(sorted(set(labels)))])
+            return example._replace(labels=[BETWEEN_LABELS.join(sorted(set(labels)))])
 
         return name, [list(map(standard, split)) for split in splits]
 
@@ -114,7 +122,7 @@ class MultiLabel(Sentences):
         return summed / len(self.labels)
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
-        return [[_BETWEEN.join(sorted(row[0][0]))] for row in self.with_scores(logits)]
+        return [[BETWEEN_LABELS.join(sorted(row[0][0]))] for row in self.with_scores(logits)]
 
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         """Return the labels with a probability over a half, the likeliest first."""
@@ -152,4 +160,4 @@ class MultiLabel(Sentences):
 
 
 def _apart(labels: str) -> list[str]:
-    return labels.split(_BETWEEN) if labels else []
+    return labels.split(BETWEEN_LABELS) if labels else []

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from pretrain.tasks.kinds.base import Labelled, Splits
 from pretrain.tasks.kinds.sentences import Sentences
 
 _LARGEST = 1e15  # so that a square still fits a float32
+
+_SCALING_EXAMPLES = 512
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
 _DECIMAL_COMMA = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?"
@@ -40,6 +43,10 @@ class Regression(Sentences):
             + (" For lists of labels, set task.kind=multi_label." if is_list else ""),
         )
         return text_of(written, place)
+
+    @classmethod
+    def respelt(cls, splits: Splits, are_quoted: bool) -> Splits:
+        return splits
 
     @classmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
@@ -63,6 +70,19 @@ class Regression(Sentences):
 
     def head_scaling(self) -> tuple[float, list[float]]:
         return self._deviation, [self.baseline_prediction()]
+
+    def kept_head_scaling(
+        self, predict: Callable[[list[Example]], list[list[Any]]]
+    ) -> tuple[float, list[float]]:
+        """Fit a line from the head's outputs to the labels. A reranker's run from -11 to 11."""
+        sample = self.with_fewer_examples(_SCALING_EXAMPLES).train
+        given, found = _numbers(sample), np.ravel(predict(sample))
+        if not (np.ptp(given) and np.ptp(found)):
+            return 1.0, [float(given.mean() - found.mean())]
+        correlation = float(pearsonr(given, found).statistic)
+        # A slope near 0 would leave the head too weak to learn.
+        slope = math.copysign(max(abs(correlation), 0.5), correlation) * given.std() / found.std()
+        return float(slope), [float(given.mean() - slope * found.mean())]
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Return the squared error over the labels' variance, so that their unit is irrelevant."""

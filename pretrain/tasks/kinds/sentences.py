@@ -23,6 +23,7 @@ from pretrain.model.inference import Row, compact, mean_state
 from pretrain.readers.records import folded, listed
 from pretrain.tasks.examples import (
     Example,
+    check_are_classes,
     is_empty,
     label_counts,
     label_of,
@@ -81,6 +82,8 @@ class Sentences(Task):
             field in (None, USUAL_PAIR_FIELD) or folded(str(field)) in map(folded, found),
             f"{file.path} has no field {field!r} (task.pair_field), only {listed(found)}.",
         )
+        if settings.kind == "auto":
+            check_are_classes(label_counts(file.examples), file.path)
 
     @classmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:

@@ -34,6 +34,7 @@ from pretrain.tasks.examples import (
     label_counts,
     label_of,
     sorted_labels,
+    standard_form,
     text_of,
     warn_of_odd_classes,
 )
@@ -73,7 +74,10 @@ class Tagging(Task):
             words and len(words) == len(tags),
             f"{place} has {len(words)} {fields[0]} and {len(tags)} {fields[1]}. Give each a tag.",
         )
-        labels = [label_of(tag, fields[1], place) for tag in tags]
+        written = (label_of(tag, fields[1], place) for tag in tags)
+        labels = [
+            NO_TAG if tag[0] == "-" and standard_form(tag) == NO_TAG else tag for tag in written
+        ]
         require(
             not (spaced and any(len(tag) > 1 and tag.endswith((",", ";")) for tag in labels)),
             f"{place}: put only spaces between the {fields[1]} and between the {fields[0]}, or "
