@@ -16,7 +16,7 @@ def run(job: Job[PredictSettings]) -> dict[str, Any]:
         os.environ.get("WORLD_SIZE", "1") == "1",
         "predict runs in one process. Run it without a launcher.",
     )
-    summary = predict(settings)
+    summary = predict(settings, job.typed)
     show_facts(
         [
             ("Predicted", f"{summary['records']:,} records in {summary['seconds']:,.1f} s"),

@@ -1,6 +1,7 @@
 """Decoding a file's bytes into lines, in pieces of a bounded size."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -61,9 +62,8 @@ def fragments_of(file: InputFile) -> Iterator[str]:
     Where records may be skipped, bytes that are not text are left for `is_broken` to find.
     """
     path, line = file.path, 1
-    opener = OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))
     try:
-        stream = _range_of(path, *file.span) if file.span else opener(path)
+        stream = _range_of(path, *file.span) if file.span else _opened(path)
         with io.TextIOWrapper(stream, file.encoding, errors="surrogateescape") as text:
             while fragment := text.readline(CHUNK_CHARACTERS):
                 if not file.log.most_bad and _is_unreadable(fragment):
@@ -75,6 +75,16 @@ def fragments_of(file: InputFile) -> Iterator[str]:
         raise UserError(_not_text(file, line)) from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise UserError(f"{path} cannot be read beyond line {line}: {error}") from None
+
+
+def has_byte_order_mark(path: Path) -> bool:
+    with _opened(path) as stream:
+        marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        return bool(stream.read(3).startswith(marks))
+
+
+def _opened(path: Path) -> Any:
+    return OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))(path)
 
 
 def _is_unreadable(text: str) -> bool:

@@ -19,13 +19,26 @@ _UNSKIPPABLE = " Broken syntax can be skipped only in JSONL, whose records are l
 _SPACE = re.compile(r"\s*")
 
 
+class WrittenNumber(float):
+    """A JSON fraction that keeps its spelling, which may have more digits than a float holds."""
+
+    def __init__(self, written: str) -> None:
+        self.written = written
+
+    def __repr__(self) -> str:
+        return self.written
+
+
+_DECODER = json.JSONDecoder(parse_float=WrittenNumber)
+
+
 def jsonl_records(file: InputFile) -> Iterator[Record]:
     path, as_json = file.path, f"{file.group}.format=json"
     for number, line in numbered_lines(path, fragments_of(file)):
         if not line.strip() or is_broken(file, number, line):
             continue
         try:
-            record = json.loads(line)
+            record = _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
             file.log.skip(
                 f"{path}, line {number}: this is not JSON ({getattr(error, 'msg', error)}). Each "
@@ -59,7 +72,6 @@ def json_records(file: InputFile, field: str) -> Iterator[Record]:
 class _JsonText:
     def __init__(self, file: InputFile) -> None:
         self._file, self._path, self._fragments = file, file.path, fragments_of(file)
-        self._decoder = json.JSONDecoder()
         self._text, self._place, self.line = "", 0, 1
 
     def peek(self) -> str:
@@ -80,7 +92,7 @@ class _JsonText:
         line = self.line
         while True:
             try:
-                value, end = self._decoder.raw_decode(self._text, self._place)
+                value, end = _DECODER.raw_decode(self._text, self._place)
                 break
             except (ValueError, RecursionError) as error:
                 reason, where = getattr(error, "msg", str(error)), getattr(error, "pos", 0)

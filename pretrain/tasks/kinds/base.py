@@ -137,6 +137,12 @@ class Task(ABC):
     def predict(self, model: Predictor, inputs: list[list[str]], are_words: bool) -> list[Scored]:
         """Return what `pretrain predict` writes for each text, pair of texts or list of words."""
 
+    def fields_to_predict_from(
+        self, fields: dict[str, str | None], finetuned_on: str | None
+    ) -> dict[str, str | None]:
+        """Return `predict`'s default fields, given the `fields` that the model remembers."""
+        return fields
+
     def check_inputs(  # noqa: B027
         self, finetuned_on: str | None, singles: int, pairs: int, path: Path
     ) -> None:

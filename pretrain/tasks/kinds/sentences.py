@@ -127,6 +127,11 @@ class Sentences(Task):
             found |= dict(zip(alike, model.for_examples(examples), strict=True))
         return [found[number][0] for number in range(len(inputs))]
 
+    def fields_to_predict_from(
+        self, fields: dict[str, str | None], finetuned_on: str | None
+    ) -> dict[str, str | None]:
+        return fields | ({"pair_field": None} if finetuned_on == "sentences" else {})
+
     def check_inputs(self, finetuned_on: str | None, singles: int, pairs: int, path: Path) -> None:
         if finetuned_on == "pairs":
             require(
@@ -137,10 +142,7 @@ class Sentences(Task):
             if singles:
                 logger.warning("%s records lack their second text.", f"{singles:,}")
         elif finetuned_on == "sentences" and pairs:
-            logger.warning(
-                "This model was fine-tuned on single texts, and is given pairs. "
-                "task.pair_field=null leaves out the second."
-            )
+            logger.warning("This model was fine-tuned on single texts, and is given pairs.")
 
     def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
         """Yield the words or Chinese characters, their bigrams, and what a pair has in common."""

@@ -1,21 +1,28 @@
 """Any Hugging Face classifier, run on rows that are batched by length."""
 
+import json
 import logging
 from itertools import islice
+from typing import Any
 
 import torch
 
 from pretrain.config.commands import PredictSettings
+from pretrain.config.data import REMEMBERED_FIELDS
 from pretrain.errors import require
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.hf_io import load_with_head
 from pretrain.model.inference import Batching, Row
 from pretrain.model.own_forward import pad_id_of, sees_padding
+from pretrain.model.saved_files import model_folder
+from pretrain.readers.json_records import WrittenNumber
+from pretrain.runs.folder import JobFolder
 from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.runtime.devices import has_gpu
 from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.base import Scored, kind_of_classifier
 from pretrain.tokenization.saved import config_and_tokenizer
+from pretrain.tokenization.unknown import UnknownText
 
 # Positions in a batch. On a CPU, more would no longer fit its cache.
 _ON_A_CPU, _ON_A_GPU = 2048, 32_768
@@ -45,7 +52,12 @@ class Classifier:
             )
         labels = [str(config.id2label[index]) for index in range(config.num_labels)]
         self.task = kind.for_head(labels)
+        are_json = getattr(config, "json_labels", False)
+        self._values = {label: _as_json(label) for label in labels if are_json}
+        self.unknown_text = UnknownText(self.tokenizer)
         self.finetuned_on: str | None = getattr(config, "finetuned_on", None)
+        fields = getattr(config, "finetuned_fields", None) or _fields_of_its_job(name)
+        self.fields = self.task.fields_to_predict_from(fields, self.finetuned_on)
         self._device = torch.device("cuda" if has_gpu() else "cpu")
         self._logits = self.task.logits_of(hf_model.to(self._device).eval())
         self._pad_id = pad_id_of(hf_model)
@@ -67,6 +79,14 @@ class Classifier:
         flat = (each for own in self.for_rows(rows) for each in own)
         return [[*islice(flat, len(example.labels) or 1)] for example in examples]
 
+    def as_labelled(self, prediction: Any) -> Any:
+        """Return a prediction with numbers, or true and false, where the training file had them."""
+        if isinstance(prediction, list):
+            return list(map(self.as_labelled, prediction))
+        return (
+            self._values.get(prediction, prediction) if isinstance(prediction, str) else prediction
+        )
+
     @torch.inference_mode()
     def for_rows(self, rows: list[Row]) -> list[list[Scored]]:
         return self._batching.at_scored_positions(
@@ -75,3 +95,18 @@ class Classifier:
             self._device,
             lambda batch: self.task.with_scores(self._logits(batch).cpu()),
         )
+
+
+def _as_json(label: str) -> Any:
+    try:
+        return json.loads(label, parse_float=WrittenNumber)
+    except ValueError:  # the user has renamed the label in config.json
+        return label
+
+
+def _fields_of_its_job(name: str) -> dict[str, str | None]:
+    """Return the fields that a model was fine-tuned on, if it lies in a folder of `finetune`."""
+    stored = JobFolder(model_folder(name).absolute().parent, "finetune").stored()
+    return (
+        {field: stored.settings[f"task.{field}"] for field in REMEMBERED_FIELDS} if stored else {}
+    )

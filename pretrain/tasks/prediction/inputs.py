@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -104,6 +106,21 @@ class Inputs:
         # With its spaces, since spans count its characters.
         first = whole_characters(value) if isinstance(value, str) else text_of(value, place)
         return [first] if is_empty(second) else [first, text_of(second, place)]
+
+
+def with_models_fields(
+    file: InputFile, settings: TaskSettings, remembered: dict[str, str | None]
+) -> TaskSettings:
+    """Take the fields that the model was fine-tuned on, where the file has them."""
+    present = set[str]()
+    if has_records(file.format) and file.format != "conll":
+        for first in filter(None, [*remembered.values(), settings.text_field]):
+            with suppress(UserError):  # a table's header is found by one of its fields
+                present.update(map(folded, first_fields(file, [first])))
+    usable: dict[str, Any] = {
+        name: field for name, field in remembered.items() if not field or folded(field) in present
+    }
+    return replace(settings, **usable)
 
 
 def _has_columns(lines: list[str]) -> bool:

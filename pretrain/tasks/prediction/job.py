@@ -10,12 +10,13 @@ from typing import Any
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.config.commands import PredictSettings
 from pretrain.errors import require, required
+from pretrain.readers.decoding import has_byte_order_mark
 from pretrain.readers.records import folded
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.signals import ended_by_sigterm
 from pretrain.tasks.kinds.base import Scored
 from pretrain.tasks.prediction.classifier import Classifier
-from pretrain.tasks.prediction.inputs import Input, Inputs
+from pretrain.tasks.prediction.inputs import Input, Inputs, with_models_fields
 from pretrain.tasks.prediction.outputs import output_file, record_writer
 from pretrain.tasks.reading import task_file
 
@@ -27,7 +28,7 @@ _MOST_FIELDS = 16_384
 logger = logging.getLogger(__name__)
 
 
-def predict(settings: PredictSettings) -> dict[str, Any]:
+def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
     given = settings.model.from_pretrained, settings.input, settings.output
     name, source, target = (
         required(each, f"predict needs three settings: {USAGE}") for each in given
@@ -39,29 +40,51 @@ def predict(settings: PredictSettings) -> dict[str, Any]:
     classifier = Classifier(name, settings)
     version, started = FileVersion(file.path), time.perf_counter()
     with unchanged([version]):
-        inputs = Inputs(file, settings.task, tags_words=classifier.task.reads_word_lists)
+        remembered = {k: v for k, v in classifier.fields.items() if f"task.{k}" not in typed}
+        reading = with_models_fields(file, settings.task, remembered)
+        inputs = Inputs(file, reading, tags_words=classifier.task.reads_word_lists)
         again = file.for_another_pass()
         fields, counts = _survey(inputs.read(file), added, file.path)
     file.log.show(str(file.path))
     _check_texts(counts, classifier, file.path)
 
-    done, bar = 0, ProgressBar(0, counts.total())
-    with (
-        ended_by_sigterm(),
-        record_writer(output, [*fields, *added]) as write,
-        unchanged([version]),
-        bar,
-    ):
+    done, unknown, bar = 0, 0, ProgressBar(0, counts.total())
+    writing = record_writer(output, [*fields, *added], has_byte_order_mark(file.path))
+    with ended_by_sigterm(), writing as writer, unchanged([version]), bar:
         for block in _blocks(inputs.read(again)):
-            found = _predictions(block, classifier, inputs.are_words)
-            for each, scored in zip(block, found, strict=True):
-                write({**each.record, **dict(zip(added, scored, strict=True))})
+            texts = [[] if classifier.unknown_text.is_most_of(e.texts) else e.texts for e in block]
+            found = _predictions(texts, classifier, inputs.are_words)
+            for each, read, scored in zip(block, texts, found, strict=True):
+                writer.write({**each.record, **dict(zip(added, scored, strict=True))})
+                unknown += bool(each.texts and not read)
             bar.count(done := done + len(block), "records")
+    _tell_of_changes(classifier, unknown, writer.escaped)
+    return {
+        "records": done,
+        "unknown_records": unknown,
+        "escaped_cells": writer.escaped,
+        "seconds": time.perf_counter() - started,
+        "output": str(output.path),
+    }
+
+
+def _tell_of_changes(classifier: Classifier, unknown: int, escaped: int) -> None:
     if classifier.cut:
         logger.warning(
             "%s of the texts were cut at %d tokens.", f"{classifier.cut:,}", classifier.length
         )
-    return {"records": done, "seconds": time.perf_counter() - started, "output": str(output.path)}
+    if unknown:
+        logger.warning(
+            "%s records are mostly unknown to the model's vocabulary, so their prediction is null. "
+            "They may be in another language or script, or task.encoding may be wrong.",
+            f"{unknown:,}",
+        )
+    if escaped:
+        logger.warning(
+            "%s cells got an apostrophe in front, so that a spreadsheet takes none for a formula. "
+            "Offsets do not count it. A JSONL output has no such apostrophes.",
+            f"{escaped:,}",
+        )
 
 
 def _survey(
@@ -107,7 +130,8 @@ def _blocks(inputs: Iterable[Input]) -> Iterator[list[Input]]:
         yield block
 
 
-def _predictions(block: list[Input], classifier: Classifier, are_words: bool) -> list[Scored]:
-    filled = [each.texts for each in block if each.texts]
-    found = iter(classifier.task.predict(classifier, filled, are_words) if filled else [])
-    return [next(found) if each.texts else (None, None) for each in block]
+def _predictions(texts: list[list[str]], classifier: Classifier, are_words: bool) -> list[Scored]:
+    filled = list(filter(None, texts))
+    scored = classifier.task.predict(classifier, filled, are_words) if filled else []
+    found = ((classifier.as_labelled(prediction), score) for prediction, score in scored)
+    return [next(found) if each else (None, None) for each in texts]

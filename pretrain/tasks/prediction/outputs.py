@@ -2,21 +2,25 @@
 
 import csv
 import json
+import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from pretrain.cache.entries import output_ledger
 from pretrain.errors import require
 from pretrain.ownership import OutputFile
 from pretrain.readers.decoding import LONGEST_RECORD
+from pretrain.readers.json_records import WrittenNumber
 
 _SEPARATORS = {".jsonl": None, ".ndjson": None, ".csv": ",", ".tsv": "\t"}
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
 _NUMBER = re.compile(r"\s*[-+](\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?\s*")
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode  # `str` is for dates
 
 
 def output_file(path: Path, added: list[str], overwrite: bool) -> OutputFile:
@@ -40,33 +44,49 @@ def _ends_with_fields(added: list[str], path: Path) -> bool:
         return False
 
 
-@contextmanager
-def record_writer(
-    output: OutputFile, fields: list[str]
-) -> Iterator[Callable[[Mapping[str, Any]], object]]:
-    """Yield a function that writes a record. `fields` are all that any record has."""
-    # Half a character, which JSON can hold, is written as JSON spells it.
-    options: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
-    with output.write() as unfinished, unfinished.open("w", **options) as file:
-        if separator := _SEPARATORS[output.path.suffix.lower()]:
-            table = csv.writer(file, delimiter=separator)
-            table.writerow(map(_cell, fields))
-            yield lambda record: table.writerow(_cell(record.get(field)) for field in fields)
+class RecordWriter:
+    def __init__(self, file: TextIO, separator: str | None, fields: list[str]) -> None:
+        self._file, self._fields = file, fields
+        self.escaped = 0  # the cells that got an apostrophe
+        self._table = csv.writer(file, delimiter=separator) if separator else None
+        if self._table:
+            self._table.writerow(map(self._cell, fields))
+
+    def write(self, record: Mapping[str, Any]) -> None:
+        if self._table:
+            self._table.writerow(self._cell(record.get(field)) for field in self._fields)
         else:
-            yield lambda record: file.write(_json(record) + "\n")
+            self._file.write(_json(record) + "\n")
+
+    def _cell(self, value: object) -> str:
+        """Write a cell. What looks like a formula gets an apostrophe, so that it stays text."""
+        if value is None:
+            return ""
+        text = _json(value) if isinstance(value, list | dict | bool) else str(value)
+        if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+            self.escaped += 1
+            return f"'{text}"
+        return text
+
+
+@contextmanager
+def record_writer(output: OutputFile, fields: list[str], marked: bool) -> Iterator[RecordWriter]:
+    """Yield a writer. `fields` are all that any record has, and `marked` asks a table for a BOM."""
+    separator = _SEPARATORS[output.path.suffix.lower()]
+    encoding = "utf-8-sig" if marked and separator else "utf-8"  # Excel needs the mark
+    # Half a character, which JSON can hold, is written as JSON spells it.
+    options: dict[str, Any] = {"encoding": encoding, "errors": "backslashreplace", "newline": ""}
+    with output.write() as unfinished, unfinished.open("w", **options) as file:
+        yield RecordWriter(file, separator, fields)
 
 
 def _json(value: object) -> str:
-    """Write a value as JSON. A Parquet file can have dates and NaN, which JSON lacks."""
-    try:
-        return json.dumps(value, ensure_ascii=False, default=str, allow_nan=False)
-    except ValueError:
-        return _json(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))
-
-
-def _cell(value: object) -> str:
-    """Write a cell. What looks like a formula gets an apostrophe, so that it stays text."""
-    if value is None:
-        return ""
-    text = _json(value) if isinstance(value, list | dict | bool) else str(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    """Write a value as JSON, with each number as it was read. Parquet's NaN becomes null."""
+    if isinstance(value, WrittenNumber):
+        return value.written
+    if isinstance(value, Mapping):
+        pairs = [f"{_encode(str(key))}: {_json(each)}" for key, each in value.items()]
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_json, value))}]"
+    return "null" if isinstance(value, float) and not math.isfinite(value) else _encode(value)
