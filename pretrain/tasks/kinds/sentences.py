@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from pretrain.errors import UserError, require
 from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
-from pretrain.model.inference import Row, compact, mean_state
+from pretrain.model.inference import Row, mean_state
 from pretrain.readers.records import folded, listed
 from pretrain.tasks.examples import (
     Example,
@@ -31,8 +31,8 @@ from pretrain.tasks.examples import (
     warn_of_odd_classes,
 )
 from pretrain.tasks.kinds.base import Predictor, Scored, Splits, Task, TaskFile
+from pretrain.tokenization.rows import cut_rows
 
-_BATCH_EXAMPLES = 1000
 _WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
 _ALWAYS = ""  # a feature of every text, so that there is one even where texts are all symbols
 
@@ -109,15 +109,10 @@ class Sentences(Task):
         return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
-        """Encode with the tokenizer's own template, as `pipeline` does. Labels may be absent."""
-        for first in range(0, len(examples), _BATCH_EXAMPLES):
-            part = examples[first : first + _BATCH_EXAMPLES]
-            texts = map(list, zip(*(example.texts for example in part), strict=True))
-            encoded = tokenizer(*texts, truncation=True, max_length=length)
-            targets: Any = self.targets(part) if part[0].labels else [None] * len(part)
-            for label, each in zip(targets, encoded.encodings, strict=True):
-                segments = compact(each.type_ids) if "token_type_ids" in encoded else None
-                yield Row(compact(each.ids), segments, label, was_cut=bool(each.overflowing))
+        """Encode as `pipeline` does. Labels may be absent."""
+        rows = cut_rows(tokenizer, (example.texts for example in examples), length)
+        targets: Any = self.targets(examples) if examples and examples[0].labels else repeat(None)
+        return (row._replace(labels=label) for row, label in zip(rows, targets, strict=False))
 
     def predict(self, model: Predictor, inputs: list[list[str]], are_words: bool) -> list[Scored]:
         found: dict[int, list[Scored]] = {}
