@@ -96,8 +96,10 @@ class DataSettings(Settings):
     encoding: str = setting("utf-8", _ENCODING)
     columns: list[str] | None = setting(None, _COLUMNS)
     header_line: int | None = setting(None, _HEADER_LINE, ROWS)
-    documents: Literal["blocks", "lines"] = setting(
-        "blocks", "Whether a blank line, or every line end, ends a document of plain text."
+    documents: Literal["auto", "blocks", "lines"] = setting(
+        "auto",
+        "Whether a blank line or every line end ends a document. `auto` is `lines` for a file "
+        "with almost no blank lines.",
     )
     strip_html: bool = setting(False, "Remove HTML's tags and entities.")
     skip_bad_records: int = setting(0, _SKIP, _BAD_RECORDS)

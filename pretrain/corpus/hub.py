@@ -3,45 +3,49 @@
 import io
 import json
 import logging
+import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from huggingface_hub import HfApi
 
 from pretrain.cache.entries import cached, kept_if_sound, work_folder
 from pretrain.cache.fingerprints import FileVersion, unchanged
-from pretrain.cache.manifests import write_manifest
+from pretrain.cache.manifests import SOURCE, write_manifest
 from pretrain.config.data import DataSettings
 from pretrain.errors import UserError, explain_fault, require
-from pretrain.files import atomic_folder
+from pretrain.files import atomic_folder, write_text
 from pretrain.readers.finding import split_for
 from pretrain.readers.log import ReadingLog
 from pretrain.readers.records import record_texts
 
 HUB_PREFIX = "hf:"
-_FILE = "documents.jsonl.zst"
+_FILE, _REVISION = "documents.jsonl.zst", "revision.txt"
 _REPORT_DOCUMENTS = 100_000
 
 logger = logging.getLogger(__name__)
 
 
 def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
-    """Stream `hf:NAME:CONFIG:SPLIT` into a cached file. NAME may be a local folder."""
+    """Stream `hf:NAME:CONFIG:SPLIT` into a cached file. NAME may end in `@REVISION`, or be local."""
     name, config, split, *extra = [*source.removeprefix(HUB_PREFIX).split(":"), "", "", ""]
     require(name and not any(extra), f"{setting} is {source}; write hf:NAME:CONFIG:SPLIT.")
     split, field, cap = split or split_for(setting), settings.text_field, settings.max_documents
 
     def build(folder: Path) -> None:
-        from datasets import load_dataset  # only now: it takes a second to import
-
+        (work := work_folder(folder)).mkdir(exist_ok=True)
+        (work / SOURCE).write_bytes(os.fsencode(source))
         logger.info("Streaming %s into the cache", source)
         try:
-            rows = load_dataset(name, config or None, split=split, streaming=True)
+            path, revision = _pinned(name, work / _REVISION)
+            write_text(folder / _REVISION, revision or "")
+            rows = _stream(path, config or None, revision, split, field)
             # One compressed stream, however many tries it took: runs know a text by its bytes.
             with pa.output_stream(folder / _FILE, compression="zstd") as file:
-                for line in _lines(rows, source, field, cap, work_folder(folder)):
+                for line in _lines(rows, source, field, cap, work):
                     file.write(line)
         except Exception as error:  # each layer of the loader fails in its own way
             if isinstance(error, UserError) or explain_fault(error):
@@ -55,7 +59,30 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
     local = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
     files = [FileVersion(path) for path in local if path.is_file()]
     cache_key = [name, config, split, field, cap, [file.digest for file in files]]
-    return cached("hub", cache_key, unchanged(files)(build), source) / _FILE
+    folder = cached("hub", cache_key, unchanged(files)(build), source)
+    if (noted := folder / _REVISION).exists() and (revision := noted.read_text()):
+        logger.info("%s is at revision %s", source, revision)
+    return folder / _FILE
+
+
+def _pinned(name: str, noted: Path) -> tuple[str, str | None]:
+    """Return the data set and its commit. A stream that goes on keeps the one that it began with."""
+    if Path(name).is_dir():
+        return name, None
+    repository, _, asked = name.partition("@")
+    if not noted.exists():
+        write_text(noted, str(HfApi().dataset_info(repository, revision=asked or None).sha))
+    return repository, noted.read_text()
+
+
+def _stream(path: str, config: str | None, revision: str | None, split: str, field: str) -> Any:
+    from datasets import load_dataset_builder  # only now: it takes a second to import
+
+    builder = load_dataset_builder(path, config, revision=revision)
+    if hasattr(builder.config, "converters"):
+        # pandas reads a CSV file, and would take the texts NA and null for gaps, and 007 for 7.
+        builder.config.converters = {field: str}
+    return builder.as_streaming_dataset(split)
 
 
 def _lines(rows: Any, source: str, field: str, cap: int | None, work: Path) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from pyarrow import ArrowException, parquet
 from pretrain.arrays import Span
 from pretrain.config.data import DataSettings
 from pretrain.readers.decoding import OPENERS
-from pretrain.readers.formats import format_of, is_plain_text
+from pretrain.readers.formats import format_of, is_plain_text, is_read_by_line
 
 PART_BYTES = 1 << 22
 _MOST_RANGES = 2048  # so that checking them at each start takes no longer for a larger file
@@ -34,7 +34,7 @@ def ranges_of(path: Path, size: int, settings: DataSettings) -> list[Span]:
     elif not _LINE_BY_LINE.match(codecs.lookup(settings.encoding).name):
         return []
     elif kind == "jsonl" or is_plain_text(path, settings):
-        ending = _LINE_END if kind == "jsonl" or settings.documents == "lines" else _BLANK_LINE
+        ending = _LINE_END if kind == "jsonl" or is_read_by_line(path, settings) else _BLANK_LINE
         aims = (size * number // count for number in range(1, count))
         cuts = {0, size, *(_next_end(path, aim, ending) for aim in aims)}
     else:

@@ -25,7 +25,6 @@ from pretrain.masking.documents import Vocabulary
 from pretrain.runs.record import TOKENS, TRAINING_TEXT, VALIDATION_TEXT
 from pretrain.tokenization.training import trained_tokenizer
 
-_SUSPICIOUSLY_MANY_TOKENS, _LONG_DOCUMENT = 100_000, 5000
 _NOTABLY_MANY_SKIPPED = 0.1
 
 
@@ -105,18 +104,6 @@ def prepare_corpus(
     else:
         train = whole_split(tokens, settings)
         validation = whole_split(tokenise(validation_text, tokenizer), settings)
-    if (
-        settings.documents == "blocks"
-        and all(kind == "text" for kinds in train_text.formats for kind in kinds)
-        and tokens.document_count <= len(train_text.files)
-        and len(tokens.ids) > max(_SUSPICIOUSLY_MANY_TOKENS, _LONG_DOCUMENT * len(train_text.files))
-    ):
-        logger.warning(
-            "No blank line divides %s, so each file is one document. If each line is one, "
-            "set data.documents=lines.",
-            train_text.name,
-        )
-
     for split in (train, validation) if validation_text else (train,):
         check_text(split, tokenizer, settings)
     fingerprints = {

@@ -5,7 +5,8 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from statistics import median
+from typing import Any, NamedTuple, Self
 
 from pretrain.arrays import Span
 from pretrain.cache.entries import cached
@@ -26,6 +27,8 @@ _READING = (
     *("header_line", "strip_html", "skip_bad_records"),
 )
 _EMPTY = "it is empty or has only blank lines."
+
+_MANY_FILES, _SMALL_FILE_BYTES = 100, 1 << 16
 
 logger = logging.getLogger(__name__)
 
@@ -107,7 +110,12 @@ class Text:
                     found = others
                 files = [FileVersion(found[path]) for path in found if path not in seen]
                 sources.append(
-                    Source(name, files, settings, str(Path(name).expanduser().absolute()))
+                    Source(
+                        name,
+                        files,
+                        _for_files(files, settings),
+                        str(Path(name).expanduser().absolute()),
+                    )
                 )
                 seen |= found.keys()
         exclusions.report()
@@ -130,9 +138,8 @@ class Text:
         def build(folder: Path) -> None:
             (folder / "text.txt").write_text(text, encoding="utf-8", errors="replace")
 
-        reading = DataSettings(
-            format="text", documents=settings.documents, strip_html=settings.strip_html
-        )
+        documents: Any = "lines" if settings.documents == "lines" else "blocks"
+        reading = DataSettings(format="text", documents=documents, strip_html=settings.strip_html)
         file = FileVersion(cached("typed", text, build) / "text.txt")
         return cls([Source("the text", [file], reading, "a typed text")], reading, digest(text))
 
@@ -164,3 +171,13 @@ class Text:
             source.check_starts(annotations)
         for source in self.sources:
             yield from source.chunks(annotations, log)
+
+
+def _for_files(files: list[FileVersion], settings: DataSettings) -> DataSettings:
+    """Return how to read a source. In a folder of many small files, each file is a text."""
+    are_texts = len(files) >= _MANY_FILES and median(f.size for f in files) < _SMALL_FILE_BYTES
+    return (
+        replace(settings, documents="blocks")
+        if are_texts and settings.documents == "auto"
+        else settings
+    )

@@ -1,4 +1,4 @@
-"""The records of a Parquet file, or of an Arrow file as `datasets` saves them."""
+"""The records of a Parquet file, or of an Arrow file or stream."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,17 +12,18 @@ from pretrain.readers.records import Record, folded, no_such_field, refuse_repea
 
 _BATCH_ROWS = 256
 
+_FILE_FORMAT = b"ARROW1"  # begins a file of the random-access format, which is also Feather's
+
 
 def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[Record]:
     path, kind, group = file.path, file.format, file.group
     field, wanted, number = fields[0], set(map(folded, fields)), 0
     try:
         with pa.OSFile(str(path)) as opened:
-            table: Any = (
-                parquet.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False)
-                if kind == "parquet"
-                else pa.ipc.open_stream(opened)
-            )
+            if kind == "parquet":
+                table = parquet.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False)
+            else:
+                table = _arrow_batches(opened)
             names = (table.schema_arrow if kind == "parquet" else table.schema).names
             require(
                 folded(field) in map(folded, names), f"{path}: {no_such_field(field, names, group)}"
@@ -38,3 +39,12 @@ def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[R
                     yield number, record
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(f"{path} cannot be read as {kind} after row {number}: {error}") from None
+
+
+def _arrow_batches(opened: Any) -> Any:
+    """Open either of Arrow's formats as a stream of batches."""
+    if opened.read_at(len(_FILE_FORMAT), 0) != _FILE_FORMAT:
+        return pa.ipc.open_stream(opened)
+    file = pa.ipc.open_file(opened)
+    batches = map(file.get_batch, range(file.num_record_batches))
+    return pa.RecordBatchReader.from_batches(file.schema, batches)

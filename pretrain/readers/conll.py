@@ -42,7 +42,7 @@ def conll_records(file: InputFile, words: str, tags: str) -> Iterator[Record]:
             continue
         cells = _cells(line, tabbed)
         is_comment = line.startswith("#") and (len(cells) != len(names) or " = " in line)
-        if (is_comment and not rows) or (names[0] == "id" and _NO_WORD.fullmatch(cells[0])):
+        if (is_comment and not rows) or (folded(names[0]) == "id" and _NO_WORD.fullmatch(cells[0])):
             continue
         first = first if rows else number
         check_length(file.path, first, length := length + len(line))
@@ -104,7 +104,8 @@ def _names(file: InputFile, rows: list[list[str]], words: str, tags: str) -> lis
             f"{setting} must call the column of words {words!r}, and that of any tags {tags!r}.",
         )
         return names
-    if width > 2 and sum(row[0].isdigit() for row in rows) > 0.8 * len(rows):
+    ids = [row[0] for row in rows if not _NO_WORD.fullmatch(row[0])]
+    if width > 2 and sum(map(str.isdigit, ids)) > 0.8 * len(ids):
         require(
             width == len(_CONLL_U),
             f"The first column of {file.path} numbers the words. Name all {width} columns, as in "

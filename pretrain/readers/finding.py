@@ -3,6 +3,7 @@
 import glob
 import logging
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import combinations
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from pretrain.errors import require
 from pretrain.files import read_json
+from pretrain.readers.own_files import own_file_finder
 
 # What lies beside the text in a downloaded or unpacked folder.
 _NOT_TEXT = re.compile(
@@ -70,10 +72,11 @@ def find_files(setting: str, source: str, exclusions: Exclusions | None = None) 
         f"{setting}: nothing matches {source} (looking from {Path.cwd()}). Give a file, a folder, "
         "a pattern such as 'corpus/*.txt', or a Hub data set as hf:NAME.",
     )
-    files = [file for match in matches for file in _files_in(match, setting)]
+    root = next(path for path in (named, *named.parents) if path.exists())
+    is_own = own_file_finder(root)
+    files = [file for match in matches for file in _files_in(match, setting, is_own)]
     require(files, f"{setting}: there are no files in {source}.")
     if exclusions:
-        root = next(path for path in (named, *named.parents) if path.exists())
         files = [file for file in files if not exclusions.covers(file, root)]
         require(files or root.is_file(), f"{setting}: data.exclude leaves no file of {source}.")
     for file in files:
@@ -96,7 +99,9 @@ def _matches(pattern: Path) -> list[Path]:
     return sorted(root / name for name in names)
 
 
-def _files_in(path: Path, setting: str) -> list[Path]:
+def _files_in(path: Path, setting: str, is_own: Callable[[Path], bool]) -> list[Path]:
+    if is_own(path):
+        return []
     if not path.is_dir():
         return [path]
     if (path / "dataset_dict.json").exists():
@@ -113,5 +118,5 @@ def _files_in(path: Path, setting: str) -> list[Path]:
         if _NOT_TEXT.fullmatch(child.name):
             logger.info("Leaving out %s", child)
         elif not child.name.startswith((".", "~$")):
-            files += _files_in(child, setting)
+            files += _files_in(child, setting, is_own)
     return files

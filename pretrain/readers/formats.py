@@ -20,7 +20,7 @@ from pretrain.readers.headers import table_likeness
 from pretrain.readers.json_records import json_records, jsonl_records
 from pretrain.readers.log import ReadingLog
 from pretrain.readers.markup import chunks_without_html
-from pretrain.readers.plain_text import readable, text_chunks
+from pretrain.readers.plain_text import has_a_document_a_line, readable, text_chunks
 from pretrain.readers.records import Record, record_chunks
 from pretrain.readers.wikiextractor import OPENING_TAG, articles
 
@@ -32,7 +32,7 @@ _FORMATS = {
     ".tsv": "csv",
     ".parquet": "parquet",
     ".pq": "parquet",
-    ".arrow": "arrow",
+    **dict.fromkeys([".arrow", ".feather"], "arrow"),
     **dict.fromkeys([".conll", ".conllu"], "conll"),
     **dict.fromkeys([".fasta", ".fna", ".faa", ".ffn", ".frn", ".fas"], "fasta"),
     ".fa": "fasta or Persian",
@@ -94,7 +94,7 @@ def read_chunks(
     if not settings.strip_html:
         return chunks
     return chunks_without_html(
-        path, chunks, (file.format, settings.documents) == ("page", "blocks")
+        path, chunks, file.format == "page" and settings.documents != "lines"
     )
 
 
@@ -118,6 +118,14 @@ def is_plain_text(path: Path, settings: DataSettings) -> bool:
     return file.format == "text" and _kind_of_text(file, settings)[0] == "text"
 
 
+def is_read_by_line(path: Path, settings: DataSettings) -> bool:
+    """Return whether each line of a plain text is a document."""
+    if settings.documents != "auto":
+        return settings.documents == "lines"
+    file = input_file(path, settings, "data", new_log(settings))
+    return file.format != "page" and has_a_document_a_line(file)
+
+
 def _kind_of_text(file: InputFile, settings: DataSettings) -> tuple[str, Iterator[str]]:
     """Return a text file's format, by its first lines, and all its fragments."""
     fragments, head = fragments_of(file), list[str]()
@@ -139,7 +147,11 @@ def _chunks_of_text(file: InputFile, settings: DataSettings) -> Iterator[Chunk]:
             return text_chunks(sequence_fragments(file, fragments), line_is_document=True)
         case _:
             lines = readable(file, fragments) if file.log.most_bad else fragments
-            return text_chunks(lines, settings.documents == "lines")
+            by_line = is_read_by_line(file.path, settings)
+            file.log.files_by_line += (
+                by_line and settings.documents == "auto" and not file.is_continued
+            )
+            return text_chunks(lines, by_line)
 
 
 def _recognised(file: InputFile, head: list[str], field: str) -> str:

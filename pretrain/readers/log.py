@@ -20,6 +20,7 @@ class ReadingLog:
     first_bad: list[str] = field(default_factory=list)
     notes: list[tuple[int, str]] = field(default_factory=list)  # each with its logging level
     unlisted_notes: int = 0
+    files_by_line: int = 0  # that `data.documents=auto` has read a document a line
 
     def skip(self, reason: str) -> None:
         """Count a broken record, or raise if no more may be skipped. `reason` names its place."""
@@ -47,6 +48,7 @@ class ReadingLog:
         for level, message in other.notes:
             self.note(message, level)
         self.unlisted_notes += other.unlisted_notes
+        self.files_by_line += other.files_by_line
 
     def note(self, message: str, level: int = logging.WARNING) -> None:
         if sum(level == listed for listed, _ in self.notes) < _MOST_NAMED:

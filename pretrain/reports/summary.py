@@ -50,6 +50,9 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         duplicates = f"{train.statistics.duplicates:,} documents repeat an earlier one{advice}"
     origin = corpus.tokenizer.name_or_path or "trained on this text"
     read = f"{train.tokens.document_count:,} documents"
+    if count := train.tokens.log.files_by_line:
+        which = "the file has" if len(train.tokens.text.files) == 1 else f"{count:,} files have"
+        read += f", one a line, since {which} almost no blank lines (data.documents)"
     if validation.tokens is train.tokens:
         both = train.statistics.documents + validation.statistics.documents
         if divided := both - train.tokens.document_count:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,8 @@ _RUN_RECORD, _JOB_RECORD = "run.json", "job.json"
 _OUTPUTS = ("metrics.jsonl", "summary.json", "checkpoints", "model")
 _OF_A_RUN = ("config.yaml", "curves.png", "masking.html")
 _OF_OTHER_JOBS = ("masks.jsonl", "results.json", "report.html")
+
+_LARGEST_RECORD = 1 << 20  # bytes
 
 CHECKPOINT_NAMES = r"step-\d+"
 # A pattern for the name of everything that any job writes into its folder.
@@ -153,6 +155,17 @@ def list_checkpoints(folder: Path) -> list[Path]:
     """Return the checkpoints in a folder, oldest first."""
     named = (path for path in folder.glob("step-*") if re.fullmatch(CHECKPOINT_NAMES, path.name))
     return sorted(named, key=lambda path: int(path.name.removeprefix("step-")))
+
+
+def has_a_record(folder: Path) -> bool:
+    """Return whether this is the folder of a job, of whichever command."""
+    for name in (_RUN_RECORD, _JOB_RECORD):
+        with suppress(OSError, ValueError, AttributeError):
+            if (folder / name).stat().st_size < _LARGEST_RECORD:
+                keys = read_json(folder / name).keys()
+                if "format" in keys and keys & {"command", "fingerprints"}:
+                    return True
+    return False
 
 
 def run_of_model(name: str) -> JobFolder | None:
