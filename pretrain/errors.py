@@ -42,6 +42,10 @@ class UserError(ValueError):
     """Something the user can fix. The message names the cause and the fix."""
 
 
+class Diverged(UserError):
+    """A step's loss is not finite. All ranks see the same loss, so they raise this together."""
+
+
 class InputChanged(UserError):
     """A file is no longer the one that the job began with."""
 

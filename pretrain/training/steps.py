@@ -9,14 +9,15 @@ from typing import Any, NamedTuple, Protocol
 
 from pretrain.config.durations import seconds_in
 from pretrain.data.dataset import RankBatch
-from pretrain.errors import require
+from pretrain.errors import Diverged
 from pretrain.metrics import Metrics, Totals
+from pretrain.runtime.clock import RunningClock
 from pretrain.runtime.distributed import from_main_process
 from pretrain.runtime.signals import StopRequest
 from pretrain.training.checkpoints import Progress
 from pretrain.training.logger import StepLogger
 from pretrain.training.pacing import Pacer
-from pretrain.training.trainer import PendingStep, Trainer
+from pretrain.training.trainer import PendingStep, StepResult, Trainer
 
 _MOST_UNREAD_STEPS = 20  # so that a run that has diverged soon ends
 WARM_UP_STEPS = 3  # in which kernels are compiled and captured
@@ -51,8 +52,9 @@ def run_steps(
     if settings.max_time and not settings.schedule_from:
         pacer = Pacer(schedule, seconds_in(settings.max_time), trainer.accelerator)
     # Steps are read back a few at a time, since each read stalls a GPU.
-    score, pending, started = None, list[PendingStep](), time.perf_counter()
-    with closing(work.batches(progress)) as batches:
+    score, pending = None, list[PendingStep]()
+    with closing(work.batches(progress)) as batches, RunningClock() as clock:
+        started = clock.seconds()
         for batch in batches:
             pending.append(trainer.step(batch, asks_to_stop=stop.pending))
             step = progress.step = batch.step
@@ -70,7 +72,8 @@ def run_steps(
             is_overdue = len(pending) >= _MOST_UNREAD_STEPS
             if not (logs or saves or scores or stopping or reviews or is_overdue):
                 continue
-            gradient_norm = _read_back(trainer, pending, started, progress)
+            results = trainer.read(pending)
+            gradient_norm = _add_results(trainer, results, clock.seconds() - started, progress)
             metrics = _train_metrics(work, progress, gradient_norm) if logs else {}
             if pacer and reviews:
                 pacer.review(progress)
@@ -82,23 +85,22 @@ def run_steps(
                 log.save(trainer, progress, score)
             if stopping:
                 break
-            pending, started = [], time.perf_counter()  # scoring and saving are not training time
+            pending, started = [], clock.seconds()  # scoring and saving are not training time
     return score
 
 
-def _read_back(
-    trainer: Trainer, pending: list[PendingStep], started: float, progress: Progress
+def _add_results(
+    trainer: Trainer, results: list[StepResult], seconds: float, progress: Progress
 ) -> float:
-    """Add the pending steps to the progress, and return the last one's gradient norm."""
-    results = trainer.read(pending)
-    timing = {"seconds": (time.perf_counter() - started) / len(results)}
+    """Add the latest steps to the progress, and return the last one's gradient norm."""
+    timing = {"seconds": seconds / len(results)}
     for step, (totals, loss, norm) in enumerate(results, progress.step - len(results) + 1):
         # fp16's loss scaler overflows on purpose now and then, and skips that step.
-        require(
-            math.isfinite(loss + (0 if trainer.accelerator.scaler else norm)),
-            f"The loss or its gradient is not finite at step {step}. Lower the learning rate. "
-            "Earlier checkpoints are untouched.",
-        )
+        if not math.isfinite(loss + (0 if trainer.accelerator.scaler else norm)):
+            raise Diverged(
+                f"The loss or its gradient is not finite at step {step}. Lower the learning rate. "
+                "Earlier checkpoints are untouched."
+            )
         progress.total += totals + timing
         progress.unlogged += totals + timing
     return results[-1].gradient_norm

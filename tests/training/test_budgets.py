@@ -98,9 +98,7 @@ def test_a_timed_run_resumes_and_is_repeated_exactly_from_its_record(train, tmp_
         return step(*arguments, **options)
 
     monkeypatch.setattr(Trainer, "step", timed_step)
-    monkeypatch.setattr(
-        "pretrain.training.steps.time", SimpleNamespace(perf_counter=lambda: clock.now)
-    )
+    monkeypatch.setattr("pretrain.runtime.clock.RunningClock.seconds", lambda _: clock.now)
     asked = ["train.max_time=1.5s", "masking=decaying", "train.log_every=7"]
     train(*asked, "train.workers=1", "train.stop_after=9", "run.dir=timed")
     train(*asked, "train.workers=1", "run.dir=timed")
