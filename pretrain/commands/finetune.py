@@ -14,7 +14,9 @@ def run(job: Job[FinetuneSettings]) -> dict[str, Any]:
     with ranks_rendezvous(loop.timeout_seconds) as identity:
         finetune = FinetuneJob(job.settings)
         identity |= finetune.record.identity
-        in_step = ("log_every", "save_every", "stop_after")  # or ranks would wait for each other
+        # Ranks that differed in these would wait for each other.
+        identity["baselines"] = job.settings.baselines
+        in_step = ("log_every", "save_every", "stop_after", "precision")
         identity |= {f"train.{name}": getattr(loop, name) for name in in_step}
     with leaving_on_exit():
         accelerator = start_accelerator(loop.precision, loop.timeout_seconds)

@@ -21,6 +21,7 @@ _IN_STEP = (
     "stop_after",
     "extend_to",
     "dry_run",
+    "precision",
 )
 
 

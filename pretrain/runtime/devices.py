@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from pretrain.cache.workers import usable_cores
 from pretrain.errors import require, require_choice
 from pretrain.runtime.signals import has_launcher
 
@@ -17,6 +18,12 @@ logger = logging.getLogger(__name__)
 
 def has_gpu() -> bool:
     return torch.cuda.is_available() and not _flag("ACCELERATE_USE_CPU")
+
+
+def limit_threads() -> None:
+    """Keep torch within a container's CPU quota. By itself, it counts the machine's cores."""
+    if torch.get_num_threads() > usable_cores():
+        torch.set_num_threads(usable_cores())
 
 
 def gpu_backend() -> str | None:

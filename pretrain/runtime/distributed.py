@@ -25,7 +25,7 @@ from torch.distributed.rendezvous import rendezvous
 
 from pretrain.errors import UserError, require
 from pretrain.metrics import Totals
-from pretrain.runtime.devices import check_launch, gpu_backend, has_gpu
+from pretrain.runtime.devices import check_launch, gpu_backend, has_gpu, limit_threads
 
 T = TypeVar("T")
 _jobs = count()  # of a multirun
@@ -60,6 +60,11 @@ def start_accelerator(precision: str, timeout_seconds: int = 1800) -> Accelerato
         f"{launched} processes were launched, but only {accelerator.num_processes} connected. "
         "Launch with a file from conf/accelerate/.",
     )
+    require(
+        len(set(gather_object([accelerator.mixed_precision]))) == 1,
+        "The ranks' devices or launchers choose different precisions. Set train.precision.",
+    )
+    limit_threads()
     return accelerator
 
 
@@ -93,6 +98,11 @@ def from_main_process(accelerator: Accelerator, action: Callable[[], T]) -> T:
     if isinstance(shared, UserError):
         raise shared
     return shared
+
+
+def least_of_all_ranks(own: int) -> int:
+    """Return the smallest of the ranks' numbers. Every rank must call this."""
+    return int(min(gather_object([own])))
 
 
 @contextmanager

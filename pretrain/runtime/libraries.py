@@ -22,6 +22,7 @@ def libraries_restored() -> Iterator[None]:
         gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
         undo.enter_context(torch.random.fork_rng(gpus))
         undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
         for kind in (AcceleratorState, GradientState, PartialState):
             undo.callback(_refill, kind._shared_state, dict(kind._shared_state))
             kind._shared_state.clear()

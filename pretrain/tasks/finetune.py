@@ -16,7 +16,7 @@ from accelerate import Accelerator
 
 from pretrain.cache.fingerprints import unchanged
 from pretrain.config.commands import FinetuneSettings
-from pretrain.errors import InputChanged, require, required
+from pretrain.errors import Diverged, InputChanged, require, required
 from pretrain.files import read_json, write_json
 from pretrain.metrics import Metrics
 from pretrain.model.architectures import check_length, longest_row, takes_segments
@@ -56,13 +56,15 @@ _EXAMPLES_FOR_LOST_TEXT = 2000
 logger = logging.getLogger(__name__)
 
 
-def baseline_scores(name: str, score: Callable[[], Metrics]) -> Metrics:
+def baseline_scores(
+    name: str, score: Callable[[], Metrics], survivable: type[Exception] = Exception
+) -> Metrics:
     """Return a baseline's scores with its name before each. Its failure is only a warning."""
     try:
         return {f"{name}_{metric}": value for metric, value in score().items()}
     except InputChanged:
         raise
-    except Exception as error:  # such as a learning rate that suits trained weights alone
+    except survivable as error:  # such as a learning rate that suits trained weights alone
         logger.warning("The %s baseline failed. %s", name, str(error) or type(error).__name__)
         return {}
 
@@ -170,7 +172,10 @@ class FinetuneJob:
             "takes as long again (baselines=false leaves that out)."
         )
         found: dict[str, Any] = {"baselines": True}
-        found |= baseline_scores("no_pretraining", lambda: self._untrained_scores(accelerator))
+        # A rank that fails alone must end the job, since the others are waiting in a step.
+        survivable = Exception if accelerator.num_processes == 1 else Diverged
+        untrained = partial(self._untrained_scores, accelerator)
+        found |= baseline_scores("no_pretraining", untrained, survivable)
         by_counts = partial(baseline_scores, "tf_idf", lambda: tf_idf_scores(self.task))
         return found | from_main_process(accelerator, by_counts)
 

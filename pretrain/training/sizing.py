@@ -14,7 +14,7 @@ from pretrain.data.dataset import MaskedRows
 from pretrain.data.shapes import StaticShapes
 from pretrain.model.attention import Kernels
 from pretrain.objectives.model import MaskedLM
-from pretrain.runtime.distributed import from_main_process
+from pretrain.runtime.distributed import least_of_all_ranks
 
 # Of the memory that the weights leave. A CUDA graph keeps its own, while scoring takes more.
 _ACTIVATION_SHARE = 0.4
@@ -28,17 +28,21 @@ _SAMPLES = 12
 def fit_to_device(
     settings: LoopSettings, model: MaskedLM, rows: MaskedRows, accelerator: Accelerator
 ) -> LoopSettings:
-    """Fill in `micro_batch_size` and `workers`, if they are unset. Every rank must call this."""
+    """Fill in `micro_batch_size` and `workers`, if they are unset. Every rank must call this.
+
+    All ranks take the smallest micro-batch of any, since scoring deals the rows out by its size.
+    """
     on_gpu = accelerator.device.type == "cuda"
     size, workers = settings.micro_batch_size, settings.workers
     if workers is None:
         workers = min(max(1, cores_for_a_rank() - 2), _MOST_WORKERS) if on_gpu else 0
     if size is None and on_gpu:
         model.use(Kernels(recompute=settings.gradient_checkpointing))
-        most = from_main_process(accelerator, lambda: _most_rows(model, rows, accelerator))
+        most = _most_rows(model, rows, accelerator)
         own = math.ceil(settings.batch_size / accelerator.num_processes)
         size = math.ceil(own / math.ceil(own / most)) if own > most else most
-    return replace(settings, micro_batch_size=size or CPU_MICRO_BATCH, workers=workers)
+    size = least_of_all_ranks(size or CPU_MICRO_BATCH)
+    return replace(settings, micro_batch_size=size, workers=workers)
 
 
 def _most_rows(model: MaskedLM, rows: MaskedRows, accelerator: Accelerator) -> int:
@@ -56,7 +60,8 @@ def _most_rows(model: MaskedLM, rows: MaskedRows, accelerator: Accelerator) -> i
     few = math.ceil(_PROBE_TOKENS / length)
     smaller, larger = peak(few), peak(2 * few)
     state = _BYTES_A_PARAMETER * sum(parameter.numel() for parameter in model.parameters())
-    room = _ACTIVATION_SHARE * (torch.cuda.mem_get_info()[1] - state)
+    # Other programs may be using the GPU. What this process has reserved is its own to use.
+    room = _ACTIVATION_SHARE * (torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - state)
     return max(1, min(int(room * few / max(1, larger - smaller)), _MOST_TOKENS // length))
 
 

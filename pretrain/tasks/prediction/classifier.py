@@ -18,7 +18,7 @@ from pretrain.model.saved_files import model_folder
 from pretrain.readers.json_records import WrittenNumber
 from pretrain.runs.folder import JobFolder
 from pretrain.runtime.allocator import keep_freed_memory
-from pretrain.runtime.devices import has_gpu
+from pretrain.runtime.devices import has_gpu, limit_threads
 from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.base import Scored, kind_of_classifier
 from pretrain.tokenization.saved import config_and_tokenizer
@@ -70,6 +70,7 @@ class Classifier:
             )
         if not has_gpu():
             keep_freed_memory()
+            limit_threads()
         self.cut = 0  # examples so far that were too long
 
     def for_examples(self, examples: list[Example]) -> list[list[Scored]]:
