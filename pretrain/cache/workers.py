@@ -33,7 +33,14 @@ _inherited: Sequence[Build] = ()  # by a forked worker, so that nothing has to b
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, within any CPU quota of its container."""
+    from joblib import cpu_count  # only now, so that listing the cache stays quick
+
+    return int(cpu_count())
+
+
+def can_fork() -> bool:
+    return hasattr(os, "fork") and "fork" in multiprocessing.get_all_start_methods()
 
 
 def cores_for_a_rank() -> int:
@@ -70,7 +77,8 @@ def _outcomes(
 ) -> Generator[tuple[Build, bool]]:
     workers = min(workers, len(build_jobs))
     small = sum(build_job.size for build_job in build_jobs) < _LEAST_FOR_PROCESSES
-    if workers < 2 or small or multiprocessing.current_process().daemon:
+    # Where nothing can fork, as on Windows, the tokenizer's own threads still use every core.
+    if workers < 2 or small or multiprocessing.current_process().daemon or not can_fork():
         yield from ((build_job, _ran(build_job, wait)) for build_job in build_jobs)
         return
     fork = multiprocessing.get_context("fork")

@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from pretrain.cache.workers import usable_cores
+from pretrain.cache.workers import can_fork, usable_cores
 from pretrain.comparison.trial import Result, Trial
 from pretrain.errors import InputChanged, Stopped, UserError, explain_fault
 from pretrain.metrics import read_metrics
@@ -137,7 +137,7 @@ def _main_module_hidden() -> Iterator[None]:
 
 def _context() -> Any:
     """Start trials from a server that has done the imports, unless CUDA forbids forking."""
-    if has_gpu() or "forkserver" not in multiprocessing.get_all_start_methods():
+    if has_gpu() or not can_fork():
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(

@@ -1,8 +1,6 @@
 """Forecasting a run's time, memory and disk, from a few real steps, a score and a save."""
 
 import math
-import resource
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import psutil
 import torch
 
 from pretrain.config.durations import seconds_in
@@ -134,5 +133,5 @@ def _peak_memory(device: torch.device) -> int:
         return torch.cuda.max_memory_reserved()
     with suppress(OSError, IndexError):
         return 1024 * int((_PROCESS / "status").read_text().partition("VmHWM:")[2].split()[0])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else 1024 * peak
+    memory = psutil.Process().memory_info()
+    return int(getattr(memory, "peak_wset", memory.rss))  # macOS tells only the present size

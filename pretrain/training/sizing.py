@@ -8,7 +8,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 
-from pretrain.cache.workers import cores_for_a_rank
+from pretrain.cache.workers import can_fork, cores_for_a_rank
 from pretrain.config.train import CPU_MICRO_BATCH, LoopSettings
 from pretrain.data.dataset import MaskedRows
 from pretrain.data.shapes import StaticShapes
@@ -35,7 +35,7 @@ def fit_to_device(
     on_gpu = accelerator.device.type == "cuda"
     size, workers = settings.micro_batch_size, settings.workers
     if workers is None:
-        workers = min(max(1, cores_for_a_rank() - 2), _MOST_WORKERS) if on_gpu else 0
+        workers = min(max(1, cores_for_a_rank() - 2), _MOST_WORKERS) if on_gpu and can_fork() else 0
     if size is None and on_gpu:
         model.use(Kernels(recompute=settings.gradient_checkpointing))
         most = _most_rows(model, rows, accelerator)
