@@ -32,7 +32,8 @@ def ours(model: str, path: Path) -> Timed:
     settings = PredictSettings(
         model=SavedModelSettings(from_pretrained=model), input=str(path), output=str(output)
     )
-    seconds = predict(settings)["seconds"]  # with reading and writing, without loading the model
+    # The time includes reading and writing, and not loading the model.
+    seconds = predict(settings, set())["seconds"]
     written = map(json.loads, output.read_text("utf-8").splitlines())
     return seconds, [(record["prediction"], record["score"]) for record in written]
 

@@ -280,7 +280,7 @@ class CacheSettings(Settings):
 
     def __post_init__(self) -> None:
         require(
-            self.action == "clean" or self.seconds is self.bytes is self.source is None,
+            self.action == "clean" or (self.seconds is self.bytes is None and not self.source),
             "older_than, max_size and source say what to remove, as in: pretrain cache clean "
             "max_size=50GB",
         )

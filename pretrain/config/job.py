@@ -104,7 +104,7 @@ def _refuse_another_job(job: Job[Any], folder: JobFolder, stored: Record) -> Non
 
 
 def _text_of_the_run(composition: Composition) -> dict[str, Any]:
-    """Return the data settings of the evaluated model's run, unless the command names other text."""
+    """Return the data settings of the evaluated model's run, unless another text is named."""
     name, typed = composition.value("model.from_pretrained"), composition.value("data.train")
     stored = run.stored() if name and (run := run_of_model(str(name))) else None
     settings = stored.settings if stored else {}

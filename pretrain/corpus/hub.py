@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
-    """Stream `hf:NAME:CONFIG:SPLIT` into a cached file. NAME may end in `@REVISION`, or be local."""
+    """Stream `hf:NAME:CONFIG:SPLIT` into a cached file. NAME may be local, or have `@REVISION`."""
     name, config, split, *extra = [*source.removeprefix(HUB_PREFIX).split(":"), "", "", ""]
     require(name and not any(extra), f"{setting} is {source}; write hf:NAME:CONFIG:SPLIT.")
     split, field, cap = split or split_for(setting), settings.text_field, settings.max_documents
@@ -66,7 +66,7 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
 
 
 def _pinned(name: str, noted: Path) -> tuple[str, str | None]:
-    """Return the data set and its commit. A stream that goes on keeps the one that it began with."""
+    """Return the data set and its commit. A resumed stream keeps the one that it began with."""
     if Path(name).is_dir():
         return name, None
     repository, _, asked = name.partition("@")
@@ -81,7 +81,7 @@ def _stream(path: str, config: str | None, revision: str | None, split: str, fie
     builder = load_dataset_builder(path, config, revision=revision)
     if hasattr(builder.config, "converters"):
         # pandas reads a CSV file, and would take the texts NA and null for gaps, and 007 for 7.
-        builder.config.converters = {field: str}
+        builder.config.converters, builder.config.keep_default_na = {field: str}, False
     return builder.as_streaming_dataset(split)
 
 

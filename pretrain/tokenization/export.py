@@ -47,7 +47,8 @@ def save_tokenizer(folder: Path, tokenizer: Any, longest: int, has_segments: boo
     if isinstance(backend.model, WordPiece) and (normaliser := bert_normaliser(tokenizer)):
         # `BertTokenizer` reads these, and not the normaliser in tokenizer.json.
         config["do_lower_case"] = "a" in backend.normalizer.normalize_str("A")
-        config["strip_accents"] = normaliser.strip_accents
+        strips = normaliser.strip_accents
+        config["strip_accents"] = normaliser.lowercase if strips is None else strips
         pieces = backend.get_vocab(with_added_tokens=False)
         lines = (f"{piece}\n" for piece in sorted(pieces, key=pieces.__getitem__))
         files.setdefault("vocab.txt", "".join(lines).encode())

@@ -57,7 +57,9 @@ def history(records):
 @pytest.mark.slow
 def test_the_masking_report_in_wandb_holds_text_as_text(small, tmp_path):
     (tmp_path / "<i>.txt").write_text("<script>alert(1)</script> & <b>\n\n" * 50)
-    tracked("train", *small, "data.train=<i>.txt", "run.dir=run", cwd=tmp_path)
+    tracked(
+        "train", *small, "data.train=<i>.txt", "wandb.samples=true", "run.dir=run", cwd=tmp_path
+    )
     (part,) = tmp_path.glob("run/wandb/offline-run-*")
     page = (part / "files" / history(read_records(part))[0]["masking.path"]).read_text()
     assert page == (tmp_path / "run/masking.html").read_text()
@@ -67,7 +69,9 @@ def test_the_masking_report_in_wandb_holds_text_as_text(small, tmp_path):
 
 @pytest.mark.slow
 def test_without_a_login_one_offline_run_holds_everything_across_a_resume(small, tmp_path):
-    tracked("train", *small, "run.dir=my run", "train.stop_after=3", cwd=tmp_path)
+    tracked(
+        "train", *small, "run.dir=my run", "wandb.samples=true", "train.stop_after=3", cwd=tmp_path
+    )
     messages = tracked("train", *small, "run.dir=my run", cwd=tmp_path)
     folder = tmp_path / "my run"
 
@@ -80,6 +84,7 @@ def test_without_a_login_one_offline_run_holds_everything_across_a_resume(small,
 
     config = as_dict(next(record.run for record in second if record.HasField("run")).config.update)
     expected = yaml.safe_load((folder / "config.yaml").read_text())
+    expected["data"]["train"] = "story.txt"
     assert {name: config[name] for name in expected} == expected
 
     *logged, samples = (row for row in history(first + second) if "masking.path" not in row)
