@@ -54,7 +54,8 @@ def settle(folder: Path) -> None:
     """Put a new folder's files on the disk, with the mode that the umask gives."""
     mode = folder.stat().st_mode & 0o666
     for path in (*folder.rglob("*"), folder):
-        if path.is_file():
+        # Only where needed, since it changes the stamp by which a cached file is known.
+        if path.is_file() and path.stat().st_mode & 0o777 != mode:
             set_mode(path, mode)  # safetensors writes files that only their owner can read
         flush(path)
 
