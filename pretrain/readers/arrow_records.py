@@ -43,7 +43,9 @@ def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[R
 
 def _arrow_batches(opened: Any) -> Any:
     """Open either of Arrow's formats as a stream of batches."""
-    if opened.read_at(len(_FILE_FORMAT), 0) != _FILE_FORMAT:
+    opening = opened.read(len(_FILE_FORMAT))
+    opened.seek(0)
+    if opening != _FILE_FORMAT:
         return pa.ipc.open_stream(opened)
     file = pa.ipc.open_file(opened)
     batches = map(file.get_batch, range(file.num_record_batches))
