@@ -79,7 +79,9 @@ def load_tokenizer(name: str, lowercase: bool | None = None, as_trained: bool = 
     ):
         logger.info("The vocabulary of %s has no capitals, so the text is lower-cased.", name)
         lowercase = True
-    if lowercase is None or lowercase == lowercases(tokenizer):
+    # BERT's lower-casing also strips accents, which the words of a cased vocabulary have.
+    loses_accents = is_berts and lowercase and has_cased_vocabulary(tokenizer)
+    if lowercase is None or (lowercase == lowercases(tokenizer) and not loses_accents):
         return tokenizer
     changed = tokenizer
     if is_berts:  # it keeps its own class
