@@ -80,7 +80,9 @@ def compare(settings: CompareSettings, entries: Entries) -> dict[str, Any]:
             ]
             columns = ["measure", "experiment", "mean", "difference", "verdict"]
             record.log_page(0, "report", page)
-            record.log_table(0, "scores", columns, rows)
+            record.conclude({"results": [dict(zip(columns, row, strict=True)) for row in rows]})
+            if settings.wandb.samples:  # the record of a table names the local folder that holds it
+                record.log_table(0, "scores", columns, rows)
     show_comparison(comparison)
     show_facts([("Report", folder.path / "report.html")])
     failed = sum("error" in result for result in results)
