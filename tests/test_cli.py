@@ -99,7 +99,7 @@ def test_lists_hydra_quotes_and_null_still_work(pretrain):
         ("train.steps=many", "train.steps is 'many'; it should be a valid integer"),
         ("train.steps=true", "train.steps is True; it must be a number"),
         ("train.batch_size=null", "train.batch_size needs a value"),
-        ("data.documents=pages", "data.documents is 'pages'; choose from blocks, lines"),
+        ("data.documents=pages", "data.documents is 'pages'; choose from auto, blocks, lines"),
         ("objective.options.bag_of_words.size=3", "no loss of that name with options"),
         ("train.steps=0", "train.steps is 0; it must be at least 1"),
         ("train.learning_rate=nan", "train.learning_rate is nan"),

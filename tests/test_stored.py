@@ -122,8 +122,9 @@ def test_an_evaluation_is_repeated_with_its_scores(stored, name):
 def test_a_lost_classifier_is_made_again(stored):
     job = stored("first finetune")
     shutil.rmtree(job.path / "model")
-    job.run("baselines=false")
-    assert summary(job.path).items() >= summary(job.original).items()
+    job.run("baselines=false", "task.holdout=random")
+    again, original = summary(job.path), summary(job.original)
+    assert {name: again[name] for name in original} == original
 
 
 @pytest.mark.slow

@@ -64,7 +64,8 @@ def test_with_each_kind_of_entry_damaged_a_run_ends_with_the_clean_weights(
     asked += ["data.max_documents=999", "+experiment=macbert", "masking.unit=collocation"]
     pretrain(*asked, "run.dir=clean")
     kinds = sorted(path.name for path in root.iterdir() if path.name != "leases")
-    assert kinds_in_the_source() - set(kinds) == {"embedded", "typed"}  # tested below
+    # The first two are tested below, and nothing is held out beside data.validation.
+    assert kinds_in_the_source() - set(kinds) == {"embedded", "typed", "held-out"}
 
     for kind, damage in zip(kinds, itertools.cycle(["zeroed", "cut", "missing"])):
         entries = [path for path in (root / kind).iterdir() if path.suffix != ".lock"]

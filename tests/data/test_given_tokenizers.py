@@ -52,7 +52,7 @@ def test_text_is_lower_cased_only_if_something_asks(tmp_path, words, config, opt
 def test_every_command_keeps_a_cased_vocabularys_case(pretrain, tmp_path):
     vocabulary_only(tmp_path / "start", CASED)
     saved(tmp_path, "a.txt", "The pilot left Zürich.\n\n" * 50)
-    saved(tmp_path, "task.csv", "text,label\n" + "The pilot,a\nthe pilot,b\n" * 10)
+    saved(tmp_path, "task.csv", "text,label\n" + "The pilot,a\npilot,a\nthe pilot left,b\nleft,b\n")
     start = ["model.from_pretrained=start", "train.steps=1"]
     pretrain("train", *start, "data.train=a.txt", "run.dir=trained")
     pretrain("finetune", "baselines=false", *start, "task.train=task.csv", "run.dir=tuned")

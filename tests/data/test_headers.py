@@ -34,7 +34,9 @@ def read(folder, name, content, **options):
     ],
 )
 def test_a_text_file_is_not_refused_for_its_commas(tmp_path, prose):
-    assert documents_in(saved(tmp_path, "review.txt", prose)) == prose.split("\n\n")
+    assert documents_in(saved(tmp_path, "review.txt", prose), documents="blocks") == prose.split(
+        "\n\n"
+    )
 
 
 def test_a_text_file_that_may_be_a_table_is_warned_of(tmp_path):

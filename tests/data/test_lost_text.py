@@ -49,11 +49,12 @@ def test_the_report_and_the_warning_give_examples_and_a_setting_that_works(pretr
     CASED.save_pretrained(tmp_path / "given")
     saved(tmp_path, "a.txt", "".join(f"{'中' * 31}iPhone中NBA{'中' * 9}\n\n" for _ in range(20)))
     asked = ["data.train=a.txt", "tokenizer.name=given"]
-    for shown in (pretrain("prepare", *asked).out, pretrain("inspect", *asked).err):
+    cased = [*asked, "tokenizer.lowercase=false"]
+    for shown in (pretrain("prepare", *cased).out, pretrain("inspect", *cased).err):
         assert "18.00% of the characters in a.txt" in shown
         assert "such as 'iPhone', 'NBA': tokenizer.lowercase=true keeps them" in shown
-    mended = pretrain("prepare", *asked, "tokenizer.lowercase=true")
-    assert "0.00% of the characters" in mended.out and "Warning" not in mended.err
+    mended = pretrain("prepare", *asked)
+    assert "0.00% of the characters" in mended.out and "keeps them" not in mended.err
 
 
 def test_a_trained_vocabulary_loses_neither_marks_nor_long_words(pretrain, tmp_path):

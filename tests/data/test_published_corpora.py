@@ -69,7 +69,7 @@ def test_an_article_or_a_sequence_is_one_document_without_markup(tmp_path, savin
     ],
 )
 def test_prose_is_not_taken_for_either(tmp_path, name, prose):
-    assert documents_in(saved(tmp_path, name, prose)) == [prose]
+    assert documents_in(saved(tmp_path, name, prose), documents="blocks") == [prose]
 
 
 @pytest.mark.parametrize(("name", "content"), [("wiki_00", WIKI), ("seqs.fasta", FASTA)])

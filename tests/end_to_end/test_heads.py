@@ -46,6 +46,7 @@ def test_a_head_is_kept_with_its_order_only_for_its_own_labels(
     asked = [
         "model.from_pretrained=start",
         "task.train=a.jsonl",
+        "task.validation=a.jsonl",
         f"task.kind={kind}",
         "run.dir=out",
     ]

@@ -21,7 +21,7 @@ def written(folder, document, count=600):
     chance = random.Random(0)
     blocks = ("\n".join(map(" ".join, document(chance))) for _ in range(count))
     (folder / "text.txt").write_text("\n\n".join(blocks))
-    return ["data.train=text.txt", "data.validation_share=0.3", *QUICK]
+    return ["data.train=text.txt", "data.validation_share=0.3", "data.holdout=random", *QUICK]
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)

@@ -32,7 +32,11 @@ COMMANDS = [
 @pytest.fixture
 def start(tmp_path):
     saved(tmp_path, "a.txt", "w1 w2 w3\nw4 w5 w6 w7\nw8 w9\n\n" * 60)
-    saved(tmp_path, "task.csv", "text,text_pair,label\n" + "w1 w2,w3,a\nw4,w5 w6,b\n" * 10)
+    saved(
+        tmp_path,
+        "task.csv",
+        "text,text_pair,label\n" + "".join(f"w1 w2,w{n},{'ab'[n % 2]}\n" for n in range(20)),
+    )
 
     def made(family="bert", loader=AutoModelForPreTraining, **changes):
         config = small_model(family).config

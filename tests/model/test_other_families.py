@@ -148,7 +148,11 @@ def test_a_tokenizer_with_python_in_it_gives_its_own_ids(pretrain, start, tmp_pa
     pretrain(*asked, "masking=whole_word", "run.dir=run")
     exported = AutoTokenizer.from_pretrained(tmp_path / "run/model")
     assert type(exported) is type(tokenizer) and exported(text).input_ids == expected
-    saved(tmp_path, "task.csv", "text,label\n" + f"{text},a\n{text[:4]},b\n" * 10)
+    saved(
+        tmp_path,
+        "task.csv",
+        "text,label\n" + "".join(f"{text[:n]},{'ab'[n % 2]}\n" for n in range(2, 9)),
+    )
     tuned = pretrain(
         "finetune", "model.from_pretrained=run", "task.train=task.csv", "train.steps=1"
     )

@@ -23,7 +23,7 @@ def sentences(documents):
 
 
 def dataset_for(objective, folder, documents, length, masking=None, training=False):
-    corpus = corpus_of(folder, sentences(documents), max_length=length)
+    corpus = corpus_of(folder, sentences(documents), max_length=length, documents="blocks")
     strategy = masking or MASKINGS.get(objective, preset("dynamic", rate=0.3))
     boundaries = BoundarySources(strategy, corpus.tokenizer, lambda: corpus.train.tokens)
     return dataset_of(

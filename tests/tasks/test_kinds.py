@@ -96,4 +96,4 @@ def test_lists_under_another_kind_are_warned_of_and_names_with_commas_are_not(tm
     task_with(tmp_path, "auto", ["arts, crafts", "news", "sport"])
     assert "multi_label" not in caplog.text
     task_with(tmp_path, "auto", ["arts;news", "news", "sport"])
-    assert "set task.kind=multi_label" in caplog.text
+    assert "Set task.kind=multi_label" in caplog.text

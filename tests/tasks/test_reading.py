@@ -7,6 +7,7 @@ from pyarrow import parquet
 
 from pretrain.config.data import TaskSettings
 from pretrain.errors import UserError
+from pretrain.tasks.examples import standard_form
 from pretrain.tasks.reading import in_folder, read_task, read_task_file
 from tests.tasks.support import examples, task_folder, write_jsonl
 
@@ -48,7 +49,8 @@ def labelled(*labels):
     ],
 )
 def test_sentences_are_the_same_however_they_were_saved(tmp_path, name, content, settings):
-    assert read(tmp_path, name, content, **settings) == SENTENCES
+    found = read(tmp_path, name, content, **settings)
+    assert [(texts, [standard_form(label)]) for texts, (label,) in found] == SENTENCES
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def test_a_folder_in_use_or_holding_other_work_is_left_alone(train, tmp_path):
     assert "would overwrite its model" in train("run.dir=mine", fails=True).err
     assert [path.name for path in (tmp_path / "mine").iterdir()] == ["model"]
 
-    with FileLock(tmp_path / "busy/.lock"):
+    with FileLock(tmp_path / "busy/.pretrain.lock"):
         assert "Another job is running" in train("run.dir=busy", fails=True).err
 
 
@@ -157,7 +157,7 @@ def test_a_newer_format_is_refused_and_left_alone(train, tmp_path):
     state = tmp_path / "run/checkpoints/step-2/progress.json"
     state.write_text(json.dumps(json.loads(state.read_text()) | {"format": 99}))
     assert "newer pretrain (format 99)" in train("run.dir=run", fails=True).err
-    assert {path.suffix for path in state.parent.iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in state.parent.iterdir()} == {".json", ".safetensors", ".txt"}
 
 
 @pytest.mark.slow
