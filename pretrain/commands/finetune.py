@@ -13,6 +13,7 @@ def run(job: Job[FinetuneSettings]) -> dict[str, Any]:
     loop = job.settings.train
     with ranks_rendezvous(loop.timeout_seconds) as identity:
         finetune = FinetuneJob(job.settings)
+        finetune.task.refuse_unused(job.typed)
         identity |= finetune.record.identity
         # Ranks that differed in these would wait for each other.
         identity["baselines"] = job.settings.baselines

@@ -12,6 +12,7 @@ Sources = str | list[str] | None
 Holdout = Literal["grouped", "random"]
 
 LONGEST_ROW = 8192
+USUAL_WINDOWS = 256
 ROWS = Range(1, 10**6)
 _BAD_RECORDS = Range(0, COUNT.highest)
 
@@ -211,6 +212,12 @@ class TaskSettings(Settings):
         "The most tokens in a row.",
         Range(5, LONGEST_ROW),
         shown_default="the model's, up to 512",
+    )
+    max_windows: int | None = setting(
+        None,
+        "The most rows that a long text is divided among. What they cannot hold is cut.",
+        Range(1, 100_000),
+        shown_default=f"{USUAL_WINDOWS}; in predict, as the model was trained",
     )
 
     def __post_init__(self) -> None:

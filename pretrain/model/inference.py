@@ -21,6 +21,7 @@ class Row(NamedTuple):
     scored_positions: Sequence[int] = (0,)  # where the example's own labels are predicted, in order
     label_count: int = 1  # what the loss is averaged over
     was_cut: bool = False
+    continues: bool = False  # whether it is a later window of the text in the row before
 
 
 def compact(ids: Sequence[int]) -> NDArray[np.int32]:
@@ -82,7 +83,7 @@ class Batching(NamedTuple):
         rows: Sequence[Row],
         pad_id: int,
         device: torch.device,
-        predict: Callable[[Batch], Sequence[Sequence[T]]],
+        predict: Callable[[Batch], Iterable[Sequence[T]]],
     ) -> list[list[T]]:
         """Return each row's predictions. `predict` gives one for every position of a batch."""
         found: list[list[T]] = [[] for _ in rows]
@@ -129,3 +130,23 @@ def mean_state(states: NDArray[Any], row: Row) -> NDArray[Any]:
     """Pool a padded row's hidden states into one: [1, width]."""
     pooled: NDArray[Any] = states[: len(row.input_ids)].mean(axis=0, keepdims=True)
     return pooled
+
+
+def by_text(rows: Sequence[Row]) -> list[list[Row]]:
+    """Group the rows that are windows of one text."""
+    groups: list[list[Row]] = []
+    for row in rows:
+        if row.continues:
+            groups[-1].append(row)
+        else:
+            groups.append([row])
+    return groups
+
+
+def mean_over_windows(rows: Sequence[Row], vectors: Iterable[Iterable[Any]]) -> NDArray[Any]:
+    """Stack the rows' vectors, which are one for each scored position, and average each text's."""
+    stacked = np.array([vector for own in vectors for vector in own], dtype=np.float32)
+    starts = np.flatnonzero([not row.continues for row in rows for _ in row.scored_positions])
+    counts = np.diff(starts, append=len(stacked)).astype(np.float32)
+    means: NDArray[Any] = np.add.reduceat(stacked, starts) / counts[:, None]
+    return means

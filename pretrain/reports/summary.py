@@ -231,9 +231,14 @@ def show_task(facts: dict[str, Any], unused_fields: list[str]) -> None:
         lines.append(("Skipped", f"{facts['skipped_records']:,} broken records"))
     if unused_fields:
         lines.append(("Unused fields", listed(unused_fields)))
-    if facts["cut_share"]:
-        cut = f"{facts['cut_share']:.1%} of the examples, at {facts['max_length']} tokens"
-        lines.append(("Cut short", f"{cut} (task.max_length)"))
+    if share := facts["windowed_share"]:
+        windows = f"{share:.1%} of the examples are read in windows of {facts['max_length']} tokens"
+        lines.append(("Long texts", windows))
+    if share := facts["cut_share"]:
+        most = facts["max_length"] * facts["max_windows"]
+        lines.append(
+            ("Cut short", f"{share:.1%} of the examples, at {most:,} tokens (task.max_windows)")
+        )
     show_facts(lines)
 
 

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 import numpy as np
+import torch
 
 from pretrain.arrays import Batch, Ints
 from pretrain.data.dataset import RankBatch, rank_batch
@@ -18,21 +20,22 @@ _SORTED_BATCHES = 16  # so many at a time are sorted by length, to save padding
 
 @dataclass(frozen=True)
 class TaskDataset:
-    rows: list[Row]
+    texts: list[list[Row]]  # the windows of each
     pad_id: int
     batch_size: int
     micro_batch_size: int
     seed: int
+    windows: int = 1  # the most that a step reads of one text
 
     @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(len(self.rows) / self.batch_size)
+        return math.ceil(len(self.texts) / self.batch_size)
 
     def batches(self, taken: int, rank: int, world_size: int) -> Generator[RankBatch]:
         """Yield a rank's batches without end, from the step after those that are `taken`."""
         size, turns = self.batch_size, self.steps_per_epoch
-        lengths = np.array([len(row.input_ids) for row in self.rows])
-        numbers = np.arange(len(self.rows))
+        lengths = np.array([len(rows[0].input_ids) for rows in self.texts])
+        numbers = np.arange(len(self.texts))
         for epoch in count(taken // turns):
             of_rows, of_turns = derive(key(self.seed, "examples", epoch), [0, 1])
             order = permute(numbers, len(numbers), of_rows)
@@ -40,14 +43,31 @@ class TaskDataset:
             shuffled = permute(np.arange(turns), turns, of_turns).tolist()
             for step, turn in enumerate(shuffled, start=epoch * turns + 1):
                 if step > taken:
-                    yield rank_batch(
-                        step, order[turn * size :][:size], rank, world_size, self._read
-                    )
+                    read = partial(self._read, step)
+                    yield rank_batch(step, order[turn * size :][:size], rank, world_size, read)
 
-    def _read(self, numbers: Ints) -> tuple[list[Batch], Totals]:
-        rows, size = [self.rows[number] for number in numbers], self.micro_batch_size
+    def _read(self, step: int, numbers: Ints) -> tuple[list[Batch], Totals]:
+        texts = [self._sample(step, number) for number in numbers.tolist()]
         counts = Totals(
-            labels=sum(row.label_count for row in rows),
-            tokens=sum(len(row.input_ids) for row in rows),
+            labels=sum(rows[0].label_count for rows in texts),
+            tokens=sum(len(row.input_ids) for rows in texts for row in rows),
         )
-        return [padded(rows[i : i + size], self.pad_id) for i in range(0, len(rows), size)], counts
+        size = max(1, self.micro_batch_size // max(map(len, texts)))
+        return [self._batch(texts[i : i + size]) for i in range(0, len(texts), size)], counts
+
+    def _sample(self, step: int, number: int) -> list[Row]:
+        """Draw the windows that a step reads of a text. No rank's share changes the draw."""
+        rows = self.texts[number]
+        if len(rows) <= self.windows:
+            return rows
+        chance = np.random.default_rng(key(self.seed, "windows", step, number))
+        return [rows[index] for index in chance.permutation(len(rows))[: self.windows]]
+
+    def _batch(self, texts: list[list[Row]]) -> Batch:
+        """Pad the rows. If texts have several, `owners` says whose each is."""
+        batch = padded([row for rows in texts for row in rows], self.pad_id)
+        if len(batch["labels"]) > len(texts):
+            counts = torch.tensor(list(map(len, texts)))
+            batch["labels"] = batch["labels"][counts.cumsum(0) - counts]
+            batch["owners"] = torch.repeat_interleave(counts)
+        return batch

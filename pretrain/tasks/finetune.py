@@ -20,6 +20,7 @@ from pretrain.errors import Diverged, InputChanged, require, required
 from pretrain.files import read_json, write_json
 from pretrain.metrics import Metrics
 from pretrain.model.architectures import check_length, longest_row, takes_segments
+from pretrain.model.inference import by_text
 from pretrain.model.version import ModelVersion
 from pretrain.ownership import MODEL_CARD, ModelFolder
 from pretrain.readers.chunks import CHUNK_CHARACTERS
@@ -206,6 +207,7 @@ class FinetuneJob:
                 *(100 * share, tokenizer.unk_token, self._name),
             )
         self._lost_text().warn(task.files["task.train"].path.name, tokenizer)
+        texts = by_text([*train, *tuning.validation])
         facts = {
             "model": self._name,
             "task": task.name,
@@ -215,7 +217,9 @@ class FinetuneJob:
             "validation_overlap": task.overlap(task.validation),
             **({"test_overlap": task.overlap(task.test)} if task.test else {}),
             "max_length": self._length,
-            "cut_share": fmean(row.was_cut for row in (*train, *tuning.validation)),
+            "max_windows": task.max_windows,
+            "windowed_share": fmean(len(rows) > 1 for rows in texts),
+            "cut_share": fmean(rows[0].was_cut for rows in texts),
             "unknown_share": share,
             "steps": loop.steps,
             "learning_rate": loop.learning_rate,

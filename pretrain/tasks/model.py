@@ -1,7 +1,6 @@
 """The model that is fine-tuned: a Hugging Face encoder with a task's head."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from pretrain.metrics import Term
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, longest_row
 from pretrain.model.export import ConfigSource
 from pretrain.model.hf_io import load_config
-from pretrain.model.inference import Batching, Row
+from pretrain.model.inference import Batching, Row, mean_over_windows
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.tasks.examples import Example
@@ -51,7 +50,13 @@ class TaskModel(nn.Module):
         self._shift = nn.Buffer(torch.tensor(shift), persistent=False)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        return {"loss": self.task.loss(self._logits(batch), batch["labels"])}
+        labels, owners = batch["labels"], batch.get("owners")
+        logits = self._logits({name: batch[name] for name in batch.keys() - {"owners"}})
+        if owners is not None:  # a text's logits are the mean of its windows'
+            zeros = logits.new_zeros(len(labels), *logits.shape[1:])
+            counts = zeros.index_add(0, owners, torch.ones_like(logits))
+            logits = zeros.index_add(0, owners, logits) / counts
+        return {"loss": self.task.loss(logits, labels)}
 
     def scale_kept_head(self, predict: Callable[[list[Example]], list[list[Any]]]) -> None:
         """Bring a trained head into the range of the labels. Every rank must call this."""
@@ -77,20 +82,13 @@ class TaskModel(nn.Module):
         )
         return Batching(most_rows if is_blind else 1)
 
-    def predict(
-        self,
-        examples: list[Example],
-        rows: list[Row],
-        pad_id: int,
-        size: int,
-        accelerator: Accelerator,
-    ) -> list[list[Any]]:
-        """Return a prediction for each label of each example. Every rank must call this."""
+    def logits(self, rows: list[Row], pad_id: int, size: int, accelerator: Accelerator) -> Tensor:
+        """Return the logits for the rows' labels: [labels, outputs]. Every rank must call this."""
         batching = self.batching(size)
 
-        def of_a_batch(batch: Batch) -> list[list[Any]]:
+        def of_a_batch(batch: Batch) -> Any:
             with accelerator.autocast():
-                return self.task.predictions(self._logits(batch))
+                return self._logits(batch).cpu().numpy()
 
         def of_a_rank(numbers: Sequence[int]) -> Iterator[list[Any]]:
             own = [rows[number] for number in numbers]
@@ -98,8 +96,7 @@ class TaskModel(nn.Module):
             yield list(zip(numbers, found, strict=True))
 
         by_row = sorted(score_on_all_ranks(self, accelerator, range(len(rows)), of_a_rank, []))
-        flat = (prediction for _, predictions in by_row for prediction in predictions)
-        return [[*islice(flat, len(example.labels))] for example in examples]
+        return torch.from_numpy(mean_over_windows(rows, (own for _, own in by_row)))
 
     def save_weights(self, checkpoint: Path) -> None:
         save_model(self.hf_model, str(checkpoint / _WEIGHTS))
@@ -118,5 +115,6 @@ class TaskModel(nn.Module):
             self._shift.zero_()
         config = self.hf_model.config
         config.finetuned_on, config.json_labels = self.task.name, self.task.has_json_labels
+        config.max_windows = self.task.max_windows
         config.finetuned_fields = {name: getattr(settings, name) for name in REMEMBERED_FIELDS}
         self._config_source.save(self.hf_model, folder)

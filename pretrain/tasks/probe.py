@@ -8,7 +8,7 @@ from accelerate import Accelerator
 from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
-from pretrain.model.inference import Row
+from pretrain.model.inference import Row, mean_over_windows
 from pretrain.tasks.linear import fitted_examples, linear_predictions
 from pretrain.tasks.model import TaskModel
 
@@ -44,4 +44,4 @@ def _states(
             states = model.hf_model.base_model(**batch)[0]
         for number, own in zip(numbers, states.float().cpu().numpy(), strict=True):
             found[number] = model.task.pooled(own, rows[number])
-    return np.concatenate([found[number] for number in range(len(rows))])
+    return mean_over_windows(rows, (found[number] for number in range(len(rows))))

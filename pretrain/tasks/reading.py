@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pretrain.cache.fingerprints import FileVersion, unchanged
-from pretrain.config.data import TaskSettings
+from pretrain.config.data import USUAL_WINDOWS, TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
 from pretrain.readers.formats import has_records, input_file, read_records
@@ -62,7 +62,8 @@ def read_task(settings: TaskSettings) -> Task:
     labels = task.outputs(first.path)
     literal = _WHOLE_NUMBER if not first.label_types else _JSON_LITERAL
     are_json = str not in first.label_types and all(map(literal.fullmatch, labels))
-    task = replace(task, labels=labels, has_json_labels=are_json)
+    windows = settings.max_windows or USUAL_WINDOWS
+    task = replace(task, labels=labels, has_json_labels=are_json, max_windows=windows)
     for title, scored in (("validation", validation), ("test", test)):
         if (shared := task.overlap(scored)) > _NOTABLE_OVERLAP * len(scored):
             logger.warning(

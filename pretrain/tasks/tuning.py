@@ -10,7 +10,7 @@ from pretrain.config.commands import FinetuneSettings, TuningLoopSettings
 from pretrain.config.train import MOST_STEPS, LoopSettings
 from pretrain.data.dataset import RankBatch
 from pretrain.metrics import Metrics, Totals
-from pretrain.model.inference import Row
+from pretrain.model.inference import Row, by_text
 from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel
@@ -39,7 +39,7 @@ class Tuning:
         self.train, self.validation = map(self._encoded, (self.task.train, self.task.validation))
         batch_size = loop.batch_size or self.task.usual_batch_size
         self._dataset = TaskDataset(
-            self.train, tokenizer.pad_token_id, batch_size, self._size, settings.seed
+            by_text(self.train), tokenizer.pad_token_id, batch_size, self._size, settings.seed, 16
         )
         width = getattr(model.hf_model.config, "hidden_size", _BASE_WIDTH)
         self.loop = _loop_settings(loop, self._dataset, width, scores_each_epoch)
@@ -66,7 +66,9 @@ class Tuning:
         """Return a prediction for each label of each example. Every rank must call this."""
         pad_id, accelerator = self._tokenizer.pad_token_id, self.trainer.accelerator
         rows = rows or self._encoded(examples)
-        return self.model.predict(examples, rows, pad_id, self._size, accelerator)
+        return self.task.by_example(
+            examples, self.model.logits(rows, pad_id, self._size, accelerator)
+        )
 
     def seconds_to_score_a_token(self) -> float:
         rows, started = self.validation[: 2 * self._size], time.perf_counter()
@@ -80,7 +82,7 @@ def _loop_settings(
     # The default rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768.
     default_rate = float(f"{5e-4 * min(1.0, 128 / width) ** 1.5:.0e}")
     return LoopSettings(
-        steps=settings.steps or settings.epochs_for(len(dataset.rows)) * dataset.steps_per_epoch,
+        steps=settings.steps or settings.epochs_for(len(dataset.texts)) * dataset.steps_per_epoch,
         batch_size=dataset.batch_size,
         learning_rate=default_rate if settings.learning_rate is None else settings.learning_rate,
         warmup_share=settings.warmup_share,

@@ -1,5 +1,6 @@
-"""Encoding a text, or a pair of texts, as a row in the tokenizer's own template."""
+"""Encoding a text, or a pair of texts, as rows in the tokenizer's own template."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,23 +10,30 @@ from tokenizers import Encoding
 from pretrain.model.inference import Row, compact
 
 _BATCH_TEXTS, _BATCH_CHARACTERS = 1000, 1_000_000
-_MOST_CHARACTERS = 1_000_000  # of a text; no row holds as many
+_CHARACTERS_A_TOKEN, _SPARE_CHARACTERS = 8, 1_000_000  # what lies beyond is not even tokenised
 
 
-def cut_rows(tokenizer: Any, inputs: Iterable[list[str]], length: int) -> Iterator[Row]:
-    """Yield a row for each text or pair, cut as `truncation=True` cuts it.
+def text_rows(
+    tokenizer: Any, inputs: Iterable[list[str]], length: int, max_windows: int = 1
+) -> Iterator[Row]:
+    """Yield each text or pair as the fewest equal windows that hold it.
 
-    The tokenizer's own truncation builds every pairing of the two texts' overflowing parts.
+    What `max_windows` cannot hold is cut, so that one window is what `truncation=True` gives. The
+    tokenizer's own truncation would build every pairing of two texts' overflowing parts.
     """
     from_the_end = tokenizer.truncation_side == "left"
-    kept = slice(-_MOST_CHARACTERS, None) if from_the_end else slice(_MOST_CHARACTERS)
+    most = _SPARE_CHARACTERS + _CHARACTERS_A_TOKEN * length * max_windows
+    kept = slice(-most, None) if from_the_end else slice(most)
     for batch in _batches([text[kept] for text in texts] for texts in inputs):
         encoded = tokenizer(*map(list, zip(*batch, strict=True)), truncation=False, verbose=False)
-        for encoding in encoded.encodings:
-            is_long = len(encoding) > length
-            places = _kept_places(encoding, length, from_the_end) if is_long else slice(None)
-            segments = compact(encoding.type_ids)[places] if "token_type_ids" in encoded else None
-            yield Row(compact(encoding.ids)[places], segments, was_cut=is_long)
+        for texts, encoding in zip(batch, encoded.encodings, strict=True):
+            ids = compact(encoding.ids)
+            segments = compact(encoding.type_ids) if "token_type_ids" in encoded else None
+            windows, was_cut = _windows(encoding, length, max_windows, from_the_end)
+            was_cut |= max(map(len, texts)) == most
+            for number, places in enumerate(windows):
+                own_segments = None if segments is None else segments[places]
+                yield Row(ids[places], own_segments, was_cut=was_cut, continues=number > 0)
 
 
 def _batches(inputs: Iterable[list[str]]) -> Iterator[list[list[str]]]:
@@ -40,15 +48,25 @@ def _batches(inputs: Iterable[list[str]]) -> Iterator[list[list[str]]]:
         yield batch
 
 
-def _kept_places(encoding: Encoding, length: int, from_the_end: bool) -> Any:
-    """Return the positions that stay. The shorter text keeps up to half of the room."""
+def _windows(
+    encoding: Encoding, length: int, most: int, from_the_end: bool
+) -> tuple[list[Any], bool]:
+    """Return the positions in each window, and whether any were left out.
+
+    The shorter text of a pair has up to half of the room. If that holds it, every window has it.
+    """
+    if len(encoding) <= length:
+        return [slice(None)], False
     owners = np.array(encoding.sequence_ids, dtype=float)  # special tokens have NaN
     special = np.flatnonzero(np.isnan(owners))
-    shorter, longer = sorted((np.flatnonzero(owners == side) for side in (0, 1)), key=len)
+    texts = sorted((np.flatnonzero(owners == side) for side in (0, 1)), key=len)
     room = length - len(special)
-    counts = (taken := min(len(shorter), room // 2)), room - taken
-    parts = (
-        places[len(places) - count :] if from_the_end else places[:count]
-        for places, count in zip((shorter, longer), counts, strict=True)
-    )
-    return np.sort(np.concatenate([special, *parts]))
+    shares = (taken := min(len(texts[0]), room // 2)), room - taken
+    needed = max(math.ceil(len(t) / share) for t, share in zip(texts, shares, strict=True) if share)
+    count, parts = min(needed, most), []
+    for places, share in zip(texts, shares, strict=True):
+        size = min(len(places), count * share)
+        kept = places[len(places) - size :] if from_the_end else places[:size]
+        parts.append([kept] * count if size <= share else np.array_split(kept, count))
+    windows = [np.sort(np.concatenate([special, *pair])) for pair in zip(*parts, strict=True)]
+    return windows, needed > most

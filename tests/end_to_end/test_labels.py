@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from pretrain.config.data import TaskSettings
 from pretrain.errors import UserError
 from pretrain.tasks.reading import read_task
-from pretrain.tokenization.rows import cut_rows
+from pretrain.tokenization.rows import text_rows
 from tests.support import FAMILIES, PLACES, family_tokenizer, summary, word_tokenizer
 from tests.tasks.support import examples, write_jsonl
 
@@ -148,7 +148,7 @@ def test_rows_are_cut_as_the_tokenizer_cuts_them(family, side, monkeypatch):
     texts = [" ".join((PLACES * 3)[:count]) for count in (1, 2, 3, 5, 9, 20)]
     for inputs in ([[a] for a in texts], [[a, b] for a in texts for b in texts]):
         for length in (15, 16):
-            rows = list(cut_rows(tokenizer, inputs, length))
+            rows = list(text_rows(tokenizer, inputs, length))
             expected = [tokenizer(*each, truncation=True, max_length=length) for each in inputs]
             assert [row.input_ids.tolist() for row in rows] == [e["input_ids"] for e in expected]
             assert [row.was_cut for row in rows] == [
@@ -157,5 +157,5 @@ def test_rows_are_cut_as_the_tokenizer_cuts_them(family, side, monkeypatch):
 
 
 def test_a_pair_of_huge_texts_is_cut_without_pairing_their_overflows():
-    (row,) = cut_rows(word_tokenizer(["a", "b"]), [["a " * 100_000, "b " * 100_000]], 7)
+    (row,) = text_rows(word_tokenizer(["a", "b"]), [["a " * 100_000, "b " * 100_000]], 7)
     assert row.input_ids.tolist() == [2, 5, 5, 3, 6, 6, 3] and row.was_cut

@@ -21,6 +21,7 @@ from pretrain.boundaries.sources import BoundarySources
 from pretrain.config.data import TaskSettings
 from pretrain.config.presets import CONFIG_FOLDER
 from pretrain.config.train import LoopSettings, ModelSettings
+from pretrain.model.inference import by_text
 from pretrain.objectives.base import OBJECTIVES, objective_named
 from pretrain.objectives.mlm import MLMLoss
 from pretrain.objectives.model import MaskedLM
@@ -138,7 +139,7 @@ def finetuning(folder, kind, precision):
     stock_model().save_pretrained(folder / "model")
     task = read_task(TaskSettings(train=path, validation=path, kind=kind))
     model = TaskModel(str(folder / "model"), task, 0.1)
-    dataset = TaskDataset(list(model.task.encode(task.train, TOKENIZER, 32)), 0, 4, 4, 0)
+    dataset = TaskDataset(by_text(list(model.task.encode(task.train, TOKENIZER, 32))), 0, 4, 4, 0)
     widths, embeddings = set(), model.hf_model.base_model.embeddings.LayerNorm
     embeddings.register_forward_pre_hook(lambda _, given: widths.add(given[0].shape[1]))
     take_steps(

@@ -3,9 +3,9 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -75,6 +75,7 @@ class Task(ABC):
     test: list[Example] = field(default_factory=list)
     skipped: int = 0  # broken records
     has_json_labels: bool = False  # whether they are numbers, or true and false, rather than names
+    max_windows: int = 1  # of one text
 
     unit: ClassVar[str]  # what has a label, for messages
     reads_word_lists: ClassVar[bool] = False  # such as the sentences of a CoNLL file
@@ -83,6 +84,13 @@ class Task(ABC):
     problem_type: ClassVar[str | None] = None
     pipeline: ClassVar[str]  # the arguments that open the saved `model`
     baseline: ClassVar[str] = "majority"  # names what `baseline_prediction` gives
+    unused_settings: ClassVar[dict[str, str]] = {}  # each with the reason
+
+    @classmethod
+    def refuse_unused(cls, typed: Container[str]) -> None:
+        """Refuse a typed setting that means nothing for this kind of task."""
+        for name, reason in cls.unused_settings.items():
+            require(name not in typed, f"{name} would have no effect: {reason}. Leave it out.")
 
     @classmethod
     @abstractmethod
@@ -207,6 +215,11 @@ class Task(ABC):
     def predictions(self, logits: Tensor) -> list[list[Any]]:
         """Return a prediction for each position of each row."""
         return [[self.labels[index] for index in row] for row in logits.argmax(dim=-1).tolist()]
+
+    def by_example(self, examples: list[Example], logits: Tensor) -> list[list[Any]]:
+        """Return the predictions for each example's labels, from logits as [labels, outputs]."""
+        flat = (each for (each,) in self.predictions(logits[:, None]))
+        return [[*islice(flat, len(example.labels))] for example in examples]
 
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         """Return the `prediction` and `score` that `predict` writes, by row and position."""

@@ -1,4 +1,4 @@
-"""A label for a sentence or a pair of them, read from [CLS]. A long text is cut."""
+"""A label for a sentence or a pair of them, read from [CLS] in each window of the text."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -31,7 +31,7 @@ from pretrain.tasks.examples import (
     warn_of_odd_classes,
 )
 from pretrain.tasks.kinds.base import Predictor, Scored, Splits, Task, TaskFile
-from pretrain.tokenization.rows import cut_rows
+from pretrain.tokenization.rows import text_rows
 
 _WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
 _ALWAYS = ""  # a feature of every text, so that there is one even where texts are all symbols
@@ -109,10 +109,14 @@ class Sentences(Task):
         return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
-        """Encode as `pipeline` does. Labels may be absent."""
-        rows = cut_rows(tokenizer, (example.texts for example in examples), length)
-        targets: Any = self.targets(examples) if examples and examples[0].labels else repeat(None)
-        return (row._replace(labels=label) for row, label in zip(rows, targets, strict=False))
+        """Encode as `pipeline` does, but a long text in several windows. Labels may be absent."""
+        texts = (example.texts for example in examples)
+        has_labels = examples and examples[0].labels
+        targets = iter(self.targets(examples)) if has_labels else repeat(None)
+        for row in text_rows(tokenizer, texts, length, self.max_windows):
+            if not row.continues:
+                target = next(targets)
+            yield row._replace(labels=target)
 
     def predict(self, model: Predictor, inputs: list[list[str]], are_words: bool) -> list[Scored]:
         found: dict[int, list[Scored]] = {}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import compress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 from transformers import AutoModelForTokenClassification
@@ -53,6 +53,7 @@ class Tagging(Task):
     usual_batch_size = 8  # a row has many labels, and a tagger needs more steps than a classifier
     head = AutoModelForTokenClassification
     pipeline = '"token-classification", {model!r}'
+    unused_settings: ClassVar = {"task.max_windows": "every word of a text is tagged"}
 
     @property
     def of_entities(self) -> bool:

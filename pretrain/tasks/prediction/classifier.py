@@ -2,17 +2,19 @@
 
 import json
 import logging
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from pretrain.config.commands import PredictSettings
 from pretrain.config.data import REMEMBERED_FIELDS
 from pretrain.errors import require
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.hf_io import load_with_head
-from pretrain.model.inference import Batching, Row
+from pretrain.model.inference import Batching, Row, mean_over_windows
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.model.saved_files import model_folder
 from pretrain.readers.json_records import WrittenNumber
@@ -51,7 +53,8 @@ class Classifier:
                 "%s was pretrained further after its head was trained. Fine-tune it.", name
             )
         labels = [str(config.id2label[index]) for index in range(config.num_labels)]
-        self.task = kind.for_head(labels)
+        windows = settings.task.max_windows or getattr(config, "max_windows", 1)
+        self.task = replace(kind.for_head(labels), max_windows=windows)
         are_json = getattr(config, "json_labels", False)
         self._values = {label: _as_json(label) for label in labels if are_json}
         self.unknown_text = UnknownText(self.tokenizer)
@@ -76,8 +79,8 @@ class Classifier:
     def for_examples(self, examples: list[Example]) -> list[list[Scored]]:
         """Predict for each example's `[CLS]`, or for each of its words."""
         rows = list(self.task.encode(examples, self.tokenizer, self.length))
-        self.cut += sum(row.was_cut for row in rows)
-        flat = (each for own in self.for_rows(rows) for each in own)
+        self.cut += sum(row.was_cut and not row.continues for row in rows)
+        flat = iter(self._scored(rows))
         return [[*islice(flat, len(example.labels) or 1)] for example in examples]
 
     def as_labelled(self, prediction: Any) -> Any:
@@ -88,14 +91,25 @@ class Classifier:
             self._values.get(prediction, prediction) if isinstance(prediction, str) else prediction
         )
 
-    @torch.inference_mode()
     def for_rows(self, rows: list[Row]) -> list[list[Scored]]:
-        return self._batching.at_scored_positions(
+        flat = iter(self._scored(rows))
+        return [[*islice(flat, len(row.scored_positions))] for row in rows]
+
+    def _scored(self, rows: list[Row]) -> list[Scored]:
+        if not any(row.scored_positions for row in rows):
+            return []
+        return [each for (each,) in self.task.with_scores(self.logits(rows)[:, None])]
+
+    @torch.inference_mode()
+    def logits(self, rows: list[Row]) -> Tensor:
+        """Return the logits for the rows' labels: [labels, outputs]."""
+        found = self._batching.at_scored_positions(
             rows,
             self._pad_id,
             self._device,
-            lambda batch: self.task.with_scores(self._logits(batch).cpu()),
+            lambda batch: self._logits(batch).float().cpu().numpy(),
         )
+        return torch.from_numpy(mean_over_windows(rows, found))
 
 
 def _as_json(label: str) -> Any:

@@ -38,6 +38,7 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
     output = output_file(Path(target).expanduser(), added, settings.overwrite)
     output.check([file.path])
     classifier = Classifier(name, settings)
+    classifier.task.refuse_unused(typed)
     version, started = FileVersion(file.path), time.perf_counter()
     with unchanged([version]):
         remembered = {k: v for k, v in classifier.fields.items() if f"task.{k}" not in typed}
@@ -71,7 +72,9 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
 def _tell_of_changes(classifier: Classifier, unknown: int, escaped: int) -> None:
     if classifier.cut:
         logger.warning(
-            "%s of the texts were cut at %d tokens.", f"{classifier.cut:,}", classifier.length
+            "%s of the texts were cut at %s tokens. A higher task.max_windows reads more of them.",
+            f"{classifier.cut:,}",
+            f"{classifier.length * classifier.task.max_windows:,}",
         )
     if unknown:
         logger.warning(
