@@ -24,5 +24,5 @@ def run(job: Job[FinetuneSettings]) -> dict[str, Any]:
         summary = finetune.run(accelerator)
     if accelerator.is_main_process and finetune.folder.finished:
         task = finetune.task
-        show_task_scores(summary, task.metrics, task.baseline, task.pipeline, finetune.folder.model)
+        show_task_scores(summary, task.titles, task.baseline, task.pipeline, finetune.folder.model)
     return summary

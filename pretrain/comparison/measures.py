@@ -56,8 +56,9 @@ def measures_of(tasks: dict[str, Task], few_labels: int | None) -> list[Measure]
     """List the measures, with the primary one first."""
     whole, others = [], []
     for name, task in tasks.items():
-        metric, called = next(iter(task.metrics.items()))
-        title, path = f"{name} {called[0].lower()}{called[1:]}", ("tasks", name)
+        metric, called = next(iter(task.titles.items()))
+        called = called if called.isupper() else called[0].lower() + called[1:]
+        title, path = f"{name} {called}", ("tasks", name)
         resolution = 1 / max(1, task.scored_count(task.validation))
         whole.append(Measure(title, ((*path, metric),), False, resolution, title, "Fine-tuned"))
         others += [whole[-1]] + [

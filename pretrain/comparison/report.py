@@ -93,7 +93,7 @@ class Comparison:
             if ours and theirs:
                 lead, more_loss = (
                     fmean(s[key] for s in ours) - fmean(s[key] for s in theirs)
-                    for key in (next(iter(task.metrics)), "train_loss")
+                    for key in (task.leading_metric, "train_loss")
                 )
                 found += [name] if lead < 0 < more_loss else []
         return found

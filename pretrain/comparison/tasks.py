@@ -156,7 +156,7 @@ def _checked_job(settings: FinetuneSettings, examples: int | None, check: Check)
 
 
 def _main_score(task: Task, summary: dict[str, Any]) -> dict[str, Any]:
-    return {name: summary[name] for name in (next(iter(task.metrics)), "jackknife")}
+    return {name: summary[name] for name in (task.leading_metric, "jackknife")}
 
 
 def _mean_scores(task: Task, summaries: list[dict[str, Any]]) -> dict[str, Any]:
@@ -168,7 +168,7 @@ def _mean_scores(task: Task, summaries: list[dict[str, Any]]) -> dict[str, Any]:
     if overlap := task.overlap(task.validation):
         found["validation_overlap"] = overlap
     if len(summaries) > 1:
-        found["repeats"] = [each[next(iter(task.metrics))] for each in summaries]
+        found["repeats"] = [each[task.leading_metric] for each in summaries]
     if jackknives := [each["jackknife"] for each in summaries if "jackknife" in each]:
         found["jackknife"] = np.mean(jackknives, axis=0).tolist()
     return found

@@ -193,6 +193,11 @@ class TaskSettings(Settings):
         "auto",
         "`sentences`, `tokens`, `regression` or `multi_label`. `auto` tells the first two apart.",
     )
+    metric: str | None = setting(
+        None,
+        "The score that leads, such as `accuracy`, `f1` or `auc`.",
+        shown_default="the first of the task's kind",
+    )
     format: Literal["auto", "text", RecordFormat] = setting("auto", _FORMAT)
     encoding: str = setting("utf-8", _ENCODING)
     columns: list[str] | None = setting(None, _COLUMNS)

@@ -245,7 +245,7 @@ def show_task(facts: dict[str, Any], unused_fields: list[str]) -> None:
 def show_task_scores(
     summary: dict[str, Any], titles: dict[str, str], baseline: str, pipeline: str, model: Path
 ) -> None:
-    names = [name for name in summary if name in titles]
+    names = [name for name in titles if name in summary]
     rows = {
         "Fine-tuned": "",
         "No pretraining": "no_pretraining_",
@@ -257,7 +257,7 @@ def show_task_scores(
     show_table(
         ["", *(titles[name] for name in names)],
         (
-            [title, *(f"{summary[prefix + n]:.1%}" for n in names if prefix + n in summary)]
+            [title, *(f"{summary[prefix + n]:.1%}" if prefix + n in summary else "" for n in names)]
             for title, prefix in rows.items()
             if any(prefix + name in summary for name in names)
         ),

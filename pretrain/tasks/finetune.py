@@ -137,7 +137,7 @@ class FinetuneJob:
                 segments = takes_segments(hf_model.config)
                 save_tokenizer(unfinished, self._tokenizer, self._length, segments)
                 card = classifier_card(
-                    self._settings, hf_model, summary, task.metrics, task.pipeline
+                    self._settings, hf_model, summary, task.titles, task.pipeline
                 )
                 (unfinished / MODEL_CARD).write_text(card, encoding="utf-8")
         write_json(self.folder.summary, summary)  # now, in case the baselines are stopped

@@ -64,6 +64,12 @@ def read_task(settings: TaskSettings) -> Task:
     are_json = str not in first.label_types and all(map(literal.fullmatch, labels))
     windows = settings.max_windows or USUAL_WINDOWS
     task = replace(task, labels=labels, has_json_labels=are_json, max_windows=windows)
+    task = replace(task, metric=settings.metric)
+    require(
+        task.leading_metric in task.metrics,
+        f"task.metric is {settings.metric!r}, and the scores of {first.path} are "
+        f"{listed(replace(task, metric='auc').metrics)}.",
+    )
     for title, scored in (("validation", validation), ("test", test)):
         if (shared := task.overlap(scored)) > _NOTABLE_OVERLAP * len(scored):
             logger.warning(

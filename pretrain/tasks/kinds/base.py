@@ -76,6 +76,7 @@ class Task(ABC):
     skipped: int = 0  # broken records
     has_json_labels: bool = False  # whether they are numbers, or true and false, rather than names
     max_windows: int = 1  # of one text
+    metric: str | None = None  # that the user has asked to lead
 
     unit: ClassVar[str]  # what has a label, for messages
     reads_word_lists: ClassVar[bool] = False  # such as the sentences of a CoNLL file
@@ -232,8 +233,17 @@ class Task(ABC):
 
     @property
     def metrics(self) -> dict[str, str]:
-        """The titles of the scores. The first is the one that `compare` judges."""
+        """The titles of the scores. The first leads, unless `task.metric` names another."""
         return {"accuracy": "Accuracy", "f1": "Macro F1"}
+
+    @property
+    def leading_metric(self) -> str:
+        return self.metric or next(iter(self.metrics))
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """The titles of the scores, with the leading one first."""
+        return {self.leading_metric: ""} | self.metrics
 
     def scores(self, predicted: list[list[Any]]) -> Metrics:
         """Score the predictions for each validation example's labels."""
@@ -248,8 +258,8 @@ class Task(ABC):
         }
 
     def jackknife(self, predicted: list[list[Any]]) -> list[float]:
-        """Return the first metric with each group of the validation examples left out in turn."""
-        count, metric = len(self.validation), next(iter(self.metrics))
+        """Return the leading metric with each group of the validation examples left out in turn."""
+        count, metric = len(self.validation), self.leading_metric
         groups = permute(np.arange(count), count, key("jackknife")) % _JACKKNIFE_GROUPS
         others = (np.flatnonzero(groups != group) for group in np.unique(groups))
         return [
@@ -299,10 +309,11 @@ class Task(ABC):
         }
 
     def baseline_scores(self) -> Metrics:
-        """Return the first two scores of making one prediction for everything."""
+        """Return the first two scores, and the leading one, of making one prediction for everything."""
         constant = self.baseline_prediction()
         scores = self.scores([[constant] * len(example.labels) for example in self.validation])
-        return {f"{self.baseline}_{name}": scores[name] for name in list(scores)[:2]}
+        names = [*list(scores)[:2], self.leading_metric]
+        return {f"{self.baseline}_{name}": scores[name] for name in names}
 
 
 def task_kinds(name: str) -> list[type[Task]]:

@@ -14,6 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from pretrain.errors import require
 from pretrain.metrics import Metrics
+from pretrain.tasks.auc import RankedLabel, mean_auc
 from pretrain.tasks.examples import (
     BETWEEN_LABELS,
     LIST_SEPARATORS,
@@ -122,7 +123,8 @@ class MultiLabel(Sentences):
         return summed / len(self.labels)
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
-        return [[BETWEEN_LABELS.join(sorted(row[0][0]))] for row in self.with_scores(logits)]
+        rows = zip(self.with_scores(logits), logits[:, 0].numpy(), strict=True)
+        return [[RankedLabel.of(BETWEEN_LABELS.join(sorted(row[0][0])), own)] for row, own in rows]
 
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         """Return the labels with a probability over a half, the likeliest first."""
@@ -142,18 +144,22 @@ class MultiLabel(Sentences):
 
     @property
     def metrics(self) -> dict[str, str]:
-        return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "Exact match"}
+        titles = {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "Exact match"}
+        return titles | ({"auc": "Macro AUC"} if self.metric == "auc" else {})
 
     def scores(self, predicted: list[list[Any]]) -> Metrics:
         given = [example.labels for example in self.validation]
         real, found = self.labelled(given), self.labelled(predicted)
-        return {
+        scores = {
             "micro_f1": 2 * len(real & found) / max(1, len(real) + len(found)),
             "macro_f1": fmean(
                 [each["f1"] for each in self.class_scores(predicted).values()] or [0]
             ),
             "accuracy": fmean(a == b for a, b in zip(given, predicted, strict=True)),
         }
+        if self.metric == "auc":
+            scores["auc"] = mean_auc(self.targets(self.validation) > 0, predicted)
+        return scores
 
     def labelled(self, labels: list[list[Any]]) -> Labelled:
         return {(number, each) for number, (own,) in enumerate(labels) for each in _apart(own)}

@@ -16,11 +16,13 @@ from transformers import AutoModelForSequenceClassification
 from pretrain.arrays import IGNORED, Batch
 from pretrain.config.data import USUAL_PAIR_FIELD, TaskSettings
 from pretrain.errors import UserError, require
+from pretrain.metrics import Metrics
 from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
 from pretrain.model.inference import Row, mean_state
 from pretrain.readers.records import folded, listed
+from pretrain.tasks.auc import RankedLabel, mean_auc
 from pretrain.tasks.examples import (
     Example,
     check_are_classes,
@@ -107,6 +109,22 @@ class Sentences(Task):
         """Return what the loss is given as `labels`, as [examples, 1]."""
         ids = {label: index for index, label in enumerate(self.labels)}
         return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
+
+    def predictions(self, logits: Tensor) -> list[list[Any]]:
+        log_chances = logits[:, 0].double().log_softmax(dim=-1).numpy()
+        return [[RankedLabel.of(self.labels[own.argmax()], own)] for own in log_chances]
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        has_auc = len(self.labels) == 2 or self.metric == "auc"
+        return super().metrics | ({"auc": "AUC"} if has_auc else {})
+
+    def scores(self, predicted: list[list[Any]]) -> Metrics:
+        scores = super().scores(predicted)
+        if "auc" in self.metrics:
+            has_class = self.targets(self.validation) == np.arange(len(self.labels))
+            scores["auc"] = mean_auc(has_class, predicted)
+        return scores
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
         """Encode as `pipeline` does, but a long text in several windows. Labels may be absent."""

@@ -1,0 +1,32 @@
+"""The area under the ROC curve, which needs more of a prediction than its label."""
+
+from statistics import fmean
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+
+class RankedLabel(str):
+    """A predicted label that also holds how likely every class is."""
+
+    likelihoods: NDArray[Any]
+
+    @classmethod
+    def of(cls, label: str, likelihoods: NDArray[Any]) -> Self:
+        ranked = cls(label)
+        ranked.likelihoods = likelihoods
+        return ranked
+
+
+def mean_auc(has_class: NDArray[np.bool_], predicted: list[list[Any]]) -> float:
+    """Return the mean AUC of each class against the rest. `has_class` is [examples, classes].
+
+    Plain labels, such as the majority baseline's, rank nothing, and so score 0.5.
+    """
+    divides = np.flatnonzero(has_class.any(axis=0) & ~has_class.all(axis=0))
+    if not (len(divides) and isinstance(predicted[0][0], RankedLabel)):
+        return 0.5
+    likelihoods = np.stack([label.likelihoods for (label,) in predicted])
+    return fmean(roc_auc_score(has_class[:, n], likelihoods[:, n]) for n in divides)
