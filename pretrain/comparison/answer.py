@@ -154,7 +154,7 @@ class _Answer:
         if (tf_idf := self._comparison.tf_idf(self._measure)) is not None:
             lead = tf_idf - self._found[chosen].score.mean
             yield (
-                f"TF-IDF with logistic regression scores {self._measure.shown(tf_idf)}%, "
+                f"A tuned TF-IDF classifier scores {self._measure.shown(tf_idf)}%, "
                 f"{self._measure.shown(abs(lead))} points {'ahead of' if lead > 0 else 'behind'} "
                 f"{chosen}."
             )

@@ -1,10 +1,12 @@
 """Linear models for a task, on fixed features: of TF-IDF, or of a frozen encoder."""
 
 import warnings
-from itertools import islice
 from typing import Any
 
+import numpy as np
+import torch
 from sklearn.exceptions import ConvergenceWarning
+from torch import Tensor
 
 from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.base import Task
@@ -13,19 +15,19 @@ _MOST_LABELS = 50_000
 _MOST_CELLS = 20_000_000  # labels times classes, which the solver holds several times over
 
 
-def fitted_examples(task: Task) -> list[Example]:
+def fitted_examples(task: Task, most_labels: int = _MOST_LABELS) -> list[Example]:
     """Return the training examples, or a sample that bounds the solver's time and memory."""
-    most = min(_MOST_LABELS, _MOST_CELLS // len(task.labels))
+    most = min(most_labels, _MOST_CELLS // len(task.labels))
     labels = sum(len(example.labels) for example in task.train)
     return task.with_fewer_examples(max(2, len(task.train) * most // labels)).train
 
 
-def linear_predictions(
-    task: Task, examples: list[Example], features: Any, scored: Any, penalty: float
-) -> list[list[Any]]:
-    """Predict each validation example. `features` and `scored` have a row for each label."""
+def linear_logits(
+    task: Task, examples: list[Example], features: Any, scored: Any, classifier: Any
+) -> Tensor:
+    """Fit a scikit-learn classifier to the examples' `features`, and score each row of `scored`."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "Label .* all training examples|The number of unique")
-        flat = iter(task.linear_predictions(examples, features, scored, penalty))
-    return [list(islice(flat, len(example.labels))) for example in task.validation]
+        warnings.filterwarnings("ignore", "The number of unique")
+        logits = task.linear_logits(examples, features, scored, classifier)
+    return torch.from_numpy(np.asarray(logits, dtype=np.float32))

@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from pretrain.model.inference import Row, mean_over_windows
-from pretrain.tasks.linear import fitted_examples, linear_predictions
+from pretrain.tasks.linear import fitted_examples, linear_logits
 from pretrain.tasks.model import TaskModel
-
-_PENALTY = 10.0
 
 
 def probe_predictions(
@@ -26,9 +25,10 @@ def probe_predictions(
         for each in (examples, task.validation)
     )
     scaler = StandardScaler().fit(train)
-    return linear_predictions(
-        task, examples, scaler.transform(train), scaler.transform(scored), _PENALTY
-    )
+    train, scored = scaler.transform(train), scaler.transform(scored)
+    classifier = LogisticRegression(C=0.1, max_iter=300)
+    logits = linear_logits(task, examples, train, scored, classifier)
+    return task.by_example(task.validation, logits)
 
 
 @torch.no_grad()

@@ -11,7 +11,6 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -34,7 +33,6 @@ TASK_KINDS = {
 }
 
 _JACKKNIFE_GROUPS = 40
-_SOLVER_ITERATIONS = 300
 
 Splits = list[list[Example]]
 Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
@@ -159,22 +157,26 @@ class Task(ABC):
 
     @abstractmethod
     def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
-        """Yield the features for each of the example's labels."""
+        """Yield the features for each of the example's labels. A bigram has a tab in it."""
 
     @abstractmethod
     def pooled(self, states: NDArray[Any], row: Row) -> NDArray[Any]:
         """Reduce a row's hidden states to one for each of its labels."""
 
-    def linear_predictions(
-        self, examples: list[Example], features: Any, scored: Any, penalty: float
-    ) -> list[Any]:
-        """Fit a linear model to the examples' `features`, and predict each row of `scored`."""
-        labels = np.array([label for example in examples for label in example.labels], dtype=object)
-        counted = np.flatnonzero(list(map(self.counts, labels)))
-        if len(set(labels[counted])) < 2:
-            return [self.baseline_prediction()] * scored.shape[0]
-        classifier = logistic_regression(penalty).fit(features[counted], labels[counted])
-        return list(classifier.predict(scored))
+    def linear_logits(
+        self, examples: list[Example], features: Any, scored: Any, classifier: Any
+    ) -> NDArray[Any]:
+        """Fit the classifier to a row of `features` for each label, and score `scored`'s rows."""
+        ids = {label: index for index, label in enumerate(self.labels)}
+        labels = np.array([ids.get(label, -1) for each in examples for label in each.labels])
+        counted = np.flatnonzero(labels >= 0)
+        seen, margins = np.unique(labels[counted]), np.zeros(1)
+        if len(seen) > 1:
+            margins = classifier.fit(features[counted], labels[counted]).decision_function(scored)
+            margins = np.stack([-margins, margins], axis=1) if len(seen) == 2 else margins
+        logits = np.full((scored.shape[0], len(ids)), margins.min() - 1)
+        logits[:, seen] = margins
+        return logits
 
     def outputs(self, path: Path) -> list[str]:
         """Return the labels to give the head. `path` is the training file."""
@@ -309,7 +311,7 @@ class Task(ABC):
         }
 
     def baseline_scores(self) -> Metrics:
-        """Return the first two scores, and the leading one, of making one prediction for everything."""
+        """Return the main scores of making one prediction for everything."""
         constant = self.baseline_prediction()
         scores = self.scores([[constant] * len(example.labels) for example in self.validation])
         names = [*list(scores)[:2], self.leading_metric]
@@ -321,10 +323,6 @@ def task_kinds(name: str) -> list[type[Task]]:
     require_choice("task.kind", name, ("auto", *TASK_KINDS))
     names = ["sentences", "tokens"] if name == "auto" else [name]  # their fields tell them apart
     return [chosen("task.kind", each, TASK_KINDS) for each in names]
-
-
-def logistic_regression(penalty: float) -> Any:
-    return LogisticRegression(C=1 / penalty, max_iter=_SOLVER_ITERATIONS)
 
 
 def kind_of_classifier(name: str, config: Any, asked: str) -> type[Task]:

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.multiclass import OneVsRestClassifier
-from torch import Tensor, from_numpy
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from pretrain.errors import require
@@ -27,7 +26,7 @@ from pretrain.tasks.examples import (
     standard_form,
     warn_of_odd_classes,
 )
-from pretrain.tasks.kinds.base import Labelled, Splits, logistic_regression
+from pretrain.tasks.kinds.base import Labelled, Splits
 from pretrain.tasks.kinds.sentences import Sentences
 
 _BRACKETED = re.compile(r"(?:set(?=\(\)))?[\[({]((?!.*\)\s*[,;|]\s*\().*)[\])}]", re.DOTALL)
@@ -135,12 +134,16 @@ class MultiLabel(Sentences):
             for ids, own, count in zip(order, chances, counts, strict=True)
         ]
 
-    def linear_predictions(
-        self, examples: list[Example], features: Any, scored: Any, penalty: float
-    ) -> list[Any]:
-        classifier = OneVsRestClassifier(logistic_regression(penalty))
-        chances = classifier.fit(features, self.targets(examples)).predict_proba(scored)
-        return [own for (own,) in self.predictions(from_numpy(chances).logit()[:, None])]
+    def linear_logits(
+        self, examples: list[Example], features: Any, scored: Any, classifier: Any
+    ) -> NDArray[Any]:
+        margins = [
+            classifier.fit(features, flags).decision_function(scored)
+            if np.ptp(flags)
+            else np.full(scored.shape[0], 2 * flags[0] - 1)
+            for flags in self.targets(examples).T
+        ]
+        return np.stack(margins, axis=1)
 
     @property
     def metrics(self) -> dict[str, str]:

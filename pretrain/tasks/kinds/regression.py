@@ -94,11 +94,13 @@ class Regression(Sentences):
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         return [[(number, None) for number in row] for row in self.predictions(logits)]
 
-    def linear_predictions(
-        self, examples: list[Example], features: Any, scored: Any, penalty: float
-    ) -> list[Any]:
-        fitted = Ridge(alpha=10 * penalty).fit(features, self.targets(examples)[:, 0])
-        return list(fitted.predict(scored))
+    def linear_logits(
+        self, examples: list[Example], features: Any, scored: Any, classifier: Any
+    ) -> NDArray[Any]:
+        """Fit a ridge regression instead, with a penalty that follows the classifier's."""
+        fitted = Ridge(alpha=1 / classifier.C).fit(features, self.targets(examples)[:, 0])
+        numbers: NDArray[Any] = fitted.predict(scored)[:, None]
+        return numbers
 
     def baseline_prediction(self) -> float:
         return float(_numbers(self.train).mean())

@@ -162,15 +162,16 @@ class Sentences(Task):
             logger.warning("This model was fine-tuned on single texts, and is given pairs.")
 
     def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
-        """Yield the words or Chinese characters, their bigrams, and what a pair has in common."""
+        """Yield the words or Chinese characters and their bigrams, or those that a pair shares."""
         texts = [_WORD.findall(text.lower()) for text in example.texts]
-        features = [_ALWAYS]
-        for side, words in enumerate(texts):
-            features += (f"{side} {each}" for each in (*words, *map(" ".join, pairwise(words))))
-        if len(texts) == 2:
-            first, second = map(set, texts)
-            features += ["shared"] * len(first & second) + ["not shared"] * len(first ^ second)
-        yield features
+        terms = [[*words, *map("\t".join, pairwise(words))] for words in texts]
+        if len(terms) == 1:
+            yield [_ALWAYS, *terms[0]]
+            return
+        first, second = map(set, terms)
+        kinds = {"both": first & second, "one": first ^ second, "second": second - first}
+        features = [f"{kind} {term}" for kind, own in kinds.items() for term in own]
+        yield [_ALWAYS, *features, *(kind for kind, own in kinds.items() for _ in own)]
 
     def pooled(self, states: NDArray[Any], row: Row) -> NDArray[Any]:
         return mean_state(states, row)
