@@ -196,6 +196,12 @@ class PredictSettings(SavedModelCommand):
     output_prefix: str = setting(
         "", "It goes before the names `prediction` and `score`, if the input has such fields."
     )
+    probabilities: bool = setting(False, "Also write the probability of every label.")
+    threshold: float | None = setting(
+        None,
+        "The probability from which `task.positive_label`, or each of several labels, is predicted.",
+        Range(0, 1),
+    )
     batch_tokens: int | None = setting(
         None,
         "The most positions in one forward pass.",
@@ -205,7 +211,11 @@ class PredictSettings(SavedModelCommand):
 
     def unused(self) -> dict[str, str]:
         splits = ["task.train", "task.validation", "task.test"]
-        return dict.fromkeys(splits, "predict reads the file that input names")
+        found = dict.fromkeys(splits, "predict reads the file that input names")
+        found["task.metric"] = "predict scores nothing"
+        if self.threshold is None:
+            found["task.positive_label"] = "no threshold is given"
+        return found
 
 
 @settings_group

@@ -198,6 +198,12 @@ class TaskSettings(Settings):
         "The score that leads, such as `accuracy`, `f1` or `auc`.",
         shown_default="the first of the task's kind",
     )
+    positive_label: str | int | bool | None = setting(
+        None,
+        "The class that a threshold applies to.",
+        role=Role.ADJUSTABLE,
+        shown_default="of two, the one that means yes, or else the rarer",
+    )
     format: Literal["auto", "text", RecordFormat] = setting("auto", _FORMAT)
     encoding: str = setting("utf-8", _ENCODING)
     columns: list[str] | None = setting(None, _COLUMNS)

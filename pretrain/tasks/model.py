@@ -115,6 +115,6 @@ class TaskModel(nn.Module):
             self._shift.zero_()
         config = self.hf_model.config
         config.finetuned_on, config.json_labels = self.task.name, self.task.has_json_labels
-        config.max_windows = self.task.max_windows
+        config.max_windows, config.positive_label = self.task.max_windows, self.task.positive_label
         config.finetuned_fields = {name: getattr(settings, name) for name in REMEMBERED_FIELDS}
         self._config_source.save(self.hf_model, folder)

@@ -16,6 +16,7 @@ from pretrain.readers.decoding import InputFile
 from pretrain.readers.formats import has_records, input_file, read_records
 from pretrain.readers.log import ReadingLog
 from pretrain.readers.records import Record, folded, listed
+from pretrain.tasks.decisions import positive_label
 from pretrain.tasks.examples import Example, is_empty
 from pretrain.tasks.holdout import held_out_at_random, held_out_by_class
 from pretrain.tasks.kinds.base import Task, TaskFile, task_kinds
@@ -64,7 +65,9 @@ def read_task(settings: TaskSettings) -> Task:
     are_json = str not in first.label_types and all(map(literal.fullmatch, labels))
     windows = settings.max_windows or USUAL_WINDOWS
     task = replace(task, labels=labels, has_json_labels=are_json, max_windows=windows)
-    task = replace(task, metric=settings.metric)
+    task = replace(
+        task, metric=settings.metric, positive_label=positive_label(task, settings.positive_label)
+    )
     require(
         task.leading_metric in task.metrics,
         f"task.metric is {settings.metric!r}, and the scores of {first.path} are "

@@ -1,15 +1,18 @@
 """What a kind of task is, and the table of them. The defaults are those of classification."""
 
+import json
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -21,6 +24,7 @@ from pretrain.errors import chosen, require, require_choice
 from pretrain.metrics import Metrics
 from pretrain.model.hf_io import classifier_classes
 from pretrain.model.inference import Row
+from pretrain.readers.json_records import WrittenNumber
 from pretrain.seeding import key, permute
 from pretrain.tasks.examples import Example, checked_classes, label_counts, sorted_labels
 from pretrain.tasks.spellings import with_one_spelling
@@ -32,12 +36,14 @@ TASK_KINDS = {
     "multi_label": "pretrain.tasks.kinds.multi_label:MultiLabel",
 }
 
+OF_CLASSES = ("task.positive_label", "probabilities", "threshold")  # settings
+
 _JACKKNIFE_GROUPS = 40
 
 Splits = list[list[Example]]
 Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
 
-Scored = tuple[Any, Any]  # a prediction and its score
+Scored = tuple[Any, ...]  # a prediction, its score, and perhaps every label's probability
 
 
 class Predictor(Protocol):
@@ -75,6 +81,8 @@ class Task(ABC):
     has_json_labels: bool = False  # whether they are numbers, or true and false, rather than names
     max_windows: int = 1  # of one text
     metric: str | None = None  # that the user has asked to lead
+    positive_label: str | None = None
+    threshold: float | None = None  # of a probability, where it is not the likeliest that wins
 
     unit: ClassVar[str]  # what has a label, for messages
     reads_word_lists: ClassVar[bool] = False  # such as the sentences of a CoNLL file
@@ -224,11 +232,41 @@ class Task(ABC):
         flat = (each for (each,) in self.predictions(logits[:, None]))
         return [[*islice(flat, len(example.labels))] for example in examples]
 
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.float().softmax(dim=-1)
+
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         """Return the `prediction` and `score` that `predict` writes, by row and position."""
-        chances = logits.float().softmax(dim=-1).amax(dim=-1).tolist()
-        rows = zip(self.predictions(logits), chances, strict=True)
-        return [list(zip(*row, strict=True)) for row in rows]
+        ranked = (chances := self.probabilities(logits)).clone()
+        if self.threshold is not None:
+            positive = self.labels.index(str(self.positive_label))
+            reaches = chances[..., positive].double() >= self.threshold
+            ranked[..., positive] = torch.where(reaches, torch.inf, -torch.inf)
+        chosen = ranked.argmax(dim=-1)
+        scores = chances.gather(-1, chosen[..., None])[..., 0]
+        return [
+            [(self.labels[index], score) for index, score in zip(*row, strict=True)]
+            for row in zip(chosen.tolist(), scores.tolist(), strict=True)
+        ]
+
+    def as_labelled(self, prediction: Any) -> Any:
+        """Return a prediction with numbers, or true and false, where the training file had them."""
+        if isinstance(prediction, list):
+            return list(map(self.as_labelled, prediction))
+        if self.has_json_labels and isinstance(prediction, str):
+            with suppress(ValueError):  # the user may have renamed the label in config.json
+                return json.loads(prediction, parse_float=WrittenNumber)
+        return prediction
+
+    def written(self, logits: Tensor, with_probabilities: bool = False) -> list[Scored]:
+        """Return what is written for each of [labels, outputs]: a prediction, its score and more."""
+        found: list[Scored] = [each for (each,) in self.with_scores(logits[:, None])]
+        if not with_probabilities:
+            return found
+        chances = (
+            dict(zip(self.labels, own, strict=True)) for own in self.probabilities(logits).tolist()
+        )
+        return [(*each, own) for each, own in zip(found, chances, strict=True)]
 
     def baseline_prediction(self) -> Any:
         return next(each for each, _ in label_counts(self.train).most_common() if self.counts(each))

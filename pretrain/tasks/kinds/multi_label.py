@@ -4,7 +4,7 @@ import logging
 import re
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,7 @@ logger = logging.getLogger(__name__)
 class MultiLabel(Sentences):
     problem_type = "multi_label_classification"
     pipeline = '"text-classification", {model!r}, truncation=True, top_k=None'
+    unused_settings: ClassVar = {"task.positive_label": "each label is a decision of its own"}
 
     @classmethod
     def label(cls, value: Any, field: str, place: str) -> str:
@@ -125,10 +126,14 @@ class MultiLabel(Sentences):
         rows = zip(self.with_scores(logits), logits[:, 0].numpy(), strict=True)
         return [[RankedLabel.of(BETWEEN_LABELS.join(sorted(row[0][0])), own)] for row, own in rows]
 
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.float().sigmoid()
+
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
-        """Return the labels with a probability over a half, the likeliest first."""
-        chances, order = logits[:, 0].float().sigmoid().sort(descending=True, stable=True)
-        counts = (logits[:, 0] > 0).sum(dim=-1).tolist()
+        """Return the labels with a probability over a half or the threshold, the likeliest first."""
+        chances, order = self.probabilities(logits[:, 0]).sort(descending=True, stable=True)
+        applies = logits[:, 0] > 0 if self.threshold is None else chances.double() >= self.threshold
+        counts = applies.sum(dim=-1).tolist()
         return [
             [([self.labels[index] for index in ids[:count].tolist()], own[:count].tolist())]
             for ids, own, count in zip(order, chances, counts, strict=True)

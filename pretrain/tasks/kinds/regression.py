@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from torch import Tensor
 from pretrain.errors import require
 from pretrain.metrics import Metrics
 from pretrain.tasks.examples import Example, is_empty, text_of
-from pretrain.tasks.kinds.base import Labelled, Splits
+from pretrain.tasks.kinds.base import OF_CLASSES, Labelled, Splits
 from pretrain.tasks.kinds.sentences import Sentences
 
 _LARGEST = 1e15  # so that a square still fits a float32
@@ -31,6 +31,7 @@ _DECIMAL_COMMA = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?"
 class Regression(Sentences):
     problem_type = "regression"
     baseline = "mean"
+    unused_settings: ClassVar = dict.fromkeys(OF_CLASSES, "a regression has no classes")
 
     @classmethod
     def label(cls, value: Any, field: str, place: str) -> str:

@@ -38,7 +38,15 @@ from pretrain.tasks.examples import (
     text_of,
     warn_of_odd_classes,
 )
-from pretrain.tasks.kinds.base import Labelled, Predictor, Scored, Splits, Task, TaskFile
+from pretrain.tasks.kinds.base import (
+    OF_CLASSES,
+    Labelled,
+    Predictor,
+    Scored,
+    Splits,
+    Task,
+    TaskFile,
+)
 from pretrain.tokenization.backend import text_tokenizer
 
 NO_TAG = str(IGNORED)  # of a word that is neither trained on nor scored
@@ -53,7 +61,12 @@ class Tagging(Task):
     usual_batch_size = 8  # a row has many labels, and a tagger needs more steps than a classifier
     head = AutoModelForTokenClassification
     pipeline = '"token-classification", {model!r}'
-    unused_settings: ClassVar = {"task.max_windows": "every word of a text is tagged"}
+    unused_settings: ClassVar = {
+        "task.max_windows": "every word of a text is tagged",
+        **dict.fromkeys(
+            OF_CLASSES, "it is for the labels of whole texts, and this task tags words"
+        ),
+    }
 
     @property
     def of_entities(self) -> bool:

@@ -1,6 +1,5 @@
 """Any Hugging Face classifier, run on rows that are batched by length."""
 
-import json
 import logging
 from dataclasses import replace
 from itertools import islice
@@ -17,12 +16,12 @@ from pretrain.model.hf_io import load_with_head
 from pretrain.model.inference import Batching, Row, mean_over_windows
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.model.saved_files import model_folder
-from pretrain.readers.json_records import WrittenNumber
 from pretrain.runs.folder import JobFolder
 from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.runtime.devices import has_gpu, limit_threads
+from pretrain.tasks.decisions import positive_label
 from pretrain.tasks.examples import Example
-from pretrain.tasks.kinds.base import Scored, kind_of_classifier
+from pretrain.tasks.kinds.base import Scored, Task, kind_of_classifier
 from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.tokenization.unknown import UnknownText
 
@@ -53,10 +52,14 @@ class Classifier:
                 "%s was pretrained further after its head was trained. Fine-tune it.", name
             )
         labels = [str(config.id2label[index]) for index in range(config.num_labels)]
-        windows = settings.task.max_windows or getattr(config, "max_windows", 1)
-        self.task = replace(kind.for_head(labels), max_windows=windows)
-        are_json = getattr(config, "json_labels", False)
-        self._values = {label: _as_json(label) for label in labels if are_json}
+        self.task = replace(
+            kind.for_head(labels),
+            has_json_labels=getattr(config, "json_labels", False),
+            max_windows=settings.task.max_windows or getattr(config, "max_windows", 1),
+        )
+        if settings.threshold is not None:
+            self.task = _with_threshold(self.task, config, settings)
+        self._with_probabilities = settings.probabilities
         self.unknown_text = UnknownText(self.tokenizer)
         self.finetuned_on: str | None = getattr(config, "finetuned_on", None)
         fields = getattr(config, "finetuned_fields", None) or _fields_of_its_job(name)
@@ -83,14 +86,6 @@ class Classifier:
         flat = iter(self._scored(rows))
         return [[*islice(flat, len(example.labels) or 1)] for example in examples]
 
-    def as_labelled(self, prediction: Any) -> Any:
-        """Return a prediction with numbers, or true and false, where the training file had them."""
-        if isinstance(prediction, list):
-            return list(map(self.as_labelled, prediction))
-        return (
-            self._values.get(prediction, prediction) if isinstance(prediction, str) else prediction
-        )
-
     def for_rows(self, rows: list[Row]) -> list[list[Scored]]:
         flat = iter(self._scored(rows))
         return [[*islice(flat, len(row.scored_positions))] for row in rows]
@@ -98,7 +93,7 @@ class Classifier:
     def _scored(self, rows: list[Row]) -> list[Scored]:
         if not any(row.scored_positions for row in rows):
             return []
-        return [each for (each,) in self.task.with_scores(self.logits(rows)[:, None])]
+        return self.task.written(self.logits(rows), self._with_probabilities)
 
     @torch.inference_mode()
     def logits(self, rows: list[Row]) -> Tensor:
@@ -112,16 +107,22 @@ class Classifier:
         return torch.from_numpy(mean_over_windows(rows, found))
 
 
-def _as_json(label: str) -> Any:
-    try:
-        return json.loads(label, parse_float=WrittenNumber)
-    except ValueError:  # the user has renamed the label in config.json
-        return label
-
-
 def _fields_of_its_job(name: str) -> dict[str, str | None]:
     """Return the fields that a model was fine-tuned on, if it lies in a folder of `finetune`."""
     stored = JobFolder(model_folder(name).absolute().parent, "finetune").stored()
     return (
         {field: stored.settings[f"task.{field}"] for field in REMEMBERED_FIELDS} if stored else {}
     )
+
+
+def _with_threshold(task: Task, config: Any, settings: PredictSettings) -> Task:
+    asked, remembered = settings.task.positive_label, getattr(config, "positive_label", None)
+    positive = positive_label(task, remembered if asked is None else asked)
+    require(
+        positive or "task.positive_label" in task.unused_settings,
+        f"This model has {len(task.labels)} labels. Name the one that the threshold applies to "
+        "with task.positive_label.",
+    )
+    if positive:
+        logger.info("%r is predicted from a probability of %g on.", positive, settings.threshold)
+    return replace(task, positive_label=positive, threshold=settings.threshold)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,9 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
         required(each, f"predict needs three settings: {USAGE}") for each in given
     )
     file = task_file("input", source, settings.task)
-    added = [settings.output_prefix + each for each in ("prediction", "score")]
-    output = output_file(Path(target).expanduser(), added, settings.overwrite)
+    names = ("prediction", "score", *(["probabilities"] if settings.probabilities else []))
+    added = [settings.output_prefix + each for each in names]
+    output = output_file(Path(target).expanduser(), added[:2], settings.overwrite)
     output.check([file.path])
     classifier = Classifier(name, settings)
     classifier.task.refuse_unused(typed)
@@ -50,13 +52,14 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
     _check_texts(counts, classifier, file.path)
 
     done, unknown, bar = 0, 0, ProgressBar(0, counts.total())
-    writing = record_writer(output, [*fields, *added], has_byte_order_mark(file.path))
+    spread = dict.fromkeys(added[2:], classifier.task.labels)
+    writing = record_writer(output, [*fields, *added], has_byte_order_mark(file.path), spread)
     with ended_by_sigterm(), writing as writer, unchanged([version]), bar:
         for block in _blocks(inputs.read(again)):
             texts = [[] if classifier.unknown_text.is_most_of(e.texts) else e.texts for e in block]
             found = _predictions(texts, classifier, inputs.are_words)
             for each, read, scored in zip(block, texts, found, strict=True):
-                writer.write({**each.record, **dict(zip(added, scored, strict=True))})
+                writer.write({**each.record, **dict(zip_longest(added, scored))})
                 unknown += bool(each.texts and not read)
             bar.count(done := done + len(block), "records")
     _tell_of_changes(classifier, unknown, writer.escaped)
@@ -99,7 +102,8 @@ def _survey(
         counts[min(len(texts), 2)] += 1
         for field in (each for each in record if each not in fields):
             require(
-                folded(field) not in map(folded, added),
+                folded(field) not in map(folded, added)
+                and not any(field.startswith(f"{each}.") for each in added[2:]),
                 f"{path} has a field {field!r}, and predict adds one of that name. Rename those "
                 "that it adds, as with output_prefix=model_.",
             )
@@ -136,5 +140,5 @@ def _blocks(inputs: Iterable[Input]) -> Iterator[list[Input]]:
 def _predictions(texts: list[list[str]], classifier: Classifier, are_words: bool) -> list[Scored]:
     filled = list(filter(None, texts))
     scored = classifier.task.predict(classifier, filled, are_words) if filled else []
-    found = ((classifier.as_labelled(prediction), score) for prediction, score in scored)
-    return [next(found) if each else (None, None) for each in texts]
+    found = ((classifier.task.as_labelled(prediction), *rest) for prediction, *rest in scored)
+    return [next(found) if each else () for each in texts]

@@ -33,28 +33,38 @@ def output_file(path: Path, added: list[str], overwrite: bool) -> OutputFile:
 
 
 def _ends_with_fields(added: list[str], path: Path) -> bool:
-    """Return whether the file's first record, or its header, ends with these fields."""
+    """Return whether the file's first record, or its header, ends as predict's does."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             line = file.readline(LONGEST_RECORD)
         separator = _SEPARATORS[path.suffix.lower()]
         fields = next(csv.reader([line], delimiter=separator)) if separator else json.loads(line)
-        return list(fields)[-len(added) :] == added
+        names = list(fields)
+        later = names[names.index(added[0]) :]
+        return later[:2] == added and all("probabilities" in name for name in later[2:])
     except (ValueError, TypeError, RecursionError, csv.Error):
         return False
 
 
 class RecordWriter:
-    def __init__(self, file: TextIO, separator: str | None, fields: list[str]) -> None:
-        self._file, self._fields = file, fields
+    def __init__(
+        self, file: TextIO, separator: str | None, fields: list[str], spread: dict[str, list[str]]
+    ) -> None:
+        """`spread` has the fields that are mappings, and the keys that get a column in a table."""
+        self._file, self._spread = file, spread
+        self._fields = [field for field in fields if field not in spread]
         self.escaped = 0  # the cells that got an apostrophe
         self._table = csv.writer(file, delimiter=separator) if separator else None
         if self._table:
-            self._table.writerow(map(self._cell, fields))
+            inner = (f"{field}.{key}" for field, keys in spread.items() for key in keys)
+            self._table.writerow(map(self._cell, [*self._fields, *inner]))
 
     def write(self, record: Mapping[str, Any]) -> None:
         if self._table:
-            self._table.writerow(self._cell(record.get(field)) for field in self._fields)
+            values = [record.get(field) for field in self._fields]
+            for field, keys in self._spread.items():
+                values += map((record[field] or {}).get, keys)
+            self._table.writerow(map(self._cell, values))
         else:
             self._file.write(_json(record) + "\n")
 
@@ -70,14 +80,16 @@ class RecordWriter:
 
 
 @contextmanager
-def record_writer(output: OutputFile, fields: list[str], marked: bool) -> Iterator[RecordWriter]:
+def record_writer(
+    output: OutputFile, fields: list[str], marked: bool, spread: dict[str, list[str]]
+) -> Iterator[RecordWriter]:
     """Yield a writer. `fields` are all that any record has, and `marked` asks a table for a BOM."""
     separator = _SEPARATORS[output.path.suffix.lower()]
     encoding = "utf-8-sig" if marked and separator else "utf-8"  # Excel needs the mark
     # Half a character, which JSON can hold, is written as JSON spells it.
     options: dict[str, Any] = {"encoding": encoding, "errors": "backslashreplace", "newline": ""}
     with output.write() as unfinished, unfinished.open("w", **options) as file:
-        yield RecordWriter(file, separator, fields)
+        yield RecordWriter(file, separator, fields, spread)
 
 
 def _json(value: object) -> str:
