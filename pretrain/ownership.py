@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pretrain.errors import require
+from pretrain.errors import UserError, require
 from pretrain.files import (
     atomic_file,
     file_digest,
@@ -174,3 +174,13 @@ class OutputFile:
         with suppress(OSError):
             self.ledger.parent.mkdir(parents=True, exist_ok=True)
             write_json(self.ledger, written)
+
+
+def file_in_a_job(path: Path) -> OutputFile:
+    """Return a file of a job's folder, or its `NAME.new.SUFFIX` if that is the user's by now."""
+    for each in (path, path.with_suffix(f".new{path.suffix}")):
+        file = OutputFile(each, each.with_name(f".{each.name}.written"), lambda _: False, False)
+        with suppress(UserError):
+            file.check()
+            break
+    return file

@@ -4,9 +4,9 @@ from typing import Any
 
 from pretrain.config.commands import FinetuneSettings
 from pretrain.config.job import Job
-from pretrain.reports.summary import show_task_scores
 from pretrain.runtime.distributed import leaving_on_exit, ranks_rendezvous, start_accelerator
 from pretrain.tasks.finetune import FinetuneJob
+from pretrain.tasks.terminal import show_task_scores
 
 
 def run(job: Job[FinetuneSettings]) -> dict[str, Any]:
@@ -23,6 +23,5 @@ def run(job: Job[FinetuneSettings]) -> dict[str, Any]:
         accelerator = start_accelerator(loop.precision, loop.timeout_seconds)
         summary = finetune.run(accelerator)
     if accelerator.is_main_process and finetune.folder.finished:
-        task = finetune.task
-        show_task_scores(summary, task.titles, task.baseline, task.pipeline, finetune.folder.model)
+        show_task_scores(summary, finetune.task, finetune.folder)
     return summary

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 
 from pretrain.comparison.report import Comparison
 from pretrain.comparison.significance import (
@@ -11,6 +12,7 @@ from pretrain.comparison.significance import (
     TOO_FEW_SEEDS,
     Estimate,
 )
+from pretrain.tasks.scoring import no_better_than_constant
 
 
 def answer(comparison: Comparison) -> list[tuple[str, str]]:
@@ -38,6 +40,8 @@ class _Answer:
         self._chosen = next(iter(self._judged("better")), self._baseline)
 
     def lines(self) -> Iterator[tuple[str, str]]:
+        if alarms := list(self._alarms()):
+            yield "Did the fine-tunes learn?", " ".join(alarms)
         yield "Did pretraining help?", self._help()
         if self._rivals:
             yield "Which to use", self._choice()
@@ -47,6 +51,20 @@ class _Answer:
         if others := list(self._alternatives()):
             yield "Without pretraining your own", " ".join(others)
         yield "Cost", self._cost()
+
+    def _alarms(self) -> Iterator[str]:
+        """Yield a sentence for each task on which a pretrained entry does not beat a constant."""
+        for name, task in self._comparison.tasks.items():
+            metric, means = task.leading_metric, {}
+            for entry in self._ranking.pretrained:
+                found = (r.get("tasks", {}).get(name) for r in self._comparison.experiments[entry])
+                means[entry] = fmean([each[metric] for each in found if each] or [math.inf])
+            worst = min(means, key=means.__getitem__)
+            constant = task.baseline_scores()[f"{task.baseline}_{metric}"]
+            if alarm := no_better_than_constant(
+                task, means[worst], constant, f"On {name}, {worst}"
+            ):
+                yield alarm
 
     def _judged(self, verdict: str) -> list[str]:
         return [name for name in self._rivals if self._found[name].verdict == verdict]

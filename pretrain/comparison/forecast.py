@@ -37,7 +37,7 @@ class _TimedTrial(Trial):
         for name, task in self.tasks.items():
             started = time.perf_counter()
             job = FinetuneJob(next(task.fine_tunes(self.fine_tuning)).settings)
-            tuning = job.tuning(start_accelerator(self.settings.train.precision))
+            tuning = job.start.tuning(job.task, start_accelerator(self.settings.train.precision))
             loading = time.perf_counter() - started
             step, scoring = sample_steps(tuning, _SAMPLE_SECONDS), tuning.seconds_to_score_a_token()
             train, validation = (

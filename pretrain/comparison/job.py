@@ -29,7 +29,7 @@ from pretrain.runs.privacy import file_name
 from pretrain.runs.sweeps import new_run_id
 from pretrain.runtime.tracking import WandbRun
 from pretrain.settings import as_it_runs
-from pretrain.tasks.finetune import baseline_scores
+from pretrain.tasks.scoring import baseline_scores
 from pretrain.tasks.tf_idf import tf_idf_scores
 from pretrain.tokenization.decoder import TokenDecoder
 

@@ -33,9 +33,9 @@ from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.runs.folder import JobFolder
 from pretrain.runs.privacy import FileNames
 from pretrain.runs.record import TRAINING_TEXT, Record
-from pretrain.tasks.finetune import USUAL_LENGTH
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.reading import read_task
+from pretrain.tasks.stages import USUAL_LENGTH
 from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.training.inputs import (
     boundaries_of,

@@ -7,7 +7,7 @@ from typing import Any
 
 from pretrain.comparison.measures import TF_IDF, Measure, measures_of
 from pretrain.comparison.significance import Estimate, Ranking
-from pretrain.tasks.finetune import NOTABLE_SHARE
+from pretrain.tasks.facts import NOTABLE_SHARE
 from pretrain.tasks.kinds.base import Task
 
 _TROUBLES = {

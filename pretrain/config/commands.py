@@ -33,6 +33,7 @@ from pretrain.settings import (
 
 MOST_ROWS_SHOWN = 10_000
 MOST_COMPARED_RUNS = 1000
+_OF_FINETUNE = ("task.folds", "task.unlabelled", "task.teacher")
 _EPOCHS = Range(1, 100_000)
 _EPOCHS_MEAN = (
     "The passes over the examples. `null` is 8 for up to 1,000 examples, and otherwise 3."
@@ -199,7 +200,7 @@ class PredictSettings(SavedModelCommand):
     probabilities: bool = setting(False, "Also write the probability of every label.")
     threshold: float | None = setting(
         None,
-        "The probability from which `task.positive_label`, or each of several labels, is predicted.",
+        "The probability from which the positive label, or each of several, is predicted.",
         Range(0, 1),
     )
     batch_tokens: int | None = setting(
@@ -212,7 +213,7 @@ class PredictSettings(SavedModelCommand):
     def unused(self) -> dict[str, str]:
         splits = ["task.train", "task.validation", "task.test"]
         found = dict.fromkeys(splits, "predict reads the file that input names")
-        found["task.metric"] = "predict scores nothing"
+        found |= dict.fromkeys(["task.metric", *_OF_FINETUNE], "it is a setting of finetune")
         if self.threshold is None:
             found["task.positive_label"] = "no threshold is given"
         return found
@@ -268,7 +269,8 @@ class CompareSettings(TrainSettings):
         )
 
     def unused(self) -> dict[str, str]:
-        found = super().unused()
+        found = super().unused() | dict.fromkeys(_OF_FINETUNE, "it is a setting of finetune")
+        found["task.positive_label"] = "compare applies no threshold"
         if self.finetune.steps:
             found["finetune.epochs"] = "finetune.steps gives the length"
         if not (self.task.train or self.tasks):

@@ -189,6 +189,11 @@ class TaskSettings(Settings):
         "grouped",
         "`grouped` holds out by class, with equal texts on one side. `random` ignores both.",
     )
+    folds: int | None = setting(
+        None,
+        "Cross-validate: train this many models, each without a part of the examples.",
+        Range(2, 100),
+    )
     kind: str = setting(
         "auto",
         "`sentences`, `tokens`, `regression` or `multi_label`. `auto` tells the first two apart.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from transformers.utils import cached_file
 from pretrain.errors import UserError, require
 from pretrain.files import read_json
 
+FOLD_NAME = "fold-{}"
 # In the order in which transformers looks for them.
 _WEIGHTS = [
     name + index
@@ -29,6 +31,13 @@ def model_folder(name: str) -> Path:
             if inner.is_dir():
                 return inner
     return path
+
+
+def fold_models(name: str) -> list[str]:
+    """Return the models of a cross-validated classifier, or else the one that is named."""
+    folder = model_folder(name)
+    folds = takewhile(Path.is_dir, (folder / FOLD_NAME.format(number) for number in count(1)))
+    return [name] if (folder / "config.json").exists() else list(map(str, folds)) or [name]
 
 
 def source_of(name: str) -> tuple[str, str | None]:

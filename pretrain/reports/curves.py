@@ -1,8 +1,9 @@
-"""`curves.png`."""
+"""The curves of a run's metrics: `curves.png`, and the small charts of a page."""
 
 import re
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -42,3 +43,13 @@ def plot_curves(history: list[dict[str, float]], path: Path) -> None:
         if len(axes.lines) > 1:
             axes.legend()
     figure.savefig(path, format="png", dpi=110)
+
+
+def line_chart(history: list[dict[str, float]], name: str) -> dict[str, Any] | None:
+    """Return a metric's points for a template, as shares of the width and the height."""
+    values = {row["step"]: row[name] for row in history if name in row}
+    if not values:
+        return None
+    low, high, steps = min(values.values()), max(values.values()), max(values)
+    points = [(step / steps, (value - low) / (high - low or 1)) for step, value in values.items()]
+    return {"points": points, "low": low, "high": high, "steps": steps}

@@ -16,11 +16,9 @@ from pretrain.data.sampler import ROUND
 from pretrain.data.schedule import schedule_of
 from pretrain.model.architectures import architecture_of, shape_of
 from pretrain.objectives.base import Objective
-from pretrain.readers.records import listed
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.tokenization.lost_text import percentage
 
-_CLASSES_SHOWN = 20  # summary.json has them all
 NEVER_PREDICTED_MASKS = "This run never taught the model to predict a [MASK], so"
 
 _NOTABLE_OVERLAP = 0.01
@@ -215,73 +213,3 @@ def show_suite(summary: dict[str, Any], path: Path) -> None:
     if not summary["fills_blanks"]:
         facts.append(("Note", f"{NEVER_PREDICTED_MASKS} these scores mean little. Use finetune."))
     show_facts([*facts, ("Summary", path)])
-
-
-def show_task(facts: dict[str, Any], unused_fields: list[str]) -> None:
-    lines = [
-        (
-            "Task",
-            f"{facts['task']}: {facts['train_examples']:,} examples to train on, and "
-            f"{facts['validation_examples']:,} to score",
-        ),
-        ("Labels", f"{len(facts['labels']):,}: {listed(facts['labels'])}"),
-        ("Training", f"{facts['steps']:,} steps at a learning rate of {facts['learning_rate']:g}"),
-    ]
-    if "skipped_records" in facts:
-        lines.append(("Skipped", f"{facts['skipped_records']:,} broken records"))
-    if unused_fields:
-        lines.append(("Unused fields", listed(unused_fields)))
-    if share := facts["windowed_share"]:
-        windows = f"{share:.1%} of the examples are read in windows of {facts['max_length']} tokens"
-        lines.append(("Long texts", windows))
-    if share := facts["cut_share"]:
-        most = facts["max_length"] * facts["max_windows"]
-        lines.append(
-            ("Cut short", f"{share:.1%} of the examples, at {most:,} tokens (task.max_windows)")
-        )
-    show_facts(lines)
-
-
-def show_task_scores(
-    summary: dict[str, Any], titles: dict[str, str], baseline: str, pipeline: str, model: Path
-) -> None:
-    names = [name for name in titles if name in summary]
-    rows = {
-        "Fine-tuned": "",
-        "No pretraining": "no_pretraining_",
-        "TF-IDF": "tf_idf_",
-        f"{baseline.capitalize()} baseline": f"{baseline}_",
-        "On task.test": "test_",
-    }
-    results.print()
-    show_table(
-        ["", *(titles[name] for name in names)],
-        (
-            [title, *(f"{summary[prefix + n]:.1%}" if prefix + n in summary else "" for n in names)]
-            for title, prefix in rows.items()
-            if any(prefix + name in summary for name in names)
-        ),
-    )
-    if "rmse" in summary:
-        show_facts([("RMSE", f"{summary['rmse']:.4g}, in the labels' unit")])
-    if classes := summary.get("per_class"):
-        results.print()
-        commonest = sorted(classes, key=lambda name: -classes[name]["support"])[:_CLASSES_SHOWN]
-        shares = ("precision", "recall", "f1")
-        show_table(
-            ["Class", "Precision", "Recall", "F1", "Support"],
-            (
-                [name, *(f"{own[share]:.1%}" for share in shares), f"{own['support']:,}"]
-                for name, own in classes.items()
-                if name in commonest
-            ),
-        )
-    results.print()
-    use = shlex.join(["pretrain", "predict", f"model.from_pretrained={model}"])
-    show_facts(
-        [
-            ("Model", model),
-            ("Use it", f"{use} input=FILE output=predictions.jsonl"),
-            ("Open it", f"pipeline({pipeline.format(model=str(model))})"),
-        ]
-    )

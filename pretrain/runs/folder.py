@@ -21,10 +21,12 @@ _OF_OTHER_JOBS = ("masks.jsonl", "results.json", "report.html")
 _LARGEST_RECORD = 1 << 20  # bytes
 
 CHECKPOINT_NAMES = r"step-\d+"
+_STAGE_NAMES = r"no-pretraining(-\d+)?|(fold|labelled)-\d+"
 # A pattern for the name of everything that any job writes into its folder.
 OWN_NAMES = "|".join(
     [
         *map(re.escape, (_RUN_RECORD, _JOB_RECORD, *_OUTPUTS, *_OF_A_RUN, *_OF_OTHER_JOBS)),
+        r"\.?(validation|out_of_fold|report)(\.new)?\.(jsonl|html)(\.written)?",
         r"wandb|\.model\.written|probe-[0-9a-f]{8}\.json|\w+\.format-\d+\.(json|yaml)",
     ]
 )
@@ -50,7 +52,17 @@ class JobFolder:
         """Whether it has weights, which another job must not replace."""
         if self.command == "compare":
             return any(trial.holds_work for trial in self.inner("*", "train"))
-        return bool(list_checkpoints(self.checkpoints)) or self.model.exists()
+        has_checkpoints = any(list_checkpoints(each.checkpoints) for each in (self, *self.stages))
+        return has_checkpoints or self.model.exists()
+
+    def stage(self, name: str) -> "JobFolder":
+        """Return the folder of one of several fine-tunes that a job makes. It goes when all end."""
+        return JobFolder(self.checkpoints / name, self.command)
+
+    @property
+    def stages(self) -> list["JobFolder"]:
+        names = (path.name for path in self.checkpoints.glob("*/"))
+        return [self.stage(name) for name in names if re.fullmatch(_STAGE_NAMES, name)]
 
     def inner(self, pattern: str, command: str) -> list["JobFolder"]:
         """Return the folders inside this one whose names match, as those of the command."""

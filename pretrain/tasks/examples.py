@@ -84,6 +84,11 @@ def label_of(value: Any, field: str, place: str) -> str:
     return json.dumps(value) if isinstance(value, bool) else text_of(value, place)
 
 
+def spelt(label: Any) -> str:
+    """Return a label that was read from JSON as its file spells it."""
+    return json.dumps(label) if isinstance(label, bool) else str(label)
+
+
 def standard_form(label: str, of_numbers_too: bool = True) -> str:
     """Return what a label's spellings share. A spreadsheet turns 1 into 1.0, and true into TRUE."""
     label = unicodedata.normalize("NFKC", label)

@@ -51,8 +51,8 @@ def read_task(settings: TaskSettings) -> Task:
     examples = [file.examples for file in files.values()]
     name, identified = kind.identified(kind.respelt(examples, first.label_types == {str}))
     splits = dict(zip(files, identified, strict=True))
-    train, validation = splits["task.train"], splits.get("task.validation")
-    if not validation:
+    train, validation = splits["task.train"], splits.get("task.validation", [])
+    if not (validation or settings.folds):
         train, validation = _with_held_out(train, first, settings.holdout)
     test = splits.get("task.test", [])
     versions = {key: file.version for key, file in files.items()}

@@ -36,6 +36,7 @@ TASK_KINDS = {
     "multi_label": "pretrain.tasks.kinds.multi_label:MultiLabel",
 }
 
+ADDED_FIELDS = ("prediction", "score", "probabilities")
 OF_CLASSES = ("task.positive_label", "probabilities", "threshold")  # settings
 
 _JACKKNIFE_GROUPS = 40
@@ -54,6 +55,13 @@ class Predictor(Protocol):
 
     def for_examples(self, examples: list[Example]) -> list[list[Scored]]: ...
     def for_rows(self, rows: list[Row]) -> list[list[Scored]]: ...
+
+
+class Decision(NamedTuple):
+    text: str
+    given: str
+    predicted: str
+    weight: float  # by which mistakes are ranked, such as the prediction's probability
 
 
 class TaskFile(NamedTuple):
@@ -91,6 +99,8 @@ class Task(ABC):
     problem_type: ClassVar[str | None] = None
     pipeline: ClassVar[str]  # the arguments that open the saved `model`
     baseline: ClassVar[str] = "majority"  # names what `baseline_prediction` gives
+    decision_weight: ClassVar[str] = "Probability"  # what a `Decision`'s weight is
+    has_confusions: ClassVar[bool] = True  # whether a decision is one class among the labels
     unused_settings: ClassVar[dict[str, str]] = {}  # each with the reason
 
     @classmethod
@@ -164,6 +174,14 @@ class Task(ABC):
         """Refuse or warn of inputs to predict for that are unlike those it was fine-tuned on."""
 
     @abstractmethod
+    def with_predictions(self, examples: list[Example], logits: Tensor) -> Iterator[dict[str, Any]]:
+        """Yield each example under the default fields, with those that `predict` would add."""
+
+    @abstractmethod
+    def decisions(self, record: dict[str, Any]) -> Iterator[Decision]:
+        """Yield what was decided in such a record, whose numbers are read as text."""
+
+    @abstractmethod
     def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
         """Yield the features for each of the example's labels. A bigram has a tab in it."""
 
@@ -235,6 +253,10 @@ class Task(ABC):
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.float().softmax(dim=-1)
 
+    def averaged(self, of_models: list[Tensor]) -> Tensor:
+        """Return the logits of the mean of several models' probabilities."""
+        return torch.stack(of_models).log_softmax(dim=-1).logsumexp(dim=0)
+
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         """Return the `prediction` and `score` that `predict` writes, by row and position."""
         ranked = (chances := self.probabilities(logits)).clone()
@@ -259,7 +281,7 @@ class Task(ABC):
         return prediction
 
     def written(self, logits: Tensor, with_probabilities: bool = False) -> list[Scored]:
-        """Return what is written for each of [labels, outputs]: a prediction, its score and more."""
+        """Return the values to write for each row of logits, which are [labels, outputs]."""
         found: list[Scored] = [each for (each,) in self.with_scores(logits[:, None])]
         if not with_probabilities:
             return found
@@ -309,6 +331,12 @@ class Task(ABC):
             for kept in others
             if len(kept)
         ]
+
+    def interval(self, predicted: list[list[Any]]) -> list[float]:
+        """Return the leading score's 95% interval over the choice of validation examples."""
+        score, left_out = self.scores(predicted)[self.leading_metric], self.jackknife(predicted)
+        margin = 1.96 * float(np.std(left_out or [0]) * np.sqrt(max(0, len(left_out) - 1)))
+        return [score - margin, min(1.0, score + margin)]
 
     def counts(self, label: str) -> bool:
         """Whether what has this label is trained on and scored."""

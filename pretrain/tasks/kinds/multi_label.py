@@ -2,11 +2,13 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -23,11 +25,12 @@ from pretrain.tasks.examples import (
     label_counts,
     label_of,
     sorted_labels,
+    spelt,
     standard_form,
     warn_of_odd_classes,
 )
-from pretrain.tasks.kinds.base import Labelled, Splits
-from pretrain.tasks.kinds.sentences import Sentences
+from pretrain.tasks.kinds.base import Decision, Labelled, Splits
+from pretrain.tasks.kinds.sentences import Sentences, shown_text
 
 _BRACKETED = re.compile(r"(?:set(?=\(\)))?[\[({]((?!.*\)\s*[,;|]\s*\().*)[\])}]", re.DOTALL)
 _NUMBERS = re.compile(r"(?:(?:-?[\d.]++|True|False)[\s,]*+)++")
@@ -39,6 +42,7 @@ logger = logging.getLogger(__name__)
 class MultiLabel(Sentences):
     problem_type = "multi_label_classification"
     pipeline = '"text-classification", {model!r}, truncation=True, top_k=None'
+    has_confusions = False
     unused_settings: ClassVar = {"task.positive_label": "each label is a decision of its own"}
 
     @classmethod
@@ -129,8 +133,11 @@ class MultiLabel(Sentences):
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.float().sigmoid()
 
+    def averaged(self, of_models: list[Tensor]) -> Tensor:
+        return torch.stack(of_models).double().sigmoid().mean(dim=0).logit(1e-15).float()
+
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
-        """Return the labels with a probability over a half or the threshold, the likeliest first."""
+        """Return the labels that pass a half, or the threshold, with the likeliest first."""
         chances, order = self.probabilities(logits[:, 0]).sort(descending=True, stable=True)
         applies = logits[:, 0] > 0 if self.threshold is None else chances.double() >= self.threshold
         counts = applies.sum(dim=-1).tolist()
@@ -138,6 +145,19 @@ class MultiLabel(Sentences):
             [([self.labels[index] for index in ids[:count].tolist()], own[:count].tolist())]
             for ids, own, count in zip(order, chances, counts, strict=True)
         ]
+
+    def as_record(self, example: Example) -> dict[str, Any]:
+        return super().as_record(example) | {"label": self.as_labelled(_apart(example.labels[0]))}
+
+    def decisions(self, record: dict[str, Any]) -> Iterator[Decision]:
+        """Yield one decision, which weighs as much as its most confident wrong label."""
+        given, found = (sorted(map(spelt, record[field])) for field in ("label", "prediction"))
+        chances = dict(zip(map(spelt, record["prediction"]), record["score"], strict=True))
+        chances |= record.get("probabilities", {})
+        errors = (abs((n in given) - float(chances.get(n, 0.5))) for n in {*given} ^ {*found})
+        yield Decision(
+            shown_text(record), ", ".join(given), ", ".join(found), max(errors, default=0)
+        )
 
     def linear_logits(
         self, examples: list[Example], features: Any, scored: Any, classifier: Any

@@ -3,12 +3,13 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.stats import pearsonr, spearmanr
 from sklearn.linear_model import Ridge
@@ -17,8 +18,8 @@ from torch import Tensor
 from pretrain.errors import require
 from pretrain.metrics import Metrics
 from pretrain.tasks.examples import Example, is_empty, text_of
-from pretrain.tasks.kinds.base import OF_CLASSES, Labelled, Splits
-from pretrain.tasks.kinds.sentences import Sentences
+from pretrain.tasks.kinds.base import OF_CLASSES, Decision, Labelled, Splits
+from pretrain.tasks.kinds.sentences import Sentences, shown_text
 
 _LARGEST = 1e15  # so that a square still fits a float32
 
@@ -31,6 +32,7 @@ _DECIMAL_COMMA = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?"
 class Regression(Sentences):
     problem_type = "regression"
     baseline = "mean"
+    decision_weight, has_confusions = "Error", False
     unused_settings: ClassVar = dict.fromkeys(OF_CLASSES, "a regression has no classes")
 
     @classmethod
@@ -94,6 +96,16 @@ class Regression(Sentences):
 
     def with_scores(self, logits: Tensor) -> list[list[tuple[Any, Any]]]:
         return [[(number, None) for number in row] for row in self.predictions(logits)]
+
+    def averaged(self, of_models: list[Tensor]) -> Tensor:
+        return torch.stack(of_models).mean(dim=0)
+
+    def as_record(self, example: Example) -> dict[str, Any]:
+        return super().as_record(example) | {"label": float(example.labels[0])}
+
+    def decisions(self, record: dict[str, Any]) -> Iterator[Decision]:
+        given, found = float(record["label"]), float(record["prediction"])
+        yield Decision(shown_text(record), f"{given:.6g}", f"{found:.6g}", abs(given - found))
 
     def linear_logits(
         self, examples: list[Example], features: Any, scored: Any, classifier: Any

@@ -29,14 +29,24 @@ from pretrain.tasks.examples import (
     is_empty,
     label_counts,
     label_of,
+    spelt,
     text_of,
     warn_of_odd_classes,
 )
-from pretrain.tasks.kinds.base import Predictor, Scored, Splits, Task, TaskFile
+from pretrain.tasks.kinds.base import (
+    ADDED_FIELDS,
+    Decision,
+    Predictor,
+    Scored,
+    Splits,
+    Task,
+    TaskFile,
+)
 from pretrain.tokenization.rows import text_rows
 
 _WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
 _ALWAYS = ""  # a feature of every text, so that there is one even where texts are all symbols
+_MOST_LISTED = 100  # labels whose probabilities validation.jsonl holds
 
 logger = logging.getLogger(__name__)
 
@@ -161,6 +171,20 @@ class Sentences(Task):
         elif finetuned_on == "sentences" and pairs:
             logger.warning("This model was fine-tuned on single texts, and is given pairs.")
 
+    def as_record(self, example: Example) -> dict[str, Any]:
+        texts = dict(zip(("text", USUAL_PAIR_FIELD), example.texts, strict=False))
+        return texts | {"label": self.as_labelled(example.labels[0])}
+
+    def with_predictions(self, examples: list[Example], logits: Tensor) -> Iterator[dict[str, Any]]:
+        has_room = "probabilities" not in self.unused_settings and len(self.labels) <= _MOST_LISTED
+        for example, (first, *rest) in zip(examples, self.written(logits, has_room), strict=True):
+            added = zip(ADDED_FIELDS, (self.as_labelled(first), *rest), strict=False)
+            yield self.as_record(example) | dict(added)
+
+    def decisions(self, record: dict[str, Any]) -> Iterator[Decision]:
+        given, predicted = spelt(record["label"]), spelt(record["prediction"])
+        yield Decision(shown_text(record), given, predicted, float(record["score"]))
+
     def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
         """Yield the words or Chinese characters and their bigrams, or those that a pair shares."""
         texts = [_WORD.findall(text.lower()) for text in example.texts]
@@ -190,6 +214,10 @@ class Sentences(Task):
             return scores[:, None]
 
         return logits
+
+
+def shown_text(record: dict[str, Any]) -> str:
+    return " ‖ ".join(filter(None, (record["text"], record.get(USUAL_PAIR_FIELD))))
 
 
 def _read_at_cls(batch: Batch) -> Batch:

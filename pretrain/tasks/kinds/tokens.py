@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
+from torch import Tensor
 from transformers import AutoModelForTokenClassification
 
 from pretrain.arrays import IGNORED
@@ -34,12 +35,14 @@ from pretrain.tasks.examples import (
     label_counts,
     label_of,
     sorted_labels,
+    spelt,
     standard_form,
     text_of,
     warn_of_odd_classes,
 )
 from pretrain.tasks.kinds.base import (
     OF_CLASSES,
+    Decision,
     Labelled,
     Predictor,
     Scored,
@@ -138,6 +141,24 @@ class Tagging(Task):
             ]
             found.append((spans, [span.score for span in own]))
         return found
+
+    def with_predictions(self, examples: list[Example], logits: Tensor) -> Iterator[dict[str, Any]]:
+        flat = iter(self.written(logits))
+        for words, tags, *_ in examples:
+            predicted, scores = map(list, zip(*islice(flat, len(words)), strict=True))
+            given, predicted = self.as_labelled(tags), self.as_labelled(predicted)
+            yield {"tokens": words, "tags": given, "prediction": predicted, "score": scores}
+
+    def decisions(self, record: dict[str, Any]) -> Iterator[Decision]:
+        words, columns = (
+            record["tokens"],
+            (record[name] for name in ("tags", "prediction", "score")),
+        )
+        for place, (given, predicted, score) in enumerate(zip(*columns, strict=True)):
+            if self.counts(spelt(given)):
+                before, after = words[max(0, place - 5) : place], words[place + 1 : place + 6]
+                text = " ".join([*before, f"«{words[place]}»", *after])
+                yield Decision(text, spelt(given), spelt(predicted), float(score))
 
     def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
         """Yield each word with its ends, its case and its neighbours."""

@@ -1,6 +1,7 @@
 """Any Hugging Face classifier, run on rows that are batched by length."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pretrain.arrays import Batch
 from pretrain.config.commands import PredictSettings
 from pretrain.config.data import REMEMBERED_FIELDS
 from pretrain.errors import require
@@ -15,7 +17,7 @@ from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.hf_io import load_with_head
 from pretrain.model.inference import Batching, Row, mean_over_windows
 from pretrain.model.own_forward import pad_id_of, sees_padding
-from pretrain.model.saved_files import model_folder
+from pretrain.model.saved_files import fold_models, model_folder
 from pretrain.runs.folder import JobFolder
 from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.runtime.devices import has_gpu, limit_threads
@@ -33,15 +35,16 @@ logger = logging.getLogger(__name__)
 
 class Classifier:
     def __init__(self, name: str, settings: PredictSettings) -> None:
+        first, *other_folds = fold_models(name)
         config, self.tokenizer = config_and_tokenizer(
-            name, settings.tokenizer.lowercase, as_trained=True
+            first, settings.tokenizer.lowercase, as_trained=True
         )
         kind = kind_of_classifier(name, config, settings.task.kind)
         self.length = settings.task.max_length or min(
             longest_row(config), int(self.tokenizer.model_max_length)
         )
         check_length("task.max_length", self.length, name, config)
-        hf_model, missing, _ = load_with_head(kind.head, "a classifier", name, config=config)
+        hf_model, missing, _ = load_with_head(kind.head, "a classifier", first, config=config)
         require(
             not missing,
             f"{name} has no trained head for classifying {kind.unit}, so its predictions would be "
@@ -65,7 +68,8 @@ class Classifier:
         fields = getattr(config, "finetuned_fields", None) or _fields_of_its_job(name)
         self.fields = self.task.fields_to_predict_from(fields, self.finetuned_on)
         self._device = torch.device("cuda" if has_gpu() else "cpu")
-        self._logits = self.task.logits_of(hf_model.to(self._device).eval())
+        models = [hf_model, *(load_with_head(kind.head, "a classifier", n)[0] for n in other_folds)]
+        self._models = [self.task.logits_of(each.to(self._device).eval()) for each in models]
         self._pad_id = pad_id_of(hf_model)
         if getattr(config, "pad_token_id", 0) is None:  # a decoder then takes one row at a time
             self._batching = Batching(most_rows=1)
@@ -95,14 +99,15 @@ class Classifier:
             return []
         return self.task.written(self.logits(rows), self._with_probabilities)
 
-    @torch.inference_mode()
     def logits(self, rows: list[Row]) -> Tensor:
         """Return the logits for the rows' labels: [labels, outputs]."""
+        found = [self._logits_by(model, rows) for model in self._models]
+        return self.task.averaged(found) if len(found) > 1 else found[0]
+
+    @torch.inference_mode()
+    def _logits_by(self, model: Callable[[Batch], Tensor], rows: list[Row]) -> Tensor:
         found = self._batching.at_scored_positions(
-            rows,
-            self._pad_id,
-            self._device,
-            lambda batch: self._logits(batch).float().cpu().numpy(),
+            rows, self._pad_id, self._device, lambda batch: model(batch).float().cpu().numpy()
         )
         return torch.from_numpy(mean_over_windows(rows, found))
 

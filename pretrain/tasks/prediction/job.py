@@ -15,7 +15,7 @@ from pretrain.readers.decoding import has_byte_order_mark
 from pretrain.readers.records import folded
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.signals import ended_by_sigterm
-from pretrain.tasks.kinds.base import Scored
+from pretrain.tasks.kinds.base import ADDED_FIELDS, Scored
 from pretrain.tasks.prediction.classifier import Classifier
 from pretrain.tasks.prediction.inputs import Input, Inputs, with_models_fields
 from pretrain.tasks.prediction.outputs import output_file, record_writer
@@ -35,7 +35,7 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
         required(each, f"predict needs three settings: {USAGE}") for each in given
     )
     file = task_file("input", source, settings.task)
-    names = ("prediction", "score", *(["probabilities"] if settings.probabilities else []))
+    names = ADDED_FIELDS if settings.probabilities else ADDED_FIELDS[:2]
     added = [settings.output_prefix + each for each in names]
     output = output_file(Path(target).expanduser(), added[:2], settings.overwrite)
     output.check([file.path])
