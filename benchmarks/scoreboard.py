@@ -1,0 +1,207 @@
+"""The scoreboard: from a corpus and a few labels to a classifier, beside what a user might take.
+
+Our rows run the product's own commands with their defaults, and are scored from `predict`'s output
+on each task's dev file. Each finished step is kept in the output folder, so the same command goes
+on after an interruption.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from filelock import FileLock
+
+from pretrain.cache.workers import usable_cores
+from pretrain.files import read_json, write_json
+from pretrain.reports.terminal import show_table
+
+
+class Job(NamedTuple):
+    corpus: str
+    is_chinese: bool = False
+
+
+JOBS = {
+    "en_imdb": Job("en_imdb_train.txt.xz"),
+    "en_sst2": Job("en_imdb_train.txt.xz"),
+    "en_ohsumed": Job("en_ohsumed.txt.gz"),
+    "zh_tnews": Job("zh_tnews_titles.txt.gz", is_chinese=True),
+    "zh_chnsenticorp": Job("zh_shopping_reviews.txt.gz", is_chinese=True),
+}
+ROWS = {
+    "ours": "Ours, with task.unlabelled",
+    "labelled": "Ours, from the labels alone",
+    "untrained": "No pretraining",
+    "tf_idf": "Tuned TF-IDF",
+    "bert_tiny": "BERT-Tiny",
+    "minilm": "Frozen MiniLM",
+}
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+Result = dict[str, float]  # `seconds`, and perhaps `accuracy`
+
+
+class Scoreboard(NamedTuple):
+    data: Path
+    output: Path
+    threads: int
+
+    def cell(self, row: str, task: str, seed: int) -> Result | None:
+        """Return a row's accuracy on a task, and the seconds from the raw files to predictions."""
+        job = JOBS[task]
+        corpus = self.data / "corpora" / job.corpus
+        if row in ("tf_idf", "minilm"):  # which have no seed
+            arguments = [__file__, self.data, "--alone", row, "--jobs", task]
+            return self._once(f"{task}-{row}", lambda: json.loads(self._python(*arguments)))
+        if row == "bert_tiny":
+            return None if job.is_chinese else self._fine_tuned(row, task, seed, BERT_TINY)
+        name = f"{corpus.name.split('.')[0]}{'-untrained' * (row == 'untrained')}"
+        asked = [
+            "train",
+            "+experiment=ngram",
+            f"data.train={corpus}",
+            f"run.dir={self.output / name}",
+        ]
+        if row == "untrained":  # the same vocabulary, under transformers' random weights
+            asked += ["recipe=classic", "model.initialisation=stock"]
+            asked += ["train.steps=1", "train.learning_rate=0"]
+        pretrained = self._once(name, partial(self._pretrain, *asked))
+        more = [f"task.unlabelled={corpus}"] if row == "ours" else []
+        tuned = self._fine_tuned(row, task, seed, self.output / name, *more)
+        return tuned | {"seconds": tuned["seconds"] + pretrained["seconds"]}
+
+    def _fine_tuned(self, row: str, task: str, seed: int, model: object, *more: str) -> Result:
+        name, files = f"{task}-{row}-{seed}", self.data / "tasks" / task
+        folder, dev = self.output / name, files / "dev.jsonl"
+
+        def run() -> Result:
+            asked = [f"task.train={files / 'train.jsonl'}", f"task.validation={dev}", *more]
+            asked += [f"seed={seed}", "baselines=false", f"run.dir={folder}"]  # they are rows here
+            self._pretrain("finetune", f"model.from_pretrained={model}", *asked)
+            output = folder / "predictions.jsonl"
+            self._pretrain(
+                "predict", f"model.from_pretrained={folder}", f"input={dev}", f"output={output}"
+            )
+            return {"accuracy": fmean(r["prediction"] == r["label"] for r in records(output))}
+
+        return self._once(name, run)
+
+    def _once(self, name: str, run: Callable[[], Result]) -> Result:
+        path = self.output / f"{name}.json"
+        with FileLock(self.output / f".{name}.lock"):
+            if not path.exists():
+                started = time.perf_counter()
+                write_json(path, run() | {"seconds": time.perf_counter() - started})
+                print(name, read_json(path), file=sys.stderr)
+        return dict(read_json(path))
+
+    def _pretrain(self, *arguments: str) -> Result:
+        self._python("-m", "pretrain", *arguments)
+        return {}
+
+    def _python(self, *arguments: object) -> str:
+        limits = dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], str(self.threads))
+        environment = os.environ | limits | {"WANDB_MODE": "disabled"}
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+        return done.stdout
+
+
+def records(path: Path) -> list[Any]:
+    with path.open(encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
+def tf_idf(files: Path) -> Result:
+    from pretrain.config.data import TaskSettings
+    from pretrain.tasks.reading import read_task
+    from pretrain.tasks.tf_idf import tf_idf_scores
+
+    paths = {"train": files / "train.jsonl", "validation": files / "dev.jsonl"}
+    return tf_idf_scores(read_task(TaskSettings(**{k: str(path) for k, path in paths.items()})))
+
+
+def frozen_minilm(files: Path) -> Result:
+    """Score a logistic regression, tuned by three folds, on the mean states of 256 tokens."""
+    import torch
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV
+    from transformers import AutoModel, AutoTokenizer
+
+    name = MULTILINGUAL_MINILM if JOBS[files.name].is_chinese else MINILM
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
+
+    @torch.inference_mode()
+    def embedded(examples: list[Any]) -> tuple[Any, list[Any]]:
+        examples, vectors = sorted(examples, key=lambda each: len(each["text"])), []
+        for first in range(0, len(examples), 16):
+            texts = [each["text"] for each in examples[first : first + 16]]
+            batch = tokenizer(
+                texts, padding=True, truncation=True, max_length=256, return_tensors="pt"
+            )
+            vectors.append((model(**batch)[0] * batch["attention_mask"][..., None]).sum(dim=1))
+        return torch.nn.functional.normalize(torch.cat(vectors)).numpy(), [
+            e["label"] for e in examples
+        ]
+
+    folds = GridSearchCV(LogisticRegression(max_iter=500), {"C": [1, 10, 100]}, cv=3)
+    folds.fit(*embedded(records(files / "train.jsonl")))
+    return {"accuracy": folds.score(*embedded(records(files / "dev.jsonl")))}
+
+
+def shown(results: list[Result | None]) -> str:
+    if not (found := list(filter(None, results))):
+        return ""
+    scores = sorted(100 * each["accuracy"] for each in found)
+    spread = f" ({scores[0]:.1f}-{scores[-1]:.1f})" if scores[0] < scores[-1] else ""
+    return f"{fmean(scores):.1f}{spread}, {fmean(each['seconds'] for each in found) / 60:.1f} min"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with corpora/ and tasks/NAME/train.jsonl")
+    parser.add_argument("--output", type=Path, default=Path("runs/scoreboard"))
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--seeds", type=int, default=3, help="the fine-tunes in each cell")
+    parser.add_argument(
+        "--parallel", type=int, default=1, help="cells at a time, sharing the cores"
+    )
+    parser.add_argument("--alone", choices=("tf_idf", "minilm"), help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.alone:
+        score = tf_idf if options.alone == "tf_idf" else frozen_minilm
+        print(json.dumps(score(options.data / "tasks" / options.jobs[0])))
+        return
+
+    options.output.mkdir(parents=True, exist_ok=True)
+    threads = max(1, usable_cores() // options.parallel)
+    board, seeds = Scoreboard(options.data, options.output, threads), range(options.seeds)
+    cells = [(row, task, seed) for seed in seeds for row in options.rows for task in options.jobs]
+    with ThreadPoolExecutor(options.parallel) as pool:
+        results = dict(zip(cells, pool.map(lambda cell: board.cell(*cell), cells), strict=True))
+    print(f"Accuracy in per cent, as the mean and range of the seeds. Minutes on {threads} cores.")
+    show_table(
+        ["", *options.jobs],
+        (
+            [ROWS[row], *(shown([results[row, task, s] for s in seeds]) for task in options.jobs)]
+            for row in options.rows
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
