@@ -46,7 +46,7 @@ class _TimedTrial(Trial):
             )
             paces[name] = {
                 "once": loading + scoring * validation,
-                "example": step.seconds / step.tokens * train / task.examples,
+                "example": step.seconds / min(tuning.plan.batch_size, task.examples),
                 "probe": scoring * train,
             }
         yield {"tasks": paces}

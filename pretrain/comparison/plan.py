@@ -148,8 +148,8 @@ def _run_with_the_vocabulary(baseline: TrainSettings, folder: JobFolder) -> JobF
 
 def _compared(task: TaskSettings, read: Task, settings: CompareSettings) -> ComparedTask:
     files = {setting: file.digest for setting, file in read.files.items()}
-    batch_size = settings.finetune.batch_size or read.usual_batch_size
-    return ComparedTask(task, settings.finetune, len(read.train), batch_size, files)
+    kind = replace(read, train=[], validation=[], test=[])
+    return ComparedTask(task, settings.finetune, len(read.train), kind, files)
 
 
 def _trial_folder(

@@ -1,5 +1,6 @@
 """How each model of a comparison is scored on a task: fine-tunes, few labels and a probe."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from pretrain.seeding import key
 from pretrain.tasks.finetune import FinetuneJob
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.reading import in_folder
+from pretrain.tasks.rule import length_of, short_epochs
 
 _PROBE_FORMAT = 1
 _CHEAP_EXAMPLES, _CHEAP_REPEATS = 32_000, 3
@@ -49,14 +51,13 @@ class ComparedTask:
     settings: TaskSettings
     tuning: ComparedTuningSettings
     examples: int  # to train on
-    batch_size: int
+    kind: Task  # without its examples, which each process reads for itself
     files: dict[str, str]  # the digest of each, by its setting
 
     def examples_read(self, examples: int) -> int:
         """Count the examples that a fine-tune reads in all its epochs."""
-        if self.tuning.steps:
-            return self.tuning.steps * min(self.batch_size, examples)
-        return self.tuning.epochs_for(examples) * examples
+        steps, batch_size = length_of(self.tuning, self.kind, examples)
+        return steps * examples // math.ceil(examples / batch_size)
 
     @property
     def repeats(self) -> int:
@@ -82,7 +83,9 @@ class ComparedTask:
     def _fine_tune(self, base: FinetuneSettings, few: int | None, suffix: str) -> FineTune:
         examples = few or self.examples
         tuning = {each.name: getattr(self.tuning, each.name) for each in fields(TuningSettings)}
-        tuning |= {"epochs": self.tuning.epochs_for(examples), "batch_size": self.batch_size}
+        if self.tuning.rule == "short":  # whose folders are known by these values
+            tuning["epochs"] = short_epochs(self.tuning, examples)
+            tuning["batch_size"] = length_of(self.tuning, self.kind, examples).batch_size
         loop = TuningLoopSettings(**tuning, micro_batch_size=base.train.micro_batch_size)
         settings = replace(base, task=self.settings, train=loop)
         record = Record.of("finetune", settings, self.files)

@@ -34,11 +34,7 @@ from pretrain.settings import (
 MOST_ROWS_SHOWN = 10_000
 MOST_COMPARED_RUNS = 1000
 _OF_FINETUNE = ("task.folds", "task.unlabelled", "task.teacher")
-_EPOCHS = Range(1, 100_000)
-_EPOCHS_MEAN = (
-    "The passes over the examples. `null` is 8 for up to 1,000 examples, and otherwise 3."
-)
-_BATCH_MEANS = "The examples in a step. `null` is 8 for a token task, and otherwise 32."
+_BY_RULE = "by the rule"
 _MICRO_BATCH_MEANS = "The most rows in one forward pass."
 
 
@@ -140,9 +136,23 @@ class EvaluateSettings(SavedModelCommand):
 
 @settings_group
 class TuningSettings(Settings):
-    epochs: int | None = setting(3, _EPOCHS_MEAN, _EPOCHS)
+    rule: Literal["fitted", "short"] = setting(
+        "fitted",
+        "What decides the defaults. `short` is a plain fine-tune of 3 epochs, or 8 for up to 1,000 "
+        "examples, which is quicker and worse.",
+    )
+    epochs: int | None = setting(
+        None, "The passes over the examples.", Range(1, 100_000), shown_default=_BY_RULE
+    )
     steps: int | None = setting(None, "The length in optimiser steps, instead of epochs.", STEPS)
-    batch_size: int | None = setting(32, _BATCH_MEANS, ROWS)
+    batch_size: int | None = setting(None, "The examples in a step.", ROWS, shown_default=_BY_RULE)
+    adversarial: float | None = setting(
+        None,
+        "Also train on each row with its embeddings moved against the model (FGM), by this share "
+        "of one token's length. It doubles a step's time.",
+        Range(0, 100),
+        shown_default=_BY_RULE,
+    )
     learning_rate: float | None = setting(
         None,
         "The peak rate: 5e-4 at a width of 128, 2e-4 at 256, 6e-5 at 512 and 3e-5 at 768.",
@@ -155,10 +165,6 @@ class TuningSettings(Settings):
     weight_decay: float = setting(
         0.01, "The weight decay of everything but biases and LayerNorm.", WEIGHT_DECAY
     )
-
-    def epochs_for(self, examples: int) -> int:
-        """Return the epochs. Three are too few steps for a small task, whose score is then luck."""
-        return self.epochs or (8 if examples <= 1000 and not self.steps else 3)
 
 
 @settings_group
@@ -221,8 +227,6 @@ class PredictSettings(SavedModelCommand):
 
 @settings_group
 class ComparedTuningSettings(TuningSettings):
-    epochs: int | None = setting(None, _EPOCHS_MEAN, _EPOCHS)
-    batch_size: int | None = setting(None, _BATCH_MEANS, ROWS)
     repeats: int | None = setting(
         None,
         "The fine-tunes of each model on each task. Their mean is its score.",

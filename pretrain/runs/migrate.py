@@ -36,8 +36,8 @@ _TASK_BEFORE = {"task.holdout": "random", "task.max_windows": 1} | dict.fromkeys
 # for a table's header are absent on purpose: a misread file may need them typed in order to go on.
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "evaluate": {"data.holdout": "random", "data.documents": "blocks"},
-    "finetune": _TASK_BEFORE,
-    "compare": _TASK_BEFORE,
+    "finetune": _TASK_BEFORE | {"train.rule": "short", "train.adversarial": None},
+    "compare": _TASK_BEFORE | {"finetune.rule": "short", "finetune.adversarial": None},
     "train": {
         "data.holdout": "random",
         "data.strip_html": False,

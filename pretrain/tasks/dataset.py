@@ -16,6 +16,8 @@ from pretrain.model.inference import Row, padded
 from pretrain.seeding import derive, key, permute
 
 _SORTED_BATCHES = 16  # so many at a time are sorted by length, to save padding
+# Of one text in one step. Reading all of its windows costs more, and scores no better.
+_SHARE_OF_WINDOWS, _MOST_WINDOWS = 0.25, 16
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,6 @@ class TaskDataset:
     batch_size: int
     micro_batch_size: int
     seed: int
-    windows: int = 1  # the most that a step reads of one text
 
     @property
     def steps_per_epoch(self) -> int:
@@ -58,10 +59,11 @@ class TaskDataset:
     def _sample(self, step: int, number: int) -> list[Row]:
         """Draw the windows that a step reads of a text. No rank's share changes the draw."""
         rows = self.texts[number]
-        if len(rows) <= self.windows:
+        if len(rows) == 1:
             return rows
         chance = np.random.default_rng(key(self.seed, "windows", step, number))
-        return [rows[index] for index in chance.permutation(len(rows))[: self.windows]]
+        read = min(math.ceil(_SHARE_OF_WINDOWS * len(rows)), _MOST_WINDOWS)
+        return [rows[index] for index in chance.permutation(len(rows))[:read]]
 
     def _batch(self, texts: list[list[Row]]) -> Batch:
         """Pad the rows. If texts have several, `owners` says whose each is."""

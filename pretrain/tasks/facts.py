@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def facts_of(task: Task, tuning: Tuning, start: StartingModel) -> dict[str, Any]:
     """Return the summary's first entries. `tuning` is that of the task, or of its first fold."""
-    tokenizer, train, loop = start.tokenizer, tuning.train, tuning.loop
+    tokenizer, train, plan = start.tokenizer, tuning.train, tuning.plan
     unknown = sum(int((row.input_ids == tokenizer.unk_token_id).sum()) for row in train)
     if (share := unknown / sum(len(row.input_ids) for row in train)) > NOTABLE_SHARE:
         logger.warning(
@@ -47,9 +47,9 @@ def facts_of(task: Task, tuning: Tuning, start: StartingModel) -> dict[str, Any]
         "windowed_share": fmean(len(rows) > 1 for rows in texts),
         "cut_share": fmean(rows[0].was_cut for rows in texts),
         "unknown_share": share,
-        "steps": loop.steps,
-        "batch_size": loop.batch_size,
-        "learning_rate": loop.learning_rate,
+        "steps": plan.steps,
+        "batch_size": plan.batch_size,
+        "learning_rate": plan.learning_rate,
         "world_size": tuning.trainer.accelerator.num_processes,
     }
     return facts | ({"skipped_records": task.skipped} if task.skipped else {})

@@ -8,7 +8,7 @@ import torch
 from accelerate import Accelerator
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from pretrain.arrays import Batch
 from pretrain.config.data import REMEMBERED_FIELDS, TaskSettings
@@ -22,6 +22,7 @@ from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.tasks.examples import Example
 from pretrain.tasks.heads import output_layer, with_head, with_random_weights
 from pretrain.tasks.kinds.base import Task
+from pretrain.tasks.rule import Plan
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
 _WEIGHTS = "model.safetensors"
@@ -45,18 +46,41 @@ class TaskModel(nn.Module):
         self._longest = longest_row(config) if architecture.transform else None
         self._unscaled = self.task.logits_of(self.hf_model)
         scalable = output_layer(self.hf_model)[1].bias is not None
-        self._has_kept_head = scalable and not is_new
+        self._has_kept_head, self._has_new_head = scalable and not is_new, scalable and is_new
         self._scale, shift = self.task.head_scaling() if scalable and is_new else (1.0, [0.0])
         self._shift = nn.Buffer(torch.tensor(shift), persistent=False)
+        self._class_shifts: Tensor = nn.Buffer(torch.zeros(1), persistent=False)
+        self._adversarial, self.embedding_factor = 0.0, 1.0
+
+    def follow(self, plan: Plan) -> None:
+        """Set how it will be trained."""
+        self._adversarial, self.embedding_factor = plan.adversarial, plan.embedding_factor
+        self._scale *= plan.head_factor if self._has_new_head else 1
+        if plan.favours_rare_classes:
+            self._class_shifts = torch.tensor(self.task.class_shifts())
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
+        if not (self._adversarial and self._longest):
+            return {"loss": self._loss(batch)}
+        # The first LayerNorm ends the embeddings, and gives a token the length of sqrt(width).
+        norm = next(each for each in self.hf_model.modules() if isinstance(each, nn.LayerNorm))
+        embedded: list[Tensor] = []
+        with norm.register_forward_hook(lambda _, __, output: embedded.append(output)):
+            loss = self._loss(batch)
+        (slope,) = torch.autograd.grad(loss, embedded, retain_graph=True)
+        direction = normalize(slope.float().flatten(1), eps=1e-20).view_as(slope)
+        step = self._adversarial * slope.shape[-1] ** 0.5 * direction
+        with norm.register_forward_hook(lambda _, __, output: output + step):
+            return {"loss": (loss + self._loss(batch)) / 2}
+
+    def _loss(self, batch: Batch) -> Tensor:
         labels, owners = batch["labels"], batch.get("owners")
         logits = self._logits({name: batch[name] for name in batch.keys() - {"owners"}})
         if owners is not None:  # a text's logits are the mean of its windows'
             zeros = logits.new_zeros(len(labels), *logits.shape[1:])
             counts = zeros.index_add(0, owners, torch.ones_like(logits))
             logits = zeros.index_add(0, owners, logits) / counts
-        return {"loss": self.task.loss(logits, labels)}
+        return self.task.loss(logits + self._class_shifts, labels)
 
     def scale_kept_head(self, predict: Callable[[list[Example]], list[list[Any]]]) -> None:
         """Bring a trained head into the range of the labels. Every rank must call this."""

@@ -1,4 +1,4 @@
-"""One model's fine-tuning on one task: its rows, its batches and its predictions."""
+"""One model's fine-tuning on one task: its rows, its batches and its logits."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from typing import Any
 from accelerate import Accelerator
 from torch import Tensor
 
-from pretrain.config.commands import FinetuneSettings, TuningLoopSettings
+from pretrain.config.commands import FinetuneSettings
 from pretrain.config.train import MOST_STEPS, LoopSettings
 from pretrain.data.dataset import RankBatch
 from pretrain.metrics import Metrics, Totals
@@ -17,11 +17,13 @@ from pretrain.model.inference import Row, by_text
 from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel
+from pretrain.tasks.rule import Plan, plan_of
+from pretrain.tasks.scoring import Predicted
 from pretrain.training.checkpoints import Progress
 from pretrain.training.trainer import Trainer
 
 _BASE_WIDTH = 768
-_SCORINGS = 4
+_CURVE_POINTS, _CURVE_EXAMPLES = 6, 300
 
 
 class Tuning:
@@ -37,75 +39,77 @@ class Tuning:
         settings: FinetuneSettings,
         accelerator: Accelerator,
     ) -> None:
-        self.model, self.task, loop = model, model.task, settings.train
-        self._tokenizer, self._length, self._size = tokenizer, length, loop.micro_batch_size
-        self.train, self.validation = map(self._encoded, (self.task.train, self.task.validation))
-        batch_size = loop.batch_size or self.task.usual_batch_size
-        self._dataset = TaskDataset(
-            by_text(self.train), tokenizer.pad_token_id, batch_size, self._size, settings.seed, 16
+        self.model, self.task, self._settings = model, model.task, settings
+        self.tokenizer, self._length, loop = tokenizer, length, settings.train
+        self.train, self.validation = map(self.encoded, (self.task.train, self.task.validation))
+        self.plan, self._dataset = self._planned()
+        model.follow(self.plan)
+        steps = LoopSettings(
+            steps=self.plan.steps,
+            batch_size=self.plan.batch_size,
+            learning_rate=self.plan.learning_rate,
+            warmup_share=loop.warmup_share,
+            decay_share=1 - loop.warmup_share,
+            weight_decay=loop.weight_decay,
+            log_every=loop.log_every,
+            eval_every=MOST_STEPS,
+            save_every=loop.save_every,
+            keep_checkpoints=1,
+            stop_after=loop.stop_after,
         )
-        width = getattr(model.hf_model.config, "hidden_size", _BASE_WIDTH)
-        self.loop = _loop_settings(loop, self._dataset, width)
-        self.trainer = Trainer(model, self.loop, settings.seed, accelerator)
-        self._scored: Tensor | None = None  # the latest logits for the validation examples
+        self.trainer = Trainer(model, steps, settings.seed, accelerator)
+        self._step, self._final_logits = 0, list[Tensor]()
         model.scale_kept_head(lambda each: self.task.by_example(each, self.logits(each)))
 
-    def _encoded(self, examples: list[Example]) -> list[Row]:
-        return list(self.task.encode(examples, self._tokenizer, self._length))
+    def _planned(self) -> tuple[Plan, TaskDataset]:
+        loop, texts, pad_id = self._settings.train, by_text(self.train), self.tokenizer.pad_token_id
+        width = getattr(self.model.hf_model.config, "hidden_size", _BASE_WIDTH)
+        plan = plan_of(loop, self.task, len(texts), width)
+        sizes = plan.batch_size, loop.micro_batch_size
+        return plan, TaskDataset(texts, pad_id, *sizes, self._settings.seed)
+
+    def plot_a_curve(self) -> None:
+        """Also score a sample of the validation examples a few times along the way."""
+        every = max(self._dataset.steps_per_epoch, math.ceil(self.plan.steps / _CURVE_POINTS))
+        self.trainer.settings = replace(self.trainer.settings, eval_every=every)
+
+    def ignore_stop_after(self) -> None:
+        self.trainer.settings = replace(self.trainer.settings, stop_after=None)
+
+    def encoded(self, examples: list[Example]) -> list[Row]:
+        return list(self.task.encode(examples, self.tokenizer, self._length))
 
     def batches(self, progress: Progress) -> Generator[RankBatch]:
         accelerator = self.trainer.accelerator
         rank, world_size = accelerator.process_index, accelerator.num_processes
-        return self._dataset.batches(progress.step, rank, world_size)
+        for batch in self._dataset.batches(progress.step, rank, world_size):
+            self._step = batch.step
+            yield batch
 
     def train_metrics(self, recent: Totals) -> Metrics:
         return {"loss": recent.mean("loss", "labels")}
 
-    def plot_a_curve(self) -> None:
-        """Score the validation examples a few times along the way, and not only at the end."""
-        every = max(
-            self._dataset.steps_per_epoch, math.ceil(self.trainer.schedule.last_step / _SCORINGS)
-        )
-        self.trainer.settings = self.loop = replace(self.loop, eval_every=every)
-
-    def ignore_stop_after(self) -> None:
-        self.trainer.settings = self.loop = replace(self.loop, stop_after=None)
-
     def score(self) -> Metrics:
-        self._scored = self._logits(self.validation)
-        return self.task.scores(self.task.by_example(self.task.validation, self._scored))
+        if self._step == self.plan.steps:
+            return Predicted(self.task, self.validation_logits()).scores()
+        sample = replace(self.task, train=self.task.validation).with_fewer_examples(_CURVE_EXAMPLES)
+        return Predicted.of(self.task, sample.train, self.logits(sample.train)).scores()
 
     def validation_logits(self) -> Tensor:
-        """Return the finished model's. A job that resumes after its last step has none yet."""
-        return self._logits(self.validation) if self._scored is None else self._scored
+        """Return those of the finished model. Every rank must call this."""
+        self._final_logits = self._final_logits or [self.logits_of_rows(self.validation)]
+        return self._final_logits[0]
 
     def logits(self, examples: list[Example]) -> Tensor:
         """Return [labels, outputs] for the examples. Every rank must call this."""
-        return self._logits(self._encoded(examples))
+        return self.logits_of_rows(self.encoded(examples))
 
-    def _logits(self, rows: list[Row]) -> Tensor:
-        pad_id, accelerator = self._tokenizer.pad_token_id, self.trainer.accelerator
-        return self.model.logits(rows, pad_id, self._size, accelerator)
+    def logits_of_rows(self, rows: list[Row]) -> Tensor:
+        pad_id, size = self.tokenizer.pad_token_id, self._settings.train.micro_batch_size
+        return self.model.logits(rows, pad_id, size, self.trainer.accelerator)
 
     def seconds_to_score_a_token(self) -> float:
-        rows, started = self.validation[: 2 * self._size], time.perf_counter()
-        self._logits(rows)
+        rows = self.validation[: 2 * self._settings.train.micro_batch_size]
+        started = time.perf_counter()
+        self.logits_of_rows(rows)
         return (time.perf_counter() - started) / sum(len(row.input_ids) for row in rows)
-
-
-def _loop_settings(settings: TuningLoopSettings, dataset: TaskDataset, width: int) -> LoopSettings:
-    # The default rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768.
-    default_rate = float(f"{5e-4 * min(1.0, 128 / width) ** 1.5:.0e}")
-    return LoopSettings(
-        steps=settings.steps or settings.epochs_for(len(dataset.texts)) * dataset.steps_per_epoch,
-        batch_size=dataset.batch_size,
-        learning_rate=default_rate if settings.learning_rate is None else settings.learning_rate,
-        warmup_share=settings.warmup_share,
-        decay_share=1 - settings.warmup_share,
-        weight_decay=settings.weight_decay,
-        log_every=settings.log_every,
-        eval_every=MOST_STEPS,
-        save_every=settings.save_every,
-        keep_checkpoints=1,
-        stop_after=settings.stop_after,
-    )

@@ -17,8 +17,14 @@ def make_optimiser(model: nn.Module, settings: LoopSettings) -> Optimizer:
     return make(model, settings)
 
 
-def adamw(model: nn.Module, settings: LoopSettings) -> AdamW:
-    return AdamW(decay_groups(model), **adamw_options(settings))
+def adamw(model: Any, settings: LoopSettings) -> AdamW:
+    """Make AdamW. A model may ask for a higher rate on its words' embeddings."""
+    groups = decay_groups(model)
+    if (factor := getattr(model, "embedding_factor", 1)) != 1:
+        words, matrices = model.hf_model.get_input_embeddings().weight, groups[0]["params"]
+        groups[0]["params"] = [(name, p) for name, p in matrices if p is not words]
+        groups.append({"params": [(n, p) for n, p in matrices if p is words], "factor": factor})
+    return AdamW(groups, **adamw_options(settings))
 
 
 def adamw_options(settings: LoopSettings) -> dict[str, Any]:

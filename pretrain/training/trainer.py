@@ -99,7 +99,7 @@ class Trainer:
 
     def _set_rate(self, rate: float | Tensor) -> None:
         for group in self.optimiser.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["factor"] if "factor" in group else rate
 
     def _counted(self, batch: RankBatch) -> list[str]:
         return [*(term.divisor for term in self._terms), *batch.counts]

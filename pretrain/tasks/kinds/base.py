@@ -237,6 +237,10 @@ class Task(ABC):
         """Return the same for a trained head, which makes the predictions of `predict`."""
         return 1.0, [0.0]
 
+    def class_shifts(self) -> list[float]:
+        """Return what training adds to each logit, so that a rare class must win by a margin."""
+        return [0.0]
+
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Return the loss, summed over the labels."""
         return cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")

@@ -122,6 +122,9 @@ class MultiLabel(Sentences):
         odds = [(counts[each] + 1) / (len(self.train) - counts[each] + 1) for each in self.labels]
         return 1.0, np.log(odds).tolist()
 
+    def class_shifts(self) -> list[float]:
+        return [0.0]
+
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         summed = binary_cross_entropy_with_logits(logits[:, 0], labels, reduction="sum")
         return summed / len(self.labels)

@@ -87,6 +87,9 @@ class Regression(Sentences):
         slope = math.copysign(max(abs(correlation), 0.5), correlation) * given.std() / found.std()
         return float(slope), [float(given.mean() - slope * found.mean())]
 
+    def class_shifts(self) -> list[float]:
+        return [0.0]
+
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Return the squared error over the labels' variance, so that their unit is irrelevant."""
         return ((logits[..., 0] - labels) / self._deviation).square().sum()

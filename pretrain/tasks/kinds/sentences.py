@@ -46,6 +46,7 @@ from pretrain.tokenization.rows import text_rows
 
 _WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
 _ALWAYS = ""  # a feature of every text, so that there is one even where texts are all symbols
+_SMALL_CLASS = 200  # examples
 _MOST_LISTED = 100  # labels whose probabilities validation.jsonl holds
 
 logger = logging.getLogger(__name__)
@@ -119,6 +120,13 @@ class Sentences(Task):
         """Return what the loss is given as `labels`, as [examples, 1]."""
         ids = {label: index for index, label in enumerate(self.labels)}
         return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
+
+    def class_shifts(self) -> list[float]:
+        """Adjust the logits (Menon et al., 2021): in full for small classes, by half for large."""
+        counts = label_counts(self.train)
+        sizes = np.array([max(1, counts[label]) for label in self.labels])
+        shifts = np.log(sizes * np.minimum(sizes, _SMALL_CLASS)) / 2
+        return list(map(float, shifts - shifts.mean()))
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
         log_chances = logits[:, 0].double().log_softmax(dim=-1).numpy()

@@ -1,0 +1,63 @@
+"""The one rule by which a fine-tune's defaults follow its examples, its classes and its model."""
+
+import math
+from typing import NamedTuple
+
+from pretrain.config.commands import TuningSettings
+from pretrain.tasks.kinds.base import Task
+
+_MANY_EXAMPLES = 4000  # from which batches are larger, and perturbing the inputs no longer pays
+_EPOCHS, _MOST_STEPS = 8, 600  # a task that would need more steps gets fewer epochs
+_FEWEST_EPOCHS = 3
+_TINY_WIDTH, _WIDEST_PERTURBED = 128, 256
+
+
+class Length(NamedTuple):
+    steps: int
+    batch_size: int
+
+
+class Plan(NamedTuple):
+    steps: int
+    batch_size: int
+    learning_rate: float
+    adversarial: float = 0.0
+    # With many classes, the head and the words' embeddings have more to learn in the same steps.
+    head_factor: float = 1.0
+    embedding_factor: float = 1.0
+    favours_rare_classes: bool = False
+
+
+def short_epochs(settings: TuningSettings, examples: int) -> int:
+    return settings.epochs or (8 if examples <= 1000 and not settings.steps else 3)
+
+
+def length_of(settings: TuningSettings, task: Task, examples: int) -> Length:
+    """Return the steps and the batch size for so many examples. Typed settings win."""
+    is_short, usual = settings.rule == "short", task.usual_batch_size
+    size = settings.batch_size or (
+        usual if is_short or examples > _MANY_EXAMPLES else min(usual, 16)
+    )
+    epoch = math.ceil(examples / size)
+    if settings.steps or settings.epochs or is_short:
+        return Length(settings.steps or short_epochs(settings, examples) * epoch, size)
+    for_the_classes = min(40 + 10 * len(task.labels), 1000)
+    steps = max(min(_EPOCHS * epoch, _MOST_STEPS), _FEWEST_EPOCHS * epoch, for_the_classes)
+    return Length(steps, size)
+
+
+def plan_of(settings: TuningSettings, task: Task, examples: int, width: int) -> Plan:
+    # The rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768.
+    by_width = float(f"{5e-4 * min(1.0, _TINY_WIDTH / width) ** 1.5:.0e}")
+    rate = by_width if settings.learning_rate is None else settings.learning_rate
+    plan = Plan(*length_of(settings, task, examples), rate, settings.adversarial or 0.0)
+    if settings.rule == "short":
+        return plan
+    if settings.adversarial is None and examples <= _MANY_EXAMPLES and width <= _WIDEST_PERTURBED:
+        plan = plan._replace(adversarial=0.35)
+    classes = len(task.labels)
+    return plan._replace(
+        head_factor=min(4.0, math.sqrt(classes)),
+        embedding_factor=min(10.0, max(1.0, classes / 2)),
+        favours_rare_classes=True,
+    )
