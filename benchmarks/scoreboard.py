@@ -130,8 +130,8 @@ def tf_idf(files: Path) -> Result:
     from pretrain.tasks.reading import read_task
     from pretrain.tasks.tf_idf import tf_idf_scores
 
-    paths = {"train": files / "train.jsonl", "validation": files / "dev.jsonl"}
-    return tf_idf_scores(read_task(TaskSettings(**{k: str(path) for k, path in paths.items()})))
+    settings = TaskSettings(train=str(files / "train.jsonl"), validation=str(files / "dev.jsonl"))
+    return tf_idf_scores(read_task(settings))
 
 
 def frozen_minilm(files: Path) -> Result:

@@ -22,7 +22,7 @@ from pretrain.tokenization.encoded import Encoded
 _CLOSERS = "[\"'”’»)\\]」』）》】]*+"
 # A full stop after a title or an initial.
 _ABBREVIATED = r"(?<=\b(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|Messrs|vs|Fig|No|e\.g|i\.e|\p{Lu}))\.(?![.!?])"
-_END = regex.compile(
+SENTENCE_END = regex.compile(
     rf"(?:\n|[。！？]++[.!?]*+{_CLOSERS}"
     rf"|(?<![.!?…])(?!{_ABBREVIATED})[.!?…]++{_CLOSERS}(?=\s++\P{{Ll}}|\p{{Han}})"
     # Text in lower case throughout: a lone full stop before a word still ends a sentence.
@@ -84,7 +84,7 @@ def _capitals(text: str) -> str:
 
 
 def find_sentences(encoded: Encoded, _: Tags) -> Tags:
-    ends = np.fromiter((match.end() for match in _END.finditer(encoded.text)), np.int64)
+    ends = np.fromiter((match.end() for match in SENTENCE_END.finditer(encoded.text)), np.int64)
     # By its last character, since a token may begin with the space or line end before it.
     sentences = np.searchsorted(ends, encoded.stops - 1, side="right")
     tags: Tags = ((np.diff(sentences, prepend=-1) == 0) * JOINED | INSIDE).astype(np.uint8)

@@ -35,6 +35,10 @@ MOST_ROWS_SHOWN = 10_000
 MOST_COMPARED_RUNS = 1000
 _OF_FINETUNE = ("task.folds", "task.unlabelled", "task.teacher")
 _BY_RULE = "by the rule"
+_OF_READING = (
+    *("exclude", "max_documents", "format", "text_field", "encoding", "columns", "header_line"),
+    *("documents", "strip_html", "skip_bad_records", "workers"),
+)
 _MICRO_BATCH_MEANS = "The most rows in one forward pass."
 
 
@@ -181,6 +185,7 @@ class TunedModelSettings(SavedModelSettings):
 class FinetuneSettings(SavedModelCommand):
     model: TunedModelSettings = subgroup(TunedModelSettings)
     task: TaskSettings = subgroup(TaskSettings)
+    data: DataSettings = subgroup(DataSettings)
     train: TuningLoopSettings = subgroup(TuningLoopSettings)
     baselines: bool = setting(
         True, "Also score no pretraining and TF-IDF, which doubles the time.", role=Role.PER_CALL
@@ -191,7 +196,14 @@ class FinetuneSettings(SavedModelCommand):
     overwrite: bool = setting(False, OVERWRITE, role=Role.PER_CALL)
 
     def unused(self) -> dict[str, str]:
-        return {"train.epochs": "train.steps gives the length"} if self.train.steps else {}
+        reason = (
+            "in finetune, data only says how task.unlabelled is read. Examples have task settings"
+        )
+        used = _OF_READING if self.task.unlabelled else ()
+        found = {f"data.{name}": reason for name in declarations(DataSettings) if name not in used}
+        return found | (
+            {"train.epochs": "train.steps gives the length"} if self.train.steps else {}
+        )
 
 
 @settings_group

@@ -189,6 +189,15 @@ class TaskSettings(Settings):
         "grouped",
         "`grouped` holds out by class, with equal texts on one side. `random` ignores both.",
     )
+    unlabelled: Sources = setting(
+        None,
+        "A corpus to label and learn from. It is given as `data.train` is, and `data` says how "
+        "to read it.",
+        role=Role.LOCATION,
+    )
+    teacher: str | None = setting(
+        None, "A classifier, or a `finetune` folder, that labels that corpus.", role=Role.LOCATION
+    )
     folds: int | None = setting(
         None,
         "Cross-validate: train this many models, each without a part of the examples.",
@@ -238,5 +247,13 @@ class TaskSettings(Settings):
 
     def __post_init__(self) -> None:
         _check_file_settings("task", self)
+        require(
+            self.unlabelled is None or (self.unlabelled and all(self.unlabelled)),
+            f"task.unlabelled is {self.unlabelled!r}; give a file, a folder, a pattern or a list.",
+        )
+        require(
+            self.unlabelled or not self.teacher,
+            "task.teacher needs a corpus to label. Give one with task.unlabelled.",
+        )
         for split in ("validation", "test"):
             require(self.train or not getattr(self, split), f"task.{split} needs a task.train.")

@@ -42,6 +42,7 @@ class JobFolder:
         self.summary = self.path / "summary.json"  # written last
         self.checkpoints = self.path / "checkpoints"
         self.model = self.path / "model"
+        self.teachers_labels = self.checkpoints / "teacher.npy"
 
     @property
     def finished(self) -> bool:

@@ -27,6 +27,7 @@ class TaskDataset:
     batch_size: int
     micro_batch_size: int
     seed: int
+    dropped_share: float = 0.0  # of the tokens between a row's first and last
 
     @property
     def steps_per_epoch(self) -> int:
@@ -57,13 +58,21 @@ class TaskDataset:
         return [self._batch(texts[i : i + size]) for i in range(0, len(texts), size)], counts
 
     def _sample(self, step: int, number: int) -> list[Row]:
-        """Draw the windows that a step reads of a text. No rank's share changes the draw."""
+        """Draw what a step reads of a text. No rank's share changes the draw."""
         rows = self.texts[number]
-        if len(rows) == 1:
+        if len(rows) == 1 and not self.dropped_share:
             return rows
         chance = np.random.default_rng(key(self.seed, "windows", step, number))
         read = min(math.ceil(_SHARE_OF_WINDOWS * len(rows)), _MOST_WINDOWS)
-        return [rows[index] for index in chance.permutation(len(rows))[:read]]
+        return [self._thinned(rows[n], chance) for n in chance.permutation(len(rows))[:read]]
+
+    def _thinned(self, row: Row, chance: np.random.Generator) -> Row:
+        inner, segments = len(row.input_ids) - 2, row.token_type_ids
+        dropped = 1 + chance.permutation(inner)[: int(self.dropped_share * inner)]
+        return row._replace(
+            input_ids=np.delete(row.input_ids, dropped),
+            token_type_ids=None if segments is None else np.delete(segments, dropped),
+        )
 
     def _batch(self, texts: list[list[Row]]) -> Batch:
         """Pad the rows. If texts have several, `owners` says whose each is."""

@@ -28,7 +28,8 @@ from pretrain.tasks.model import TaskModel
 from pretrain.tasks.probe import probe_predictions
 from pretrain.tasks.reading import USAGE, read_task
 from pretrain.tasks.report import write_predictions, write_report
-from pretrain.tasks.scoring import Predicted, baseline_scores, prefixed
+from pretrain.tasks.scoring import Predicted, Scoring, baseline_scores
+from pretrain.tasks.self_training import SelfTraining
 from pretrain.tasks.stages import StartingModel, StoppedAsAsked, remove_stages, take_steps
 from pretrain.tasks.terminal import show_task
 from pretrain.tasks.tf_idf import TfIdf
@@ -47,8 +48,13 @@ class FinetuneJob:
             check_folds(self.task, settings.task.folds)
         self.start = StartingModel(name, settings)
         self.folder = JobFolder(settings.run.dir, "finetune")
-        files = {setting: file.digest for setting, file in self.task.files.items()}
-        self.record = Record.of("finetune", settings, files | self.start.version.fingerprints)
+        files: dict[str, Any] = {setting: file.digest for setting, file in self.task.files.items()}
+        files |= self.start.version.fingerprints
+        self._self_training = (
+            SelfTraining(settings, self.task) if settings.task.unlabelled else None
+        )
+        files |= self._self_training.fingerprints if self._self_training else {}
+        self.record = Record.of("finetune", settings, files)
 
     def run(self, accelerator: Accelerator, compared: bool = False) -> dict[str, Any]:
         """Run or resume the job on every rank. A comparison needs the last scores, and no model."""
@@ -91,50 +97,40 @@ class FinetuneJob:
         self, accelerator: Accelerator, wandb: WandbRun | None, compared: bool
     ) -> dict[str, Any]:
         """Train, score and save. The last step is scored, since a chosen one would be flattered."""
-        count = self._settings.task.folds
-        # A head that is kept decides the order of the labels.
-        task = self.start.with_head(self.task).task if count else self.task
-        folds = Folds(task, count) if count else None
-        parts = folds.tasks if folds else [task]
-        models, held_out, validation, test = [], [], [], []
+        count, self_training = self._settings.task.folds, self._self_training
+        # A head that is kept decides the order of the labels, which all folds must share.
+        folds = Folds(self.start.with_head(self.task).task, count) if count else None
+        parts, models = folds.tasks if folds else [self.task], []
         for number, part in enumerate(parts, start=1):
-            tuning = self.start.tuning(part, accelerator)
+            tuning, is_last = self.start.tuning(part, accelerator), number == len(parts)
             if number == 1:
-                task = task if folds else tuning.task
+                task = folds.whole if folds else tuning.task
+                final, labelled_only = Scoring(task, folds), Scoring(task, folds)
                 summary = facts_of(task, tuning, self.start)
                 if wandb:
                     show_task(summary, task.unused_fields)
             if folds:
                 logger.info("Fine-tuning fold %d of %d.", number, count)
-            is_last = number == len(parts)
-            folder = self.folder if is_last else self.folder.stage(FOLD_NAME.format(number))
+            if self_training:
+                take_steps(tuning, self.folder.stage(f"labelled-{number}"))
+                labelled_only.add(tuning.validation_logits(), tuning.logits)
+                tuning = self_training.student(tuning, self.start.with_head(part), self.folder)
             if is_last and not compared:
                 tuning.plot_a_curve()
+            folder = self.folder if is_last else self.folder.stage(FOLD_NAME.format(number))
             take_steps(tuning, folder, wandb if is_last else None)
-            held_out.append(tuning.validation_logits())
-            validation += [tuning.logits(task.validation)] if folds and task.validation else []
-            test += [tuning.logits(task.test)] if task.test else []
+            final.add(tuning.validation_logits(), tuning.logits)
             models.append(tuning.model.cpu())
 
-        files = {"validation": Predicted(task, task.averaged(validation or held_out[-1:]))}
-        if folds:
-            files["out_of_fold"] = Predicted.of(task, task.train, folds.merged(held_out))
-            of_folds = map(Predicted, parts, held_out)
-            summary["folds"] = [each.scores()[task.leading_metric] for each in of_folds]
-            summary |= prefixed("out_of_fold", files["out_of_fold"].in_full())
-            files["validation"] = files["validation" if task.validation else "out_of_fold"]
-        scored = files["validation"]
-        summary |= scored.in_full() | scored.task.baseline_scores()
-        if task.test:
-            tested = Predicted.of(task, task.test, task.averaged(test))
-            summary |= prefixed("test", {"examples": len(task.test), **tested.in_full()})
-        if compared:
-            summary["jackknife"] = task.jackknife(scored.labels)
-        else:
-            summary["baselines"] = False
+        summary |= final.summary()
+        if self_training:
+            summary |= self_training.summary(labelled_only.main, tuning)
+        summary |= (
+            {"jackknife": task.jackknife(final.main.labels)} if compared else {"baselines": False}
+        )
         if wandb:
             if not compared:
-                for name, predicted in files.items():
+                for name, predicted in final.files.items():
                     write_predictions(self.folder, name, predicted)
                 self._export(models, summary)
             self._conclude(summary)  # now, in case the baselines are stopped

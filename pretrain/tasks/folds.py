@@ -28,6 +28,7 @@ def check_folds(task: Task, count: int) -> None:
 
 class Folds:
     def __init__(self, task: Task, count: int) -> None:
+        self.whole = task
         numbers = folds_by_class(task.train, type(task), count)
         self._of_labels = np.repeat(numbers, [len(example.labels) for example in task.train])
         numbered = list(zip(numbers, task.train, strict=True))

@@ -21,7 +21,7 @@ def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
     classes, places = classifier_classes(config), None
     if _is_of_the_kind(config, classes, task):
         task = task.in_the_scheme_of(theirs)
-        places = _places(theirs, task)
+        places = places_among(theirs, task)
     vars(config).pop("carried_head", None)
     if places:
         task = replace(task, labels=sorted(task.labels, key=places.__getitem__))
@@ -77,7 +77,7 @@ def _is_of_the_kind(config: Any, classes: list[str], task: Task) -> bool:
     )
 
 
-def _places(theirs: list[str], task: Task) -> dict[str, int] | None:
+def places_among(theirs: list[str], task: Task) -> dict[str, int] | None:
     """Find each of the task's labels among the model's, whatever their letter case."""
     if len(task.labels) == 1:  # a regression's one output has no name that matters
         return {task.labels[0]: 0} if len(theirs) == 1 else None

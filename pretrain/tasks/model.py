@@ -51,6 +51,7 @@ class TaskModel(nn.Module):
         self._shift = nn.Buffer(torch.tensor(shift), persistent=False)
         self._class_shifts: Tensor = nn.Buffer(torch.zeros(1), persistent=False)
         self._adversarial, self.embedding_factor = 0.0, 1.0
+        self._loss_of: Callable[[Tensor, Tensor], Tensor] = self.task.loss
 
     def follow(self, plan: Plan) -> None:
         """Set how it will be trained."""
@@ -58,6 +59,14 @@ class TaskModel(nn.Module):
         self._scale *= plan.head_factor if self._has_new_head else 1
         if plan.favours_rare_classes:
             self._class_shifts = torch.tensor(self.task.class_shifts())
+
+    def go_on_from(self, other: "TaskModel") -> None:
+        """Take a fine-tuned model's weights and scaling, to learn soft targets from there."""
+        self.hf_model.load_state_dict(other.hf_model.state_dict())
+        self._scale = other._scale
+        self._shift.data = other._shift.to(self._shift.device, copy=True)
+        self._has_kept_head = self._has_new_head = False
+        self._loss_of = self.task.soft_loss
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         if not (self._adversarial and self._longest):
@@ -80,7 +89,7 @@ class TaskModel(nn.Module):
             zeros = logits.new_zeros(len(labels), *logits.shape[1:])
             counts = zeros.index_add(0, owners, torch.ones_like(logits))
             logits = zeros.index_add(0, owners, logits) / counts
-        return self.task.loss(logits + self._class_shifts, labels)
+        return self._loss_of(logits + self._class_shifts, labels)
 
     def scale_kept_head(self, predict: Callable[[list[Example]], list[list[Any]]]) -> None:
         """Bring a trained head into the range of the labels. Every rank must call this."""

@@ -9,6 +9,7 @@ from pretrain.tasks.kinds.base import Task
 _MANY_EXAMPLES = 4000  # from which batches are larger, and perturbing the inputs no longer pays
 _EPOCHS, _MOST_STEPS = 8, 600  # a task that would need more steps gets fewer epochs
 _FEWEST_EPOCHS = 3
+_STUDENT_EPOCHS, _STUDENT_STEPS, _STUDENT_BATCH = 3, 900, 32
 _TINY_WIDTH, _WIDEST_PERTURBED = 128, 256
 
 
@@ -61,3 +62,10 @@ def plan_of(settings: TuningSettings, task: Task, examples: int, width: int) -> 
         embedding_factor=min(10.0, max(1.0, classes / 2)),
         favours_rare_classes=True,
     )
+
+
+def student_plan(first: Plan, texts: int) -> Plan:
+    """Plan the fine-tune that goes on from the first, on these labelled and unlabelled texts."""
+    size = max(first.batch_size, _STUDENT_BATCH)
+    steps = min(_STUDENT_EPOCHS * math.ceil(texts / size), _STUDENT_STEPS)
+    return Plan(steps, size, first.learning_rate, embedding_factor=first.embedding_factor)

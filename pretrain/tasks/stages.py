@@ -82,6 +82,7 @@ def take_steps(tuning: Tuning, folder: JobFolder, wandb: WandbRun | None = None)
 
 
 def remove_stages(folder: JobFolder) -> None:
+    folder.teachers_labels.unlink(missing_ok=True)
     for stage in folder.stages:
         remove_checkpoints(stage.checkpoints)
         stage.metrics.unlink(missing_ok=True)

@@ -39,8 +39,8 @@ class Tuning:
         settings: FinetuneSettings,
         accelerator: Accelerator,
     ) -> None:
-        self.model, self.task, self._settings = model, model.task, settings
-        self.tokenizer, self._length, loop = tokenizer, length, settings.train
+        self.model, self.task, self.settings = model, model.task, settings
+        self.tokenizer, self.length, loop = tokenizer, length, settings.train
         self.train, self.validation = map(self.encoded, (self.task.train, self.task.validation))
         self.plan, self._dataset = self._planned()
         model.follow(self.plan)
@@ -62,11 +62,11 @@ class Tuning:
         model.scale_kept_head(lambda each: self.task.by_example(each, self.logits(each)))
 
     def _planned(self) -> tuple[Plan, TaskDataset]:
-        loop, texts, pad_id = self._settings.train, by_text(self.train), self.tokenizer.pad_token_id
+        loop, texts, pad_id = self.settings.train, by_text(self.train), self.tokenizer.pad_token_id
         width = getattr(self.model.hf_model.config, "hidden_size", _BASE_WIDTH)
         plan = plan_of(loop, self.task, len(texts), width)
         sizes = plan.batch_size, loop.micro_batch_size
-        return plan, TaskDataset(texts, pad_id, *sizes, self._settings.seed)
+        return plan, TaskDataset(texts, pad_id, *sizes, self.settings.seed)
 
     def plot_a_curve(self) -> None:
         """Also score a sample of the validation examples a few times along the way."""
@@ -77,7 +77,7 @@ class Tuning:
         self.trainer.settings = replace(self.trainer.settings, stop_after=None)
 
     def encoded(self, examples: list[Example]) -> list[Row]:
-        return list(self.task.encode(examples, self.tokenizer, self._length))
+        return list(self.task.encode(examples, self.tokenizer, self.length))
 
     def batches(self, progress: Progress) -> Generator[RankBatch]:
         accelerator = self.trainer.accelerator
@@ -105,11 +105,11 @@ class Tuning:
         return self.logits_of_rows(self.encoded(examples))
 
     def logits_of_rows(self, rows: list[Row]) -> Tensor:
-        pad_id, size = self.tokenizer.pad_token_id, self._settings.train.micro_batch_size
+        pad_id, size = self.tokenizer.pad_token_id, self.settings.train.micro_batch_size
         return self.model.logits(rows, pad_id, size, self.trainer.accelerator)
 
     def seconds_to_score_a_token(self) -> float:
-        rows = self.validation[: 2 * self._settings.train.micro_batch_size]
+        rows = self.validation[: 2 * self.settings.train.micro_batch_size]
         started = time.perf_counter()
         self.logits_of_rows(rows)
         return (time.perf_counter() - started) / sum(len(row.input_ids) for row in rows)

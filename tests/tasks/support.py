@@ -13,6 +13,10 @@ def write_jsonl(path, records):
     return path
 
 
+def records_in(path):
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+
+
 def examples(kind, count, seed=0):
     """Sentences of the story, labelled by their place, with a tag for each word."""
     rng = random.Random(seed)

@@ -40,6 +40,7 @@ ADDED_FIELDS = ("prediction", "score", "probabilities")
 OF_CLASSES = ("task.positive_label", "probabilities", "threshold")  # settings
 
 _JACKKNIFE_GROUPS = 40
+_SHARPNESS = 3.0  # the spread of the logits that unlabelled texts are given
 
 Splits = list[list[Example]]
 Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
@@ -245,6 +246,17 @@ class Task(ABC):
         """Return the loss, summed over the labels."""
         return cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
 
+    def soft_targets(self, examples: list[Example]) -> NDArray[Any]:
+        """Return the labels in the form of `probabilities`, for a kind that takes a corpus."""
+        raise NotImplementedError
+
+    def soft_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(logits[:, 0], targets, reduction="sum")
+
+    def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
+        """Combine the model's logits and TF-IDF's margins for the same texts, with equal weight."""
+        return _SHARPNESS * _standardised(_standardised(logits) + _standardised(margins))
+
     def predictions(self, logits: Tensor) -> list[list[Any]]:
         """Return a prediction for each position of each row."""
         return [[self.labels[index] for index in row] for row in logits.argmax(dim=-1).tolist()]
@@ -386,6 +398,12 @@ class Task(ABC):
         scores = self.scores([[constant] * len(example.labels) for example in self.validation])
         names = [*list(scores)[:2], self.leading_metric]
         return {f"{self.baseline}_{name}": scores[name] for name in names}
+
+
+def _standardised(logits: Tensor) -> Tensor:
+    """Scale logits so that they vary by 1 from text to text."""
+    centred = logits - logits.mean(dim=1, keepdim=True)
+    return centred / (centred - centred.mean(dim=0)).square().mean().sqrt().clamp(min=1e-3)
 
 
 def task_kinds(name: str) -> list[type[Task]]:

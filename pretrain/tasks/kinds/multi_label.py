@@ -35,6 +35,7 @@ from pretrain.tasks.kinds.sentences import Sentences, shown_text
 _BRACKETED = re.compile(r"(?:set(?=\(\)))?[\[({]((?!.*\)\s*[,;|]\s*\().*)[\])}]", re.DOTALL)
 _NUMBERS = re.compile(r"(?:(?:-?[\d.]++|True|False)[\s,]*+)++")
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
+_LOGIT_AT_THE_MARGIN = 3.0  # of an SVM: a probability of 95%
 
 logger = logging.getLogger(__name__)
 
@@ -128,6 +129,15 @@ class MultiLabel(Sentences):
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         summed = binary_cross_entropy_with_logits(logits[:, 0], labels, reduction="sum")
         return summed / len(self.labels)
+
+    def soft_targets(self, examples: list[Example]) -> NDArray[Any]:
+        return self.targets(examples)
+
+    def soft_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return self.loss(logits, targets)
+
+    def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
+        return (logits + _LOGIT_AT_THE_MARGIN * margins) / 2
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
         rows = zip(self.with_scores(logits), logits[:, 0].numpy(), strict=True)

@@ -94,6 +94,19 @@ class Regression(Sentences):
         """Return the squared error over the labels' variance, so that their unit is irrelevant."""
         return ((logits[..., 0] - labels) / self._deviation).square().sum()
 
+    def soft_targets(self, examples: list[Example]) -> NDArray[Any]:
+        return self.targets(examples)
+
+    def soft_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return self.loss(logits, targets)
+
+    def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
+        return (logits + margins) / 2
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """Return the numbers themselves, which are what a student learns."""
+        return logits
+
     def predictions(self, logits: Tensor) -> list[list[Any]]:
         return logits.squeeze(dim=-1).tolist()  # a list, from a model with several outputs
 

@@ -44,7 +44,7 @@ from pretrain.tasks.kinds.base import (
 )
 from pretrain.tokenization.rows import text_rows
 
-_WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
+WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
 _ALWAYS = ""  # a feature of every text, so that there is one even where texts are all symbols
 _SMALL_CLASS = 200  # examples
 _MOST_LISTED = 100  # labels whose probabilities validation.jsonl holds
@@ -121,6 +121,10 @@ class Sentences(Task):
         ids = {label: index for index, label in enumerate(self.labels)}
         return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
 
+    def soft_targets(self, examples: list[Example]) -> NDArray[Any]:
+        flags: NDArray[Any] = self.targets(examples) == np.arange(len(self.labels))
+        return flags.astype(np.float32)
+
     def class_shifts(self) -> list[float]:
         """Adjust the logits (Menon et al., 2021): in full for small classes, by half for large."""
         counts = label_counts(self.train)
@@ -140,8 +144,7 @@ class Sentences(Task):
     def scores(self, predicted: list[list[Any]]) -> Metrics:
         scores = super().scores(predicted)
         if "auc" in self.metrics:
-            has_class = self.targets(self.validation) == np.arange(len(self.labels))
-            scores["auc"] = mean_auc(has_class, predicted)
+            scores["auc"] = mean_auc(self.soft_targets(self.validation) > 0, predicted)
         return scores
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
@@ -195,7 +198,7 @@ class Sentences(Task):
 
     def tf_idf_features(self, example: Example) -> Iterator[list[str]]:
         """Yield the words or Chinese characters and their bigrams, or those that a pair shares."""
-        texts = [_WORD.findall(text.lower()) for text in example.texts]
+        texts = [WORD.findall(text.lower()) for text in example.texts]
         terms = [[*words, *map("\t".join, pairwise(words))] for words in texts]
         if len(terms) == 1:
             yield [_ALWAYS, *terms[0]]

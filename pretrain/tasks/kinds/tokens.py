@@ -67,7 +67,8 @@ class Tagging(Task):
     unused_settings: ClassVar = {
         "task.max_windows": "every word of a text is tagged",
         **dict.fromkeys(
-            OF_CLASSES, "it is for the labels of whole texts, and this task tags words"
+            (*OF_CLASSES, "task.unlabelled"),
+            "it is for the labels of whole texts, and this task tags words",
         ),
     }
 

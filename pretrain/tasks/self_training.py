@@ -1,0 +1,144 @@
+"""Learning from `task.unlabelled`: who labels it, and the fine-tune that learns those labels."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+from torch import Tensor
+
+from pretrain.config.commands import FinetuneSettings, PredictSettings
+from pretrain.config.data import TaskSettings
+from pretrain.errors import require
+from pretrain.files import atomic_file
+from pretrain.model.inference import Row, by_text
+from pretrain.model.saved_files import fold_models
+from pretrain.model.version import ModelVersion
+from pretrain.readers.records import listed
+from pretrain.runs.folder import JobFolder
+from pretrain.runtime.distributed import from_main_process
+from pretrain.tasks.dataset import TaskDataset
+from pretrain.tasks.examples import Example
+from pretrain.tasks.heads import places_among
+from pretrain.tasks.kinds.base import Task
+from pretrain.tasks.model import TaskModel
+from pretrain.tasks.prediction.classifier import Classifier
+from pretrain.tasks.rule import Plan, student_plan
+from pretrain.tasks.scoring import Predicted, prefixed
+from pretrain.tasks.tf_idf import TfIdf
+from pretrain.tasks.tuning import Tuning
+from pretrain.tasks.unlabelled import Unlabelled
+
+_LABELLED_SHARE = 0.25  # labelled examples are repeated until they are this many for each text
+_DROPPED_TOKENS = 0.25  # so that the student must learn from words that its teachers passed over
+
+logger = logging.getLogger(__name__)
+
+
+class Teacher:
+    def __init__(self, name: str, task: Task, settings: TaskSettings) -> None:
+        """Load a classifier, and refuse it unless it has the task's kind and labels."""
+        self.fingerprint = [ModelVersion(each).fingerprint for each in fold_models(name)]
+        self._classifier = Classifier(name, PredictSettings(task=TaskSettings(kind=settings.kind)))
+        own = self._classifier.task
+        require(
+            isinstance(task, type(own))
+            and len(own.labels) == len(task.labels)
+            and places_among(own.labels, task),
+            f"task.teacher: {name} has the labels {listed(own.labels)}, and the task has "
+            f"{listed(task.labels)}. Fine-tune the teacher on this task.",
+        )
+
+    def logits(self, examples: list[Example], task: Task, accelerator: Accelerator) -> Tensor:
+        """Return its logits, in the order of the task's labels. The ranks divide the examples."""
+        classifier, own = self._classifier, self._classifier.task
+        parts = np.array_split(np.arange(len(examples)), accelerator.num_processes)
+        texts = [Example(examples[n].texts, [], "") for n in parts[accelerator.process_index]]
+        rows = list(own.encode(texts, classifier.tokenizer, classifier.length))
+        logits = torch.cat(gather_object([classifier.logits(rows)] if rows else []))
+        places = places_among(own.labels, task) or {}
+        return logits[:, [places[label] for label in task.labels]]
+
+
+class Student(Tuning):
+    """A fine-tune that goes on from another, on its examples and on texts with soft targets."""
+
+    def __init__(self, model: TaskModel, first: Tuning, rows: list[Row], targets: Any) -> None:
+        task, self._first_plan = first.task, first.plan
+        labelled = _with_targets(first.train, task.soft_targets(task.train))
+        repeats = max(1, round(_LABELLED_SHARE * len(targets) / len(labelled)))
+        self._texts = _with_targets(rows, targets) + labelled * repeats
+        model.go_on_from(first.model)
+        arguments = first.tokenizer, first.length, first.settings, first.trainer.accelerator
+        super().__init__(model, *arguments)
+
+    def _planned(self) -> tuple[Plan, TaskDataset]:
+        plan, settings = student_plan(self._first_plan, len(self._texts)), self.settings
+        sizes = plan.batch_size, settings.train.micro_batch_size
+        dataset = TaskDataset(self._texts, self.tokenizer.pad_token_id, *sizes, settings.seed)
+        are_pairs = len(self.task.train[0].texts) == 2  # whose meaning lies in what they share
+        return plan, dataset if are_pairs else replace(dataset, dropped_share=_DROPPED_TOKENS)
+
+
+def _with_targets(rows: list[Row], targets: Any) -> list[list[Row]]:
+    texts = zip(by_text(rows), targets, strict=True)
+    return [[row._replace(labels=target) for row in windows] for windows, target in texts]
+
+
+class SelfTraining:
+    def __init__(self, settings: FinetuneSettings, task: Task) -> None:
+        task.refuse_unused({"task.unlabelled"})
+        name = settings.task.teacher
+        self.teacher = Teacher(name, task, settings.task) if name else None
+        self.unlabelled = Unlabelled(settings, task)
+
+    @property
+    def fingerprints(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"task.unlabelled": self.unlabelled.fingerprint}
+        return found | ({"task.teacher": self.teacher.fingerprint} if self.teacher else {})
+
+    def student(self, first: Tuning, model: TaskModel, folder: JobFolder) -> Student:
+        """Label the texts, and return their fine-tune. Every rank must call this."""
+        task, examples, accelerator = (
+            first.task,
+            self.unlabelled.examples,
+            first.trainer.accelerator,
+        )
+        logger.info("Labelling %s texts of task.unlabelled.", f"{len(examples):,}")
+        rows = first.encoded(examples)
+        if self.teacher:
+            logits = self._taught(self.teacher, task, accelerator, folder)
+        else:
+            margins = from_main_process(accelerator, lambda: TfIdf(task).logits(examples))
+            logits = task.consensus(first.logits_of_rows(rows), margins)
+        return Student(model, first, rows, task.probabilities(logits).numpy())
+
+    def summary(self, labelled_only: Predicted, student: Tuning) -> dict[str, Any]:
+        """Return the entries that say what the corpus added. Every rank must call this."""
+        found = {
+            "unlabelled_texts": len(self.unlabelled.examples),
+            "unlabelled_steps": student.plan.steps,
+        }
+        scores = prefixed("labelled_only", labelled_only.scores())
+        if self.teacher:
+            task = labelled_only.task
+            logits = self.teacher.logits(task.validation, task, student.trainer.accelerator)
+            scores |= prefixed("teacher", Predicted(task, logits).scores())
+        return found | scores
+
+    def _taught(
+        self, teacher: Teacher, task: Task, accelerator: Accelerator, folder: JobFolder
+    ) -> Tensor:
+        """Return the teacher's logits. They are kept until the job ends, since they take long."""
+        path = folder.teachers_labels
+        stored = from_main_process(accelerator, lambda: np.load(path) if path.exists() else None)
+        if stored is not None and len(stored) == len(self.unlabelled.examples):
+            return torch.from_numpy(stored)
+        logits = teacher.logits(self.unlabelled.examples, task, accelerator)
+        if accelerator.is_main_process:
+            with atomic_file(path) as unfinished, unfinished.open("wb") as file:
+                np.save(file, logits.numpy())
+        return logits

@@ -1,0 +1,122 @@
+"""A sample of `task.unlabelled`: of a bounded size, like the task's texts, and without them."""
+
+import heapq
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import regex
+
+from pretrain.boundaries.segmentation import SENTENCE_END
+from pretrain.config.commands import FinetuneSettings
+from pretrain.corpus.text import Text
+from pretrain.errors import require
+from pretrain.readers.formats import input_file, new_log
+from pretrain.seeding import key
+from pretrain.tasks.examples import Example
+from pretrain.tasks.kinds.base import Task
+from pretrain.tasks.kinds.sentences import WORD
+from pretrain.tasks.prediction.inputs import Inputs
+
+MOST_TEXTS, MOST_WORDS = 40_000, 1_500_000  # a Chinese character counts as a word
+_MOST_TARGETS = 20_000_000  # texts times classes
+_LONGEST_TEXT = 20_000  # characters
+_COMPARED_CHARACTERS = 2000  # texts that begin with the same letters count as one
+_NOT_A_LETTER = regex.compile(r"<br\s*/?>|\W+")
+_LEAST_LIKENESS, _JUDGED_TEXTS = 0.1, 2000
+
+
+class Unlabelled:
+    def __init__(self, settings: FinetuneSettings, task: Task) -> None:
+        """Read the corpus once. The sample is the texts with the lowest hashes, in their order."""
+        self._text = Text.find("task.unlabelled", settings.task.unlabelled, settings.data)
+        self.fingerprint, self._log = self._text.content, new_log(settings.data)
+        known = {_hash(e.texts) for e in chain(task.train, task.validation, task.test)}
+        are_pairs = len(task.train[0].texts) == 2
+        most = min(MOST_TEXTS, _MOST_TARGETS // len(task.labels))
+        texts = _sample(self._pairs(settings) if are_pairs else self._documents(known), known, most)
+        if not are_pairs:
+            texts = _sample(_like_the_tasks(texts, task, known), known, most)
+        self.examples = [Example(each, [], "") for each in texts]
+        self._log.show(self._text.name)
+        require(
+            self.examples,
+            f"task.unlabelled: {self._text.name} has no {'pairs' if are_pairs else 'texts'} but "
+            "the task's own. Give a corpus of others.",
+        )
+        likeness = _likeness(task.with_fewer_examples(_JUDGED_TEXTS).train, self.examples)
+        require(
+            likeness >= _LEAST_LIKENESS,
+            f"task.unlabelled: {self._text.name} has only {likeness:.0%} of its words in common "
+            "with task.train. It may be in another language, or data.encoding may be wrong.",
+        )
+
+    def _documents(self, known: set[int]) -> Iterator[list[str]]:
+        """Yield each document, or the chunks of a long one that is not among the task's texts."""
+        is_known = False
+        for chunk in self._text.chunks(log=self._log):
+            is_known = _hash([chunk.text]) in known if chunk.starts_document else is_known
+            if not is_known:
+                yield [chunk.text.strip()]
+
+    def _pairs(self, settings: FinetuneSettings) -> Iterator[list[str]]:
+        for source in self._text.sources:
+            fields = replace(settings.task, text_field=source.reading.text_field)
+            for version in source.files:
+                file = input_file(version.path, source.reading, "data", self._log)
+                inputs = Inputs(file, fields, tags_words=False).read(file)
+                yield from (each.texts for each in inputs if len(each.texts) == 2)
+
+
+def _like_the_tasks(documents: list[list[str]], task: Task, known: set[int]) -> Iterator[list[str]]:
+    """Yield the documents, but cut one far longer than the task's texts at its sentences."""
+    usual, long = np.percentile([len(example.texts[0]) for example in task.train], [50, 95])
+    for (text,) in documents:
+        if len(text) <= 3 * long:
+            yield [text]
+            continue
+        piece, start = "", 0
+        for end in (*(match.end() for match in SENTENCE_END.finditer(text)), len(text)):
+            sentence, start = text[start:end], end
+            piece += "" if _hash([sentence]) in known else sentence
+            if len(piece) >= usual / 2 or end == len(text):
+                yield [piece.strip()]
+                piece = ""
+
+
+def _hash(texts: list[str]) -> int:
+    """Hash a text's first letters, whatever its case, spaces and punctuation."""
+    starts = (unicodedata.normalize("NFKC", text[: 3 * _COMPARED_CHARACTERS]) for text in texts)
+    return key(*sorted(_NOT_A_LETTER.sub("", s.casefold())[:_COMPARED_CHARACTERS] for s in starts))
+
+
+def _sample(candidates: Iterable[list[str]], known: set[int], most: int) -> list[list[str]]:
+    heap: list[tuple[int, int, list[str]]] = []  # with the highest hash on top
+    held, words, ceiling = set[int](), 0, float("inf")
+    for texts in candidates:
+        hashed = _hash(texts)
+        if hashed >= ceiling or hashed in known or hashed in held:
+            continue
+        texts = [text[:_LONGEST_TEXT] for text in texts]
+        if size := sum(len(WORD.findall(text)) for text in texts):
+            heapq.heappush(heap, (-hashed, size, texts))
+            held.add(hashed)
+            words += size
+        while len(heap) > most or words > MOST_WORDS:
+            negated, size, _ = heapq.heappop(heap)
+            held.remove(ceiling := -negated)
+            words -= size
+    return [texts for *_, texts in sorted(heap, reverse=True)]
+
+
+def _likeness(labelled: list[Example], unlabelled: list[Example]) -> float:
+    """Return the overlap of two texts' word frequencies, which is near 0 for two languages."""
+    ours, theirs = (
+        Counter(word for e in examples for word in WORD.findall(" ".join(e.texts).lower()))
+        for examples in (labelled, unlabelled[:_JUDGED_TEXTS])
+    )
+    own_total, their_total = ours.total() or 1, theirs.total()
+    return sum(min(count / own_total, theirs[word] / their_total) for word, count in ours.items())

@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import pytest
+
+from pretrain.config.commands import TuningSettings
+from pretrain.tasks.decisions import positive_label, threshold_table
+from pretrain.tasks.examples import Example
+from pretrain.tasks.rule import plan_of
+from tests.tasks.support import task_of
+
+
+def planned(examples, classes=2, width=128, **typed):
+    task = task_of("sentences", list(map(str, range(classes))))
+    return plan_of(TuningSettings(**typed), task, examples, width)
+
+
+def with_counts(**counts):
+    train = [Example(["a"], [label], "") for label, count in counts.items() for _ in range(count)]
+    return replace(task_of("sentences", sorted(counts)), train=train)
+
+
+@pytest.mark.parametrize(
+    ("examples", "classes", "steps", "batch_size"),
+    [
+        (20, 2, 60, 16),
+        (500, 2, 256, 16),
+        (770, 77, 810, 16),
+        (3000, 2, 600, 16),
+        (64_000, 2, 6000, 32),
+    ],
+)
+def test_the_length_follows_the_examples_and_the_classes(examples, classes, steps, batch_size):
+    assert planned(examples, classes)[:2] == (steps, batch_size)
+
+
+def test_a_large_model_gets_a_lower_rate_and_no_second_pass():
+    tiny, base = planned(500), planned(500, width=768)
+    assert (tiny.learning_rate, base.learning_rate) == (5e-4, 3e-5)
+    assert tiny.adversarial > base.adversarial == 0
+
+
+def test_typed_settings_win_and_the_short_rule_adds_nothing():
+    assert planned(500, epochs=2, batch_size=50, learning_rate=1, adversarial=0)[:4] == (
+        20,
+        50,
+        1,
+        0,
+    )
+    assert planned(500, 23, rule="short") == (128, 32, 5e-4, 0, 1, 1, False)
+
+
+@pytest.mark.parametrize(("common", "rare", "odds"), [(160, 40, 4), (9000, 1000, 3), (50, 50, 1)])
+def test_a_rare_class_is_favoured_in_full_only_while_it_is_small(common, rare, odds):
+    first, second = with_counts(a=common, b=rare).class_shifts()
+    assert 2.718281828 ** (first - second) == pytest.approx(odds)
+
+
+@pytest.mark.parametrize(
+    ("counts", "asked", "expected"),
+    [
+        ({"fraud": 1, "ok": 9}, None, "fraud"),
+        ({"neg": 1, "Pos": 9}, None, "Pos"),
+        ({"0": 1, "1": 9}, 0, "0"),
+        ({"true": 1, "false": 9}, False, "false"),
+        ({"a": 1, "b": 2, "c": 3}, None, None),
+    ],
+)
+def test_the_positive_label_means_yes_or_is_the_rarer(counts, asked, expected):
+    assert positive_label(with_counts(**counts), asked) == expected
+
+
+def test_a_threshold_counts_the_probabilities_from_it_on():
+    rows = {
+        r["threshold"]: r for r in threshold_table([True, False, True, False], [0.9, 0.5, 0.3, 0.1])
+    }
+    assert [rows[0.5][name] for name in ("share", "precision", "recall")] == [0.5, 0.5, 0.5]
+    assert [rows[0.3][name] for name in ("recall", "f1", "accuracy")] == [1, 0.8, 0.75]
