@@ -15,9 +15,9 @@ _MOST_LABELS = 50_000
 _MOST_CELLS = 20_000_000  # labels times classes, which the solver holds several times over
 
 
-def fitted_examples(task: Task, most_labels: int = _MOST_LABELS) -> list[Example]:
+def fitted_examples(task: Task, most_labels: int | None = None) -> list[Example]:
     """Return the training examples, or a sample that bounds the solver's time and memory."""
-    most = min(most_labels, _MOST_CELLS // len(task.labels))
+    most = min(most_labels or _MOST_LABELS, _MOST_CELLS // len(task.labels))
     labels = sum(len(example.labels) for example in task.train)
     return task.with_fewer_examples(max(2, len(task.train) * most // labels)).train
 

@@ -77,7 +77,9 @@ class TaskModel(nn.Module):
         with norm.register_forward_hook(lambda _, __, output: embedded.append(output)):
             loss = self._loss(batch)
         (slope,) = torch.autograd.grad(loss, embedded, retain_graph=True)
-        direction = normalize(slope.float().flatten(1), eps=1e-20).view_as(slope)
+        # Moving [CLS] would outweigh all that a weak encoder reads of the text.
+        beyond_cls = pad(slope[:, 1:].float(), (0, 0, 1, 0))
+        direction = normalize(beyond_cls.flatten(1), eps=1e-20).view_as(slope)
         step = self._adversarial * slope.shape[-1] ** 0.5 * direction
         with norm.register_forward_hook(lambda _, __, output: output + step):
             return {"loss": (loss + self._loss(batch)) / 2}

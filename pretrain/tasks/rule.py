@@ -55,7 +55,7 @@ def plan_of(settings: TuningSettings, task: Task, examples: int, width: int) -> 
     if settings.rule == "short":
         return plan
     if settings.adversarial is None and examples <= _MANY_EXAMPLES and width <= _WIDEST_PERTURBED:
-        plan = plan._replace(adversarial=0.35)
+        plan = plan._replace(adversarial=0.5)
     classes = len(task.labels)
     return plan._replace(
         head_factor=min(4.0, math.sqrt(classes)),

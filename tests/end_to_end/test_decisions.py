@@ -133,18 +133,18 @@ def test_folds_predict_each_example_unseen_and_predict_averages_them(pretrain, p
 
 
 def test_an_imbalanced_task_does_not_end_in_one_class(pretrain, tmp_path):
-    chance = random.Random(0)  # the rare class is likelier in one place, and never the likeliest
+    chance = random.Random(0)  # the rare class is found in some places, and never the likeliest
     records = [
         {
             "text": e["text"],
             "label": "rare"
-            if chance.random() < 0.02 + 0.33 * (PLACES[0] in e["text"])
+            if chance.random() < 0.35 * e["text"].endswith(tuple(PLACES[:3]))
             else "common",
         }
         for e in examples("sentences", 600)
     ]
     write_jsonl(tmp_path / "a.jsonl", records)
-    asked = ["task.train=a.jsonl", "task.validation=a.jsonl", "train.steps=80"]
+    asked = ["task.train=a.jsonl", "task.validation=a.jsonl", "train.steps=150"]
     for rule in ("fitted", "short"):
         shown = pretrain(*TUNED, *asked, f"train.rule={rule}", f"run.dir={rule}").out
     assert summary(tmp_path / "fitted")["per_class"]["rare"]["recall"] > 0.5

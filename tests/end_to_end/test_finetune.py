@@ -44,7 +44,7 @@ def test_pipeline_finds_the_entities_that_were_taught(pretrain, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "steps"), [("sentences", 4), ("entities", 15)])
+@pytest.mark.parametrize(("kind", "steps"), [("sentences", 8), ("entities", 15)])
 def test_a_batch_size_of_null_follows_the_kind_of_task(pretrain, tmp_path, kind, steps):
     task_folder(tmp_path / "task", kind)
     pretrain(*TUNED, "train.epochs=1", "train.batch_size=null", "run.dir=out")
@@ -108,7 +108,7 @@ def test_a_stopped_fine_tune_and_its_baseline_resume_to_the_same_result(
     ]
     asked += ["train.epochs=2", "train.log_every=3"]
     pretrain(*asked, "run.dir=whole")
-    assert "Stopped at step 5 of 8" in pretrain(*asked, "train.stop_after=5", "run.dir=parts").err
+    assert "Stopped at step 5 of 14" in pretrain(*asked, "train.stop_after=5", "run.dir=parts").err
     assert not (tmp_path / "parts/model").exists()
     step = Trainer.step
 

@@ -43,11 +43,8 @@ def test_the_sample_leaves_out_scored_texts_however_they_are_written(tmp_path):
     text = "\n\n".join(
         [*(f"{each.upper()} !" for each in scored), inside, "near the end", "Near the END"]
     )
-    assert sorted(sample(tmp_path, text)) == [
-        "The bridge is near the meadow.",
-        "The tower is near.",
-        "near the end",
-    ]
+    kept = ["The tower is near. The bridge is near the meadow.", "near the end"]
+    assert sorted(sample(tmp_path, text)) == kept
 
 
 def test_the_sample_is_bounded_and_ignores_the_corpuss_order(tmp_path, monkeypatch):

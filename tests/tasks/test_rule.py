@@ -1,8 +1,10 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from pretrain.config.commands import TuningSettings
+from pretrain.tasks.consensus import class_consensus
 from pretrain.tasks.decisions import positive_label, threshold_table
 from pretrain.tasks.examples import Example
 from pretrain.tasks.rule import plan_of
@@ -75,3 +77,11 @@ def test_a_threshold_counts_the_probabilities_from_it_on():
     }
     assert [rows[0.5][name] for name in ("share", "precision", "recall")] == [0.5, 0.5, 0.5]
     assert [rows[0.3][name] for name in ("recall", "f1", "accuracy")] == [1, 0.8, 0.75]
+
+
+@pytest.mark.parametrize(("examples", "share"), [(20, 0.5), (200, 0.93)])
+def test_few_examples_keep_their_class_shares_among_unlabelled_texts(examples, share):
+    lean = torch.linspace(-0.2, 2.8, 500)
+    logits = torch.stack([lean, -lean], dim=1)
+    agreed = class_consensus(logits, logits, torch.tensor([0.5, 0.5]), examples)
+    assert agreed.softmax(dim=1)[:, 0].mean() == pytest.approx(share, abs=0.06)

@@ -26,6 +26,7 @@ from pretrain.model.hf_io import classifier_classes
 from pretrain.model.inference import Row
 from pretrain.readers.json_records import WrittenNumber
 from pretrain.seeding import key, permute
+from pretrain.tasks.consensus import class_consensus
 from pretrain.tasks.examples import Example, checked_classes, label_counts, sorted_labels
 from pretrain.tasks.spellings import with_one_spelling
 
@@ -40,7 +41,6 @@ ADDED_FIELDS = ("prediction", "score", "probabilities")
 OF_CLASSES = ("task.positive_label", "probabilities", "threshold")  # settings
 
 _JACKKNIFE_GROUPS = 40
-_SHARPNESS = 3.0  # the spread of the logits that unlabelled texts are given
 
 Splits = list[list[Example]]
 Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
@@ -254,8 +254,9 @@ class Task(ABC):
         return cross_entropy(logits[:, 0], targets, reduction="sum")
 
     def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
-        """Combine the model's logits and TF-IDF's margins for the same texts, with equal weight."""
-        return _SHARPNESS * _standardised(_standardised(logits) + _standardised(margins))
+        """Combine the model's logits and TF-IDF's margins for the same unlabelled texts."""
+        shares = torch.from_numpy(self.soft_targets(self.train).mean(axis=0))
+        return class_consensus(logits, margins, shares, len(self.train))
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
         """Return a prediction for each position of each row."""
@@ -398,12 +399,6 @@ class Task(ABC):
         scores = self.scores([[constant] * len(example.labels) for example in self.validation])
         names = [*list(scores)[:2], self.leading_metric]
         return {f"{self.baseline}_{name}": scores[name] for name in names}
-
-
-def _standardised(logits: Tensor) -> Tensor:
-    """Scale logits so that they vary by 1 from text to text."""
-    centred = logits - logits.mean(dim=1, keepdim=True)
-    return centred / (centred - centred.mean(dim=0)).square().mean().sqrt().clamp(min=1e-3)
 
 
 def task_kinds(name: str) -> list[type[Task]]:

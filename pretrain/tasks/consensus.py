@@ -1,0 +1,29 @@
+"""The soft labels that a fine-tuned model and TF-IDF together give to unlabelled texts."""
+
+import torch
+from torch import Tensor
+
+_SHARPNESS = 3.0  # the spread of the labels' logits
+_ENOUGH_EXAMPLES = 200
+_BALANCING_ROUNDS = 30
+
+
+def class_consensus(logits: Tensor, margins: Tensor, shares: Tensor, examples: int) -> Tensor:
+    """Return the mean of both classifiers' logits, sharpened. `shares` are the labelled classes'.
+
+    From few examples, TF-IDF learns almost nothing, and the model may give one class to most
+    texts. So the fewer they are, the less TF-IDF counts, and the more classes keep their shares.
+    """
+    trust = min(1.0, examples / _ENOUGH_EXAMPLES)
+    mixed = (2 - trust) * _standardised(logits) + trust * _standardised(margins)
+    agreed, offsets = _SHARPNESS * _standardised(mixed), torch.zeros_like(shares)
+    for _ in range(_BALANCING_ROUNDS if trust < 1 else 0):
+        found = (agreed + offsets).softmax(dim=1).mean(dim=0)
+        offsets += (shares.clamp(min=1e-6) / found.clamp(min=1e-30)).log()
+    return agreed + (1 - trust) * offsets
+
+
+def _standardised(logits: Tensor) -> Tensor:
+    """Scale logits so that they vary by 1 from text to text."""
+    centred = logits - logits.mean(dim=1, keepdim=True)
+    return centred / (centred - centred.mean(dim=0)).square().mean().sqrt().clamp(min=1e-3)
