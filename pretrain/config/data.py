@@ -212,7 +212,7 @@ class TaskSettings(Settings):
         "The score that leads, such as `accuracy`, `f1` or `auc`.",
         shown_default="the first of the task's kind",
     )
-    positive_label: str | int | bool | None = setting(
+    positive_label: str | None = setting(
         None,
         "The class that a threshold applies to.",
         role=Role.ADJUSTABLE,

@@ -57,8 +57,7 @@ class TaskModel(nn.Module):
         """Set how it will be trained."""
         self._adversarial, self.embedding_factor = plan.adversarial, plan.embedding_factor
         self._scale *= plan.head_factor if self._has_new_head else 1
-        if plan.favours_rare_classes:
-            self._class_shifts = torch.tensor(self.task.class_shifts())
+        self._class_shifts = plan.class_balance * torch.tensor(self.task.class_shifts())
 
     def go_on_from(self, other: "TaskModel") -> None:
         """Take a fine-tuned model's weights and scaling, to learn soft targets from there."""

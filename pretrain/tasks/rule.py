@@ -23,10 +23,10 @@ class Plan(NamedTuple):
     batch_size: int
     learning_rate: float
     adversarial: float = 0.0
-    # With many classes, the head and the words' embeddings have more to learn in the same steps.
-    head_factor: float = 1.0
+    head_factor: float = 1.0  # with many classes, the head has more to learn in the same steps
+    # So have the words' embeddings, above all in long rows, where each word counts for little.
     embedding_factor: float = 1.0
-    favours_rare_classes: bool = False
+    class_balance: float = 0.0  # at 1, decisions are made as if all classes were equally common
 
 
 def short_epochs(settings: TuningSettings, examples: int) -> int:
@@ -47,7 +47,8 @@ def length_of(settings: TuningSettings, task: Task, examples: int) -> Length:
     return Length(steps, size)
 
 
-def plan_of(settings: TuningSettings, task: Task, examples: int, width: int) -> Plan:
+def plan_of(settings: TuningSettings, task: Task, examples: int, tokens: float, width: int) -> Plan:
+    """Plan a fine-tune. `tokens` is the mean length of a row, and `width` is the model's."""
     # The rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768.
     by_width = float(f"{5e-4 * min(1.0, _TINY_WIDTH / width) ** 1.5:.0e}")
     rate = by_width if settings.learning_rate is None else settings.learning_rate
@@ -59,8 +60,8 @@ def plan_of(settings: TuningSettings, task: Task, examples: int, width: int) -> 
     classes = len(task.labels)
     return plan._replace(
         head_factor=min(4.0, math.sqrt(classes)),
-        embedding_factor=min(10.0, max(1.0, classes / 2)),
-        favours_rare_classes=True,
+        embedding_factor=min(10.0, max(1.0, classes * min(tokens, 128) / 256)),
+        class_balance=1.0 if examples <= _MANY_EXAMPLES else 0.5,
     )
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Generator
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from accelerate import Accelerator
@@ -64,7 +65,8 @@ class Tuning:
     def _planned(self) -> tuple[Plan, TaskDataset]:
         loop, texts, pad_id = self.settings.train, by_text(self.train), self.tokenizer.pad_token_id
         width = getattr(self.model.hf_model.config, "hidden_size", _BASE_WIDTH)
-        plan = plan_of(loop, self.task, len(texts), width)
+        tokens = fmean(len(row.input_ids) for row in self.train)
+        plan = plan_of(loop, self.task, len(texts), tokens, width)
         sizes = plan.batch_size, loop.micro_batch_size
         return plan, TaskDataset(texts, pad_id, *sizes, self.settings.seed)
 

@@ -101,7 +101,7 @@ def test_a_tagger_is_fine_tuned_in_smaller_batches_than_a_classifier(pretrain, s
     asked = [*small, "seeds=[0]", "tasks=[places,names]", "finetune.epochs=1", *BRIEF[1:]]
     pretrain("compare", "experiments=[ngram]", *asked, "run.dir=out")
     tunes = map(summary, tmp_path.glob("out/*/task-*"))
-    assert {(each["task"], each["steps"]) for each in tunes} == {("sentences", 4), ("entities", 15)}
+    assert {(each["task"], each["steps"]) for each in tunes} == {("sentences", 8), ("entities", 15)}
 
 
 @pytest.mark.slow

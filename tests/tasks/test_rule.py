@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import pytest
@@ -11,9 +12,9 @@ from pretrain.tasks.rule import plan_of
 from tests.tasks.support import task_of
 
 
-def planned(examples, classes=2, width=128, **typed):
+def planned(examples, classes=2, width=128, tokens=128, **typed):
     task = task_of("sentences", list(map(str, range(classes))))
-    return plan_of(TuningSettings(**typed), task, examples, width)
+    return plan_of(TuningSettings(**typed), task, examples, tokens, width)
 
 
 def with_counts(**counts):
@@ -41,6 +42,11 @@ def test_a_large_model_gets_a_lower_rate_and_no_second_pass():
     assert tiny.adversarial > base.adversarial == 0
 
 
+def test_the_embeddings_learn_faster_only_with_many_classes_in_long_rows():
+    cases = [(2, 128), (16, 16), (16, 128), (500, 512)]
+    assert [planned(500, n, tokens=length).embedding_factor for n, length in cases] == [1, 1, 8, 10]
+
+
 def test_typed_settings_win_and_the_short_rule_adds_nothing():
     assert planned(500, epochs=2, batch_size=50, learning_rate=1, adversarial=0)[:4] == (
         20,
@@ -48,13 +54,13 @@ def test_typed_settings_win_and_the_short_rule_adds_nothing():
         1,
         0,
     )
-    assert planned(500, 23, rule="short") == (128, 32, 5e-4, 0, 1, 1, False)
+    assert planned(500, 23, rule="short") == (128, 32, 5e-4, 0, 1, 1, 0)
 
 
-@pytest.mark.parametrize(("common", "rare", "odds"), [(160, 40, 4), (9000, 1000, 3), (50, 50, 1)])
-def test_a_rare_class_is_favoured_in_full_only_while_it_is_small(common, rare, odds):
-    first, second = with_counts(a=common, b=rare).class_shifts()
-    assert 2.718281828 ** (first - second) == pytest.approx(odds)
+def test_a_rare_class_is_favoured_in_full_only_in_a_small_task():
+    first, second = with_counts(a=160, b=40).class_shifts()
+    assert math.exp(first - second) == pytest.approx(4)
+    assert (planned(200).class_balance, planned(20_000).class_balance) == (1, 0.5)
 
 
 @pytest.mark.parametrize(

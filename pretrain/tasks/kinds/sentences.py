@@ -46,7 +46,6 @@ from pretrain.tokenization.rows import text_rows
 
 WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
 _ALWAYS = ""  # a feature of every text, so that there is one even where texts are all symbols
-_SMALL_CLASS = 200  # examples
 _MOST_LISTED = 100  # labels whose probabilities validation.jsonl holds
 
 logger = logging.getLogger(__name__)
@@ -126,10 +125,9 @@ class Sentences(Task):
         return flags.astype(np.float32)
 
     def class_shifts(self) -> list[float]:
-        """Adjust the logits (Menon et al., 2021): in full for small classes, by half for large."""
+        """Return the log of each class's size, which is logit adjustment (Menon et al., 2021)."""
         counts = label_counts(self.train)
-        sizes = np.array([max(1, counts[label]) for label in self.labels])
-        shifts = np.log(sizes * np.minimum(sizes, _SMALL_CLASS)) / 2
+        shifts = np.log([max(1, counts[label]) for label in self.labels])
         return list(map(float, shifts - shifts.mean()))
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
