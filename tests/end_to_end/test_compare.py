@@ -77,6 +77,7 @@ def test_a_task_gives_the_primary_measure_beside_baselines_and_a_reference(
     assert not (tmp_path / "out").exists()
 
     shown = pretrain(*asked, "finetune.repeats=2").out
+    assert shown.index("no better than always predicting") < shown.index("Did pretraining help?")
     assert shown.index("Did pretraining help?") < shown.index("TF-IDF") < shown.index("primary")
     found, results = summary(tmp_path / "out"), compared(tmp_path / "out")
     ways = ["places accuracy", "places accuracy, 20 labels", "places accuracy, linear probe"]

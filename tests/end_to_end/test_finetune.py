@@ -83,7 +83,7 @@ def test_the_baselines_owe_nothing_to_the_model_and_leave_it_alone(pretrain, tmp
     assert weights(tmp_path / "out") == weights(tmp_path / "first")
 
 
-def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, tmp_path):
+def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, corpus_file, tmp_path):
     task_folder(tmp_path / "task")
     arguments = [*TUNED, "train.steps=2", "run.dir=out"]
     pretrain(*arguments)
@@ -92,7 +92,9 @@ def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, tmp_p
     shutil.rmtree(tmp_path / "out/model")
     pretrain(*arguments)
     assert (tmp_path / "out/model/model.safetensors").exists()
-    refusal = pretrain("evaluate", "model.from_pretrained=out", fails=True).err
+    refusal = pretrain(
+        "evaluate", "model.from_pretrained=out", f"data.train={corpus_file}", fails=True
+    ).err
     assert "no trained masked-LM head" in refusal
 
 

@@ -30,6 +30,7 @@ from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.kinds.base import TASK_KINDS
 from pretrain.tasks.model import TaskModel
 from pretrain.tasks.reading import read_task
+from pretrain.tasks.rule import Plan
 from pretrain.training.build import new_model, pretrainer, step_stream
 from pretrain.training.inputs import dataset_of
 from pretrain.training.trainer import Trainer
@@ -139,7 +140,8 @@ def finetuning(folder, kind, precision):
     stock_model().save_pretrained(folder / "model")
     task = read_task(TaskSettings(train=path, validation=path, kind=kind))
     model = TaskModel(str(folder / "model"), task, 0.1)
-    dataset = TaskDataset(by_text(list(model.task.encode(task.train, TOKENIZER, 32))), 0, 4, 4, 0)
+    model.follow(Plan(2, 4, 1e-3, adversarial=0.5, embedding_factor=2, class_balance=1))
+    dataset = TaskDataset(by_text(list(model.task.encode(task.train, TOKENIZER, 3))), 0, 4, 16, 0)
     widths, embeddings = set(), model.hf_model.base_model.embeddings.LayerNorm
     embeddings.register_forward_pre_hook(lambda _, given: widths.add(given[0].shape[1]))
     take_steps(
