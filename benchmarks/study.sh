@@ -55,5 +55,6 @@ done
 root=$(dirname "$0")/..
 "$root/scripts/setup.sh"
 exec "$root/.venv/bin/python" -m pretrain compare "experiments=[$compared]" "seeds=[0,1,2]" \
-    "data.train=$corpus" ${tasks:+"tasks=[$tasks]"} train.eval_rows=256 train.eval_every=200 \
+    "data.train=$corpus" ${tasks:+"tasks=[$tasks]" finetune.rule=short task.max_windows=1} \
+    train.eval_rows=256 train.eval_every=200 \
     ${fixed[@]+"${fixed[@]}"} ${settings[@]+"${settings[@]}"}

@@ -44,6 +44,11 @@ the same tokens by frequency.{caution}{overlap}
 """
 
 
+_NOTES = {
+    "windowed_share": "`pretrain predict` averages its logits over the windows of a longer text.",
+    "unlabelled_texts": "It then learnt from a corpus whose labels were given by a model.",
+    "folds": "Each `fold-` folder holds one model, and `pretrain predict` averages them.",
+}
 _CLASSIFIER = """\
 ---
 library_name: transformers
@@ -55,7 +60,7 @@ tags: [{config.model_type}]
 
 `pretrain` fine-tuned this model on {train_examples:,} examples, for {steps:,} steps. It reads up to
 {max_length} tokens at a time. The settings below name its base model under `model.from_pretrained`,
-and `config.json` lists its labels.
+and `config.json` lists its labels.{notes}
 
 ```python
 from transformers import pipeline
@@ -95,7 +100,8 @@ def classifier_card(
     pipeline: str,
 ) -> str:
     values = {
-        "pipeline": pipeline.format(model="path/to/this/folder"),
+        "pipeline": pipeline.format(model="path/to/this/folder" + "/fold-1" * ("folds" in summary)),
+        "notes": "".join(f"\n\n{note}" for key, note in _NOTES.items() if summary.get(key)),
         "pipeline_tag": pipeline.split('"')[1],
         "titles": " | ".join(titles.values()),
         "rule": "---|" * len(titles),
