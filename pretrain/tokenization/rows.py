@@ -53,7 +53,7 @@ def _windows(
 ) -> tuple[list[Any], bool]:
     """Return the positions in each window, and whether any were left out.
 
-    The shorter text of a pair has up to half of the room. If that holds it, every window has it.
+    The shorter text of a pair has up to half of the room, and its parts are repeated as needed.
     """
     if len(encoding) <= length:
         return [slice(None)], False
@@ -67,6 +67,7 @@ def _windows(
     for places, share in zip(texts, shares, strict=True):
         size = min(len(places), count * share)
         kept = places[len(places) - size :] if from_the_end else places[:size]
-        parts.append([kept] * count if size <= share else np.array_split(kept, count))
+        own = np.array_split(kept, math.ceil(size / share) if size else 1)
+        parts.append([own[number * len(own) // count] for number in range(count)])
     windows = [np.sort(np.concatenate([special, *pair])) for pair in zip(*parts, strict=True)]
     return windows, needed > most

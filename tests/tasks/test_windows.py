@@ -45,6 +45,11 @@ def test_every_window_of_a_pair_has_a_short_text_whole_or_a_part_of_a_long_one()
     assert long[0].token_type_ids.tolist() == [0] * 6 + [1] * 5
 
 
+def test_a_question_that_needs_two_windows_is_not_shredded_by_a_long_passage():
+    rows = text_rows(NUMBERED, [[words(0, 6), words(100, 16)]], 11, 9)
+    assert [inner(row)[:3] for row in rows] == [[0, 1, 2]] * 2 + [[3, 4, 5]] * 2
+
+
 def test_a_texts_vector_is_the_mean_of_its_windows():
     rows = list(text_rows(NUMBERED, [[words(0, 17)], [words(0, 1)]], 10, 9))
     assert mean_over_windows(rows, [[[1.0]], [[2.0]], [[6.0]], [[7.0]]]).tolist() == [[3.0], [7.0]]
