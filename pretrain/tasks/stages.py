@@ -13,7 +13,7 @@ from pretrain.errors import require
 from pretrain.model.architectures import check_length, longest_row
 from pretrain.model.version import ModelVersion
 from pretrain.runs.folder import JobFolder
-from pretrain.runtime.distributed import from_main_process
+from pretrain.runtime.distributed import from_main_process, least_of_all_ranks
 from pretrain.runtime.signals import StopRequest
 from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
@@ -79,6 +79,8 @@ def take_steps(tuning: Tuning, folder: JobFolder, wandb: WandbRun | None = None)
         run_steps(tuning, log, progress, stop)
         if progress.step < trainer.schedule.last_step:
             raise StoppedAsAsked(end_unfinished(trainer, progress, stop))
+        if not least_of_all_ranks(not stop.pending):  # a signal came during the last step
+            raise stop.as_exception()
 
 
 def remove_stages(folder: JobFolder) -> None:
