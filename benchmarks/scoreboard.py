@@ -2,7 +2,7 @@
 
 Our rows run the product's own commands with their defaults, and are scored from `predict`'s output
 on each task's dev file. Each finished step is kept in the output folder, so the same command goes
-on after an interruption.
+on after an interruption. The minutes of an interrupted step are those of its last attempt.
 """
 
 import argparse
@@ -125,6 +125,18 @@ def records(path: Path) -> list[Any]:
         return list(map(json.loads, lines))
 
 
+def with_split_tasks(data: Path, tasks: list[str], folder: Path) -> Path:
+    """Make a data folder whose dev files are a third of each training file."""
+    for task in tasks:
+        (own := folder / "tasks" / task).mkdir(parents=True, exist_ok=True)
+        lines = [json.dumps(each) + "\n" for each in records(data / "tasks" / task / "train.jsonl")]
+        (own / "dev.jsonl").write_text("".join(lines[::3]))
+        (own / "train.jsonl").write_text("".join(lines[1::3] + lines[2::3]))
+    if not (folder / "corpora").exists():
+        (folder / "corpora").symlink_to((data / "corpora").absolute())
+    return folder
+
+
 def tf_idf(files: Path) -> Result:
     from pretrain.config.data import TaskSettings
     from pretrain.tasks.reading import read_task
@@ -180,6 +192,9 @@ def main() -> None:
     parser.add_argument(
         "--parallel", type=int, default=1, help="cells at a time, sharing the cores"
     )
+    parser.add_argument(
+        "--split", action="store_true", help="score a third of train, to choose settings"
+    )
     parser.add_argument("--alone", choices=("tf_idf", "minilm"), help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.alone:
@@ -188,6 +203,9 @@ def main() -> None:
         return
 
     options.output.mkdir(parents=True, exist_ok=True)
+    if options.split:
+        options.output /= "split"
+        options.data = with_split_tasks(options.data, options.jobs, options.output / "data")
     threads = max(1, usable_cores() // options.parallel)
     board, seeds = Scoreboard(options.data, options.output, threads), range(options.seeds)
     cells = [(row, task, seed) for seed in seeds for row in options.rows for task in options.jobs]
