@@ -105,7 +105,7 @@ class JobFolder:
         )
 
     def refuse_foreign_files(self) -> None:
-        own = _OF_A_RUN if self.command == "train" else _OF_OTHER_JOBS
+        own = {"train": _OF_A_RUN, "finetune": ()}.get(self.command, _OF_OTHER_JOBS)
         for name in () if self.stored() else (*_OUTPUTS, *own, _RUN_RECORD, _JOB_RECORD):
             require(
                 not (self.path / name).exists(),

@@ -3,19 +3,27 @@
 import torch
 from torch import Tensor
 
+TF_IDF_WEIGHT = 0.4
 _SHARPNESS = 3.0  # the spread of the labels' logits
 _ENOUGH_EXAMPLES = 200
 _BALANCING_ROUNDS = 30
 
 
-def class_consensus(logits: Tensor, margins: Tensor, shares: Tensor, examples: int) -> Tensor:
-    """Return the mean of both classifiers' logits, sharpened. `shares` are the labelled classes'.
+def trust_in(examples: int) -> float:
+    """Return a weight that reaches 1 with enough examples. From few, TF-IDF learns little."""
+    return min(1.0, examples / _ENOUGH_EXAMPLES)
 
-    From few examples, TF-IDF learns almost nothing, and the model may give one class to most
-    texts. So the fewer they are, the less TF-IDF counts, and the more classes keep their shares.
+
+def class_consensus(logits: Tensor, margins: Tensor, shares: Tensor, examples: int) -> Tensor:
+    """Return a sharpened mix of both classifiers' logits. `shares` are the labelled classes'.
+
+    From few examples, the model may give one class to most texts. So the fewer they are, the more
+    the classes keep their shares.
     """
-    trust = min(1.0, examples / _ENOUGH_EXAMPLES)
-    mixed = (2 - trust) * _standardised(logits) + trust * _standardised(margins)
+    own, counted, trust = _standardised(logits), _standardised(margins), trust_in(examples)
+    # An SVM leans to the common classes, so the model alone decides how common each is.
+    counted += own.mean(dim=0) - counted.mean(dim=0)
+    mixed = own.lerp(counted, TF_IDF_WEIGHT * trust)
     agreed, offsets = _SHARPNESS * _standardised(mixed), torch.zeros_like(shares)
     for _ in range(_BALANCING_ROUNDS if trust < 1 else 0):
         found = (agreed + offsets).softmax(dim=1).mean(dim=0)

@@ -68,14 +68,14 @@ class TaskModel(nn.Module):
         self._loss_of = self.task.soft_loss
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        if not (self._adversarial and self._longest):
-            return {"loss": self._loss(batch)}
         # The first LayerNorm ends the embeddings, and gives a token the length of sqrt(width).
-        norm = next(each for each in self.hf_model.modules() if isinstance(each, nn.LayerNorm))
+        norm = next((each for each in self.modules() if isinstance(each, nn.LayerNorm)), None)
+        if not (self._adversarial and norm):
+            return {"loss": self._loss(batch)}
         embedded: list[Tensor] = []
         with norm.register_forward_hook(lambda _, __, output: embedded.append(output)):
             loss = self._loss(batch)
-        (slope,) = torch.autograd.grad(loss, embedded, retain_graph=True)
+        (slope,) = torch.autograd.grad(loss, embedded[0], retain_graph=True)
         # Moving [CLS] would outweigh all that a weak encoder reads of the text.
         beyond_cls = pad(slope[:, 1:].float(), (0, 0, 1, 0))
         direction = normalize(beyond_cls.flatten(1), eps=1e-20).view_as(slope)

@@ -9,7 +9,8 @@ from pretrain.tasks.kinds.base import Task
 _MANY_EXAMPLES = 4000  # from which batches are larger, and perturbing the inputs no longer pays
 _EPOCHS, _MOST_STEPS = 8, 600  # a task that would need more steps gets fewer epochs
 _FEWEST_EPOCHS = 3
-_STUDENT_EPOCHS, _STUDENT_STEPS, _STUDENT_BATCH = 3, 900, 32
+_STUDENT_EPOCHS, _STUDENT_BATCH = 3, 32
+_STUDENT_READS = 28_800  # texts, in all its epochs
 _TINY_WIDTH, _WIDEST_PERTURBED = 128, 256
 
 
@@ -65,8 +66,8 @@ def plan_of(settings: TuningSettings, task: Task, examples: int, tokens: float, 
     )
 
 
-def student_plan(first: Plan, texts: int) -> Plan:
+def student_plan(settings: TuningSettings, first: Plan, texts: int) -> Plan:
     """Plan the fine-tune that goes on from the first, on these labelled and unlabelled texts."""
-    size = max(first.batch_size, _STUDENT_BATCH)
-    steps = min(_STUDENT_EPOCHS * math.ceil(texts / size), _STUDENT_STEPS)
+    size = settings.batch_size or _STUDENT_BATCH
+    steps = math.ceil(min(_STUDENT_EPOCHS * texts, _STUDENT_READS) / size)
     return Plan(steps, size, first.learning_rate, embedding_factor=first.embedding_factor)

@@ -11,7 +11,6 @@ from accelerate.utils import gather_object
 from torch import Tensor
 
 from pretrain.config.commands import FinetuneSettings, PredictSettings
-from pretrain.config.data import TaskSettings
 from pretrain.errors import require
 from pretrain.files import atomic_file
 from pretrain.model.inference import Row, by_text
@@ -39,28 +38,41 @@ logger = logging.getLogger(__name__)
 
 
 class Teacher:
-    def __init__(self, name: str, task: Task, settings: TaskSettings) -> None:
+    def __init__(self, name: str, task: Task) -> None:
         """Load a classifier, and refuse it unless it has the task's kind and labels."""
         self.fingerprint = [ModelVersion(each).fingerprint for each in fold_models(name)]
-        self._classifier = Classifier(name, PredictSettings(task=TaskSettings(kind=settings.kind)))
+        self._classifier = Classifier(name, PredictSettings())
         own = self._classifier.task
         require(
-            isinstance(task, type(own))
+            self._classifier.finetuned_on in (None, task.name),
+            f"task.teacher: {name} classifies {self._classifier.finetuned_on}, and the task has "
+            f"{task.name}.",
+        )
+        require(
+            own.problem_type == task.problem_type
             and len(own.labels) == len(task.labels)
             and places_among(own.labels, task),
             f"task.teacher: {name} has the labels {listed(own.labels)}, and the task has "
-            f"{listed(task.labels)}. Fine-tune the teacher on this task.",
+            f"{listed(task.labels)}. Fine-tune the teacher on this task, with the same task.kind.",
         )
 
     def logits(self, examples: list[Example], task: Task, accelerator: Accelerator) -> Tensor:
-        """Return its logits, in the order of the task's labels. The ranks divide the examples."""
-        classifier, own = self._classifier, self._classifier.task
-        parts = np.array_split(np.arange(len(examples)), accelerator.num_processes)
-        texts = [Example(examples[n].texts, [], "") for n in parts[accelerator.process_index]]
-        rows = list(own.encode(texts, classifier.tokenizer, classifier.length))
-        logits = torch.cat(gather_object([classifier.logits(rows)] if rows else []))
-        places = places_among(own.labels, task) or {}
-        return logits[:, [places[label] for label in task.labels]]
+        """Return its logits, in the labels' order and range. Every rank must call this."""
+
+        def unscaled(some: list[Example]) -> Tensor:
+            classifier, own = self._classifier, self._classifier.task
+            parts = np.array_split(np.arange(len(some)), accelerator.num_processes)
+            texts = [Example(some[n].texts, [], "") for n in parts[accelerator.process_index]]
+            rows = list(own.encode(texts, classifier.tokenizer, classifier.length))
+            logits = torch.cat(gather_object([classifier.logits(rows)] if rows else []))
+            places = places_among(own.labels, task) or {}
+            return logits[:, [places[label] for label in task.labels]]
+
+        self._classifier.move_to(accelerator.device)
+        scale, shift = task.kept_head_scaling(lambda some: task.by_example(some, unscaled(some)))
+        logits = unscaled(examples) * scale + torch.tensor(shift)
+        self._classifier.move_to("cpu")
+        return logits
 
 
 class Student(Tuning):
@@ -76,7 +88,10 @@ class Student(Tuning):
         super().__init__(model, *arguments)
 
     def _planned(self) -> tuple[Plan, TaskDataset]:
-        plan, settings = student_plan(self._first_plan, len(self._texts)), self.settings
+        plan, settings = (
+            student_plan(self.settings.train, self._first_plan, len(self._texts)),
+            self.settings,
+        )
         sizes = plan.batch_size, settings.train.micro_batch_size
         dataset = TaskDataset(self._texts, self.tokenizer.pad_token_id, *sizes, settings.seed)
         are_pairs = len(self.task.train[0].texts) == 2  # whose meaning lies in what they share
@@ -92,7 +107,7 @@ class SelfTraining:
     def __init__(self, settings: FinetuneSettings, task: Task) -> None:
         task.refuse_unused({"task.unlabelled"})
         name = settings.task.teacher
-        self.teacher = Teacher(name, task, settings.task) if name else None
+        self.teacher = Teacher(name, task) if name else None
         self.unlabelled = Unlabelled(settings, task)
 
     @property

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import regex
@@ -21,12 +21,13 @@ from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.kinds.sentences import WORD
 from pretrain.tasks.prediction.inputs import Inputs
 
-MOST_TEXTS, MOST_WORDS = 40_000, 1_500_000  # a Chinese character counts as a word
+MOST_TEXTS, MOST_WORDS = 24_000, 1_500_000  # a Chinese character counts as a word
 _MOST_TARGETS = 20_000_000  # texts times classes
 _LONGEST_TEXT = 20_000  # characters
 _COMPARED_CHARACTERS = 2000  # texts that begin with the same letters count as one
 _NOT_A_LETTER = regex.compile(r"<br\s*/?>|\W+")
-_LEAST_LIKENESS, _JUDGED_TEXTS = 0.1, 2000
+_TELLING_WORDS = 5  # a shorter sentence is in many texts
+_LEAST_OVERLAP, _JUDGED_TEXTS = 0.1, 2000
 
 
 class Unlabelled:
@@ -47,11 +48,10 @@ class Unlabelled:
             f"task.unlabelled: {self._text.name} has no {'pairs' if are_pairs else 'texts'} but "
             "the task's own. Give a corpus of others.",
         )
-        likeness = _likeness(task.with_fewer_examples(_JUDGED_TEXTS).train, self.examples)
         require(
-            likeness >= _LEAST_LIKENESS,
-            f"task.unlabelled: {self._text.name} has only {likeness:.0%} of its words in common "
-            "with task.train. It may be in another language, or data.encoding may be wrong.",
+            _share_a_language(task.with_fewer_examples(_JUDGED_TEXTS).train, self.examples),
+            f"task.unlabelled: {self._text.name} has few words in common with task.train. It may "
+            "be in another language, or data.encoding may be wrong.",
         )
 
     def _documents(self, known: set[int]) -> Iterator[list[str]]:
@@ -72,19 +72,23 @@ class Unlabelled:
 
 
 def _like_the_tasks(documents: list[list[str]], task: Task, known: set[int]) -> Iterator[list[str]]:
-    """Yield the documents, but cut one far longer than the task's texts at its sentences."""
+    """Yield the documents without scored sentences. One far longer than the task's is cut."""
     usual, long = np.percentile([len(example.texts[0]) for example in task.train], [50, 95])
+    scored = (s for e in chain(task.validation, task.test) for s in _sentences(e.texts[0]))
+    known = known | {_hash([each]) for each in scored if len(WORD.findall(each)) >= _TELLING_WORDS}
     for (text,) in documents:
-        if len(text) <= 3 * long:
-            yield [text]
-            continue
-        piece, start = "", 0
-        for end in (*(match.end() for match in SENTENCE_END.finditer(text)), len(text)):
-            sentence, start = text[start:end], end
+        piece = ""
+        for sentence in _sentences(text):
             piece += "" if _hash([sentence]) in known else sentence
-            if len(piece) >= usual / 2 or end == len(text):
+            if len(text) > 3 * long and len(piece) >= usual / 2:
                 yield [piece.strip()]
                 piece = ""
+        yield [piece.strip()]
+
+
+def _sentences(text: str) -> Iterator[str]:
+    edges = [0, *(match.end() for match in SENTENCE_END.finditer(text)), len(text)]
+    return (text[start:end] for start, end in pairwise(edges) if start < end)
 
 
 def _hash(texts: list[str]) -> int:
@@ -112,11 +116,14 @@ def _sample(candidates: Iterable[list[str]], known: set[int], most: int) -> list
     return [texts for *_, texts in sorted(heap, reverse=True)]
 
 
-def _likeness(labelled: list[Example], unlabelled: list[Example]) -> float:
-    """Return the overlap of two texts' word frequencies, which is near 0 for two languages."""
+def _share_a_language(labelled: list[Example], unlabelled: list[Example]) -> bool:
+    """Return whether their words' frequencies overlap, or the corpus has most of the task's."""
     ours, theirs = (
         Counter(word for e in examples for word in WORD.findall(" ".join(e.texts).lower()))
         for examples in (labelled, unlabelled[:_JUDGED_TEXTS])
     )
     own_total, their_total = ours.total() or 1, theirs.total()
-    return sum(min(count / own_total, theirs[word] / their_total) for word, count in ours.items())
+    overlap = sum(
+        min(count / own_total, theirs[word] / their_total) for word, count in ours.items()
+    )
+    return overlap >= _LEAST_OVERLAP or len(ours.keys() & theirs.keys()) >= len(ours) / 2

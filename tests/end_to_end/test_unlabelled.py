@@ -47,6 +47,15 @@ def test_the_sample_leaves_out_scored_texts_however_they_are_written(tmp_path):
     assert sorted(sample(tmp_path, text)) == kept
 
 
+def test_the_paragraphs_of_a_scored_text_are_left_out_too(tmp_path):
+    first, second = "The miner sleeps near the old gate.", "Nobody in the valley wakes him."
+    write_jsonl(
+        task_folder(tmp_path / "task") / "dev.jsonl",
+        [{"text": f"{first}\n\n{second}", "label": "far"}],
+    )
+    assert sample(tmp_path, f"{first}\n\nNear the tower. {second}") == ["Near the tower."]
+
+
 def test_the_sample_is_bounded_and_ignores_the_corpuss_order(tmp_path, monkeypatch):
     task_folder(tmp_path / "task")
     monkeypatch.setattr(unlabelled, "MOST_WORDS", 200)

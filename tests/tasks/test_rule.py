@@ -91,3 +91,15 @@ def test_few_examples_keep_their_class_shares_among_unlabelled_texts(examples, s
     logits = torch.stack([lean, -lean], dim=1)
     agreed = class_consensus(logits, logits, torch.tensor([0.5, 0.5]), examples)
     assert agreed.softmax(dim=1)[:, 0].mean() == pytest.approx(share, abs=0.06)
+
+
+def test_an_svm_that_always_picks_the_common_class_does_not_outvote_the_model():
+    lean = torch.linspace(-1, 1, 500)
+    logits, margins = (torch.stack([each, -each], dim=1) for each in (lean, 0.6 + lean / 10))
+    agreed = class_consensus(logits, margins, torch.tensor([0.8, 0.2]), 300)
+    assert agreed.argmax(dim=1).tolist() == [1] * 250 + [0] * 250
+
+
+def test_an_interval_has_a_width_and_stays_in_range():
+    two = task_of("sentences", ["a", "b"], [["a"], ["b"]])
+    assert two.interval([["a"], ["b"]]) == two.interval([["a"], ["a"]]) == [0, 1]

@@ -102,6 +102,7 @@ class Task(ABC):
     baseline: ClassVar[str] = "majority"  # names what `baseline_prediction` gives
     decision_weight: ClassVar[str] = "Probability"  # what a `Decision`'s weight is
     has_confusions: ClassVar[bool] = True  # whether a decision is one class among the labels
+    lowest_score: ClassVar[float] = 0.0
     unused_settings: ClassVar[dict[str, str]] = {}  # each with the reason
 
     @classmethod
@@ -353,7 +354,8 @@ class Task(ABC):
         """Return the leading score's 95% interval over the choice of validation examples."""
         score, left_out = self.scores(predicted)[self.leading_metric], self.jackknife(predicted)
         margin = 1.96 * float(np.std(left_out or [0]) * np.sqrt(max(0, len(left_out) - 1)))
-        return [score - margin, min(1.0, score + margin)]
+        margin = max(margin, 3 / len(self.validation))  # since a perfect score shows no spread
+        return [max(self.lowest_score, score - margin), min(1.0, score + margin)]
 
     def counts(self, label: str) -> bool:
         """Whether what has this label is trained on and scored."""

@@ -16,6 +16,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from pretrain.errors import require
 from pretrain.metrics import Metrics
 from pretrain.tasks.auc import RankedLabel, mean_auc
+from pretrain.tasks.consensus import TF_IDF_WEIGHT, trust_in
 from pretrain.tasks.examples import (
     BETWEEN_LABELS,
     LIST_SEPARATORS,
@@ -137,7 +138,8 @@ class MultiLabel(Sentences):
         return self.loss(logits, targets)
 
     def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
-        return (logits + _LOGIT_AT_THE_MARGIN * margins) / 2
+        counted = _LOGIT_AT_THE_MARGIN * (margins - margins.mean(dim=0)) + logits.mean(dim=0)
+        return logits.lerp(counted, TF_IDF_WEIGHT * trust_in(len(self.train)))
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
         rows = zip(self.with_scores(logits), logits[:, 0].numpy(), strict=True)

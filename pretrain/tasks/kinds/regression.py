@@ -17,6 +17,7 @@ from torch import Tensor
 
 from pretrain.errors import require
 from pretrain.metrics import Metrics
+from pretrain.tasks.consensus import TF_IDF_WEIGHT, trust_in
 from pretrain.tasks.examples import Example, is_empty, text_of
 from pretrain.tasks.kinds.base import OF_CLASSES, Decision, Labelled, Splits
 from pretrain.tasks.kinds.sentences import Sentences, shown_text
@@ -33,6 +34,7 @@ class Regression(Sentences):
     problem_type = "regression"
     baseline = "mean"
     decision_weight, has_confusions = "Error", False
+    lowest_score = -1.0
     unused_settings: ClassVar = dict.fromkeys(OF_CLASSES, "a regression has no classes")
 
     @classmethod
@@ -101,7 +103,7 @@ class Regression(Sentences):
         return self.loss(logits, targets)
 
     def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
-        return (logits + margins) / 2
+        return logits.lerp(margins, TF_IDF_WEIGHT * trust_in(len(self.train)))
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """Return the numbers themselves, which are what a student learns."""

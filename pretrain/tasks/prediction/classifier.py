@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pretrain.arrays import Batch
 from pretrain.config.commands import PredictSettings
@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 class Classifier:
     def __init__(self, name: str, settings: PredictSettings) -> None:
+        """Load the model, or those of its folds, on the CPU."""
         first, *other_folds = fold_models(name)
         config, self.tokenizer = config_and_tokenizer(
             first, settings.tokenizer.lowercase, as_trained=True
@@ -67,9 +68,10 @@ class Classifier:
         self.finetuned_on: str | None = getattr(config, "finetuned_on", None)
         fields = getattr(config, "finetuned_fields", None) or _fields_of_its_job(name)
         self.fields = self.task.fields_to_predict_from(fields, self.finetuned_on)
-        self._device = torch.device("cuda" if has_gpu() else "cpu")
+        self._device = torch.device("cpu")
         models = [hf_model, *(load_with_head(kind.head, "a classifier", n)[0] for n in other_folds)]
-        self._models = [self.task.logits_of(each.to(self._device).eval()) for each in models]
+        self._hf_models = nn.ModuleList(models).eval()
+        self._models = list(map(self.task.logits_of, models))
         self._pad_id = pad_id_of(hf_model)
         if getattr(config, "pad_token_id", 0) is None:  # a decoder then takes one row at a time
             self._batching = Batching(most_rows=1)
@@ -82,6 +84,10 @@ class Classifier:
             keep_freed_memory()
             limit_threads()
         self.cut = 0  # examples so far that were too long
+
+    def move_to(self, device: torch.device | str) -> None:
+        self._device = torch.device(device)
+        self._hf_models.to(self._device)
 
     def for_examples(self, examples: list[Example]) -> list[list[Scored]]:
         """Predict for each example's `[CLS]`, or for each of its words."""

@@ -14,6 +14,7 @@ from pretrain.errors import require, required
 from pretrain.readers.decoding import has_byte_order_mark
 from pretrain.readers.records import folded
 from pretrain.reports.terminal import ProgressBar
+from pretrain.runtime.devices import has_gpu
 from pretrain.runtime.signals import ended_by_sigterm
 from pretrain.tasks.kinds.base import ADDED_FIELDS, Scored
 from pretrain.tasks.prediction.classifier import Classifier
@@ -41,6 +42,7 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
     output.check([file.path])
     classifier = Classifier(name, settings)
     classifier.task.refuse_unused(typed)
+    classifier.move_to("cuda" if has_gpu() else "cpu")
     version, started = FileVersion(file.path), time.perf_counter()
     with unchanged([version]):
         remembered = {k: v for k, v in classifier.fields.items() if f"task.{k}" not in typed}
