@@ -26,6 +26,7 @@ from pretrain.tasks.rule import Plan
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
 _WEIGHTS = "model.safetensors"
+_IMBALANCE = 0.4  # between two classes' shifts
 _WIDTH_STEP = 32  # on a GPU, where cuDNN plans attention anew for each shape
 
 
@@ -58,6 +59,16 @@ class TaskModel(nn.Module):
         self._adversarial, self.embedding_factor = plan.adversarial, plan.embedding_factor
         self._scale *= plan.head_factor if self._has_new_head else 1
         self._class_shifts = plan.class_balance * torch.tensor(self.task.class_shifts())
+
+    def share_out_classes(self, training_logits: Callable[[], Tensor]) -> None:
+        """Centre the logits of a new head that gives one class to all of an imbalanced task.
+
+        A weak encoder may rank the texts well with logits so small that their offset decides.
+        """
+        if self._has_new_head and self._class_shifts.max() - self._class_shifts.min() > _IMBALANCE:
+            logits = training_logits()
+            if len(logits.argmax(dim=1).unique()) == 1:
+                self._shift.data = self._shift - logits.mean(dim=0).to(self._shift.device)
 
     def go_on_from(self, other: "TaskModel") -> None:
         """Take a fine-tuned model's weights and scaling, to learn soft targets from there."""

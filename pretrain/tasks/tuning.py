@@ -98,8 +98,11 @@ class Tuning:
         return Predicted.of(self.task, sample.train, self.logits(sample.train)).scores()
 
     def validation_logits(self) -> Tensor:
-        """Return those of the finished model. Every rank must call this."""
-        self._final_logits = self._final_logits or [self.logits_of_rows(self.validation)]
+        """Finish the model, and return its logits. Every rank must call this."""
+        if not self._final_logits:
+            sample = self.task.with_fewer_examples(_CURVE_EXAMPLES).train
+            self.model.share_out_classes(lambda: self.logits(sample))
+            self._final_logits = [self.logits_of_rows(self.validation)]
         return self._final_logits[0]
 
     def logits(self, examples: list[Example]) -> Tensor:
