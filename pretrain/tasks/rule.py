@@ -56,7 +56,8 @@ def plan_of(settings: TuningSettings, task: Task, examples: int, tokens: float, 
     plan = Plan(*length_of(settings, task, examples), rate, settings.adversarial or 0.0)
     if settings.rule == "short":
         return plan
-    if settings.adversarial is None and examples <= _MANY_EXAMPLES and width <= _WIDEST_PERTURBED:
+    is_small = examples <= _MANY_EXAMPLES and width <= _WIDEST_PERTURBED
+    if settings.adversarial is None and task.is_perturbed and is_small:
         plan = plan._replace(adversarial=0.5)
     classes = len(task.labels)
     return plan._replace(

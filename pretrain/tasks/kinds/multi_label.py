@@ -44,7 +44,7 @@ logger = logging.getLogger(__name__)
 class MultiLabel(Sentences):
     problem_type = "multi_label_classification"
     pipeline = '"text-classification", {model!r}, truncation=True, top_k=None'
-    has_confusions = False
+    has_confusions = is_perturbed = False
     unused_settings: ClassVar = {"task.positive_label": "each label is a decision of its own"}
 
     @classmethod

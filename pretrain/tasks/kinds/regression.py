@@ -34,7 +34,7 @@ class Regression(Sentences):
     problem_type = "regression"
     baseline = "mean"
     decision_weight, has_confusions = "Error", False
-    lowest_score = -1.0
+    is_perturbed, lowest_score = False, -1.0
     unused_settings: ClassVar = dict.fromkeys(OF_CLASSES, "a regression has no classes")
 
     @classmethod
@@ -103,7 +103,10 @@ class Regression(Sentences):
         return self.loss(logits, targets)
 
     def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
-        return logits.lerp(margins, TF_IDF_WEIGHT * trust_in(len(self.train)))
+        # Ridge regression shrinks its predictions, so they are given the model's range.
+        standard = (margins - margins.mean()) / margins.std(correction=0).clamp(min=1e-9)
+        counted = logits.mean() + logits.std(correction=0) * standard
+        return logits.lerp(counted, TF_IDF_WEIGHT * trust_in(len(self.train)))
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """Return the numbers themselves, which are what a student learns."""

@@ -53,6 +53,7 @@ logger = logging.getLogger(__name__)
 
 class Sentences(Task):
     unit = "sentences"
+    is_perturbed = True
     head = AutoModelForSequenceClassification
     problem_type = "single_label_classification"
     pipeline = '"text-classification", {model!r}, truncation=True'
