@@ -94,8 +94,9 @@ class Student(Tuning):
         )
         sizes = plan.batch_size, settings.train.micro_batch_size
         dataset = TaskDataset(self._texts, self.tokenizer.pad_token_id, *sizes, settings.seed)
-        are_pairs = len(self.task.train[0].texts) == 2  # whose meaning lies in what they share
-        return plan, dataset if are_pairs else replace(dataset, dropped_share=_DROPPED_TOKENS)
+        # A pair's meaning lies in what its texts share, and a number would be shrunk.
+        is_thinned = self.task.is_perturbed and len(self.task.train[0].texts) == 1
+        return plan, replace(dataset, dropped_share=_DROPPED_TOKENS) if is_thinned else dataset
 
 
 def _with_targets(rows: list[Row], targets: Any) -> list[list[Row]]:

@@ -102,7 +102,7 @@ class Task(ABC):
     baseline: ClassVar[str] = "majority"  # names what `baseline_prediction` gives
     decision_weight: ClassVar[str] = "Probability"  # what a `Decision`'s weight is
     has_confusions: ClassVar[bool] = True  # whether a decision is one class among the labels
-    # Adversarial training shrinks the outputs, which does no harm where only the highest counts.
+    # Perturbing the inputs shrinks the outputs, which is harmless where only the highest counts.
     is_perturbed: ClassVar[bool] = False
     lowest_score: ClassVar[float] = 0.0
     unused_settings: ClassVar[dict[str, str]] = {}  # each with the reason
