@@ -42,6 +42,7 @@ def write_report(folder: JobFolder, task: Task, summary: dict[str, Any]) -> None
     if positive and "probabilities" in records[0]:
         chances = [float(record["probabilities"][positive]) for record in records]
         thresholds += threshold_table([each.given == positive for each in decisions], chances)
+    of_a_sample = line_chart(history, f"eval/sample_{metric}")
     page = render(
         "finetune.html",
         task=task,
@@ -51,7 +52,8 @@ def write_report(folder: JobFolder, task: Task, summary: dict[str, Any]) -> None
         classes=class_rows(summary),
         curves={
             "Training loss": line_chart(history, "train/loss"),
-            f"{task.titles[metric]} on held-out examples": line_chart(history, f"eval/{metric}"),
+            f"{task.titles[metric]} on held-out examples": of_a_sample
+            or line_chart(history, f"eval/{metric}"),
         },
         confusion=_confusion(decisions) if task.has_confusions else None,
         mistakes=nlargest(_MISTAKES_SHOWN, wrong, key=lambda each: each.weight),

@@ -19,7 +19,7 @@ from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel
 from pretrain.tasks.rule import Plan, plan_of
-from pretrain.tasks.scoring import Predicted
+from pretrain.tasks.scoring import Predicted, prefixed
 from pretrain.training.checkpoints import Progress
 from pretrain.training.trainer import Trainer
 
@@ -92,10 +92,16 @@ class Tuning:
         return {"loss": recent.mean("loss", "labels")}
 
     def score(self) -> Metrics:
-        if self._step == self.plan.steps:
-            return Predicted(self.task, self.validation_logits()).scores()
-        sample = replace(self.task, train=self.task.validation).with_fewer_examples(_CURVE_EXAMPLES)
-        return Predicted.of(self.task, sample.train, self.logits(sample.train)).scores()
+        """Score a sample of many validation examples, and at the last step all of them."""
+        task, found = self.task, {}
+        is_last, are_many = self._step == self.plan.steps, len(task.validation) > _CURVE_EXAMPLES
+        if is_last:
+            found = Predicted(task, self.validation_logits()).scores()
+        if self.trainer.settings.eval_every < MOST_STEPS and (are_many or not is_last):
+            sample = replace(task, train=task.validation).with_fewer_examples(_CURVE_EXAMPLES).train
+            scores = Predicted.of(task, sample, self.logits(sample)).scores()
+            found |= prefixed("sample", scores) if are_many else scores
+        return found
 
     def validation_logits(self) -> Tensor:
         """Finish the model, and return its logits. Every rank must call this."""
