@@ -6,6 +6,7 @@ from torch import Tensor
 TF_IDF_WEIGHT = 0.4
 _SHARPNESS = 3.0  # the spread of the labels' logits
 _ENOUGH_EXAMPLES = 200
+_PRIOR_EXAMPLES = 20  # of each class
 _BALANCING_ROUNDS = 30
 
 
@@ -25,9 +26,11 @@ def class_consensus(logits: Tensor, margins: Tensor, shares: Tensor, examples: i
     counted += own.mean(dim=0) - counted.mean(dim=0)
     mixed = own.lerp(counted, TF_IDF_WEIGHT * trust)
     agreed, offsets = _SHARPNESS * _standardised(mixed), torch.zeros_like(shares)
+    # A few examples say little of the true shares, so those are drawn toward equal ones.
+    shares = (examples * shares + _PRIOR_EXAMPLES) / (examples + _PRIOR_EXAMPLES * len(shares))
     for _ in range(_BALANCING_ROUNDS if trust < 1 else 0):
         found = (agreed + offsets).softmax(dim=1).mean(dim=0)
-        offsets += (shares.clamp(min=1e-6) / found.clamp(min=1e-30)).log()
+        offsets += (shares / found.clamp(min=1e-30)).log()
     return agreed + (1 - trust) * offsets
 
 

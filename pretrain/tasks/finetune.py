@@ -98,6 +98,7 @@ class FinetuneJob:
     ) -> dict[str, Any]:
         """Train, score and save. The last step is scored, since a chosen one would be flattered."""
         count, self_training = self._settings.task.folds, self._self_training
+        self_training = self_training if self_training and self_training.is_safe else None
         # A head that is kept decides the order of the labels, which all folds must share.
         folds = Folds(self.start.with_head(self.task).task, count) if count else None
         parts, models = folds.tasks if folds else [self.task], []

@@ -31,6 +31,7 @@ from pretrain.tasks.tf_idf import TfIdf
 from pretrain.tasks.tuning import Tuning
 from pretrain.tasks.unlabelled import Unlabelled
 
+_FEWEST_EXAMPLES = 50
 _LABELLED_SHARE = 0.25  # labelled examples are repeated until they are this many for each text
 _DROPPED_TOKENS = 0.25  # so that the student must learn from words that its teachers passed over
 
@@ -110,6 +111,13 @@ class SelfTraining:
         name = settings.task.teacher
         self.teacher = Teacher(name, task) if name else None
         self.unlabelled = Unlabelled(settings, task)
+        self.is_safe = bool(self.teacher) or len(task.train) >= _FEWEST_EXAMPLES
+        if not self.is_safe:
+            logger.warning(
+                "task.unlabelled is not used: from under %d examples, its labels would harm as "
+                "often as help. Add examples, or give task.teacher.",
+                _FEWEST_EXAMPLES,
+            )
 
     @property
     def fingerprints(self) -> dict[str, Any]:

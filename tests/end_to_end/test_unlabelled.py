@@ -105,6 +105,14 @@ def test_a_teacher_passes_on_what_the_labels_lack(pretrain, trained, tmp_path):
 
 
 @pytest.mark.slow
+def test_with_twenty_labels_a_corpus_changes_nothing(pretrain, trained, tmp_path):
+    write_jsonl(task_folder(tmp_path / "task") / "train.jsonl", examples("sentences", 20))
+    pretrain(*TUNED, "train.steps=2", "run.dir=without")
+    assert "is not used" in pretrain(*TUNED, "train.steps=2", corpus(tmp_path), "run.dir=with").err
+    assert weights(tmp_path / "with") == weights(tmp_path / "without")
+
+
+@pytest.mark.slow
 def test_both_stages_resume_exactly_and_agree_on_two_ranks(pretrain, trained, tmp_path):
     task_folder(tmp_path / "task")
     asked = [*TUNED, corpus(tmp_path), "train.steps=10", "model.dropout=0", "train.log_every=4"]
