@@ -67,6 +67,8 @@ class Tuning:
         width = getattr(self.model.hf_model.config, "hidden_size", _BASE_WIDTH)
         tokens = fmean(len(row.input_ids) for row in self.train)
         plan = plan_of(loop, self.task, len(texts), tokens, width)
+        if loop.adversarial is None and not self.model.has_trained_pooler:
+            plan = plan._replace(adversarial=0.0)  # an untrained [CLS] would then learn nothing
         sizes = plan.batch_size, loop.micro_batch_size
         return plan, TaskDataset(texts, pad_id, *sizes, self.settings.seed)
 

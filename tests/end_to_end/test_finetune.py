@@ -83,6 +83,18 @@ def test_the_baselines_owe_nothing_to_the_model_and_leave_it_alone(pretrain, tmp
     assert weights(tmp_path / "out") == weights(tmp_path / "first")
 
 
+@pytest.mark.slow
+def test_the_baseline_from_random_weights_is_not_held_back_by_perturbations(pretrain, tmp_path):
+    task_folder(tmp_path / "task")
+    asked = [*TUNED, "train.steps=40", "baselines=true"]
+    pretrain(*asked, "run.dir=default")
+    pretrain(*asked, "train.adversarial=0", "run.dir=plain")
+    default, plain = tmp_path / "default", tmp_path / "plain"
+    assert weights(default) != weights(plain)
+    for name in ("no_pretraining_accuracy", "no_pretraining_auc"):
+        assert summary(default)[name] == summary(plain)[name]
+
+
 def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, corpus_file, tmp_path):
     task_folder(tmp_path / "task")
     arguments = [*TUNED, "train.steps=2", "run.dir=out"]
