@@ -1,4 +1,4 @@
-"""From probabilities to decisions: which class is the positive one, and what a threshold gives."""
+"""This module chooses a task's positive class, and scores thresholds on its probability."""
 
 from collections.abc import Iterator
 

@@ -73,7 +73,7 @@ class Tuning:
         return plan, TaskDataset(texts, pad_id, *sizes, self.settings.seed)
 
     def plot_a_curve(self) -> None:
-        """Also score a sample of the validation examples a few times along the way."""
+        """Make training score the validation examples, or a sample, at a few of its steps."""
         every = max(self._dataset.steps_per_epoch, math.ceil(self.plan.steps / _CURVE_POINTS))
         self.trainer.settings = replace(self.trainer.settings, eval_every=every)
 
