@@ -15,10 +15,10 @@ from pretrain.arrays import Batch, Ints
 from pretrain.cache.tables import Column
 from pretrain.data.buffer import MicroBatches
 from pretrain.data.packing import PackedRows
-from pretrain.data.pairs import PairRows
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
 from pretrain.data.sampler import Mixture, shuffled_rows
 from pretrain.data.schedule import Schedule
+from pretrain.data.sentence_pairs import SentencePairs
 from pretrain.data.shapes import StaticShapes
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import DocumentMasker, Masked
@@ -38,7 +38,7 @@ class RowLayout(Protocol):
 class MaskedRows:
     """The endless sequence of a run's rows: every epoch in a new order, with its own masks."""
 
-    packed: PackedRows | PairRows
+    packed: PackedRows | SentencePairs
     masker: DocumentMasker
     objective: RowLayout
     seed: int

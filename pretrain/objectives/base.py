@@ -13,8 +13,8 @@ from pretrain.config.train import ObjectiveSettings, TrainSettings
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.collate import Targets, collate
 from pretrain.data.packing import PackedRows
-from pretrain.data.pairs import PairRows
 from pretrain.data.rows import Examples, Rows, laid_out
+from pretrain.data.sentence_pairs import SentencePairs
 from pretrain.errors import UserError, chosen, require
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
@@ -189,7 +189,7 @@ class Objective:
 
     def source(
         self, split: Split, boundaries: BoundarySources, training: bool
-    ) -> tuple[PackedRows | PairRows, dict[str, str]]:
+    ) -> tuple[PackedRows | SentencePairs, dict[str, str]]:
         """Return the text of each row, and any lines about it for the corpus report."""
         return PackedRows(split), {}
 

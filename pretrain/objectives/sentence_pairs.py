@@ -13,8 +13,8 @@ from pretrain.boundaries.sources import BoundarySources
 from pretrain.config.train import TrainSettings
 from pretrain.corpus.splits import Split
 from pretrain.data.collate import Targets
-from pretrain.data.pairs import Pairing, PairRows
 from pretrain.data.rows import Examples, Rows, laid_out, unset
+from pretrain.data.sentence_pairs import Pairing, SentencePairs
 from pretrain.errors import require
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
@@ -110,8 +110,8 @@ class NextSentence(Objective):
 
     def source(
         self, split: Split, boundaries: BoundarySources, training: bool
-    ) -> tuple[PairRows, dict[str, str]]:
-        pairs = PairRows(split, boundaries.token_decoder, self.pairings)
+    ) -> tuple[SentencePairs, dict[str, str]]:
+        pairs = SentencePairs(split, boundaries.token_decoder, self.pairings)
         foreign = self.pairing == Pairing.NEXT_SENTENCE
         return pairs, {"Pairs": pairs.account(foreign, training and self.needs_even_pairs)}
 

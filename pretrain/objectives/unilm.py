@@ -5,8 +5,8 @@ from enum import IntEnum
 import numpy as np
 
 from pretrain.arrays import IGNORED, Ints
-from pretrain.data.pairs import Pairing
 from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
+from pretrain.data.sentence_pairs import Pairing
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
 from pretrain.objectives.base import Illustration

@@ -50,7 +50,7 @@ class _Draws(NamedTuple):
     foreign: float
 
 
-class PairRows:
+class SentencePairs:
     def __init__(
         self, split: Split, token_decoder: TokenDecoder, pairings: Callable[[Keys], Ints]
     ) -> None:
