@@ -127,7 +127,7 @@ def tags_output(
     @contextmanager
     def writer(find: Find, folder: Path, number: int, _: object) -> Iterator[Add]:
         def add(chunks: list[Chunk], encodings: list[Encoding]) -> None:
-            texts, _, spans = zip(*chunks, strict=True)
+            texts, _, spans, _ = zip(*chunks, strict=True)
             start = (tokens.ids.starts[number] if tokens else 0) + table.length
             tags, covered = _found(find, Encoded.of(texts, encodings, spans), tokens, words, start)
             table.append(tags=tags)

@@ -27,7 +27,18 @@ KINDS = (
         "held-out",
         "hub",
     ),
-    *("layers", "lsa", "mined", "n-grams", "outputs", "overlaps", "pieces", "rows", "sentences"),
+    *(
+        "layers",
+        "lsa",
+        "mined",
+        "n-grams",
+        "outputs",
+        "overlaps",
+        "pairs",
+        "pieces",
+        "rows",
+        "sentences",
+    ),
     *("statistics", "texts", "tags", "thesauri", "tokens", "typed", "vocabularies"),
 )
 _DOWNLOADED = "hub"  # the kind that cannot be made again, since its source may change or vanish

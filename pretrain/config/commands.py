@@ -37,7 +37,7 @@ _OF_FINETUNE = ("task.folds", "task.unlabelled", "task.teacher")
 _BY_RULE = "by the rule"
 _OF_READING = (
     *("exclude", "max_documents", "format", "text_field", "encoding", "columns", "header_line"),
-    *("documents", "strip_html", "skip_bad_records", "workers"),
+    *("pair_field", "documents", "strip_html", "skip_bad_records", "workers"),
 )
 _MICRO_BATCH_MEANS = "The most rows in one forward pass."
 

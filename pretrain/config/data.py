@@ -13,6 +13,7 @@ Holdout = Literal["grouped", "random"]
 
 LONGEST_ROW = 8192
 USUAL_WINDOWS = 256
+USUAL_PAIR_FIELD = "text_pair"
 ROWS = Range(1, 10**6)
 _BAD_RECORDS = Range(0, COUNT.highest)
 
@@ -20,6 +21,7 @@ _FORMAT = "The format of every file. `auto` goes by each file's suffix or first 
 _ENCODING = "The files' encoding, by any of Python's codec names."
 _COLUMNS = "The names of the columns of a table that has no header, as in `[text,label]`."
 _HEADER_LINE = "The line of a table's header, where that is ambiguous."
+_PAIR_FIELD = "The field that holds a pair's second text. `null` ignores it."
 _SKIP = "The most broken records to skip. They are counted and named."
 
 
@@ -94,6 +96,7 @@ class DataSettings(Settings):
         "auto", _FORMAT
     )
     text_field: str = setting("text", "The field or column that holds the text.")
+    pair_field: str | None = setting(USUAL_PAIR_FIELD, _PAIR_FIELD)
     encoding: str = setting("utf-8", _ENCODING)
     columns: list[str] | None = setting(None, _COLUMNS)
     header_line: int | None = setting(None, _HEADER_LINE, ROWS)
@@ -131,7 +134,16 @@ class DataSettings(Settings):
             f"data.weights is {self.weights}; give a positive number for each of the {sources} "
             "sources in data.train.",
         )
+        require(
+            self.pair_field != self.text_field or self.pair_field == USUAL_PAIR_FIELD,
+            f"data.text_field and data.pair_field are both {self.text_field!r}. Name two fields.",
+        )
         _check_file_settings("data", self)
+
+    @property
+    def second_field(self) -> str | None:
+        """The field of a pair's second text, unless `text_field` asks for that text alone."""
+        return None if self.pair_field == self.text_field else self.pair_field
 
     def unused(self) -> dict[str, str]:
         reason = "data.validation is given, so nothing is held out"
@@ -172,8 +184,6 @@ class TokenizerSettings(SavedTokenizerSettings):
         """Whether a vocabulary that is trained keeps letter case."""
         return self.cased or self.lowercase is False
 
-
-USUAL_PAIR_FIELD = "text_pair"
 
 REMEMBERED_FIELDS = ("text_field", "pair_field", "tokens_field")  # by a classifier, for `predict`
 
@@ -226,9 +236,7 @@ class TaskSettings(Settings):
         0, "The most broken or unlabelled records to skip in each file.", _BAD_RECORDS
     )
     text_field: str = setting("text", "The field that holds the text.")
-    pair_field: str | None = setting(
-        USUAL_PAIR_FIELD, "The field that holds a pair's second text. `null` ignores it."
-    )
+    pair_field: str | None = setting(USUAL_PAIR_FIELD, _PAIR_FIELD)
     label_field: str = setting("label", "The field that holds a text's label.")
     tokens_field: str = setting("tokens", "The field that holds the words of a token task.")
     tags_field: str = setting("tags", "The field that holds the tags of a token task.")

@@ -1,7 +1,7 @@
 """Lists of documents, as spans of a text's tokens, which are read a block at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -66,7 +66,7 @@ class Listed(DocumentList):
 
     starts: Ints
     stops: Ints
-    ids: Column
+    hash_of: Callable[[int, int], int]
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -76,7 +76,7 @@ class Listed(DocumentList):
 
     def hashes(self, first: int, stop: int) -> Keys:
         spans = zip(*(each.tolist() for each in self.spans(first, stop)), strict=True)
-        return np.array([hash_of(self.ids, *span) for span in spans], np.uint64)
+        return np.array([self.hash_of(*span) for span in spans], np.uint64)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Shortened(DocumentList):
     whole: DocumentList
     indices: Ints  # sorted
     stops: Ints
-    ids: Column
+    hash_of: Callable[[int, int], int]
 
     def __len__(self) -> int:
         return len(self.whole)
@@ -102,16 +102,22 @@ class Shortened(DocumentList):
     def hashes(self, first: int, stop: int) -> Keys:
         hashes = self.whole.hashes(first, stop)
         for index in self.indices[slice(*self.indices.searchsorted((first, stop)))].tolist():
-            hashes[index - first] = hash_of(self.ids, *self.span(index))
+            hashes[index - first] = self.hash_of(*self.span(index))
         return hashes
 
 
-def hash_of(ids: Column, start: int, stop: int) -> int:
-    hashed = new_hash()
-    for first in range(start, stop, BLOCK):
-        hashed.update(ids.load(first, min(first + BLOCK, stop)).data)
-    return int.from_bytes(hashed.digest(), "little")
+class DocumentHash:
+    """The hash of a document's tokens. That of a pair is the same in either order."""
 
+    def __init__(self) -> None:
+        self._of_first, self._hashed = 0, blake2b(digest_size=8)
 
-def new_hash() -> blake2b:
-    return blake2b(digest_size=8)
+    def add(self, ids: memoryview) -> None:
+        self._hashed.update(ids)
+
+    def start_second_text(self) -> None:
+        self._of_first, self._hashed = self.value, blake2b(digest_size=8)
+
+    @property
+    def value(self) -> int:
+        return (self._of_first + int.from_bytes(self._hashed.digest(), "little")) % 2**64

@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from pretrain.errors import UserError, explain_fault, require
 from pretrain.files import atomic_folder, write_text
 from pretrain.readers.finding import split_for
 from pretrain.readers.log import ReadingLog
-from pretrain.readers.records import record_texts
+from pretrain.readers.records import keys_for, record_texts
 
 HUB_PREFIX = "hf:"
 _FILE, _REVISION = "documents.jsonl.zst", "revision.txt"
@@ -33,7 +33,8 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
     """Stream `hf:NAME:CONFIG:SPLIT` into a cached file. NAME may be local, or have `@REVISION`."""
     name, config, split, *extra = [*source.removeprefix(HUB_PREFIX).split(":"), "", "", ""]
     require(name and not any(extra), f"{setting} is {source}; write hf:NAME:CONFIG:SPLIT.")
-    split, field, cap = split or split_for(setting), settings.text_field, settings.max_documents
+    split, cap = split or split_for(setting), settings.max_documents
+    fields = [settings.text_field, *filter(None, [settings.second_field])]
 
     def build(folder: Path) -> None:
         (work := work_folder(folder)).mkdir(exist_ok=True)
@@ -42,10 +43,10 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
         try:
             path, revision = _pinned(name, work / _REVISION)
             write_text(folder / _REVISION, revision or "")
-            rows = _stream(path, config or None, revision, split, field)
+            rows = _stream(path, config or None, revision, split, fields)
             # One compressed stream, however many tries it took: runs know a text by its bytes.
             with pa.output_stream(folder / _FILE, compression="zstd") as file:
-                for line in _lines(rows, source, field, cap, work):
+                for line in _lines(rows, source, fields, cap, work):
                     file.write(line)
         except Exception as error:  # each layer of the loader fails in its own way
             if isinstance(error, UserError) or explain_fault(error):
@@ -58,7 +59,7 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
 
     local = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
     files = [FileVersion(path) for path in local if path.is_file()]
-    cache_key = [name, config, split, field, cap, [file.digest for file in files]]
+    cache_key = [name, config, split, fields, cap, [file.digest for file in files]]
     folder = cached("hub", cache_key, unchanged(files)(build), source)
     if (noted := folder / _REVISION).exists() and (revision := noted.read_text()):
         logger.info("%s is at revision %s", source, revision)
@@ -75,17 +76,22 @@ def _pinned(name: str, noted: Path) -> tuple[str, str | None]:
     return repository, noted.read_text()
 
 
-def _stream(path: str, config: str | None, revision: str | None, split: str, field: str) -> Any:
+def _stream(
+    path: str, config: str | None, revision: str | None, split: str, fields: list[str]
+) -> Any:
     from datasets import load_dataset_builder  # only now: it takes a second to import
 
     builder = load_dataset_builder(path, config, revision=revision)
     if hasattr(builder.config, "converters"):
         # pandas reads a CSV file, and would take the texts NA and null for gaps, and 007 for 7.
-        builder.config.converters, builder.config.keep_default_na = {field: str}, False
+        builder.config.converters = dict.fromkeys(fields, str)
+        builder.config.keep_default_na = False
     return builder.as_streaming_dataset(split)
 
 
-def _lines(rows: Any, source: str, field: str, cap: int | None, work: Path) -> Iterator[bytes]:
+def _lines(
+    rows: Any, source: str, fields: list[str], cap: int | None, work: Path
+) -> Iterator[bytes]:
     count, shards = 0, rows.num_shards
     for index in range(shards):
         if count == cap:
@@ -93,12 +99,12 @@ def _lines(rows: Any, source: str, field: str, cap: int | None, work: Path) -> I
         shard, name = work / f"{index}-of-{shards}", f"{source}, shard {index + 1} of {shards}"
         if not (shard.exists() and kept_if_sound(shard)):
             own = enumerate(rows.shard(shards, index), 1)
-            records = record_texts(name, "row", own, field, ReadingLog(), seen=count > 0)
-            texts = (text for *_, text in records if text.strip())
+            records = record_texts(name, "row", own, fields[0], ReadingLog(), seen=count > 0)
+            kept = filter(None, (_texts_of(record, text, fields) for _, record, text in records))
             with atomic_folder(shard) as partial:
                 with pa.output_stream(partial / _FILE, compression="zstd") as file:
-                    for done, text in enumerate(islice(texts, cap and cap - count), count + 1):
-                        file.write(json.dumps({field: text}, ensure_ascii=False).encode() + b"\n")
+                    for done, texts in enumerate(islice(kept, cap and cap - count), count + 1):
+                        file.write(json.dumps(texts, ensure_ascii=False).encode() + b"\n")
                         if done % _REPORT_DOCUMENTS == 0:
                             logger.info("  %s documents so far, in %s", f"{done:,}", name)
                 write_manifest(partial)
@@ -106,3 +112,9 @@ def _lines(rows: Any, source: str, field: str, cap: int | None, work: Path) -> I
             for line in file:
                 count += 1
                 yield line
+
+
+def _texts_of(record: Mapping[str, Any], text: str, fields: list[str]) -> dict[str, Any]:
+    """Return the fields to keep of a record, or none if it has no text."""
+    seconds = {key: record[key] for field in fields[1:] for key in keys_for(field, record)}
+    return {fields[0]: text} | seconds if text.strip() or any(seconds.values()) else {}

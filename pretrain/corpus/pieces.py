@@ -42,5 +42,5 @@ def read_piece(folder: Path, number: int, log: ReadingLog) -> Iterator[Chunk]:
     if number == 0:
         log.include(ReadingLog(**read_json(folder / "pieces.json")["log"]))
     with io.BufferedReader(pa.input_stream(folder / f"{number}.zst", "zstd")) as file:
-        for text, starts_document, spans in map(json.loads, file):
-            yield Chunk(text, starts_document, tuple(map(tuple, spans)))
+        for text, starts_document, spans, starts_second in map(json.loads, file):
+            yield Chunk(text, starts_document, tuple(map(tuple, spans)), starts_second)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pretrain.arrays import Floats, Ints
 from pretrain.cache.fingerprints import FileVersion
-from pretrain.config.data import DataSettings, TokenizerSettings
+from pretrain.config.data import USUAL_PAIR_FIELD, DataSettings, TokenizerSettings
 from pretrain.corpus.documents import DocumentList, Listed, Shortened
 from pretrain.corpus.duplicates import Distinct
 from pretrain.corpus.holdout import held_out_ends
@@ -136,6 +136,11 @@ def check_text(split: Split, tokenizer: Any, settings: DataSettings, refuse: boo
     tokens = split.tokens
     name, lost = tokens.text.name, tokens.lost
     tokens.log.show(name)
+    require(
+        tokens.has_pairs or not refuse or settings.pair_field in (None, USUAL_PAIR_FIELD),
+        f"data.pair_field is {settings.pair_field!r}, and {name} is read as plain text, which has "
+        "no fields. Name a table's columns with data.columns, or its format with data.format.",
+    )
     if (share := split.unknown_share(tokenizer)) > settings.max_unknown_share:
         message = (
             f"{share:.1%} of the tokens in {split.name} are {tokenizer.unk_token}: the vocabulary "
@@ -170,8 +175,8 @@ def _hold_out(tokens: Tokens, settings: DataSettings) -> tuple[Split, Split]:
     kept, held_out = (
         [tokens.selection, part, share, settings.holdout] for part in ("kept", "held out")
     )
-    rest = Shortened(tokens.documents, indices.copy(), starts, tokens.ids)
-    spans = Listed(starts, stops, tokens.ids)
+    rest = Shortened(tokens.documents, indices.copy(), starts, tokens.hash_of)
+    spans = Listed(starts, stops, tokens.hash_of)
     return (
         Split(name, tokens, kept, rest, tokens.counts - counts, length),
         Split("a held-out part of it", tokens, held_out, spans, counts, length),

@@ -24,7 +24,7 @@ from pretrain.readers.log import ReadingLog
 _CHARACTERS_BETWEEN_CHECKS = 200_000
 _READING = (
     *("encoding", "documents", "text_field", "max_documents", "format", "columns"),
-    *("header_line", "strip_html", "skip_bad_records"),
+    *("header_line", "strip_html", "skip_bad_records", "pair_field"),
 )
 _EMPTY = "it is empty or has only blank lines."
 

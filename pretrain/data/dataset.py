@@ -14,11 +14,9 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from pretrain.arrays import Batch, Ints
 from pretrain.cache.tables import Column
 from pretrain.data.buffer import MicroBatches
-from pretrain.data.packing import PackedRows
-from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows
+from pretrain.data.rows import PADDING_DOCUMENT, Examples, Rows, RowSource
 from pretrain.data.sampler import Mixture, shuffled_rows
 from pretrain.data.schedule import Schedule
-from pretrain.data.sentence_pairs import SentencePairs
 from pretrain.data.shapes import StaticShapes
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import DocumentMasker, Masked
@@ -38,7 +36,7 @@ class RowLayout(Protocol):
 class MaskedRows:
     """The endless sequence of a run's rows: every epoch in a new order, with its own masks."""
 
-    packed: PackedRows | SentencePairs
+    packed: RowSource
     masker: DocumentMasker
     objective: RowLayout
     seed: int

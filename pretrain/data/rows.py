@@ -2,14 +2,17 @@
 
 Every row has `input_ids`, `labels`, `original_ids`, `position_ids` and `document_ids`. An objective
 may add `token_type_ids`, arrays for its own losses, and the `reveal`, `clock` and `expiry` from
-which `model/attention.py` makes the attention mask.
+which `model/attention.py` makes the attention mask. Rows from a corpus of pairs have `sides`, which
+is 1 or 2 where a token of a pair's first or second text shows, and 0 elsewhere.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pretrain.arrays import IGNORED, Ints, places
+from pretrain.arrays import IGNORED, Flags, Ints, places
+from pretrain.cache.tables import Column
 from pretrain.masking.documents import Documents, Vocabulary
 from pretrain.masking.masker import Masked
 from pretrain.seeding import Keys
@@ -31,6 +34,19 @@ class Examples(NamedTuple):
     per_row: Ints
     row_keys: Keys
     pair_labels: Ints | None = None  # [rows]
+    are_seconds: Flags | None = None  # [documents]; whether each is a pair's second text
+
+
+class RowSource(Protocol):
+    """An index of a split's rows. Any row is read without reading another."""
+
+    row_length: int
+
+    def __len__(self) -> int: ...
+    def first_token(self, row: int) -> int: ...
+    def read(
+        self, rows: Ints, row_keys: Keys, unit_tags: Mapping[str, Column] | None = None
+    ) -> Examples: ...
 
 
 def unset(rows: Rows, name: str) -> Ints:
@@ -58,23 +74,24 @@ def laid_out(
     documents_per_row: Ints,
     row_length: int,
     vocabulary: Vocabulary,
-    joined: bool = False,
+    are_seconds: Flags | None = None,
+    separators: int = 1,
 ) -> Rows:
     """Lay masked documents out as `[CLS] a [SEP] [CLS] b [SEP] ...`, then padding.
 
-    Positions restart in each document, so that it reads exactly as it would alone. If `joined`, a
-    row's documents are instead the segments of one text: `[CLS] a [SEP] b [SEP]`.
+    Positions restart at each [CLS], so that a text reads exactly as it would alone. A document that
+    is flagged in `are_seconds` is instead a second segment: `[CLS] a [SEP] b [SEP]`.
     """
-    row_count, numbers = len(documents_per_row), places(documents_per_row)
-    opens = numbers == 0 if joined else np.ones(len(numbers), dtype=bool)  # with a [CLS]
+    row_count = len(documents_per_row)
+    opens = np.ones(len(documents.lengths), dtype=bool) if are_seconds is None else ~are_seconds
+    leads = np.where(opens, 1, separators - 1)  # the tokens before its text
 
-    widths = opens + documents.lengths + 1
+    widths = leads + documents.lengths + 1
     rows = np.repeat(np.arange(row_count), documents_per_row)
-    before = np.cumsum(widths) - widths
-    firsts = rows * row_length + before - before[np.searchsorted(rows, rows)]
-    positions = places(widths)
-    flat = np.repeat(firsts, widths) + positions
-    content = (firsts + opens)[documents.owners] + documents.positions
+    before, row_openers = np.cumsum(widths) - widths, np.searchsorted(rows, rows)
+    firsts = rows * row_length + before - before[row_openers]
+    flat = np.repeat(firsts, widths) + places(widths)
+    content = (firsts + leads)[documents.owners] + documents.positions
 
     def spread(where: Ints, values: Ints | int, elsewhere: int) -> Ints:
         array = np.full(row_count * row_length, elsewhere, dtype=np.int64)
@@ -82,17 +99,25 @@ def laid_out(
         return array.reshape(row_count, row_length)
 
     def framed(ids: Ints) -> Ints:
-        array = spread(content, ids, vocabulary.pad_id)
+        array = spread(flat, vocabulary.sep_id, vocabulary.pad_id)
         array.flat[firsts[opens]] = vocabulary.cls_id
-        array.flat[firsts + widths - 1] = vocabulary.sep_id
+        array.flat[content] = ids
         return array
 
-    owners = np.repeat(numbers, widths)
+    texts = np.cumsum(opens) - 1  # the number of the text or pair that each document is in
     arrays = {
         "input_ids": framed(masked.input_ids),
         "labels": spread(content, masked.labels, IGNORED),
         "original_ids": framed(documents.tokens),
-        "position_ids": spread(flat, flat % row_length if joined else positions, 0),
-        "document_ids": spread(flat, 0 if joined else owners, PADDING_DOCUMENT),
+        "position_ids": spread(flat, flat - np.repeat(firsts[opens][texts], widths), 0),
+        "document_ids": spread(
+            flat, np.repeat(texts - texts[row_openers], widths), PADDING_DOCUMENT
+        ),
     }
-    return arrays | {"token_type_ids": spread(flat, owners, 0)} if joined else arrays
+    if are_seconds is None:
+        return arrays
+    sides = np.where(opens, np.append(are_seconds[1:], False), 2)[documents.owners]
+    return arrays | {
+        "token_type_ids": spread(flat, np.repeat(~opens, widths).astype(np.int64), 0),
+        "sides": spread(content, sides * (masked.input_ids != vocabulary.mask_id), 0),
+    }

@@ -30,6 +30,7 @@ _CHOOSING_THE_HELD_OUT = (
     "deduplicate",
     "documents",
     "text_field",
+    "pair_field",
     "strip_html",
 )
 _MAYBE_SEEN = (

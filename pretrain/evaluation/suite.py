@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from pretrain.arrays import IGNORED, Batch
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
-from pretrain.data.packing import PackedRows
+from pretrain.data.rows import PADDING_DOCUMENT
+from pretrain.data.text_pairs import packed_rows
 from pretrain.evaluation.validation import EVALUATION_MASKING
 from pretrain.files import atomic_file
 from pretrain.masking.masker import DocumentMasker
@@ -47,7 +48,7 @@ class Suite:
         boundaries = BoundarySources(_WORDS, corpus.tokenizer, lambda: split.tokens)
         unit_tags = {"word": boundaries.tags_of("word", split.tokens).tags}
         masks = key("evaluation", seed) if seed else key("evaluation")  # 0 gives those of `train`
-        rows, ids = PackedRows(split), corpus.vocabulary
+        rows, ids = packed_rows(split), corpus.vocabulary
         self._sources = {
             name: MaskedRows(rows, DocumentMasker(strategy, ids), PLAIN_MLM, masks, unit_tags)
             for name, strategy in SUITE.items()
@@ -78,12 +79,13 @@ class Suite:
         """Mask each token in turn, with all the others in view (Salazar et al.)."""
 
         def copies(rows: Sequence[int]) -> Iterator[Row]:
-            for shown, _, labels, *_ in self._documents("token", rows):
+            for shown, segments, labels, *_ in self._documents("token", rows):
                 assert labels is not None
                 text = np.where(labels == IGNORED, shown, labels)
-                for here in np.eye(len(text), dtype=bool)[1:-1]:
+                is_text = (text != self._ids.cls_id) & (text != self._ids.sep_id)
+                for here in np.eye(len(text), dtype=bool)[is_text]:
                     masked = np.where(here, self._ids.mask_id, text)
-                    yield Row(masked, labels=np.where(here, text, IGNORED))
+                    yield Row(masked, segments, np.where(here, text, IGNORED))
 
         def score(rows: Sequence[int]) -> Iterator[Totals]:
             return _scored(model, copies(rows), batch_rows * self._row_length)
@@ -97,27 +99,27 @@ class Suite:
         """Write a line for each document under each of the masks, as the model is given it."""
         with atomic_file(path) as partial, partial.open("w", encoding="utf-8") as file:
             for name in SUITE:
-                for input_ids, _, labels, *_ in self._documents(name, range(self.row_count)):
+                for input_ids, segments, labels, *_ in self._documents(name, range(self.row_count)):
                     assert labels is not None
                     line = {
                         "masks": name,
                         "input_ids": input_ids.tolist(),
                         "labels": labels.tolist(),
                     }
+                    line |= {} if segments is None else {"token_type_ids": segments.tolist()}
                     file.write(json.dumps(line) + "\n")
 
     def _documents(self, name: str, numbers: Sequence[int]) -> Iterator[Row]:
         """Yield each masked document of the rows as a row of its own, from `[CLS]` to `[SEP]`."""
-        source, ids = self._sources[name], self._ids
         for first in range(0, len(numbers), _BLOCK_ROWS):
-            documents = source.examples(np.array(numbers[first : first + _BLOCK_ROWS])).documents
-            masked, ends = source.masker(documents), np.cumsum(documents.lengths)[:-1]
-            pieces = np.split(masked.input_ids, ends), np.split(masked.labels, ends)
-            for shown, labels in zip(*pieces, strict=True):
-                yield Row(
-                    np.hstack([ids.cls_id, shown, ids.sep_id]),
-                    labels=np.hstack([IGNORED, labels, IGNORED]),
-                )
+            rows = self._sources[name].read(np.array(numbers[first : first + _BLOCK_ROWS]))
+            real = rows["document_ids"] != PADDING_DOCUMENT
+            starts = np.flatnonzero(rows["position_ids"][real] == 0)[1:]
+            arrays = (
+                np.split(rows[array][real], starts) if array in rows else repeat(None)
+                for array in ("input_ids", "token_type_ids", "labels")
+            )
+            yield from map(Row, *arrays)
 
 
 def _scored(model: Any, documents: Iterable[Row], positions: int) -> Iterator[Totals]:

@@ -12,8 +12,8 @@ from pretrain.arrays import IGNORED, Ints
 from pretrain.config.train import CPU_MICRO_BATCH, LoopSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows
-from pretrain.data.packing import PackedRows
 from pretrain.data.rows import Rows
+from pretrain.data.text_pairs import packed_rows
 from pretrain.masking.masker import DocumentMasker
 from pretrain.masking.strategy import Strategy
 from pretrain.metrics import Metrics, Totals
@@ -49,7 +49,7 @@ class Evaluator:
         masker = DocumentMasker(EVALUATION_MASKING, corpus.vocabulary)
         objective = PLAIN_MLM if own else model.objective  # with any auxiliary losses
         self._fixed = MaskedRows(
-            PackedRows(corpus.validation), masker, objective, key("evaluation")
+            packed_rows(corpus.validation), masker, objective, key("evaluation")
         )
         self._own, self._tokenizer = own, corpus.tokenizer
         self._log_prior = torch.from_numpy(corpus.log_prior)

@@ -60,6 +60,11 @@ def special_ids_of(tokenizer: Any) -> set[int]:
     return {*tokenizer.all_special_ids, *added}
 
 
+def pair_separators_of(tokenizer: Any) -> int:
+    """Count the separators between a pair's texts. RoBERTa has two, where BERT has one."""
+    return max(1, int(tokenizer.num_special_tokens_to_add(pair=True)) - 2)
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     mask_id: int
@@ -68,6 +73,8 @@ class Vocabulary:
     sep_id: int
     ordinary_ids: Ints  # what a random replacement is drawn from
     spellings: Sequence[str] = field(default=(), repr=False)  # by id, for a user's own rule
+    pair_separators: int = 1
+    marks_segments: bool = True  # whether the tokenizer gives a pair segment ids
 
     @classmethod
     def from_tokenizer(cls, tokenizer: Any) -> Self:
@@ -96,4 +103,6 @@ class Vocabulary:
             sep_id=tokenizer.sep_token_id,
             ordinary_ids=np.array(ordinary, dtype=np.int64),
             spellings=[tokens.get(each, "") for each in range(max(tokens) + 1)],
+            pair_separators=pair_separators_of(tokenizer),
+            marks_segments=any(tokenizer("a", "a").get("token_type_ids", ())),
         )

@@ -129,10 +129,9 @@ def embed(hf_model: Any, batch: Batch) -> Tensor:
     decoder = hf_model.get_output_embeddings()
     sparse = decoder is not None and words.weight is decoder.weight and words.weight.is_cpu
     summed = embedding(batch["input_ids"], words.weight, words.padding_idx, sparse=sparse)
-    if "token_type_ids" in batch:
-        summed = summed + tables.token_type_embeddings(batch["token_type_ids"])
-    elif hasattr(tables, "token_type_embeddings"):
-        summed = summed + tables.token_type_embeddings.weight[0]
+    if segments := getattr(tables, "token_type_embeddings", None):
+        given = batch.get("token_type_ids")
+        summed = summed + (segments.weight[0] if given is None else segments(given))
     positions = tables.position_embeddings(batch["position_ids"] + first_position(hf_model.config))
     normed: Tensor = tables.LayerNorm(summed + positions)
     return normed

@@ -12,9 +12,8 @@ from pretrain.boundaries.sources import BoundarySources
 from pretrain.config.train import ObjectiveSettings, TrainSettings
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.collate import Targets, collate
-from pretrain.data.packing import PackedRows
-from pretrain.data.rows import Examples, Rows, laid_out
-from pretrain.data.sentence_pairs import SentencePairs
+from pretrain.data.rows import Examples, Rows, RowSource, laid_out
+from pretrain.data.text_pairs import packed_rows
 from pretrain.errors import UserError, chosen, require
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.masker import Masked
@@ -189,12 +188,21 @@ class Objective:
 
     def source(
         self, split: Split, boundaries: BoundarySources, training: bool
-    ) -> tuple[PackedRows | SentencePairs, dict[str, str]]:
+    ) -> tuple[RowSource, dict[str, str]]:
         """Return the text of each row, and any lines about it for the corpus report."""
-        return PackedRows(split), {}
+        require(
+            not (split.tokens.has_pairs and self.segments > 1),
+            f"objective={self.name} has its own use for segments, so it cannot take the pairs of "
+            f"{split.name}. Use objective=mlm, or data.pair_field=null for the first texts alone.",
+        )
+        return packed_rows(split), {}
 
     def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
-        return laid_out(examples.documents, masked, examples.per_row, length, ids)
+        pairs = examples.are_seconds, ids.pair_separators
+        rows = laid_out(examples.documents, masked, examples.per_row, length, ids, *pairs)
+        if not ids.marks_segments:
+            rows.pop("token_type_ids", None)
+        return rows
 
     def collate(self, rows: Rows) -> Batch:
         return collate(rows, {loss.name: loss.targets(rows) for loss in self.losses})

@@ -32,12 +32,15 @@ class Permutation(Objective):
 
         clock = unset(rows, "clock")
         clock[targets] = turns
+        if "sides" in rows:
+            rows["sides"][targets] = 0  # since a target does not show to every position
+        places_in_text = rows.keys() & {"position_ids", "document_ids", "token_type_ids"}
         return with_added_positions(
             rows | {"labels": unset(rows, "labels"), "reveal": clock, "clock": clock},
             targets,
             ids.pad_id,
             **{name: rows[name][targets] for name in ("labels", "original_ids")},
-            **{name: rows[name][targets] for name in ("position_ids", "document_ids")},
+            **{name: rows[name][targets] for name in places_in_text},
             input_ids=ids.mask_id,
             reveal=NEVER,
             clock=turns - 1,

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForPreTraining
 
-from pretrain.arrays import IGNORED, Batch, Ints
+from pretrain.arrays import IGNORED, Batch, Ints, places
 from pretrain.boundaries.sources import BoundarySources
 from pretrain.config.train import TrainSettings
 from pretrain.corpus.splits import Split
@@ -117,7 +117,9 @@ class NextSentence(Objective):
 
     def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:
         assert examples.pair_labels is not None
-        rows = laid_out(examples.documents, masked, examples.per_row, length, ids, joined=True)
+        are_seconds = places(examples.per_row) > 0
+        rows = laid_out(examples.documents, masked, examples.per_row, length, ids, are_seconds)
+        del rows["sides"]  # which only a corpus of pairs has
         labels = unset(rows, "labels")
         labels[:, 0] = examples.pair_labels
         return rows | {"pair_labels": labels}

@@ -30,6 +30,7 @@ def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[R
             )
             refuse_repeated_columns(str(path), names, fields)
             columns = [n for n in names if names.count(n) == 1 and (whole or folded(n) in wanted)]
+            file.log.add_unused(name for name in names if name not in columns)
             groups = range(*file.span) if file.span else None
             for batch in (
                 table.iter_batches(_BATCH_ROWS, groups, columns) if kind == "parquet" else table

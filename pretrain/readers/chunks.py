@@ -19,6 +19,7 @@ class Chunk(NamedTuple):
     text: str
     starts_document: bool
     annotations: tuple[Span, ...] = ()
+    starts_second: bool = False  # text of a pair, whose two texts are one document
 
 
 def cut(text: str) -> int:

@@ -32,7 +32,7 @@ def csv_records(file: InputFile, fields: list[str]) -> Iterator[Record]:
         return
     head += islice(lines, _LINES_ABOVE_THE_HEADER)
     try:
-        header, separator, first = find_header(file, head, field)
+        header, separator, first = find_header(file, head, fields)
     except UserError:
         decoding.require_text(file, head)  # the likelier cause
         raise

@@ -3,13 +3,14 @@
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import get_args
 
 from pretrain.arrays import Span
 from pretrain.config.data import DataSettings, FileSettings, RecordFormat
-from pretrain.errors import require
+from pretrain.errors import UserError, require
 from pretrain.readers.arrow_records import arrow_records
 from pretrain.readers.chunks import Chunk
 from pretrain.readers.conll import conll_records, conll_texts
@@ -21,7 +22,8 @@ from pretrain.readers.json_records import json_records, jsonl_records
 from pretrain.readers.log import ReadingLog
 from pretrain.readers.markup import chunks_without_html
 from pretrain.readers.plain_text import has_a_document_a_line, readable, text_chunks
-from pretrain.readers.records import Record, record_chunks
+from pretrain.readers.records import Record, folded, record_chunks
+from pretrain.readers.text_pairs import SecondTexts
 from pretrain.readers.wikiextractor import OPENING_TAG, articles
 
 _FORMATS = {
@@ -40,7 +42,7 @@ _FORMATS = {
 }
 _UNREAD = re.compile(r"\.(xlsx?|docx?|pptx?|od[ts]|rtf|pdf|epub|zip|tar|tgz|rar|7z)")
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
-_FIRST_LINES = 20
+_FIRST_LINES, _FIRST_RECORDS = 20, 20
 
 
 def format_of(path: Path, settings: FileSettings) -> str:
@@ -85,10 +87,9 @@ def read_chunks(
     file = input_file(path, settings, "data", log or new_log(settings))
     file, field = file._replace(span=span), settings.text_field
     if file.format == "conll":
-        chunks = record_chunks(file, conll_texts(file, field), field, None)
+        chunks = record_chunks(file, conll_texts(file, field), field)
     elif has_records(file.format):
-        records = read_records(file, [field, annotations] if annotations else [field])
-        chunks = record_chunks(file, records, field, annotations)
+        chunks = _chunks_of_records(file, settings, annotations)
     else:
         chunks = _chunks_of_text(file, settings)
     if not settings.strip_html:
@@ -96,6 +97,22 @@ def read_chunks(
     return chunks_without_html(
         path, chunks, file.format == "page" and settings.documents != "lines"
     )
+
+
+def _chunks_of_records(
+    file: InputFile, settings: DataSettings, annotations: str | None
+) -> Iterator[Chunk]:
+    field, pair = settings.text_field, settings.second_field
+    fields, first = [field, *filter(None, [pair, annotations])], []
+    # A later range of the file looks at its start too, so that all are read alike.
+    ahead = file.for_another_pass()._replace(span=None)
+    with suppress(UserError):  # which the real pass will raise, in its turn
+        for _, record in islice(read_records(ahead, fields), _FIRST_RECORDS):
+            first.append(record)
+    used = set(map(folded, fields))
+    file.log.add_unused(key for record in first for key in record if folded(key) not in used)
+    second_texts = SecondTexts(file, (field, pair), first) if pair else None
+    return record_chunks(file, read_records(file, fields), field, annotations, second_texts)
 
 
 def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Iterator[Record]:
@@ -142,7 +159,7 @@ def _chunks_of_text(file: InputFile, settings: DataSettings) -> Iterator[Chunk]:
     (kind, fragments), field = _kind_of_text(file, settings), settings.text_field
     match kind:
         case "wikiextractor":
-            return record_chunks(file, articles(file, fragments, field), field, None)
+            return record_chunks(file, articles(file, fragments, field), field)
         case "fasta":
             return text_chunks(sequence_fragments(file, fragments), line_is_document=True)
         case _:

@@ -8,9 +8,10 @@ import logging
 import re
 from typing import NamedTuple
 
+from pretrain.config.data import USUAL_PAIR_FIELD
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
-from pretrain.readers.records import folded, no_such_field
+from pretrain.readers.records import folded, listed, no_such_field
 
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 _SEPARATORS = "\t,;|"
@@ -28,10 +29,11 @@ class Header(NamedTuple):
     rows_from: int  # a place in the head
 
 
-def find_header(file: InputFile, head: Head, field: str) -> Header:
+def find_header(file: InputFile, head: Head, fields: list[str]) -> Header:
+    """Find the header by the first of the `fields`, which are those that will be read."""
     if file.columns:
-        return _named_columns(file, head, field)
-    lines = [line for _, line in head]
+        return _named_columns(file, head, fields)
+    lines, field = [line for _, line in head], fields[0]
     named = [
         (place, separator)
         for place, line in enumerate(lines[: 1 if file.header_line else None])
@@ -107,17 +109,20 @@ def _is_a_header(line: str, separator: str, titles: list[str], below: list[str])
     )
 
 
-def _named_columns(file: InputFile, head: Head, field: str) -> Header:
+def _named_columns(file: InputFile, head: Head, fields: list[str]) -> Header:
     """Use the columns that the user named. With a `header_line`, they replace that line's."""
     names, setting, first = list(file.columns), f"{file.group}.columns", bool(file.header_line)
     require(
-        folded(field) in map(folded, names), f"{setting}: {no_such_field(field, names, file.group)}"
+        folded(fields[0]) in map(folded, names),
+        f"{setting}: {no_such_field(fields[0], names, file.group)}",
     )
+    lines = [line for _, line in head]
+    if folded(names[-1]) not in map(folded, fields) and _lack_a_column(lines, len(names)):
+        _refuse_labels_as_text(file, lines, names)
+        file.log.note(f"{file.path} lacks the last column, {names.pop()!r}.", logging.INFO)
     if len(names) == 1:
         return Header(names, ONE_COLUMN, first)
-    lines = [line for _, line in head]
-    fitting = {s: _widths(lines, s).count(len(names)) for s in _SEPARATORS}
-    fitting["\t"] = sum(line.count("\t") + 1 == len(names) for line in lines) or fitting["\t"]
+    fitting = _fitting(lines, len(names))
     best = [separator for separator in _SEPARATORS if fitting[separator] == max(fitting.values())]
     require(
         fitting[best[0]],
@@ -130,6 +135,35 @@ def _named_columns(file: InputFile, head: Head, field: str) -> Header:
         "cells. Give the file a header, which settles the separator.",
     )
     return Header(names, best[0], first)
+
+
+def _fitting(lines: list[str], width: int) -> dict[str, int]:
+    """Count the rows that each separator divides into so many cells."""
+    fitting = {each: _widths(lines, each).count(width) for each in _SEPARATORS}
+    fitting["\t"] = sum(line.count("\t") + 1 == width for line in lines) or fitting["\t"]
+    return fitting
+
+
+def _lack_a_column(lines: list[str], width: int) -> bool:
+    """Return whether most rows have one cell too few, as a file without its labels has."""
+    whole, rows = _fitting(lines, width), len(_filled_lines(lines))
+    if width == 2:
+        return max(whole.values()) < rows / 2 and not any("\t" in line for line in lines)
+    short = _fitting(lines, width - 1)
+    by_tabs = short["\t"] > max(whole["\t"], rows / 2)  # whatever commas the texts hold
+    return by_tabs or max(short.values()) > max(*whole.values(), rows / 2)
+
+
+def _refuse_labels_as_text(file: InputFile, lines: list[str], names: list[str]) -> None:
+    """Refuse short rows that end in a label, since it is then another column that they lack."""
+    ends = [re.split(f"[{_SEPARATORS}]", line)[-1].strip() for line in _filled_lines(lines)]
+    are_labels = len(set(ends)) <= len(ends) / 4 and all(map(_NAME.fullmatch, ends))
+    require(
+        not are_labels or len(names) == 2,
+        f"{file.path} has one column fewer than {file.group}.columns names, and its last holds "
+        f"only {listed(dict.fromkeys(ends))}, which look like labels and not like {names[-2]!r}. "
+        "Name the columns that it has.",
+    )
 
 
 def _no_header(file: InputFile, head: Head, field: str, doubtful: int | None = None) -> UserError:
@@ -145,9 +179,13 @@ def _no_header(file: InputFile, head: Head, field: str, doubtful: int | None = N
             f"Line {doubtful} has a cell {field!r}, and could be the header or a row. If it is the "
             f"header, set {group}.header_line={doubtful}. "
         )
-    example = f"{field},label" if len(widest) > 1 else field
+    example = [field, f"{field},label", f"{field},{USUAL_PAIR_FIELD},label"][
+        min(len(widest) or 1, 3) - 1
+    ]
+    second = f" Call a column of second texts {USUAL_PAIR_FIELD}." if len(widest) == 2 else ""
     return UserError(
         f"{message}If the file has no header, name its columns: '{group}.columns=[{example}]'."
+        + second
     )
 
 

@@ -1,13 +1,13 @@
 """What one pass over a text has skipped, and what it has to say of the files."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
 from pretrain.errors import UserError
 
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_FIELDS = 3, 30
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +21,7 @@ class ReadingLog:
     notes: list[tuple[int, str]] = field(default_factory=list)  # each with its logging level
     unlisted_notes: int = 0
     files_by_line: int = 0  # that `data.documents=auto` has read a document a line
+    unused_fields: list[str] = field(default_factory=list)
 
     def skip(self, reason: str) -> None:
         """Count a broken record, or raise if no more may be skipped. `reason` names its place."""
@@ -49,6 +50,11 @@ class ReadingLog:
             self.note(message, level)
         self.unlisted_notes += other.unlisted_notes
         self.files_by_line += other.files_by_line
+        self.add_unused(other.unused_fields)
+
+    def add_unused(self, fields: Iterable[str]) -> None:
+        named = dict.fromkeys(filter(str.strip, [*self.unused_fields, *fields]))
+        self.unused_fields = list(named)[:_MOST_FIELDS]
 
     def note(self, message: str, level: int = logging.WARNING) -> None:
         if sum(level == listed for listed, _ in self.notes) < _MOST_NAMED:

@@ -100,7 +100,7 @@ def chunks_without_html(path: Path, chunks: Iterable[Chunk], one_page: bool) -> 
     held: list[Chunk] = []
     length = 0
     for chunk in chunks:
-        if chunk.starts_document and held:
+        if (chunk.starts_document or chunk.starts_second) and held:
             if one_page:
                 chunk = chunk._replace(text=f"\n{chunk.text}")
             else:
@@ -118,11 +118,11 @@ def chunks_without_html(path: Path, chunks: Iterable[Chunk], one_page: bool) -> 
 
 def _stripped(path: Path, document: list[Chunk]) -> Iterable[Chunk]:
     text = "".join(chunk.text for chunk in document)
-    if (plain := without_html(text)) == text and sum(c.starts_document for c in document) == 1:
+    if (plain := without_html(text)) == text and not any(c.starts_document for c in document[1:]):
         return document
     require(
         not any(chunk.annotations for chunk in document),
         f"{path}: data.strip_html would move the characters that masking.annotations counts. "
         "Remove the HTML before annotating.",
     )
-    return divided(plain, [])
+    return divided(plain, [], document[0].starts_second)

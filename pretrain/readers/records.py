@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from pretrain.arrays import Span
@@ -19,17 +20,29 @@ Record = tuple[int, Mapping[str, Any]]  # with its line or row
 
 
 def record_chunks(
-    file: InputFile, records: Iterable[Record], field: str, annotations: str | None
+    file: InputFile,
+    records: Iterable[Record],
+    field: str,
+    annotations: str | None = None,
+    second_text: Callable[[Mapping[str, Any], str], str] | None = None,
 ) -> Iterator[Chunk]:
+    """Yield each record's chunks. `second_text` reads a pair's, given the record and its first."""
     name, unit = str(file.path), file.unit
     for number, record, text in record_texts(
         name, unit, records, field, file.log, file.is_continued
     ):
         try:
+            second = second_text(record, text) if second_text else ""
+        except UserError as error:
+            file.log.skip(f"{name}, {unit} {number}: {error}")
+            continue
+        try:
             spans = _spans(record.get(annotations), text) if annotations else []
         except UserError as error:
             raise UserError(f"{name}, {unit} {number}: {error}") from None
         yield from divided(*_with_plain_line_ends(text, spans))
+        if second:
+            yield from divided(*_with_plain_line_ends(second, []), is_second=True)
 
 
 def record_texts(
@@ -38,9 +51,7 @@ def record_texts(
     """Yield each record's text, which may be empty. `seen` says if the field was seen before."""
     first, others = 0, dict[str, None]()
     for count, (number, record) in enumerate(records):
-        keys = (
-            [field] if field in record else [key for key in record if folded(key) == folded(field)]
-        )
+        keys = keys_for(field, record)
         seen = seen or bool(keys)
         if not seen:
             first, others = first or number, others | dict.fromkeys(record)
@@ -58,11 +69,17 @@ def record_texts(
     require(seen or not first, f"{name}, {unit} {first}: {no_such_field(field, others)}")
 
 
+def keys_for(field: str, record: Mapping[str, Any]) -> list[str]:
+    """Return the keys that name the field. One that is spelt exactly so outranks the others."""
+    return [field] if field in record else [key for key in record if folded(key) == folded(field)]
+
+
 def whole_characters(text: str) -> str:
     """Replace half characters. JSON can spell half an emoji, which no tokenizer can read."""
     return _HALF_A_CHARACTER.sub("\ufffd", text)
 
 
+@lru_cache(1024)
 def folded(name: str) -> str:
     """Return a field's name as it is compared, so that `Text Pair` matches `text_pair`."""
     return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
@@ -125,10 +142,10 @@ def _with_plain_line_ends(text: str, spans: list[Span]) -> tuple[str, list[Span]
     return text.replace("\r\n", "\n").rstrip(), moved
 
 
-def divided(text: str, spans: list[Span]) -> Iterator[Chunk]:
+def divided(text: str, spans: list[Span], is_second: bool = False) -> Iterator[Chunk]:
     """Cut a document into chunks. A document without text gives one empty chunk."""
     if not text.strip():
-        yield Chunk("", True)
+        yield Chunk("", not is_second)
     start, opening = 0, True
     spans.reverse()
     while start < len(text):
@@ -140,6 +157,6 @@ def divided(text: str, spans: list[Span]) -> Iterator[Chunk]:
             stop = max(stop, min(inside[-1][1], start + 2 * CHUNK_CHARACTERS))
         if text[start:stop].strip():
             shifted = tuple((first - start, min(end, stop) - start) for first, end in inside)
-            yield Chunk(text[start:stop], opening, shifted)
+            yield Chunk(text[start:stop], opening and not is_second, shifted, opening and is_second)
             opening = False
         start = stop

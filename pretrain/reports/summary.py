@@ -11,11 +11,12 @@ from pretrain.config.train import TrainSettings
 from pretrain.corpus.duplicates import Distinct
 from pretrain.corpus.splits import Corpus, Split
 from pretrain.data.dataset import PretrainingDataset
-from pretrain.data.packing import PackedRows
 from pretrain.data.sampler import ROUND
 from pretrain.data.schedule import schedule_of
+from pretrain.data.text_pairs import PackedPairs, packed_rows
 from pretrain.model.architectures import architecture_of, shape_of
 from pretrain.objectives.base import Objective
+from pretrain.readers.records import listed
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.tokenization.lost_text import percentage
 
@@ -32,7 +33,7 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
     def size(split: Split) -> str:
         return (
             f"{split.name}: {split.counts.sum():,} tokens from {split.statistics.documents:,} "
-            f"documents in {len(PackedRows(split)):,} rows"
+            f"documents in {len(packed_rows(split)):,} rows"
         )
 
     least, median, long, most = train.statistics.lengths
@@ -59,6 +60,7 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         logger.warning("Some validation documents are trained on too, which flatters the loss.")
     facts = [
         ("Read", read),
+        *_records(train, dataset, settings),
         ("Training", size(train)),
         ("Lengths", f"{least:,} to {most:,} tokens; half within {median:,}, 95% within {long:,}"),
         ("Skipped", skipped),
@@ -86,6 +88,17 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
             for source, share, rows in shares
         ]
     show_facts(facts)
+
+
+def _records(
+    split: Split, dataset: PretrainingDataset, settings: TrainSettings
+) -> Iterator[tuple[str, str]]:
+    if isinstance(rows := dataset.train.packed, PackedPairs):
+        yield "Text pairs", rows.account
+    unused = split.tokens.log.unused_fields
+    if unused := [each for each in unused if each != settings.masking.annotations]:
+        advice = "" if split.tokens.has_pairs else " (data.pair_field names a second text)"
+        yield "Unused fields", listed(unused) + advice
 
 
 def _lost_text(corpus: Corpus, settings: TrainSettings) -> Iterator[tuple[str, str]]:

@@ -35,11 +35,13 @@ _TASK_BEFORE = {"task.holdout": "random", "task.max_windows": 1} | dict.fromkeys
 # The values that a run had in effect, if it was stored before the setting existed. The settings
 # for a table's header are absent on purpose: a misread file may need them typed in order to go on.
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
-    "evaluate": {"data.holdout": "random", "data.documents": "blocks"},
+    "evaluate": {"data.holdout": "random", "data.documents": "blocks", "data.pair_field": None},
     "finetune": _TASK_BEFORE | {"train.rule": "short", "train.adversarial": None},
-    "compare": _TASK_BEFORE | {"finetune.rule": "short", "finetune.adversarial": None},
+    "compare": _TASK_BEFORE
+    | {"finetune.rule": "short", "finetune.adversarial": None, "data.pair_field": None},
     "train": {
         "data.holdout": "random",
+        "data.pair_field": None,
         "data.strip_html": False,
         "data.skip_bad_records": 0,
         "tokenizer.lowercase": None,

@@ -15,7 +15,7 @@ from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
 from pretrain.readers.formats import has_records, input_file, read_records
 from pretrain.readers.log import ReadingLog
-from pretrain.readers.records import Record, folded, listed
+from pretrain.readers.records import Record, folded, keys_for, listed
 from pretrain.tasks.decisions import positive_label
 from pretrain.tasks.examples import Example, is_empty
 from pretrain.tasks.holdout import held_out_at_random, held_out_by_class
@@ -204,7 +204,7 @@ def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
 
 
 def value_of(record: Mapping[str, Any], field: str, place: str) -> Any:
-    keys = [field] if field in record else [key for key in record if folded(key) == folded(field)]
+    keys = keys_for(field, record)
     require(len(keys) <= 1, f"{place}: the field {field!r} is there twice.")
     return record[keys[0]] if keys else None
 

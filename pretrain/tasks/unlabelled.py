@@ -4,7 +4,6 @@ import heapq
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, pairwise
 
 import numpy as np
@@ -14,12 +13,11 @@ from pretrain.boundaries.segmentation import SENTENCE_END
 from pretrain.config.commands import FinetuneSettings
 from pretrain.corpus.text import Text
 from pretrain.errors import require
-from pretrain.readers.formats import input_file, new_log
+from pretrain.readers.formats import new_log
 from pretrain.seeding import key
 from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.kinds.sentences import WORD
-from pretrain.tasks.prediction.inputs import Inputs
 
 MOST_TEXTS, MOST_WORDS = 24_000, 1_500_000  # a Chinese character counts as a word
 _MOST_TARGETS = 20_000_000  # texts times classes
@@ -38,7 +36,7 @@ class Unlabelled:
         known = {_hash(e.texts) for e in chain(task.train, task.validation, task.test)}
         are_pairs = len(task.train[0].texts) == 2
         most = min(MOST_TEXTS, _MOST_TARGETS // len(task.labels))
-        texts = _sample(self._pairs(settings) if are_pairs else self._documents(known), known, most)
+        texts = _sample(self._pairs() if are_pairs else self._documents(known), known, most)
         if not are_pairs:
             texts = _sample(_like_the_tasks(texts, task, known), known, most)
         self.examples = [Example(each, [], "") for each in texts]
@@ -46,7 +44,9 @@ class Unlabelled:
         require(
             self.examples,
             f"task.unlabelled: {self._text.name} has no {'pairs' if are_pairs else 'texts'} but "
-            "the task's own. Give a corpus of others.",
+            "the task's own. Give a corpus of others."
+            + " data.pair_field names their second text."
+            * are_pairs,
         )
         require(
             _share_a_language(task.with_fewer_examples(_JUDGED_TEXTS).train, self.examples),
@@ -58,17 +58,18 @@ class Unlabelled:
         """Yield each document, or the chunks of a long one that is not among the task's texts."""
         is_known = False
         for chunk in self._text.chunks(log=self._log):
-            is_known = _hash([chunk.text]) in known if chunk.starts_document else is_known
+            opens = chunk.starts_document or chunk.starts_second
+            is_known = _hash([chunk.text]) in known if opens else is_known
             if not is_known:
                 yield [chunk.text.strip()]
 
-    def _pairs(self, settings: FinetuneSettings) -> Iterator[list[str]]:
-        for source in self._text.sources:
-            fields = replace(settings.task, text_field=source.reading.text_field)
-            for version in source.files:
-                file = input_file(version.path, source.reading, "data", self._log)
-                inputs = Inputs(file, fields, tags_words=False).read(file)
-                yield from (each.texts for each in inputs if len(each.texts) == 2)
+    def _pairs(self) -> Iterator[list[str]]:
+        """Yield each pair, with only the first chunk of a very long text."""
+        first = ""
+        for chunk in self._text.chunks(log=self._log):
+            first = chunk.text if chunk.starts_document else first
+            if chunk.starts_second:
+                yield [first.strip(), chunk.text.strip()]
 
 
 def _like_the_tasks(documents: list[list[str]], task: Task, known: set[int]) -> Iterator[list[str]]:

@@ -15,9 +15,8 @@ from pretrain.config.train import TrainSettings
 from pretrain.corpus.passes import Output
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
 from pretrain.data.dataset import MaskedRows, PretrainingDataset
-from pretrain.data.packing import PackedRows
+from pretrain.data.rows import RowSource
 from pretrain.data.sampler import ROUND, Mixture
-from pretrain.data.sentence_pairs import SentencePairs
 from pretrain.errors import require
 from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
@@ -95,7 +94,7 @@ def _of_own_rule(rows: MaskedRows) -> dict[str, str | None]:
     return {"what masking.selection chooses": digest(first.tolist())}
 
 
-def _mixture(split: Split, rows: PackedRows | SentencePairs) -> Mixture | None:
+def _mixture(split: Split, rows: RowSource) -> Mixture | None:
     """Weight the sources. A row belongs to the source in which it begins."""
     text = split.tokens.text
     if text.settings.weights is None:
