@@ -13,6 +13,7 @@ Holdout = Literal["grouped", "random"]
 
 LONGEST_ROW = 8192
 USUAL_WINDOWS = 256
+USUAL_PIECES, MOST_WORDS = 8192, 50_000  # in a vocabulary
 USUAL_PAIR_FIELD = "text_pair"
 ROWS = Range(1, 10**6)
 _BAD_RECORDS = Range(0, COUNT.highest)
@@ -164,11 +165,19 @@ class TokenizerSettings(SavedTokenizerSettings):
         "A tokenizer's folder or Hub id. Without it, a vocabulary is trained on the text.",
         role=Role.LOCATION,
     )
-    kind: Literal["wordpiece", "bpe", "characters"] = setting(
-        "wordpiece", "The kind of vocabulary to train. `bpe` works on bytes."
+    kind: Literal["auto", "wordpiece", "bpe", "characters", "words"] = setting(
+        "auto",
+        "The kind of vocabulary to train. `bpe` works on bytes, and `words` never divides what lies "
+        "between spaces. `auto` is `words` for a text of numbers, and otherwise `wordpiece`.",
     )
     cased: bool = setting(False, "Keep letter case in the vocabulary that is trained.")
-    vocab_size: int = setting(8192, "The size of the vocabulary to train.", Range(6, 10**6))
+    vocab_size: int | None = setting(
+        None,
+        "The size of the vocabulary to train.",
+        Range(6, 10**6),
+        shown_default=f"{USUAL_PIECES:,}; for `words`, up to {MOST_WORDS:,}",
+    )
+    min_count: int = setting(1, "Under `words`, a rarer word becomes `[UNK]`.", COUNT)
     new_words: str | None = setting(
         None, "A file of words to add to an existing vocabulary.", role=Role.LOCATION
     )

@@ -312,10 +312,12 @@ class TrainSettings(Settings):
             for name in ("layers", "width", "heads", "architecture", "initialisation"):
                 found[f"model.{name}"] = f"{model} brings its own shape and weights"
         if self.named_tokenizer:
-            for name in ("kind", "cased", "vocab_size"):
+            for name in ("kind", "cased", "vocab_size", "min_count"):
                 found[f"tokenizer.{name}"] = f"{self.named_tokenizer} brings its own vocabulary"
         elif self.tokenizer.kind == "characters":
             found["tokenizer.vocab_size"] = "the vocabulary has a token for each character"
+        if self.tokenizer.kind not in ("auto", "words"):
+            found.setdefault("tokenizer.min_count", "it is a setting of tokenizer.kind=words")
         if not self.masking.mines_text:
             found["data.mine_from"] = "this masking mines nothing from the text"
         return found

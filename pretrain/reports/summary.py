@@ -19,6 +19,7 @@ from pretrain.objectives.base import Objective
 from pretrain.readers.records import listed
 from pretrain.reports.terminal import results, show_facts, show_table
 from pretrain.tokenization.lost_text import percentage
+from pretrain.tokenization.pipelines import has_whole_words
 
 NEVER_PREDICTED_MASKS = "This run never taught the model to predict a [MASK], so"
 
@@ -48,6 +49,9 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
         advice = " (data.deduplicate=true removes them)" if train.statistics.duplicates else ""
         duplicates = f"{train.statistics.duplicates:,} documents repeat an earlier one{advice}"
     origin = corpus.tokenizer.name_or_path or "trained on this text"
+    is_chosen = settings.tokenizer.kind == "auto" and not settings.named_tokenizer
+    if is_chosen and has_whole_words(corpus.tokenizer):
+        origin += "; the text is all numbers, so each is kept whole (tokenizer.kind=words)"
     read = f"{train.tokens.document_count:,} documents"
     if count := train.tokens.log.files_by_line:
         which = "the file has" if len(train.tokens.text.files) == 1 else f"{count:,} files have"

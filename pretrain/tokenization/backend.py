@@ -7,6 +7,8 @@ from typing import Any
 from tokenizers import Tokenizer
 from tokenizers.pre_tokenizers import PreTokenizer
 
+from pretrain.tokenization.pipelines import has_whole_words
+
 _ROLES = ("mask", "cls", "sep", "pad", "unk", "bos", "eos")
 
 
@@ -58,6 +60,13 @@ def text_tokenizer(tokenizer: Any, opening_space: bool = True) -> Tokenizer:
         state["added_tokens"] = [
             each for each in added if not each["special"] or each["id"] >= beyond
         ]
+    if has_whole_words(tokenizer):  # which would find `[SEP]` among its words
+        vocabulary = state["model"]["vocab"]
+        hidden = set(tokenizer.all_special_tokens) - whole - {tokenizer.unk_token}
+        for token in hidden & vocabulary.keys():
+            vocabulary[f" {token}"] = vocabulary.pop(token)
+        added = state["added_tokens"]
+        state["added_tokens"] = [each for each in added if f" {each['content']}" not in vocabulary]
     backend_tokenizer = Tokenizer.from_str(json.dumps(state))
     backend_tokenizer.encode_special_tokens = True
     if _is_in_python(backend.pre_tokenizer):

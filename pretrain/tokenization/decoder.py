@@ -11,6 +11,7 @@ from pretrain.arrays import Flags, Ints, offsets
 from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.characters import HAN, codes_of, kind_table
 from pretrain.tokenization.encoded import BETWEEN_CHUNKS, Encoded
+from pretrain.tokenization.pipelines import has_whole_words
 
 _BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
 # Byte-level vocabularies write the bytes that print as themselves, and number the others from 256.
@@ -28,6 +29,7 @@ class TokenDecoder:
         self._prefix = getattr(backend.model, "continuing_subword_prefix", None)
         self._suffix = getattr(backend.model, "end_of_word_suffix", None)
         self._byte_level = "ByteLevel" in repr(backend.decoder)
+        self._whole_words = has_whole_words(tokenizer)
 
     @cached_property
     def backend_tokenizer(self) -> Tokenizer:
@@ -97,6 +99,8 @@ class TokenDecoder:
             return " \ufffd ".encode()
         if self._byte_level and _BYTES.keys() >= set(token):
             return bytes(map(_BYTES.__getitem__, token))
+        if self._whole_words:
+            return f" {token}".encode()
         if self._prefix:
             if self._continues(token):
                 return token.removeprefix(self._prefix).encode()

@@ -17,7 +17,7 @@ from tokenizers import Tokenizer
 
 from pretrain.readers.markup import has_html
 from pretrain.seeding import key
-from pretrain.tokenization.pipelines import LONGEST_WORD
+from pretrain.tokenization.pipelines import LONGEST_WORD, has_whole_words
 
 # Finding what an [UNK] stands for means tokenising again. A file's later text is sampled.
 EXACT_CHARACTERS, _LATER_SHARE = 400_000, 1 / 16
@@ -78,6 +78,8 @@ class LostText:
         for cause, count in Counter(self.lost).most_common():
             if tokenizer.name_or_path:
                 advice = _FOR_A_GIVEN_TOKENIZER[cause]
+            elif has_whole_words(tokenizer):
+                advice = "a vocabulary of words holds only those that are common in data.train"
             else:
                 advice = "tokenizer.kind=bpe keeps them"
             commonest = Counter(self.examples[cause]).most_common(_SHOWN_EXAMPLES)

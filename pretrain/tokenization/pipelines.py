@@ -51,6 +51,20 @@ def characters(tokens: list[str], cased: bool) -> Tokenizer:
     return backend
 
 
+def words(tokens: list[str], cased: bool) -> Tokenizer:
+    """Make a tokenizer that takes whatever lies between spaces for one token."""
+    backend = Tokenizer(models.WordLevel(_numbered(tokens), unk_token=ROLES["unk_token"]))
+    backend.normalizer = _normaliser(*([] if cased else [normalizers.Lowercase()]))
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return backend
+
+
+def has_whole_words(tokenizer: Any) -> bool:
+    """Return whether a tokenizer is like those of `words`. ESM's has no normaliser."""
+    backend = tokenizer.backend_tokenizer
+    return isinstance(backend.model, models.WordLevel) and backend.normalizer is not None
+
+
 def for_transformers(backend: Tokenizer) -> Any:
     """Wrap a tokenizer. A `BertTokenizer` would put its own normaliser back when loaded."""
     backend.post_processor = processors.TemplateProcessing(

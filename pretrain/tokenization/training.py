@@ -1,9 +1,10 @@
-"""Training a vocabulary of word pieces, bytes or characters that is the same on every run."""
+"""Training a vocabulary of word pieces, words, bytes or characters that is the same on every run."""
 
 import logging
 import random
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ from tokenizers.trainers import BpeTrainer, WordPieceTrainer
 from transformers import PreTrainedTokenizerFast
 
 from pretrain.cache.entries import cached
-from pretrain.config.data import TokenizerSettings
+from pretrain.config.data import USUAL_PIECES, TokenizerSettings
 from pretrain.corpus.text import Text
+from pretrain.errors import require
 from pretrain.files import read_json, write_json
 from pretrain.seeding import key
 from pretrain.tokenization.pipelines import (
@@ -25,7 +27,9 @@ from pretrain.tokenization.pipelines import (
     characters,
     for_transformers,
     wordpiece,
+    words,
 )
+from pretrain.tokenization.whole_words import is_coded, word_vocabulary
 
 # Merges are learnt from a sample of about this size; the alphabet from all of the text.
 SAMPLE_CHARACTERS = 100_000_000
@@ -36,31 +40,48 @@ logger = logging.getLogger(__name__)
 
 
 def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -> Any:
-    """Train a tokenizer, or read it from the cache. The characters of `also` are added."""
-    kind, size, cased = settings.kind, settings.vocab_size, settings.keeps_case
+    """Train a tokenizer, or read it from the cache. What `also` needs is added."""
+    settings = replace(settings, kind=_kind_for(text, settings))
+    kind, size, cased = settings.kind, settings.vocab_size or USUAL_PIECES, settings.keeps_case
 
     def build(folder: Path) -> None:
-        if kind != "characters":
+        if kind in ("wordpiece", "bpe"):
             logger.info("Training a vocabulary of %s tokens", f"{size:,}")
         if kind == "bpe":
             _train_bpe(text, settings).save(str(folder / "tokenizer.json"))
         else:
-            write_json(folder / "vocabulary.json", train_vocabulary(text, settings))
+            train = word_vocabulary if kind == "words" else train_vocabulary
+            write_json(folder / "vocabulary.json", train(text, settings))
 
-    cache_key = [text.cache_key, kind, cased, size, tokenizers.__version__]
+    sizes = settings.vocab_size, settings.min_count
+    cache_key = [text.cache_key, kind, cased, sizes, tokenizers.__version__]
     folder = cached("vocabularies", cache_key, build, text.location)
     if kind == "bpe":
         backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
         _warn_if_over(backend.get_vocab_size(), size)
         return PreTrainedTokenizerFast(tokenizer_object=backend, **ROLES)
     tokens = read_json(folder / "vocabulary.json")
-    if kind != "characters":
+    if kind == "wordpiece":
         _warn_if_over(len(tokens), size)
-    alphabet = _alphabet(set(_composed(also)), settings)
-    tokens = list(dict.fromkeys([*tokens, *chain(*alphabet)]))
-    if kind == "characters":
-        return for_transformers(characters(tokens, cased))
-    return for_transformers(wordpiece(tokens, cased))
+    if kind == "words":
+        added = (also if cased else also.lower()).split()
+    else:
+        added = [*chain(*_alphabet(set(_composed(also)), settings))]
+    pipeline: Any = {"wordpiece": wordpiece, "characters": characters, "words": words}[kind]
+    return for_transformers(pipeline(list(dict.fromkeys([*tokens, *added])), cased))
+
+
+def _kind_for(text: Text, settings: TokenizerSettings) -> Any:
+    if settings.kind != "auto":
+        return settings.kind
+    if is_coded(text):
+        return "words"
+    require(
+        settings.min_count == 1,
+        f"tokenizer.min_count would have no effect, since {text.name} gets a vocabulary of word "
+        "pieces. Leave it out, or set tokenizer.kind=words.",
+    )
+    return "wordpiece"
 
 
 def train_vocabulary(text: Text, settings: TokenizerSettings) -> list[str]:
@@ -71,7 +92,7 @@ def train_vocabulary(text: Text, settings: TokenizerSettings) -> list[str]:
     # The trainer numbers the `##x` pieces in hash order, and breaks ties between merges by those
     # numbers. Handing them over sorted, as special tokens, makes it repeatable.
     trainer = WordPieceTrainer(
-        vocab_size=settings.vocab_size,
+        vocab_size=settings.vocab_size or USUAL_PIECES,
         special_tokens=SPECIAL_TOKENS + continuations,
         initial_alphabet=alphabet,
         show_progress=False,
@@ -90,7 +111,7 @@ def _train_bpe(text: Text, settings: TokenizerSettings) -> Tokenizer:
     # A word's token holds the space before it, so the mask must stand for that space too.
     mask = AddedToken(SPECIAL_TOKENS[-1], lstrip=True, special=True, normalized=False)
     trainer = BpeTrainer(
-        vocab_size=settings.vocab_size,
+        vocab_size=settings.vocab_size or USUAL_PIECES,
         special_tokens=[*SPECIAL_TOKENS[:-1], mask],
         initial_alphabet=ByteLevel.alphabet(),
         show_progress=False,
@@ -128,10 +149,10 @@ def _alphabet(found: set[str], settings: TokenizerSettings) -> tuple[list[str], 
     backend: Any = wordpiece(SPECIAL_TOKENS, settings.keeps_case, to_train=True)
     # Doubling shows which characters can continue a word: punctuation and Chinese never do.
     doubled = backend.normalizer.normalize_str(" ".join(c + c for c in found))
-    words = [word for word, _ in backend.pre_tokenizer.pre_tokenize_str(doubled)]
+    parts = [word for word, _ in backend.pre_tokenizer.pre_tokenize_str(doubled)]
     return (
-        sorted({character for word in words for character in word}),
-        sorted({f"##{character}" for word in words for character in word[1:]}),
+        sorted({character for word in parts for character in word}),
+        sorted({f"##{character}" for word in parts for character in word[1:]}),
     )
 
 

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from pretrain.tokenization.backend import text_tokenizer
+from pretrain.tokenization.pipelines import has_whole_words
 
 _JUDGED_CHARACTERS = 4000  # from a text's start
 
@@ -15,12 +16,13 @@ class UnknownText:
             tokenizer.unk_token_id,
         )
         self._is_unknown = cache(self._is_unknown_character)
+        self._knows_by_word = has_whole_words(tokenizer)
 
     def is_most_of(self, texts: list[str]) -> bool:
         """Return whether over half of the characters, spaces aside, become `[UNK]` or vanish."""
         text = " ".join(texts)[:_JUDGED_CHARACTERS]
-        if not any(map(self._is_unknown, set(text))):  # which saves tokenising most texts twice
-            return False
+        if not (self._knows_by_word or any(map(self._is_unknown, set(text)))):
+            return False  # which saves tokenising most texts twice
         encoding, read = self._backend_tokenizer.encode(text), set[int]()
         for token, span in zip(encoding.ids, encoding.offsets, strict=True):
             read.update(range(*span) if token != self._unknown_id else ())
