@@ -1,12 +1,12 @@
 """Adding the words of `tokenizer.new_words` to a tokenizer and to its model."""
 
-from copy import deepcopy
 from typing import Any
 
 import torch
 from tokenizers import AddedToken
-from torch import Tensor, nn
+from torch import Tensor
 
+from pretrain.model.vocabulary_tables import change_vocabulary
 from pretrain.readers.word_lists import list_file, read_lexicon
 from pretrain.tokenization.backend import text_tokenizer
 from pretrain.tokenization.characters import HAN, kind_table
@@ -33,44 +33,20 @@ def with_new_words(tokenizer: Any, file: str) -> Any:
     return tokenizer
 
 
-@torch.no_grad()
 def embed_new_words(hf_model: Any, original: Any, extended: Any) -> None:
-    """Start each new word's weights as the mean of those of the pieces that it used to be.
-
-    The tables are grown here, since transformers' own resizing spoils an untied or a DeBERTa head.
-    """
-    config, tables = hf_model.config.get_text_config(), _vocabulary_tables(hf_model)
-    added = max(0, len(extended) - config.vocab_size)
-    config.vocab_size += added
+    """Start each new word's weights as the mean of those of the pieces that it used to be."""
     backend_tokenizer, known = text_tokenizer(original), set(original.get_vocab().values())
     pieces = {
         index: backend_tokenizer.encode(f" {token.content}").ids
         for index, token in extended.added_tokens_decoder.items()
         if index not in known
     }
-    for table, axis in tables:
-        rows = table.movedim(axis, 0)
+
+    def grown(rows: Tensor) -> Tensor:
+        added = max(0, len(extended) - len(rows))
         rows = torch.cat([rows, rows.new_zeros(added, *rows.shape[1:])])
         for index, own in pieces.items():
             rows[index] = rows[own].mean(dim=0)
-        table.data = rows.movedim(0, axis).contiguous()
-    for module in hf_model.modules():
-        if type(module) is nn.Embedding:
-            module.num_embeddings = len(module.weight)
-        elif type(module) is nn.Linear:
-            module.out_features, module.in_features = module.weight.shape
+        return rows
 
-
-def _vocabulary_tables(hf_model: Any) -> list[tuple[Tensor, int]]:
-    """Return each weight whose size follows the vocabulary's, with the axis that does."""
-    larger = deepcopy(hf_model.config)
-    larger.get_text_config().vocab_size += 1
-    with torch.device("meta"):
-        grown = type(hf_model)(larger).state_dict()
-    tables = {
-        id(table): (table, axis)  # a tied weight has two names
-        for name, table in hf_model.state_dict(keep_vars=True).items()
-        for axis, size in enumerate(table.shape)
-        if size != grown[name].shape[axis]
-    }
-    return list(tables.values())
+    change_vocabulary(hf_model, grown)
