@@ -20,8 +20,7 @@ _FORKS.set_forkserver_preload(
         "pretrain.cli",
         "pretrain.commands.finetune",
         "pretrain.commands.train",
-        "transformers.models.bert.modeling_bert",
-        "torch._dynamo",
+        "pretrain.comparison.preload",
     ]
 )
 

@@ -16,6 +16,10 @@ def pytest_configure():
     gc.set_threshold(50_000)  # as the command line does
 
 
+def pytest_collection_finish():
+    gc.freeze()  # so that the collection before each fine-tune passes over the imports
+
+
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="let the tests see the GPU")
     parser.addoption("--every-extreme", action="store_true", help="and not a seeded sample of them")

@@ -1,5 +1,6 @@
 """The command line: pick the subcommand, run it, and show mistakes plainly."""
 
+import atexit
 import gc
 import os
 import sys
@@ -21,6 +22,7 @@ def main() -> None:
         sys.exit(1)
 
     gc.set_threshold(50_000)  # at the default, collections take a quarter of the start-up
+    atexit.register(gc.freeze)  # and the last ones most of a second, to no purpose
     # A terminal or a pipe that cannot encode Chinese should not end a run at its summary.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     call, in_full = Call(name, arguments), os.environ.get("HYDRA_FULL_ERROR") == "1"

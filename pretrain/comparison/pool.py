@@ -140,9 +140,7 @@ def _context() -> Any:
     if has_gpu() or not can_fork():
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        [__name__, "transformers.models.bert.modeling_bert", "torch._dynamo"]
-    )
+    context.set_forkserver_preload(["pretrain.comparison.preload"])
     return context
 
 
