@@ -1,11 +1,10 @@
 """The area under the ROC curve, which needs more of a prediction than its label."""
 
-from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 
 
 class RankedLabel(str):
@@ -29,4 +28,8 @@ def mean_auc(has_class: NDArray[np.bool_], predicted: list[list[Any]]) -> float:
     if not (len(divides) and isinstance(predicted[0][0], RankedLabel)):
         return 0.5
     likelihoods = np.stack([label.likelihoods for (label,) in predicted])
-    return fmean(roc_auc_score(has_class[:, n], likelihoods[:, n]) for n in divides)
+    # This is Mann and Whitney's U. scikit-learn's checks would take most of a jackknife's time.
+    flags, ranks = has_class[:, divides], rankdata(likelihoods[:, divides], axis=0)
+    positives = flags.sum(axis=0)
+    wins = (ranks * flags).sum(axis=0) - positives * (positives + 1) / 2
+    return float(np.mean(wins / positives / (len(flags) - positives)))
