@@ -11,6 +11,13 @@ from pretrain.reports.terminal import printable
 from pretrain.tokenization.decoder import TokenDecoder
 
 LINE_CELLS = 104
+_TEMPLATES = Environment(
+    loader=PackageLoader("pretrain.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def masking_page(
@@ -32,11 +39,4 @@ def masking_page(
 
 
 def render(template: str, **values: object) -> str:
-    environment = Environment(
-        loader=PackageLoader("pretrain.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return printable(environment.get_template(template).render(**values))
+    return printable(_TEMPLATES.get_template(template).render(**values))
