@@ -46,7 +46,7 @@ from pretrain.training.inputs import (
 )
 from pretrain.training.pretraining import run_record
 
-_SAMPLED_POSITIONS = 256_000
+_SAMPLED_ROWS, _SAMPLED_POSITIONS = 2000, 256_000
 _BUDGET_TOLERANCE = 0.01
 _OF_THE_VOCABULARY = re.compile(r"tokenizer\.|data\.(?!max_length|weights)")
 
@@ -225,7 +225,7 @@ def _on_budget(
 
 
 def _tokens_per_row(rows: MaskedRows) -> float:
-    count = _SAMPLED_POSITIONS // rows.packed.row_length
+    count = min(_SAMPLED_POSITIONS // rows.packed.row_length, _SAMPLED_ROWS)
     return rows.batches(np.arange(count), count, progress=0.0)[1]["tokens"] / count
 
 

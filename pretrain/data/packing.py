@@ -41,7 +41,9 @@ class PackedRows:
     def read(
         self, rows: Ints, row_keys: Keys, unit_tags: Mapping[str, Column] | None = None
     ) -> Examples:
-        return examples_of(self.pieces(rows), row_keys, self._ids, unit_tags)
+        distinct, order = np.unique(rows, return_inverse=True)  # a small text's rows repeat
+        pieces = self.pieces(distinct)
+        return examples_of([pieces[n] for n in order.tolist()], row_keys, self._ids, unit_tags)
 
     def pieces(self, rows: Ints) -> list[list[Span]]:
         index, room, gaps, found = self._places.mapped(), self._room, self._gaps, []
