@@ -29,8 +29,7 @@ from pretrain.reports.masking import MaskingReport, masking_reports
 from pretrain.reports.masking_terminal import show_masking
 from pretrain.reports.terminal import escaped_json, tell
 from pretrain.tokenization.decoder import TokenDecoder
-from pretrain.tokenization.training import trained_tokenizer
-from pretrain.training.inputs import dataset_of, named_tokenizer, prepared
+from pretrain.training.inputs import dataset_of, named_tokenizer, new_tokenizer, prepared
 
 
 def run(job: Job[InspectSettings]) -> dict[str, Any]:
@@ -81,7 +80,7 @@ def _subject(settings: InspectSettings) -> tuple[Any, Split, Callable[[], Tokens
     if tokenizer is None:
         # The embedded corpus is English, and its vocabulary alone would leave Chinese unknown.
         also = settings.text if data.train is None else ""
-        tokenizer = trained_tokenizer(corpus_text(), settings.tokenizer, also)
+        tokenizer = new_tokenizer(settings, corpus_text(), also)
     split = whole_split(tokenise(Text.typed(settings.text, data), tokenizer), data)
     check_text(split, tokenizer, data, refuse=False)
     named = (

@@ -167,7 +167,7 @@ class TokenizerSettings(SavedTokenizerSettings):
     )
     kind: Literal["auto", "wordpiece", "bpe", "characters", "words"] = setting(
         "auto",
-        "The kind of vocabulary to train. `bpe` works on bytes, and `words` never divides what lies "
+        "The kind of vocabulary to train. `bpe` works on bytes, and `words` keeps whole what lies "
         "between spaces. `auto` is `words` for a text of numbers, and otherwise `wordpiece`.",
     )
     cased: bool = setting(False, "Keep letter case in the vocabulary that is trained.")
@@ -178,6 +178,9 @@ class TokenizerSettings(SavedTokenizerSettings):
         shown_default=f"{USUAL_PIECES:,}; for `words`, up to {MOST_WORDS:,}",
     )
     min_count: int = setting(1, "Under `words`, a rarer word becomes `[UNK]`.", COUNT)
+    replace: bool = setting(
+        False, "Keep the layers of `model.from_pretrained`, under a vocabulary trained on the text."
+    )
     new_words: str | None = setting(
         None, "A file of words to add to an existing vocabulary.", role=Role.LOCATION
     )

@@ -292,6 +292,15 @@ class TrainSettings(Settings):
             "model.from_pretrained brings its own tokenizer; leave tokenizer.name unset.",
         )
         require(
+            not self.tokenizer.replace or (self.model.from_pretrained and not self.tokenizer.name),
+            "tokenizer.replace trains a new vocabulary for model.from_pretrained. Set that, and "
+            "leave tokenizer.name unset.",
+        )
+        require(
+            not (self.tokenizer.replace and self.tokenizer.new_words),
+            "tokenizer.replace and tokenizer.new_words both change the vocabulary. Set one.",
+        )
+        require(
             self.named_tokenizer or not self.tokenizer.new_words,
             "tokenizer.new_words extends the vocabulary of model.from_pretrained or "
             "tokenizer.name. Set one of them.",
@@ -304,7 +313,8 @@ class TrainSettings(Settings):
 
     @property
     def named_tokenizer(self) -> str | None:
-        return self.model.from_pretrained or self.tokenizer.name
+        """The tokenizer to load. Without one, a vocabulary is trained."""
+        return None if self.tokenizer.replace else self.model.from_pretrained or self.tokenizer.name
 
     def unused(self) -> dict[str, str]:
         found = self.data.unused() | self.masking.unused()
@@ -313,7 +323,9 @@ class TrainSettings(Settings):
                 found[f"model.{name}"] = f"{model} brings its own shape and weights"
         if self.named_tokenizer:
             for name in ("kind", "cased", "vocab_size", "min_count"):
-                found[f"tokenizer.{name}"] = f"{self.named_tokenizer} brings its own vocabulary"
+                found[f"tokenizer.{name}"] = f"{self.named_tokenizer} brings its own vocabulary" + (
+                    ", unless tokenizer.replace=true" if model else ""
+                )
         elif self.tokenizer.kind == "characters":
             found["tokenizer.vocab_size"] = "the vocabulary has a token for each character"
         if self.tokenizer.kind not in ("auto", "words"):

@@ -81,7 +81,9 @@ class Corpus:
 def prepare_corpus(
     settings: DataSettings,
     tokenizer: Any | None,
-    to_train: TokenizerSettings | None = None,
+    train_tokenizer: Callable[[Text], Any] = lambda text: trained_tokenizer(
+        text, TokenizerSettings()
+    ),
     along: Callable[[Any], Sequence[Output]] = lambda _: (),
 ) -> Corpus:
     """Tokenise and split the text. `along` names what else the same pass should write."""
@@ -92,7 +94,7 @@ def prepare_corpus(
             set_aside = {file.path.resolve() for file in validation_text.files}
     train_text = Text.find("data.train", settings.train, settings, set_aside)
     if tokenizer is None:
-        tokenizer = trained_tokenizer(train_text, to_train or TokenizerSettings())
+        tokenizer = train_tokenizer(train_text)
     vocabulary = Vocabulary.from_tokenizer(tokenizer)
 
     outputs = along(tokenizer)
@@ -145,7 +147,8 @@ def check_text(split: Split, tokenizer: Any, settings: DataSettings, refuse: boo
         message = (
             f"{share:.1%} of the tokens in {split.name} are {tokenizer.unk_token}: the vocabulary "
             "does not fit this text. Use a tokenizer made for its language, check data.encoding, "
-            "or allow it with data.max_unknown_share=1."
+            "give a trained model a new vocabulary with tokenizer.replace=true, or allow it with "
+            "data.max_unknown_share=1."
         )
         require(not refuse, f"{message}\n{lost.summary(name, tokenizer)}")
         logger.warning("%s", message)

@@ -100,12 +100,15 @@ class MaskedLM(nn.Module):
         hf_model.load_state_dict(hf_model.state_dict() | load_model(str(checkpoint)).state_dict())
         # Funnel's loader zeroes the embedding of padding, which the decoder has trained.
         hf_model.load_state_dict(load_file(checkpoint / "model.safetensors"), strict=False)
+        self.load_pooler(str(checkpoint))
         self.load_heads(str(checkpoint))
 
-    def load_heads(self, name: str) -> None:
-        """Load the heads and the pooler that a saved model has. The others stay as they are."""
+    def load_pooler(self, name: str) -> None:
         if architecture_of(self.hf_model.config).has_pooler and self.hf_model.base_model.pooler:
             add_pooler(self.hf_model, name)
+
+    def load_heads(self, name: str) -> None:
+        """Load the heads that a saved model has. The others stay as they are."""
         if path := find_file(name, HEADS_FILE):
             stored, own = load_file(path), self.heads.state_dict()
             for key in stored.keys() & own.keys():

@@ -45,6 +45,7 @@ _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
         "data.strip_html": False,
         "data.skip_bad_records": 0,
         "tokenizer.lowercase": None,
+        "tokenizer.replace": False,
         "objective.auxiliary": {},
         "objective.options": {},
         "recipe.name": "classic",

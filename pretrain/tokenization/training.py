@@ -1,4 +1,4 @@
-"""Training a vocabulary of word pieces, words, bytes or characters that is the same on every run."""
+"""Training a vocabulary of pieces, words, bytes or characters that is the same on every run."""
 
 import logging
 import random
@@ -13,7 +13,7 @@ import tokenizers
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, processors
 from tokenizers.pre_tokenizers import ByteLevel
 from tokenizers.trainers import BpeTrainer, WordPieceTrainer
-from transformers import PreTrainedTokenizerFast
+from transformers import BertTokenizer, PreTrainedTokenizerFast
 
 from pretrain.cache.entries import cached
 from pretrain.config.data import USUAL_PIECES, TokenizerSettings
@@ -59,7 +59,8 @@ def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -
     if kind == "bpe":
         backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
         _warn_if_over(backend.get_vocab_size(), size)
-        return PreTrainedTokenizerFast(tokenizer_object=backend, **ROLES)
+        names = BertTokenizer.model_input_names
+        return PreTrainedTokenizerFast(tokenizer_object=backend, model_input_names=names, **ROLES)
     tokens = read_json(folder / "vocabulary.json")
     if kind == "wordpiece":
         _warn_if_over(len(tokens), size)

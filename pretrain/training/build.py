@@ -27,6 +27,7 @@ from pretrain.seeding import key
 from pretrain.tokenization.saved import load_tokenizer
 from pretrain.training.cuda_graphs import GraphedTrainer
 from pretrain.training.embeddings import initialise_embeddings
+from pretrain.training.new_vocabulary import replace_vocabulary
 from pretrain.training.new_words import embed_new_words
 from pretrain.training.optimiser import OPTIMISERS
 from pretrain.training.sizing import fit_to_device, static_shapes
@@ -91,7 +92,7 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
         initialise_embeddings(hf_model, settings.model, corpus)
         extra_weights = ExtraWeights()
     else:
-        hf_model, extra_weights = _trained_model(name, settings, tokenizer)
+        hf_model, extra_weights = _trained_model(name, settings, corpus)
     architecture = architecture_of(hf_model.config)
     if objective.segments > 1 and architecture.transform:
         _add_segments(hf_model, objective.segments)
@@ -112,7 +113,9 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
         if name is not None:
             head.start_from(name, hf_model)
     if name is not None:
-        model.load_heads(name)
+        model.load_pooler(name)
+        if not settings.tokenizer.replace:  # or their biases would be those of other tokens
+            model.load_heads(name)
         model.config_source = ConfigSource.of_saved_model(name)
     for loss, helper in objective.helper_models(settings).items():
         model.helpers[loss] = HelperModel(helper, tokenizer, length)
@@ -155,14 +158,16 @@ def check_size(shape: ModelSettings, vocab_size: int) -> None:
     )
 
 
-def _trained_model(name: str, settings: TrainSettings, tokenizer: Any) -> tuple[Any, ExtraWeights]:
+def _trained_model(name: str, settings: TrainSettings, corpus: Corpus) -> tuple[Any, ExtraWeights]:
     torch.manual_seed(key(settings.seed, "weights"))  # for a head that the checkpoint lacks
     dropouts = architecture_of(load_config(name)).dropouts
     loaded = load_masked_lm(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
     hf_model, extra_weights = loaded.model, ExtraWeights.of(name, loaded)
-    if settings.tokenizer.new_words:
+    if settings.tokenizer.replace:
+        replace_vocabulary(hf_model, load_tokenizer(name, settings.tokenizer.lowercase), corpus)
+    elif settings.tokenizer.new_words:
         original = load_tokenizer(name, settings.tokenizer.lowercase)
-        embed_new_words(hf_model, original, tokenizer)
+        embed_new_words(hf_model, original, corpus.tokenizer)
     return hf_model, extra_weights
 
 

@@ -41,7 +41,7 @@ def initialise_embeddings(hf_model: Any, settings: ModelSettings, corpus: Corpus
         vectors = _borrowed(settings.embeddings_from, settings.width, corpus, int(free.sum()))
     # Only where positions have their own dimensions, as in the BERTs that it was measured on.
     elif settings.initialisation == "lsa" and not free.all():
-        vectors = _latent_semantics(corpus.train, int(free.sum()))
+        vectors = latent_semantics(corpus.train, int(free.sum()))
     else:
         return
     known = np.intersect1d(np.flatnonzero(vectors.any(axis=1)), corpus.vocabulary.ordinary_ids)
@@ -58,7 +58,7 @@ def initialise_embeddings(hf_model: Any, settings: ModelSettings, corpus: Corpus
     words[known] = started
 
 
-def _latent_semantics(split: Split, width: int) -> Floats:
+def latent_semantics(split: Split, width: int) -> Floats:
     def build(folder: Path) -> None:
         logger.info("Placing the vocabulary by the documents of %s", split.name)
         occurrences = _occurrences(split)

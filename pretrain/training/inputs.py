@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from pretrain.boundaries.tags import SENTENCES, tags_output
 from pretrain.config.train import TrainSettings
 from pretrain.corpus.passes import Output
 from pretrain.corpus.splits import Corpus, Split, prepare_corpus
+from pretrain.corpus.text import Text
 from pretrain.data.dataset import MaskedRows, PretrainingDataset
 from pretrain.data.rows import RowSource
 from pretrain.data.sampler import ROUND, Mixture
@@ -30,7 +32,9 @@ from pretrain.runs.folder import JobFolder
 from pretrain.runs.record import GIVEN_VOCABULARY, model_fingerprint_name
 from pretrain.seeding import key
 from pretrain.tokenization.backend import serialised, text_tokenizer
+from pretrain.tokenization.casing import lowercases
 from pretrain.tokenization.saved import config_and_tokenizer, load_tokenizer, stored_tokenizer
+from pretrain.tokenization.training import trained_tokenizer
 from pretrain.training.checkpoints import folder_with_tokenizer
 from pretrain.training.new_words import with_new_words
 
@@ -111,20 +115,32 @@ def _mixture(split: Split, rows: RowSource) -> Mixture | None:
 
 
 def named_tokenizer(settings: TrainSettings) -> Any | None:
-    name = settings.named_tokenizer
-    if name is None:
-        return None
-    if settings.model.from_pretrained:
+    """Check any starting model, and load the tokenizer that the run is given."""
+    lowercase = settings.tokenizer.lowercase
+    if name := settings.model.from_pretrained:
         check_masked_lm(name, load_config(name))
-        config, tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
+        config, tokenizer = config_and_tokenizer(name, lowercase)
         check_trainable(name, config)
         objective_of(settings).check_architecture(architecture_of(config))
         check_length("data.max_length", settings.data.max_length, name, config)
-    else:
-        tokenizer = load_tokenizer(name, settings.tokenizer.lowercase)
+    elif settings.tokenizer.name:
+        tokenizer = load_tokenizer(settings.tokenizer.name, lowercase)
+    if not settings.named_tokenizer:
+        return None
     if settings.tokenizer.new_words:
         return with_new_words(tokenizer, settings.tokenizer.new_words)
     return tokenizer
+
+
+def new_tokenizer(settings: TrainSettings, text: Text, also: str = "") -> Any:
+    """Train the run's tokenizer. One that replaces a model's keeps that one's casing and inputs."""
+    wanted, name = settings.tokenizer, settings.model.from_pretrained
+    if not name:
+        return trained_tokenizer(text, wanted, also)
+    _, old = config_and_tokenizer(name, wanted.lowercase)
+    new = trained_tokenizer(text, replace(wanted, cased=wanted.cased or not lowercases(old)), also)
+    new.model_input_names = old.model_input_names
+    return new
 
 
 def models_of(settings: TrainSettings) -> dict[str, ModelVersion]:
@@ -169,6 +185,6 @@ def prepared(settings: TrainSettings, run: JobFolder | None = None) -> Corpus:
 
     named = named_tokenizer(settings)
     tokenizer = _tokenizer_of_run(run, named, settings.named_tokenizer) if run else named
-    corpus = prepare_corpus(settings.data, tokenizer, settings.tokenizer, along)
+    corpus = prepare_corpus(settings.data, tokenizer, partial(new_tokenizer, settings), along)
     given = None if named is None else digest(named.get_vocab())
     return replace(corpus, fingerprints=corpus.fingerprints | {GIVEN_VOCABULARY: given})

@@ -217,7 +217,11 @@ def _summary(
         "fills_blanks": trainer.model.hf_model.config.pretraining["fills_blanks"],
         "started_from": settings.model.from_pretrained,
         "initial_eval_loss": progress.initial_loss,
-        **({"new_words": True} if settings.tokenizer.new_words else {}),
+        **(
+            {"new_words": True}
+            if settings.tokenizer.new_words or settings.tokenizer.replace
+            else {}
+        ),
         **{renamed.get(name, name): value for name, value in score.items()},
         "mask_rate": progress.total["targets"] / progress.total["content_tokens"],
         "tokens_per_second": progress.total["tokens"] / progress.total["seconds"],

@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 
 from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.corpus.text import Text
 from pretrain.data.packing import PackedRows
+from pretrain.tokenization.training import trained_tokenizer
 from tests.support import word_tokenizer
 
 NUMBERED = word_tokenizer(f"w{index}" for index in range(3000))
@@ -20,7 +23,9 @@ def corpus_of(folder, text, tokenizer=NUMBERED, hold_out=False, **settings):
     path.write_text(text, encoding="utf-8")
     validation = None if hold_out else str(path)
     data = DataSettings(train=str(path), validation=validation, **settings)
-    return prepare_corpus(data, tokenizer, TokenizerSettings(vocab_size=200))
+    return prepare_corpus(
+        data, tokenizer, partial(trained_tokenizer, settings=TokenizerSettings(vocab_size=200))
+    )
 
 
 def documents_in(path, **settings):

@@ -58,7 +58,9 @@ def test_with_each_kind_of_entry_damaged_a_run_ends_with_the_clean_weights(
     monkeypatch.setattr(ranges, "PART_BYTES", 2000)
     monkeypatch.setattr(mining, "SAMPLE_TOKENS", 3072)
     (tmp_path / "hub").mkdir()
-    records = (json.dumps({"text": text}) for text in story(40, seed=1).split("\n\n"))
+    records = (
+        json.dumps({"text": text, "text_pair": "the"}) for text in story(40, seed=1).split("\n\n")
+    )
     (tmp_path / "hub/validation.jsonl").write_text("\n".join(records))
     asked = ["train", *small, "train.steps=2", "data.deduplicate=true", "data.validation=hf:hub"]
     asked += ["data.max_documents=999", "+experiment=macbert", "masking.unit=collocation"]

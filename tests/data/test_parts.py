@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus import documents, passes, ranges
 from pretrain.corpus.splits import prepare_corpus
 from pretrain.errors import UserError
+from pretrain.tokenization.training import trained_tokenizer
 from tests.boundaries.support import scored_exactly
 from tests.data.support import NUMBERED, numbered_text, pieces, saved, token_ids
 from tests.support import CHINESE, preset, story, summary
@@ -65,7 +67,9 @@ def divide(tmp_path, monkeypatch):
 def tokenizer(tmp_path_factory):
     path = saved(tmp_path_factory.mktemp("tokenizer"), "a.txt", TEXT)
     settings = TokenizerSettings(vocab_size=700, cased=True)
-    return prepare_corpus(DataSettings(train=str(path)), None, settings).tokenizer
+    return prepare_corpus(
+        DataSettings(train=str(path)), None, partial(trained_tokenizer, settings=settings)
+    ).tokenizer
 
 
 def prepared(path, tokenizer=NUMBERED, **settings):

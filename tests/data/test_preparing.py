@@ -2,12 +2,14 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 
 from pretrain.config.data import DataSettings, TokenizerSettings
 from pretrain.corpus.splits import prepare_corpus
+from pretrain.tokenization.training import trained_tokenizer
 from tests.data.support import NUMBERED, corpus_of, numbered_text, token_ids
 from tests.support import CHINESE, story
 
@@ -72,7 +74,11 @@ def test_trained_vocabularies_keep_case_as_asked_and_survive_saving(tmp_path, ki
 
     (tmp_path / "a.txt").write_text(story(50) + CHINESE.read_text("utf-8"), "utf-8")
     settings = TokenizerSettings(kind=kind, cased=cased, vocab_size=1500)
-    corpus = prepare_corpus(DataSettings(train=str(tmp_path / "a.txt")), None, settings)
+    corpus = prepare_corpus(
+        DataSettings(train=str(tmp_path / "a.txt")),
+        None,
+        partial(trained_tokenizer, settings=settings),
+    )
     assert corpus.train.unknown_share(corpus.tokenizer) == 0
     corpus.tokenizer.save_pretrained(tmp_path / "saved")
     tokens = AutoTokenizer.from_pretrained(tmp_path / "saved")("The [MASK] kneads").tokens()
