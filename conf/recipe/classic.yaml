@@ -6,6 +6,7 @@ model:
   initialisation: local
 objective:
   auxiliary: {}
+  shared_tokens: 0
 train:
   optimiser: adamw
   fast_math: false

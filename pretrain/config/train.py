@@ -30,6 +30,7 @@ BUDGETS = ("train.steps", "train.epochs", "train.max_time")
 ONE_BUDGET = "Give one of train.steps, train.epochs and train.max_time."
 
 OVERWRITE = "Let an output replace a file that pretrain did not write, or that has been edited."
+SHARED_TOKENS = "The weight of a loss for pairs, which asks of each token if the other text has it."
 _WIDTHS = Range(1, 16_384)
 _BY_PRESET, _BY_RECIPE = "by model preset", "by recipe"
 
@@ -93,6 +94,12 @@ class ObjectiveSettings(Settings):
         "The weights of added losses, as in `objective.auxiliary.bag_of_words=1`. 0 removes one.",
         REAL,
         shown_default=_BY_RECIPE,
+    )
+    shared_tokens: float | None = setting(
+        None,
+        SHARED_TOKENS,
+        REAL,
+        shown_default="1 where it can be used; 0 under `classic`",
     )
     options: dict[str, dict[str, Any]] = setting(
         {}, "The options that losses declare, as in `objective.options.LOSS.OPTION=VALUE`."

@@ -18,6 +18,7 @@ class Targets(NamedTuple):
 
     positions: Sequence[Ints]  # [targets] each, counting through the rows: the states that it reads
     arrays: Mapping[str, Ints]  # its `labels`, and any other input
+    are_final: bool = True  # or else they are the first layer's, which every position has
 
     @classmethod
     def at(cls, labels: Ints) -> Self:
@@ -36,7 +37,7 @@ def collate(rows: Rows, targets: Mapping[str, Targets]) -> Batch:
     """
     wanted = np.zeros(rows["labels"].shape, dtype=bool)
     for each in targets.values():
-        wanted.flat[np.concatenate(each.positions)] = True
+        wanted.flat[np.concatenate(each.positions)] |= each.are_final
     outputs, counts = np.flatnonzero(wanted), wanted.sum(axis=1)
     owners, columns = np.divmod(outputs, rows["labels"].shape[1])
     grid = np.zeros((len(wanted), max(1, counts.max())), dtype=np.int64)
@@ -48,7 +49,8 @@ def collate(rows: Rows, targets: Mapping[str, Targets]) -> Batch:
         "output_places": owners * grid.shape[1] + places(counts),
     }
     for name, each in targets.items():
-        arrays[f"{name}/outputs"] = np.searchsorted(outputs, np.stack(each.positions))
+        read = np.stack(each.positions)
+        arrays[f"{name}/outputs"] = np.searchsorted(outputs, read) if each.are_final else read
         arrays |= {f"{name}/{part}": array for part, array in each.arrays.items()}
     if "clock" not in rows:
         if rows["document_ids"].any():

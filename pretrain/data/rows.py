@@ -3,7 +3,7 @@
 Every row has `input_ids`, `labels`, `original_ids`, `position_ids` and `document_ids`. An objective
 may add `token_type_ids`, arrays for its own losses, and the `reveal`, `clock` and `expiry` from
 which `model/attention.py` makes the attention mask. Rows from a corpus of pairs have `sides`, which
-is 1 or 2 where a token of a pair's first or second text shows, and 0 elsewhere.
+is 1 or 2 in a pair's first or second text, negative where its token is hidden, and 0 elsewhere.
 """
 
 from collections.abc import Mapping
@@ -119,5 +119,7 @@ def laid_out(
     sides = np.where(opens, np.append(are_seconds[1:], False), 2)[documents.owners]
     return arrays | {
         "token_type_ids": spread(flat, np.repeat(~opens, widths).astype(np.int64), 0),
-        "sides": spread(content, sides * (masked.input_ids != vocabulary.mask_id), 0),
+        "sides": spread(
+            content, np.where(masked.input_ids == vocabulary.mask_id, -sides, sides), 0
+        ),
     }

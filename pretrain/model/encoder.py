@@ -15,7 +15,12 @@ from torch.utils.checkpoint import checkpoint
 
 from pretrain.arrays import Batch
 from pretrain.errors import require
-from pretrain.model.architectures import ARCHITECTURES, EncoderLayer, first_position
+from pretrain.model.architectures import (
+    ARCHITECTURES,
+    EncoderLayer,
+    architecture_of,
+    first_position,
+)
 from pretrain.model.attention import (
     Kernels,
     attend,
@@ -64,6 +69,10 @@ class Encoder:
 
     def __call__(self, batch: Batch) -> Tensor:
         """Return the final states at the batch's outputs, as [outputs, width]."""
+        return self.with_first_layer(batch)[0]
+
+    def with_first_layer(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return those, and the states above the first of several layers, at every position."""
         training, kernels = self._hf_model.training, self._kernels
         parts, rate = (self._training, self._dropout) if training else (self._scoring, 0.0)
         states = dropout(parts.embed(self._hf_model, batch), rate)
@@ -75,9 +84,18 @@ class Encoder:
         mask = attention_mask(batch, dtype) if lower and starts is None else None
         if starts is not None and kernels.compile and not kernels.static_shapes:
             torch._dynamo.mark_dynamic(starts, 0)
-        for layer in lower:
+        first = states
+        for depth, layer in enumerate(lower):
             states = parts.whole(layer, states, mask, starts, rate)
-        return parts.last(last, states, batch, rate)
+            first = first if depth else states
+        return parts.last(last, states, batch, rate), first.flatten(0, 1)
+
+
+def shows_first_layer(config: Any) -> bool:
+    """Return whether a model runs on `Encoder`, and has a layer below its last."""
+    architecture = architecture_of(config)
+    is_fast = architecture.transform and not architecture.own_encoder
+    return bool(is_fast and config.num_hidden_layers > 1)
 
 
 def _whole_layer(

@@ -44,6 +44,7 @@ class Loss(nn.Module, ABC):
     name: ClassVar[str]  # begins the names of its weights, sums and metrics
     compared: ClassVar[tuple[str, ...]] = ()  # the metrics that `compare` keeps
     shares_decoder: ClassVar[bool] = False  # it multiplies states by the decoder's weights
+    reads_first_layer: ClassVar[bool] = False  # and not the last, as its `Targets` also say
     # It ignores labels of -100, so its arrays can be padded to static shapes (the others with 0).
     takes_padding: ClassVar[bool] = False
     # A settings group. A loss that has one is given its values after `hf_model` when it is made.
@@ -232,10 +233,11 @@ def objective_named(
 
 
 def objective_of(settings: TrainSettings) -> Objective:
-    return objective_named(**asdict(settings.objective))
+    named = settings.objective
+    return objective_named(named.name, named.auxiliary, named.options)
 
 
 def completed_options(settings: ObjectiveSettings) -> dict[str, dict[str, Any]]:
     """Return every option of the run's losses, so that the record holds their defaults too."""
-    options = objective_named(**asdict(settings)).options
+    options = objective_named(settings.name, settings.auxiliary, settings.options).options
     return {loss.name: asdict(values) for loss, values in options.items()}

@@ -52,7 +52,12 @@ class MaskedLM(nn.Module):
 
         With no targets in it, a loss is a zero that still reaches every parameter, as DDP needs.
         """
-        return self._sums(batch, self.final_states(batch), self.heads)
+        early = {name: head for name, head in self.heads.items() if head.reads_first_layer}
+        if not early:
+            return self._sums(batch, self.final_states(batch), self.heads)
+        final, first = self.final_states.with_first_layer(batch)
+        others = {name: head for name, head in self.heads.items() if name not in early}
+        return self._sums(batch, final, others) | self._sums(batch, first, early)
 
     def _sums(self, batch: Batch, states: Tensor, heads: Any) -> dict[str, Tensor]:
         sums = dict[str, Tensor]()

@@ -33,7 +33,7 @@ class Permutation(Objective):
         clock = unset(rows, "clock")
         clock[targets] = turns
         if "sides" in rows:
-            rows["sides"][targets] = 0  # since a target does not show to every position
+            rows["sides"][targets] *= -1  # since a target does not show to every position
         places_in_text = rows.keys() & {"position_ids", "document_ids", "token_type_ids"}
         return with_added_positions(
             rows | {"labels": unset(rows, "labels"), "reveal": clock, "clock": clock},

@@ -48,6 +48,7 @@ _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
         "tokenizer.replace": False,
         "objective.auxiliary": {},
         "objective.options": {},
+        "objective.shared_tokens": 0.0,
         "recipe.name": "classic",
         "model.embeddings_from": None,
         "train.epochs": None,

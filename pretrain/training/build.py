@@ -19,6 +19,8 @@ from pretrain.model.attention import Kernels
 from pretrain.model.export import ConfigSource
 from pretrain.model.extra_weights import ExtraWeights
 from pretrain.model.hf_io import add_pooler, load_config, load_masked_lm
+from pretrain.model.matching import is_new_to_pairs, start_matching
+from pretrain.objectives.auxiliary.shared_tokens import SharedTokensLoss, objective_for
 from pretrain.objectives.base import completed_options, objective_of
 from pretrain.objectives.helper import HelperModel
 from pretrain.objectives.model import MaskedLM, masked_lm
@@ -84,7 +86,7 @@ def step_stream(trainer: Trainer, rows: MaskedRows, steps: range) -> StepStream:
 
 
 def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
-    objective, name = objective_of(settings), settings.model.from_pretrained
+    objective, name = objective_for(settings, corpus), settings.model.from_pretrained
     length, tokenizer = settings.data.max_length, corpus.tokenizer
     if name is None:
         objective.check_architecture(ARCHITECTURES[settings.model.architecture])
@@ -93,7 +95,9 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
         extra_weights = ExtraWeights()
     else:
         hf_model, extra_weights = _trained_model(name, settings, corpus)
-    architecture = architecture_of(hf_model.config)
+    architecture, compares = architecture_of(hf_model.config), SharedTokensLoss in objective.losses
+    if compares and corpus.vocabulary.marks_segments and is_new_to_pairs(hf_model):
+        start_matching(hf_model, corpus.train.counts, tokenizer.cls_token_id)
     if objective.segments > 1 and architecture.transform:
         _add_segments(hf_model, objective.segments)
     if getattr(hf_model.config, "pretraining", {}).get("pooler"):
@@ -102,7 +106,7 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
         "objective": objective.name,
         "row_length": length,
         "fills_blanks": objective.predicts_masks and settings.masking.mask_share > 0,
-    }
+    } | ({"shared_tokens": True} if compares else {})
     torch.manual_seed(key(settings.seed, "heads"))
     model = masked_lm(hf_model, objective)
     model.extra_weights = extra_weights

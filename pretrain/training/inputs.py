@@ -27,6 +27,7 @@ from pretrain.masking.strategy import Strategy
 from pretrain.model.architectures import architecture_of, check_length, check_trainable
 from pretrain.model.hf_io import check_masked_lm, load_config
 from pretrain.model.version import ModelVersion
+from pretrain.objectives.auxiliary.shared_tokens import objective_for
 from pretrain.objectives.base import Objective, objective_of
 from pretrain.runs.folder import JobFolder
 from pretrain.runs.record import GIVEN_VOCABULARY, model_fingerprint_name
@@ -42,7 +43,7 @@ _PROBED_ROWS = 256
 
 
 def training_dataset(settings: TrainSettings, corpus: Corpus) -> PretrainingDataset:
-    objective = objective_of(settings)
+    objective = objective_for(settings, corpus)
     boundaries = boundaries_of(settings.masking, corpus)
     ids = corpus.vocabulary
     dataset = dataset_of(corpus.train, boundaries, objective, ids, settings.seed, training=True)

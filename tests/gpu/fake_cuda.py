@@ -18,10 +18,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pretrain.boundaries.sources import BoundarySources
-from pretrain.config.data import TaskSettings
+from pretrain.config.data import DataSettings, TaskSettings
 from pretrain.config.presets import CONFIG_FOLDER
 from pretrain.config.train import LoopSettings, ModelSettings
+from pretrain.corpus.splits import prepare_corpus
 from pretrain.model.inference import by_text
+from pretrain.objectives.auxiliary.shared_tokens import SharedTokensLoss
 from pretrain.objectives.base import OBJECTIVES, objective_named
 from pretrain.objectives.mlm import MLMLoss
 from pretrain.objectives.model import MaskedLM
@@ -34,7 +36,7 @@ from pretrain.tasks.rule import Plan
 from pretrain.training.build import new_model, pretrainer, step_stream
 from pretrain.training.inputs import dataset_of
 from pretrain.training.trainer import Trainer
-from tests.data.support import corpus_of
+from tests.data.support import corpus_of, saved
 from tests.model.support import TOKENIZER, stock_model
 from tests.objectives.support import MASKINGS, sentences
 from tests.support import preset
@@ -118,6 +120,8 @@ def pretraining(corpus, objective="mlm", recipe="transfer", shape=None, **loop):
     chosen = RECIPES[recipe]
     masking = MASKINGS.get(objective, preset("dynamic"))
     objective = objective_named(objective, chosen.get("objective", {}).get("auxiliary"))
+    if corpus.train.tokens.has_pairs:
+        objective.losses[SharedTokensLoss] = 1.0
     boundaries = BoundarySources(masking, corpus.tokenizer, lambda: corpus.train.tokens)
     rows = dataset_of(corpus.train, boundaries, objective, corpus.vocabulary, 0, False).train
     shape = ModelSettings(layers=2, width=16, heads=2, **shape or {})
@@ -181,6 +185,12 @@ def faults():
         check(f"{precision} {recipe}", pretraining, corpus, recipe=recipe, precision=precision)
     for kind, precision in zip(TASK_KINDS, cycle(["fp16", "bf16"])):
         check(f"{kind} {precision}", finetuning, folder, kind, precision)
+    lines = "text,text_pair\n" + "w1 w2 w3 w4,w4 w5 w1\nw6 w7,w8 w7 w9\n" * 20
+    path = str(saved(folder, "pairs.csv", lines))
+    pairs = prepare_corpus(
+        DataSettings(train=path, validation=path, max_length=32), corpus.tokenizer
+    )
+    check("pairs", pretraining, pairs)
     check("varlen", pretraining, corpus, attention="varlen")
     check("recomputed", pretraining, corpus, shape={"dropout": 0.1}, gradient_checkpointing=True)
     check("modernbert", pretraining, corpus, shape={"architecture": "modernbert"})

@@ -2,7 +2,8 @@
 
 Masked language modelling never trains [CLS], which is what a classifier reads. The original tokens
 are only this loss's labels, so they cannot reach another loss's targets. Ma et al. use the idea for
-retrieval ("Drop your Decoder", 2024).
+retrieval ("Drop your Decoder", 2024). Of a pair, it predicts the tokens that only one
+text has, since a task on pairs turns on how they differ.
 """
 
 from typing import Any
@@ -19,6 +20,7 @@ from pretrain.data.rows import PADDING_DOCUMENT, Rows
 from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import masked_out
 from pretrain.model.hf_io import add_pooler
+from pretrain.objectives.auxiliary.shared_tokens import pair_numbers, shared_labels
 from pretrain.objectives.base import Loss
 
 # Frequent tokens count less: the weight is `min(1, sqrt(1e-4 / frequency))`, as in word2vec.
@@ -65,8 +67,11 @@ class BagOfWordsLoss(Loss):
         attended = ~masked_out(own_rows, lambda name: rows[name][at_cls][:, None])
         informed = attended.sum(axis=(1, 2)) > 1
         tokens = rows["original_ids"][owners, columns]
-        size = tokens.max() + 1
-        bags = np.unique(((np.cumsum(informed) - 1)[numbers] * size + tokens)[informed[numbers]])
+        size, counted = tokens.max() + 1, informed[numbers]
+        if "sides" in rows:
+            shared = shared_labels(rows["original_ids"], abs(rows["sides"]), pair_numbers(rows))
+            counted &= shared[owners, columns] != 1
+        bags = np.unique(((np.cumsum(informed) - 1)[numbers] * size + tokens)[counted])
         positions = (owners * length + columns)[firsts[informed]]
         return Targets([positions], {"documents": bags // size, "labels": bags % size})
 
