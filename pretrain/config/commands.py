@@ -8,6 +8,7 @@ from pretrain.config.durations import seconds_in
 from pretrain.config.train import (
     OVERWRITE,
     SEEDS,
+    SHARED_TOKENS,
     STEPS,
     WEIGHT_DECAY,
     RankSettings,
@@ -157,6 +158,7 @@ class TuningSettings(Settings):
         Range(0, 100),
         shown_default=_BY_RULE,
     )
+    shared_tokens: float | None = setting(None, SHARED_TOKENS, REAL, shown_default=_BY_RULE)
     learning_rate: float | None = setting(
         None,
         "The peak rate: 5e-4 at a width of 128, 2e-4 at 256, 6e-5 at 512 and 3e-5 at 768.",

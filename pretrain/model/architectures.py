@@ -134,6 +134,11 @@ def shape_of(config: Any) -> str:
     return architecture_of(config).name + (f", {depth} layers, {width} wide" if width else "")
 
 
+def width_of(config: Any) -> int:
+    """Return the hidden size. A family that states none is taken to be like BERT-base."""
+    return int(getattr(config, "hidden_size", 768))
+
+
 def takes_segments(config: Any) -> bool:
     """Return False only for a family whose `forward` is known to have no `token_type_ids`."""
     architecture = architecture_of(config)

@@ -36,9 +36,15 @@ _TASK_BEFORE = {"task.holdout": "random", "task.max_windows": 1} | dict.fromkeys
 # for a table's header are absent on purpose: a misread file may need them typed in order to go on.
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "evaluate": {"data.holdout": "random", "data.documents": "blocks", "data.pair_field": None},
-    "finetune": _TASK_BEFORE | {"train.rule": "short", "train.adversarial": None},
+    "finetune": _TASK_BEFORE
+    | {"train.rule": "short", "train.adversarial": None, "train.shared_tokens": None},
     "compare": _TASK_BEFORE
-    | {"finetune.rule": "short", "finetune.adversarial": None, "data.pair_field": None},
+    | {
+        "finetune.rule": "short",
+        "finetune.adversarial": None,
+        "finetune.shared_tokens": None,
+        "data.pair_field": None,
+    },
     "train": {
         "data.holdout": "random",
         "data.pair_field": None,

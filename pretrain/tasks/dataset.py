@@ -9,10 +9,11 @@ from itertools import count
 import numpy as np
 import torch
 
-from pretrain.arrays import Batch, Ints
+from pretrain.arrays import IGNORED, Batch, Ints
 from pretrain.data.dataset import RankBatch, rank_batch
 from pretrain.metrics import Totals
 from pretrain.model.inference import Row, padded
+from pretrain.objectives.auxiliary.shared_tokens import shared_labels
 from pretrain.seeding import derive, key, permute
 
 _SORTED_BATCHES = 16  # so many at a time are sorted by length, to save padding
@@ -28,6 +29,7 @@ class TaskDataset:
     micro_batch_size: int
     seed: int
     dropped_share: float = 0.0  # of the tokens between a row's first and last
+    sep_id: int | None = None  # with it, batches of pairs get the shared-token loss's labels
 
     @property
     def steps_per_epoch(self) -> int:
@@ -55,7 +57,10 @@ class TaskDataset:
             tokens=sum(len(row.input_ids) for rows in texts for row in rows),
         )
         size = max(1, self.micro_batch_size // max(map(len, texts)))
-        return [self._batch(texts[i : i + size]) for i in range(0, len(texts), size)], counts
+        batches = [self._batch(texts[i : i + size]) for i in range(0, len(texts), size)]
+        if self.sep_id is not None:
+            counts["shared_tokens"] = sum(int((b["shared"] != IGNORED).sum()) for b in batches)
+        return batches, counts
 
     def _sample(self, step: int, number: int) -> list[Row]:
         """Draw what a step reads of a text. No rank's share changes the draw."""
@@ -77,6 +82,15 @@ class TaskDataset:
     def _batch(self, texts: list[list[Row]]) -> Batch:
         """Pad the rows. If texts have several, `owners` says whose each is."""
         batch = padded([row for rows in texts for row in rows], self.pad_id)
+        if self.sep_id is not None:
+            ids, real = batch["input_ids"].numpy(), batch["attention_mask"].numpy()
+            sides = (
+                (1 + (ids == self.sep_id).cumsum(axis=1).clip(max=1)) * real * (ids != self.sep_id)
+            )
+            sides[:, 0] = 0
+            batch["shared"] = torch.from_numpy(
+                shared_labels(ids, sides, np.arange(len(ids))[:, None])
+            )
         if len(batch["labels"]) > len(texts):
             counts = torch.tensor(list(map(len, texts)))
             batch["labels"] = batch["labels"][counts.cumsum(0) - counts]

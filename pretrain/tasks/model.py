@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from safetensors.torch import load_model, save_model
@@ -17,8 +18,10 @@ from pretrain.model.architectures import ARCHITECTURES, architecture_of, longest
 from pretrain.model.export import ConfigSource
 from pretrain.model.hf_io import load_config
 from pretrain.model.inference import Batching, Row, mean_over_windows
+from pretrain.model.matching import is_new_to_pairs, start_matching
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.model.saved_files import weight_names
+from pretrain.objectives.auxiliary.shared_tokens import shared_sums
 from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.tasks.examples import Example
 from pretrain.tasks.heads import output_layer, with_head, with_random_weights
@@ -44,7 +47,7 @@ class TaskModel(nn.Module):
         else:
             self.hf_model, self.task, is_new = with_random_weights(config, task), task, True
         self.has_trained_pooler = pretrained and any("pooler" in n for n in weight_names(name))
-        self.terms = [Term("loss", "labels")]
+        self.is_pretrained, self.terms = pretrained, [Term("loss", "labels")]
         # Of a family that is known not to see padding.
         self._longest = longest_row(config) if architecture.transform else None
         self._unscaled = self.task.logits_of(self.hf_model)
@@ -61,6 +64,14 @@ class TaskModel(nn.Module):
         self._adversarial, self.embedding_factor = plan.adversarial, plan.embedding_factor
         self._scale *= plan.head_factor if self._has_new_head else 1
         self._class_shifts = plan.class_balance * torch.tensor(self.task.class_shifts())
+        if plan.shared_tokens:
+            self.terms.append(Term("shared_loss", "shared_tokens", plan.shared_tokens))
+
+    def start_comparing(self, rows: list[Row], cls_id: int) -> None:
+        """Give a model that has never seen a pair a head that matches their tokens."""
+        if is_new_to_pairs(self.hf_model):
+            counts = np.bincount(np.concatenate([row.input_ids for row in rows]))
+            start_matching(self.hf_model, counts, cls_id)
 
     def share_out_classes(self, training_logits: Callable[[], Tensor]) -> None:
         """Centre the logits of a new head that gives one class to all of an imbalanced task.
@@ -81,10 +92,21 @@ class TaskModel(nn.Module):
         self._loss_of = self.task.soft_loss
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
+        if "shared" not in batch:
+            return {"loss": self._perturbed_loss(batch)}
+        layer = next(iter(architecture_of(self.hf_model.config).layers(self.hf_model.base_model)))
+        states: list[Tensor] = []
+        with layer[-1].register_forward_hook(lambda _, __, output: states.append(output)):
+            loss = self._perturbed_loss(batch)
+        labels = batch["shared"]
+        shared = shared_sums(states[0][:, : labels.shape[1]], labels)
+        return {"loss": loss, "shared_loss": shared["loss"]}
+
+    def _perturbed_loss(self, batch: Batch) -> Tensor:
         # The first LayerNorm ends the embeddings, and gives a token the length of sqrt(width).
         norm = next((each for each in self.modules() if isinstance(each, nn.LayerNorm)), None)
         if not (self._adversarial and norm):
-            return {"loss": self._loss(batch)}
+            return self._loss(batch)
         embedded: list[Tensor] = []
         with norm.register_forward_hook(lambda _, __, output: embedded.append(output)):
             loss = self._loss(batch)
@@ -94,11 +116,11 @@ class TaskModel(nn.Module):
         direction = normalize(beyond_cls.flatten(1), eps=1e-20).view_as(slope)
         step = self._adversarial * slope.shape[-1] ** 0.5 * direction
         with norm.register_forward_hook(lambda _, __, output: output + step):
-            return {"loss": (loss + self._loss(batch)) / 2}
+            return (loss + self._loss(batch)) / 2
 
     def _loss(self, batch: Batch) -> Tensor:
         labels, owners = batch["labels"], batch.get("owners")
-        logits = self._logits({name: batch[name] for name in batch.keys() - {"owners"}})
+        logits = self._logits({name: batch[name] for name in batch.keys() - {"owners", "shared"}})
         if owners is not None:  # a text's logits are the mean of its windows'
             zeros = logits.new_zeros(len(labels), *logits.shape[1:])
             counts = zeros.index_add(0, owners, torch.ones_like(logits))

@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     # So have the words' embeddings, above all in long rows, where each word counts for little.
     embedding_factor: float = 1.0
     class_balance: float = 0.0  # at 1, decisions are made as if all classes were equally common
+    shared_tokens: float = 0.0
 
 
 def short_epochs(settings: TuningSettings, examples: int) -> int:
@@ -71,4 +72,10 @@ def student_plan(settings: TuningSettings, first: Plan, texts: int) -> Plan:
     """Plan the fine-tune that goes on from the first, on these labelled and unlabelled texts."""
     size = settings.batch_size or _STUDENT_BATCH
     steps = math.ceil(min(_STUDENT_EPOCHS * texts, _STUDENT_READS) / size)
-    return Plan(steps, size, first.learning_rate, embedding_factor=first.embedding_factor)
+    return Plan(
+        steps,
+        size,
+        first.learning_rate,
+        embedding_factor=first.embedding_factor,
+        shared_tokens=first.shared_tokens,
+    )

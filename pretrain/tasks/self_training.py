@@ -89,14 +89,10 @@ class Student(Tuning):
         super().__init__(model, *arguments)
 
     def _planned(self) -> tuple[Plan, TaskDataset]:
-        plan, settings = (
-            student_plan(self.settings.train, self._first_plan, len(self._texts)),
-            self.settings,
-        )
-        sizes = plan.batch_size, settings.train.micro_batch_size
-        dataset = TaskDataset(self._texts, self.tokenizer.pad_token_id, *sizes, settings.seed)
+        plan = student_plan(self.settings.train, self._first_plan, len(self._texts))
+        dataset = self._dataset_of(self._texts, plan)
         # A pair's meaning lies in what its texts share, and a number would be shrunk.
-        is_thinned = self.task.is_perturbed and len(self.task.train[0].texts) == 1
+        is_thinned = self.task.is_perturbed and not self.task.has_pairs
         return plan, replace(dataset, dropped_share=_DROPPED_TOKENS) if is_thinned else dataset
 
 

@@ -13,8 +13,13 @@ from torch import Tensor
 from pretrain.config.commands import FinetuneSettings
 from pretrain.config.train import MOST_STEPS, LoopSettings
 from pretrain.data.dataset import RankBatch
+from pretrain.errors import require
 from pretrain.metrics import Metrics, Totals
+from pretrain.model.architectures import width_of
+from pretrain.model.encoder import shows_first_layer
 from pretrain.model.inference import Row, by_text
+from pretrain.model.matching import is_new_to_pairs
+from pretrain.objectives.auxiliary.shared_tokens import NEEDS_A_FIRST_LAYER
 from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel
@@ -23,7 +28,6 @@ from pretrain.tasks.scoring import Predicted, prefixed
 from pretrain.training.checkpoints import Progress
 from pretrain.training.trainer import Trainer
 
-_BASE_WIDTH = 768
 _CURVE_POINTS, _CURVE_EXAMPLES = 6, 300
 
 
@@ -63,14 +67,35 @@ class Tuning:
         model.scale_kept_head(lambda each: self.task.by_example(each, self.logits(each)))
 
     def _planned(self) -> tuple[Plan, TaskDataset]:
-        loop, texts, pad_id = self.settings.train, by_text(self.train), self.tokenizer.pad_token_id
-        width = getattr(self.model.hf_model.config, "hidden_size", _BASE_WIDTH)
+        loop, texts = self.settings.train, by_text(self.train)
+        width = width_of(self.model.hf_model.config)
         tokens = fmean(len(row.input_ids) for row in self.train)
         plan = plan_of(loop, self.task, len(texts), tokens, width)
         if loop.adversarial is None and not self.model.has_trained_pooler:
             plan = plan._replace(adversarial=0.0)  # an untrained [CLS] would then learn nothing
-        sizes = plan.batch_size, loop.micro_batch_size
-        return plan, TaskDataset(texts, pad_id, *sizes, self.settings.seed)
+        plan = plan._replace(shared_tokens=self._shared_tokens_weight())
+        if plan.shared_tokens and self.train[0].token_type_ids is not None:
+            self.model.start_comparing(self.train, self.tokenizer.cls_token_id)
+        return plan, self._dataset_of(texts, plan)
+
+    def _shared_tokens_weight(self) -> float:
+        """By default, a model gets that loss if it was pretrained with it, or never saw a pair."""
+        loop, hf_model = self.settings.train, self.model.hf_model
+        lack = None if shows_first_layer(hf_model.config) else NEEDS_A_FIRST_LAYER
+        lack = lack if self.task.has_pairs else "the task has no pairs"
+        require(
+            not (lack and loop.shared_tokens),
+            f"A weight for shared_tokens would have no effect: {lack}. Leave it out.",
+        )
+        if lack or loop.shared_tokens is not None or loop.rule == "short":
+            return loop.shared_tokens or 0.0
+        had_it = getattr(hf_model.config, "pretraining", {}).get("shared_tokens", False)
+        return float((had_it and self.model.is_pretrained) or is_new_to_pairs(hf_model))
+
+    def _dataset_of(self, texts: list[list[Row]], plan: Plan) -> TaskDataset:
+        tokenizer, sizes = self.tokenizer, (plan.batch_size, self.settings.train.micro_batch_size)
+        dataset = TaskDataset(texts, tokenizer.pad_token_id, *sizes, self.settings.seed)
+        return replace(dataset, sep_id=tokenizer.sep_token_id) if plan.shared_tokens else dataset
 
     def plot_a_curve(self) -> None:
         """Make training score the validation examples, or a sample, at a few of its steps."""

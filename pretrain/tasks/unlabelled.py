@@ -34,7 +34,7 @@ class Unlabelled:
         self._text = Text.find("task.unlabelled", settings.task.unlabelled, settings.data)
         self.fingerprint, self._log = self._text.content, new_log(settings.data)
         known = {_hash(e.texts) for e in chain(task.train, task.validation, task.test)}
-        are_pairs = len(task.train[0].texts) == 2
+        are_pairs = task.has_pairs
         most = min(MOST_TEXTS, _MOST_TARGETS // len(task.labels))
         texts = _sample(self._pairs() if are_pairs else self._documents(known), known, most)
         if not are_pairs:

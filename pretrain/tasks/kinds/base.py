@@ -152,6 +152,10 @@ class Task(ABC):
         """Return what two examples have in common if their texts differ only in case or spaces."""
         return " ".join(unicodedata.normalize("NFKC", "\0".join(example.texts)).casefold().split())
 
+    @property
+    def has_pairs(self) -> bool:
+        return False
+
     def overlap(self, scored: list[Example]) -> int:
         """Count the examples whose text is trained on too."""
         keys = Counter(map(self.text_key, scored))

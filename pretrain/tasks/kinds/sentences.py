@@ -111,6 +111,10 @@ class Sentences(Task):
             )
         return "pairs" if paired else "sentences", splits
 
+    @property
+    def has_pairs(self) -> bool:
+        return self.name == "pairs"
+
     def outputs(self, path: Path) -> list[str]:
         classes = super().outputs(path)
         warn_of_odd_classes(label_counts(self.train + self.validation))
