@@ -180,7 +180,12 @@ class TuningLoopSettings(StepSettings, TuningSettings):
 
 @settings_group
 class TunedModelSettings(SavedModelSettings):
-    dropout: float = setting(0.1, "The rate of all dropout.", SHARE_UNDER_ONE)
+    dropout: float | None = setting(
+        None,
+        "The rate of all dropout.",
+        SHARE_UNDER_ONE,
+        shown_default="0.1; for a small model on pairs, 0",
+    )
 
 
 @settings_group

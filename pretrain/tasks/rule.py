@@ -3,15 +3,18 @@
 import math
 from typing import NamedTuple
 
-from pretrain.config.commands import TuningSettings
+from pretrain.config.commands import FinetuneSettings, TuningSettings
 from pretrain.tasks.kinds.base import Task
 
 _MANY_EXAMPLES = 4000  # from which batches are larger, and perturbing the inputs no longer pays
+_MANY_PAIRS = 20_000
+_PAIRS_RATE = 0.6  # of that for single texts
+_USUAL_DROPOUT = 0.1
 _EPOCHS, _MOST_STEPS = 8, 600  # a task that would need more steps gets fewer epochs
 _FEWEST_EPOCHS = 3
 _STUDENT_EPOCHS, _STUDENT_BATCH = 3, 32
 _STUDENT_READS = 28_800  # texts, in all its epochs
-_TINY_WIDTH, _WIDEST_PERTURBED = 128, 256
+_TINY_WIDTH, _WIDEST_SMALL = 128, 256
 
 
 class Length(NamedTuple):
@@ -35,12 +38,19 @@ def short_epochs(settings: TuningSettings, examples: int) -> int:
     return settings.epochs or (8 if examples <= 1000 and not settings.steps else 3)
 
 
+def dropout_of(settings: FinetuneSettings, task: Task, width: int) -> float:
+    """Return the rate of dropout. In a narrow model, it hides which tokens a pair's texts share."""
+    if settings.model.dropout is not None:
+        return settings.model.dropout
+    is_harmed = task.has_pairs and width <= _WIDEST_SMALL and settings.train.rule != "short"
+    return 0.0 if is_harmed else _USUAL_DROPOUT
+
+
 def length_of(settings: TuningSettings, task: Task, examples: int) -> Length:
     """Return the steps and the batch size for so many examples. Typed settings win."""
     is_short, usual = settings.rule == "short", task.usual_batch_size
-    size = settings.batch_size or (
-        usual if is_short or examples > _MANY_EXAMPLES else min(usual, 16)
-    )
+    are_many = examples > (_MANY_PAIRS if task.has_pairs else _MANY_EXAMPLES)
+    size = settings.batch_size or (usual if is_short or are_many else min(usual, 16))
     epoch = math.ceil(examples / size)
     if settings.steps or settings.epochs or is_short:
         return Length(settings.steps or short_epochs(settings, examples) * epoch, size)
@@ -53,12 +63,14 @@ def plan_of(settings: TuningSettings, task: Task, examples: int, tokens: float, 
     """Plan a fine-tune. `tokens` is the mean length of a row, and `width` is the model's."""
     # The rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768.
     by_width = float(f"{5e-4 * min(1.0, _TINY_WIDTH / width) ** 1.5:.0e}")
+    if task.has_pairs and settings.rule != "short":
+        by_width = float(f"{_PAIRS_RATE * by_width:.0e}")
     rate = by_width if settings.learning_rate is None else settings.learning_rate
     plan = Plan(*length_of(settings, task, examples), rate, settings.adversarial or 0.0)
     if settings.rule == "short":
         return plan
-    is_small = examples <= _MANY_EXAMPLES and width <= _WIDEST_PERTURBED
-    if settings.adversarial is None and task.is_perturbed and is_small:
+    is_small = examples <= _MANY_EXAMPLES and width <= _WIDEST_SMALL
+    if settings.adversarial is None and task.is_perturbed and is_small and not task.has_pairs:
         plan = plan._replace(adversarial=0.5)
     classes = len(task.labels)
     return plan._replace(

@@ -10,7 +10,7 @@ from accelerate import Accelerator
 from pretrain.cache.fingerprints import unchanged
 from pretrain.config.commands import FinetuneSettings
 from pretrain.errors import require
-from pretrain.model.architectures import check_length, longest_row
+from pretrain.model.architectures import check_length, longest_row, width_of
 from pretrain.model.version import ModelVersion
 from pretrain.runs.folder import JobFolder
 from pretrain.runtime.distributed import from_main_process, least_of_all_ranks
@@ -19,6 +19,7 @@ from pretrain.runtime.tracking import WandbRun
 from pretrain.seeding import key
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.model import TaskModel
+from pretrain.tasks.rule import dropout_of
 from pretrain.tasks.tuning import Tuning
 from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.training.checkpoints import (
@@ -46,6 +47,7 @@ class StartingModel:
     def __init__(self, name: str, settings: FinetuneSettings) -> None:
         self.name, self._settings, self.version = name, settings, ModelVersion(name)
         config, self.tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
+        self._width = width_of(config)
         self.length = settings.task.max_length or min(longest_row(config), USUAL_LENGTH)
         check_length("task.max_length", self.length, name, config)
         for role in ("pad", "cls", "sep"):
@@ -57,7 +59,9 @@ class StartingModel:
     def with_head(self, task: Task, pretrained: bool = True) -> TaskModel:
         torch.manual_seed(key(self._settings.seed, "classifier"))
         with unchanged(self.version.files):
-            return TaskModel(self.name, task, self._settings.model.dropout, pretrained)
+            return TaskModel(
+                self.name, task, dropout_of(self._settings, task, self._width), pretrained
+            )
 
     def tuning(self, task: Task, accelerator: Accelerator, pretrained: bool = True) -> Tuning:
         accelerator.free_memory()  # of any earlier fine-tune
