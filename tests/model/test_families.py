@@ -19,9 +19,9 @@ from tests.support import family_tokenizer, preset, series, story, summary
 TOKENIZERS = {"roberta": "byte-level", "modernbert": "byte-level", "xlm-roberta": "sentencepiece"}
 
 
-def random_model(kind):
+def random_model(kind, tokenizer=None):
     """Its weights are large enough for a wrong position or window to show."""
-    tokenizer = family_tokenizer(TOKENIZERS.get(kind, "wordpiece"))
+    tokenizer = tokenizer or family_tokenizer(TOKENIZERS.get(kind, "wordpiece"))
     shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     shape |= {"hidden_dim" if kind == "distilbert" else "intermediate_size": 48}
     shape |= {"max_position_embeddings": 66, "initializer_range": 0.2}
