@@ -8,6 +8,7 @@ on after an interruption. The minutes of an interrupted step are those of its la
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from filelock import FileLock
+from sklearn.metrics import roc_auc_score
 
 from pretrain.cache.workers import usable_cores
 from pretrain.files import read_json, write_json
@@ -28,6 +30,7 @@ from pretrain.reports.terminal import show_table
 class Job(NamedTuple):
     corpus: str
     is_chinese: bool = False
+    is_coded: bool = False  # pairs of ids in headerless tables, which are scored by AUC
 
 
 JOBS = {
@@ -36,7 +39,9 @@ JOBS = {
     "en_ohsumed": Job("en_ohsumed.txt.gz"),
     "zh_tnews": Job("zh_tnews_titles.txt.gz", is_chinese=True),
     "zh_chnsenticorp": Job("zh_shopping_reviews.txt.gz", is_chinese=True),
+    "ids_oppo_pairs": Job("unlabelled.tsv.gz", is_coded=True),
 }
+COLUMNS = ["text", "text_pair", "label"]
 ROWS = {
     "ours": "Ours, with task.unlabelled",
     "labelled": "Ours, from the labels alone",
@@ -49,7 +54,7 @@ BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-Result = dict[str, float]  # `seconds`, and perhaps `accuracy`
+Result = dict[str, float]  # `seconds`, and perhaps `score`
 
 
 class Scoreboard(NamedTuple):
@@ -58,9 +63,12 @@ class Scoreboard(NamedTuple):
     threads: int
 
     def cell(self, row: str, task: str, seed: int) -> Result | None:
-        """Return a row's accuracy on a task, and the seconds from the raw files to predictions."""
+        """Return a row's score on a task, and the seconds from the raw files to predictions."""
         job = JOBS[task]
-        corpus = self.data / "corpora" / job.corpus
+        files, reading = self.data / "tasks" / task, reading_of(job, "data")
+        corpus = (files if job.is_coded else self.data / "corpora") / job.corpus
+        if job.is_coded and row in ("bert_tiny", "minilm"):  # which cannot read ids
+            return None
         if row in ("tf_idf", "minilm"):  # which have no seed
             arguments = [__file__, self.data, "--alone", row, "--jobs", task]
             return self._once(f"{task}-{row}", lambda: json.loads(self._python(*arguments)))
@@ -70,30 +78,43 @@ class Scoreboard(NamedTuple):
         asked = [
             "train",
             "+experiment=ngram",
-            f"data.train={corpus}",
+            f"data.train=[{files / 'train.tsv'},{corpus}]"
+            if job.is_coded
+            else f"data.train={corpus}",
+            *reading,
             f"run.dir={self.output / name}",
         ]
         if row == "untrained":  # the same vocabulary, under transformers' random weights
             asked += ["recipe=classic", "model.initialisation=stock"]
             asked += ["train.steps=1", "train.learning_rate=0"]
         pretrained = self._once(name, partial(self._pretrain, *asked))
-        more = [f"task.unlabelled={corpus}"] if row == "ours" else []
+        more = [f"task.unlabelled={corpus}", *reading] if row == "ours" else []
         tuned = self._fine_tuned(row, task, seed, self.output / name, *more)
         return tuned | {"seconds": tuned["seconds"] + pretrained["seconds"]}
 
     def _fine_tuned(self, row: str, task: str, seed: int, model: object, *more: str) -> Result:
-        name, files = f"{task}-{row}-{seed}", self.data / "tasks" / task
-        folder, dev = self.output / name, files / "dev.jsonl"
+        name, job = f"{task}-{row}-{seed}", JOBS[task]
+        folder, (train, dev) = self.output / name, files_of(self.data / "tasks" / task)
 
         def run() -> Result:
-            asked = [f"task.train={files / 'train.jsonl'}", f"task.validation={dev}", *more]
+            asked = [
+                f"task.train={train}",
+                f"task.validation={dev}",
+                *reading_of(job, "task"),
+                *more,
+            ]
             asked += [f"seed={seed}", "baselines=false", f"run.dir={folder}"]  # they are rows here
             self._pretrain("finetune", f"model.from_pretrained={model}", *asked)
             output = folder / "predictions.jsonl"
+            asked = [f"input={dev}", f"output={output}", *reading_of(job, "task")]
             self._pretrain(
-                "predict", f"model.from_pretrained={folder}", f"input={dev}", f"output={output}"
+                "predict", f"model.from_pretrained={folder}", *asked, "probabilities=true"
             )
-            return {"accuracy": fmean(r["prediction"] == r["label"] for r in records(output))}
+            found = records(output)
+            if job.is_coded:
+                chances = [record["probabilities"]["1"] for record in found]
+                return {"score": roc_auc_score([record["label"] for record in found], chances)}
+            return {"score": fmean(record["prediction"] == record["label"] for record in found)}
 
         return self._once(name, run)
 
@@ -125,13 +146,25 @@ def records(path: Path) -> list[Any]:
         return list(map(json.loads, lines))
 
 
+def files_of(folder: Path) -> list[Path]:
+    suffix = "tsv" if JOBS[folder.name].is_coded else "jsonl"
+    return [folder / f"{split}.{suffix}" for split in ("train", "dev")]
+
+
+def reading_of(job: Job, group: str) -> list[str]:
+    return [f"{group}.columns=[{','.join(COLUMNS)}]"] if job.is_coded else []
+
+
 def with_split_tasks(data: Path, tasks: list[str], folder: Path) -> Path:
     """Make a data folder whose dev files are a third of each training file."""
     for task in tasks:
         (own := folder / "tasks" / task).mkdir(parents=True, exist_ok=True)
-        lines = [json.dumps(each) + "\n" for each in records(data / "tasks" / task / "train.jsonl")]
-        (own / "dev.jsonl").write_text("".join(lines[::3]))
-        (own / "train.jsonl").write_text("".join(lines[1::3] + lines[2::3]))
+        (train, dev), (whole, _) = files_of(own), files_of(data / "tasks" / task)
+        lines = whole.read_bytes().splitlines(keepends=True)
+        dev.write_bytes(b"".join(lines[::3]))
+        train.write_bytes(b"".join(lines[1::3] + lines[2::3]))
+        if JOBS[task].is_coded:
+            shutil.copy(whole.with_name(JOBS[task].corpus), own)
     if not (folder / "corpora").exists():
         (folder / "corpora").symlink_to((data / "corpora").absolute())
     return folder
@@ -142,8 +175,10 @@ def tf_idf(files: Path) -> Result:
     from pretrain.tasks.reading import read_task
     from pretrain.tasks.tf_idf import tf_idf_scores
 
-    settings = TaskSettings(train=str(files / "train.jsonl"), validation=str(files / "dev.jsonl"))
-    return tf_idf_scores(read_task(settings))
+    (train, dev), is_coded = map(str, files_of(files)), JOBS[files.name].is_coded
+    metric, columns = ("auc", COLUMNS) if is_coded else ("accuracy", None)
+    task = read_task(TaskSettings(train=train, validation=dev, metric=metric, columns=columns))
+    return {"score": tf_idf_scores(task)[metric]}
 
 
 def frozen_minilm(files: Path) -> Result:
@@ -171,13 +206,13 @@ def frozen_minilm(files: Path) -> Result:
 
     folds = GridSearchCV(LogisticRegression(max_iter=500), {"C": [1, 10, 100]}, cv=3)
     folds.fit(*embedded(records(files / "train.jsonl")))
-    return {"accuracy": folds.score(*embedded(records(files / "dev.jsonl")))}
+    return {"score": folds.score(*embedded(records(files / "dev.jsonl")))}
 
 
 def shown(results: list[Result | None]) -> str:
     if not (found := list(filter(None, results))):
         return ""
-    scores = sorted(100 * each["accuracy"] for each in found)
+    scores = sorted(100 * each["score"] for each in found)
     spread = f" ({scores[0]:.1f}-{scores[-1]:.1f})" if scores[0] < scores[-1] else ""
     return f"{fmean(scores):.1f}{spread}, {fmean(each['seconds'] for each in found) / 60:.1f} min"
 
@@ -211,7 +246,7 @@ def main() -> None:
     cells = [(row, task, seed) for seed in seeds for row in options.rows for task in options.jobs]
     with ThreadPoolExecutor(options.parallel) as pool:
         results = dict(zip(cells, pool.map(lambda cell: board.cell(*cell), cells), strict=True))
-    print(f"Accuracy in per cent, as the mean and range of the seeds. Minutes on {threads} cores.")
+    print(f"Accuracy or AUC in per cent: the seeds' mean and range. Minutes on {threads} cores.")
     show_table(
         ["", *options.jobs],
         (
