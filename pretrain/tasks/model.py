@@ -56,16 +56,22 @@ class TaskModel(nn.Module):
         self._scale, shift = self.task.head_scaling() if scalable and is_new else (1.0, [0.0])
         self._shift = nn.Buffer(torch.tensor(shift), persistent=False)
         self._class_shifts: Tensor = nn.Buffer(torch.zeros(1), persistent=False)
-        self._adversarial, self.embedding_factor = 0.0, 1.0
+        self._adversarial, self._embedding_factor = 0.0, 1.0
         self._loss_of: Callable[[Tensor, Tensor], Tensor] = self.task.loss
 
     def follow(self, plan: Plan) -> None:
         """Set how it will be trained."""
-        self._adversarial, self.embedding_factor = plan.adversarial, plan.embedding_factor
+        self._adversarial, self._embedding_factor = plan.adversarial, plan.embedding_factor
         self._scale *= plan.head_factor if self._has_new_head else 1
         self._class_shifts = plan.class_balance * torch.tensor(self.task.class_shifts())
         if plan.shared_tokens:
             self.terms.append(Term("shared_loss", "shared_tokens", plan.shared_tokens))
+
+    @property
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        if self._embedding_factor == 1:
+            return {}
+        return {self.hf_model.get_input_embeddings().weight: self._embedding_factor}
 
     def start_comparing(self, rows: list[Row], cls_id: int) -> None:
         """Give a model that has never seen a pair a head that matches their tokens."""

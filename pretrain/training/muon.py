@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW
 
 from pretrain.config.train import LoopSettings
-from pretrain.training.optimiser import adamw_options, decay_groups
+from pretrain.training.optimiser import adamw_options, parameter_groups
 
 _IN_A_LAYER = re.compile(r"\.layers?\.\d+\.")
 _MOMENTUM = 0.95
@@ -25,14 +25,12 @@ _UPDATE_SIZE = 0.2
 
 class Muon(AdamW):
     def __init__(self, model: nn.Module, settings: LoopSettings) -> None:
-        matrices, vectors = decay_groups(model)
+        matrices, *rest = parameter_groups(model)
         hidden, others = list[Any](), list[Any]()
         for name, weight in matrices["params"]:
             is_hidden = _IN_A_LAYER.search(name) and weight.ndim == 2  # and not a convolution
             (hidden if is_hidden else others).append((name, weight))
-        super().__init__(
-            [{"params": hidden}, {"params": others}, vectors], **adamw_options(settings)
-        )
+        super().__init__([{"params": hidden}, {"params": others}, *rest], **adamw_options(settings))
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]

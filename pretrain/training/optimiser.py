@@ -17,14 +17,8 @@ def make_optimiser(model: nn.Module, settings: LoopSettings) -> Optimizer:
     return make(model, settings)
 
 
-def adamw(model: Any, settings: LoopSettings) -> AdamW:
-    """Make AdamW. A model may ask for a higher rate on its words' embeddings."""
-    groups = decay_groups(model)
-    if (factor := getattr(model, "embedding_factor", 1)) != 1:
-        words, matrices = model.hf_model.get_input_embeddings().weight, groups[0]["params"]
-        groups[0]["params"] = [(name, p) for name, p in matrices if p is not words]
-        groups.append({"params": [(n, p) for n, p in matrices if p is words], "factor": factor})
-    return AdamW(groups, **adamw_options(settings))
+def adamw(model: nn.Module, settings: LoopSettings) -> AdamW:
+    return AdamW(parameter_groups(model), **adamw_options(settings))
 
 
 def adamw_options(settings: LoopSettings) -> dict[str, Any]:
@@ -32,10 +26,19 @@ def adamw_options(settings: LoopSettings) -> dict[str, Any]:
     return rates | {"betas": (0.9, 0.98), "eps": 1e-6, "fused": True}
 
 
-def decay_groups(model: nn.Module) -> list[dict[str, Any]]:
-    """Return the matrices, and then the biases and LayerNorm gains, which are not decayed."""
-    named = list(model.named_parameters())
+def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
+    """Group the parameters by their rate and decay. The matrices at the usual rate come first.
+
+    Biases and LayerNorm gains are not decayed. A model's `rate_factors` may speed some up.
+    """
+    factors: dict[nn.Parameter, float] = getattr(model, "rate_factors", {})
+    groups: dict[tuple[bool, float], list[Any]] = {(True, 1): []}
+    for name, parameter in model.named_parameters():
+        kind = parameter.ndim > 1, factors.get(parameter, 1)
+        groups.setdefault(kind, []).append((name, parameter))
     return [
-        {"params": [(name, p) for name, p in named if p.ndim > 1]},
-        {"params": [(name, p) for name, p in named if p.ndim <= 1], "weight_decay": 0.0},
+        {"params": named}
+        | ({} if is_matrix else {"weight_decay": 0.0})
+        | ({} if factor == 1 else {"factor": factor})
+        for (is_matrix, factor), named in groups.items()
     ]
