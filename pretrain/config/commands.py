@@ -133,7 +133,9 @@ class EvaluateSettings(SavedModelCommand):
     wandb: WandbSettings = subgroup(WandbSettings)
 
     def unused(self) -> dict[str, str]:
-        found = dict.fromkeys(["data.weights", "data.mine_from"], "evaluate does not train")
+        found = dict.fromkeys(
+            ["data.weights", "data.mine_from", "data.general"], "evaluate does not train"
+        )
         if not self.pseudo_perplexity:
             found["pseudo_rows"] = "pseudo_perplexity is false"
         return found | self.data.unused()
@@ -294,6 +296,7 @@ class CompareSettings(TrainSettings):
     def unused(self) -> dict[str, str]:
         found = super().unused() | dict.fromkeys(_OF_FINETUNE, "it is a setting of finetune")
         found["task.positive_label"] = "compare applies no threshold"
+        found["data.general"] = "it is a setting of train"
         if self.finetune.steps:
             found["finetune.epochs"] = "finetune.steps gives the length"
         if not (self.task.train or self.tasks):

@@ -78,6 +78,12 @@ class DataSettings(Settings):
         role=Role.LOCATION,
         shown_default="data.train",
     )
+    general: Sources = setting(
+        None,
+        "A text from outside the domain. It is scored before and after, to show what a trained "
+        "model forgets.",
+        role=Role.LOCATION,
+    )
     validation_share: float = setting(
         0.05,
         "The share of the text that is held out, up to 100,000 tokens.",
@@ -123,7 +129,7 @@ class DataSettings(Settings):
     )
 
     def __post_init__(self) -> None:
-        for name in ("train", "validation", "exclude", "mine_from"):
+        for name in ("train", "validation", "exclude", "mine_from", "general"):
             value = getattr(self, name)
             require(
                 value is None or (value and all(value)),

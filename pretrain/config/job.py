@@ -113,7 +113,7 @@ def _text_of_the_run(composition: Composition) -> dict[str, Any]:
     )
     if composition.value("data.validation") or not is_the_runs:
         return {}
-    unread = ("data.weights", "data.mine_from")
+    unread = ("data.weights", "data.mine_from", "data.general")
     return {k: v for k, v in settings.items() if k.startswith("data.") and k not in unread}
 
 

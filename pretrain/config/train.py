@@ -328,6 +328,8 @@ class TrainSettings(Settings):
         if model := self.model.from_pretrained:
             for name in ("layers", "width", "heads", "architecture", "initialisation"):
                 found[f"model.{name}"] = f"{model} brings its own shape and weights"
+        else:
+            found["data.general"] = "a new model has nothing to forget"
         if self.named_tokenizer:
             for name in ("kind", "cased", "vocab_size", "min_count"):
                 found[f"tokenizer.{name}"] = f"{self.named_tokenizer} brings its own vocabulary" + (

@@ -59,6 +59,7 @@ class Corpus:
     validation: Split
     fingerprints: dict[str, str | None]  # what must be unchanged for a run to resume
     mined: Tokens  # the text that phrases, collocations and similar words come from
+    general: Split | None = None  # the text of `data.general`
 
     @property
     def files(self) -> list[FileVersion]:
@@ -119,7 +120,16 @@ def prepare_corpus(
             Text.find("data.mine_from", settings.mine_from, settings), tokenizer, outputs
         )
         fingerprints["the text in data.mine_from"] = mined.text.content
-    return Corpus(tokenizer, vocabulary, train, validation, fingerprints, mined)
+    general = _general_text(settings, tokenizer) if settings.general else None
+    return Corpus(tokenizer, vocabulary, train, validation, fingerprints, mined, general)
+
+
+def _general_text(settings: DataSettings, tokenizer: Any) -> Split:
+    """Read `data.general` with the default settings, since it is of another source."""
+    reading = DataSettings(max_length=settings.max_length, workers=settings.workers)
+    text = Text.find("data.general", settings.general, reading)
+    check_text(split := whole_split(tokenise(text, tokenizer), reading), tokenizer, reading, False)
+    return split
 
 
 def scored_alone(settings: DataSettings, tokenizer: Any) -> Corpus:

@@ -1,6 +1,7 @@
 """Scoring held-out text: under one fixed masking for every run, and under its own objective."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,11 @@ class Evaluator:
         self._fixed = MaskedRows(
             packed_rows(corpus.validation), masker, objective, key("evaluation")
         )
+        self._general = (
+            None
+            if corpus.general is None
+            else replace(self._fixed, packed=packed_rows(corpus.general), objective=PLAIN_MLM)
+        )
         self._own, self._tokenizer = own, corpus.tokenizer
         self._log_prior = torch.from_numpy(corpus.log_prior)
         self.row_count = self._count(self._fixed)
@@ -64,6 +70,10 @@ class Evaluator:
                 metrics[f"objective_{name}"] = own[name]
             metrics |= {name: value for name, value in own.items() if name not in metrics}
         return metrics
+
+    def general_loss(self) -> float | None:
+        """Return the loss on any `data.general`. Every rank must call this."""
+        return None if self._general is None else self._metrics(self._general, None)["loss"]
 
     @torch.no_grad()
     def samples(self) -> list[Sample]:

@@ -24,6 +24,7 @@ from pretrain.tokenization.pipelines import has_whole_words
 NEVER_PREDICTED_MASKS = "This run never taught the model to predict a [MASK], so"
 
 _NOTABLE_OVERLAP = 0.01
+_UNTRAINED = {"new_words": "untrained tokens", "new_head": "an untrained head"}
 
 logger = logging.getLogger(__name__)
 
@@ -188,10 +189,15 @@ def _scores(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if overlap := summary.get("validation_overlap"):
         shared = f"{overlap:,} of the {summary['validation_documents']:,} validation documents"
         yield "Overlap", f"{shared} were trained on, which flatters this loss"
-    # With new words, the first loss is that of untrained tokens, and not of the starting model.
-    if summary["started_from"] and not summary.get("new_words"):
+    # With new tokens or a new head, a first loss is not that of the starting model.
+    untrained = [what for key, what in _UNTRAINED.items() if summary.get(key)]
+    start = f", with {' and '.join(untrained)}" if untrained else ""
+    if summary["started_from"]:
         before = summary["initial_eval_loss"]
-        yield "Before", f"{before:.3f}; the model is now {verdict(loss, before)}"
+        yield "Before", f"{before:.3f}{start}; the model is now {verdict(loss, before)}"
+    if "general_loss" in summary:
+        before, now = summary["initial_general_loss"], summary["general_loss"]
+        yield "General text", f"{now:.3f}, from {before:.3f}{start}: {verdict(now, before)}"
     yield (
         "Unigram loss",
         f"{unigram:.3f} (predicting by frequency); the model is {verdict(loss, unigram)}",

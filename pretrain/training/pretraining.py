@@ -142,6 +142,7 @@ def train(
 
         stop = cleanup.enter_context(StopRequest())
         progress = Progress(plans=recorded_plans(loop.schedule_from) if loop.schedule_from else [])
+        general_before = work.evaluator.general_loss()  # while it has the starting weights
         if checkpoint:
             progress = load_checkpoint(checkpoint, trainer)
         schedule.plans, schedule.extensions = progress.plans, progress.extensions
@@ -167,6 +168,9 @@ def train(
         summary = _summary(progress, score or work.score(), trainer, settings)
         summary["validation_documents"] = corpus.validation.statistics.documents
         summary["validation_overlap"] = corpus.overlap
+        if general_before is not None:
+            summary["initial_general_loss"] = general_before
+            summary["general_loss"] = work.evaluator.general_loss()
         if log:
             samples = work.evaluator.samples()
             log.conclude(trainer, summary, samples)
