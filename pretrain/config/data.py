@@ -1,6 +1,7 @@
 """The settings that say how a corpus or a task is read and tokenised."""
 
 import io
+import re
 from typing import Literal, Protocol
 
 from pretrain.errors import UserError, require
@@ -188,7 +189,9 @@ class TokenizerSettings(SavedTokenizerSettings):
         False, "Keep the layers of `model.from_pretrained`, under a vocabulary trained on the text."
     )
     new_words: str | None = setting(
-        None, "A file of words to add to an existing vocabulary.", role=Role.LOCATION
+        None,
+        "A file of words to add to an existing vocabulary, or how many of the corpus's to add.",
+        role=Role.LOCATION,
     )
 
     def __post_init__(self) -> None:
@@ -196,6 +199,17 @@ class TokenizerSettings(SavedTokenizerSettings):
             not (self.cased and self.lowercase),
             "tokenizer.cased=true and tokenizer.lowercase=true contradict each other. Set one.",
         )
+        require(
+            self.words_to_mine is None or 1 <= self.words_to_mine <= MOST_WORDS,
+            f"tokenizer.new_words is {self.new_words}; give a file, or a number from 1 to "
+            f"{MOST_WORDS:,}.",
+        )
+
+    @property
+    def words_to_mine(self) -> int | None:
+        """The number that `new_words` gives, unless it names a file."""
+        is_number = self.new_words and re.fullmatch(r"[0-9]{1,18}", self.new_words)
+        return int(str(self.new_words)) if is_number else None
 
     @property
     def keeps_case(self) -> bool:

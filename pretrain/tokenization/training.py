@@ -86,7 +86,7 @@ def _kind_for(text: Text, settings: TokenizerSettings) -> Any:
 
 
 def train_vocabulary(text: Text, settings: TokenizerSettings) -> list[str]:
-    found, sample = _characters_and_sample(text, SAMPLE_CHARACTERS)
+    found, sample = characters_and_sample(text, SAMPLE_CHARACTERS)
     alphabet, continuations = _alphabet(found, settings)
     if settings.kind == "characters":
         return SPECIAL_TOKENS + alphabet
@@ -117,7 +117,7 @@ def _train_bpe(text: Text, settings: TokenizerSettings) -> Tokenizer:
         initial_alphabet=ByteLevel.alphabet(),
         show_progress=False,
     )
-    _, sample = _characters_and_sample(text, _BPE_SAMPLE_CHARACTERS)
+    _, sample = characters_and_sample(text, _BPE_SAMPLE_CHARACTERS)
     backend.train_from_iterator(sample, trainer)
     backend.post_processor = processors.BertProcessing(
         ("[SEP]", SPECIAL_TOKENS.index("[SEP]")), ("[CLS]", SPECIAL_TOKENS.index("[CLS]"))
@@ -125,7 +125,7 @@ def _train_bpe(text: Text, settings: TokenizerSettings) -> Tokenizer:
     return backend
 
 
-def _characters_and_sample(text: Text, sample_size: int) -> tuple[set[str], Iterator[str]]:
+def characters_and_sample(text: Text, sample_size: int) -> tuple[set[str], Iterator[str]]:
     """Return all of the text's characters, and a sample of its chunks."""
     found, length = set[str](), 0
     for chunk in text.chunks():

@@ -129,7 +129,7 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
     if not settings.named_tokenizer:
         return None
     if settings.tokenizer.new_words:
-        return with_new_words(tokenizer, settings.tokenizer.new_words)
+        return with_new_words(tokenizer, settings)
     return tokenizer
 
 
@@ -187,5 +187,6 @@ def prepared(settings: TrainSettings, run: JobFolder | None = None) -> Corpus:
     named = named_tokenizer(settings)
     tokenizer = _tokenizer_of_run(run, named, settings.named_tokenizer) if run else named
     corpus = prepare_corpus(settings.data, tokenizer, partial(new_tokenizer, settings), along)
-    given = None if named is None else digest(named.get_vocab())
+    # Mined words follow from the text, as a trained vocabulary does.
+    given = None if named is None or settings.tokenizer.words_to_mine else digest(named.get_vocab())
     return replace(corpus, fingerprints=corpus.fingerprints | {GIVEN_VOCABULARY: given})

@@ -27,6 +27,7 @@ from pretrain.runtime.tracking import WandbRun
 from pretrain.settings import as_it_runs
 from pretrain.tokenization.decoder import TokenDecoder
 from pretrain.training.checkpoints import Progress, best_checkpoint, save_checkpoint
+from pretrain.training.new_words import write_new_words
 from pretrain.training.trainer import Trainer
 
 _SECONDS_BETWEEN_PLOTS = 30
@@ -81,6 +82,8 @@ class PretrainingLogger(StepLogger):
         self._plotted = time.monotonic()
         config = yaml.safe_dump(as_it_runs(settings), sort_keys=False, allow_unicode=True)
         write_text(folder.path / "config.yaml", config)
+        if settings.tokenizer.words_to_mine:
+            write_new_words(folder.path / "new_words.txt", corpus.tokenizer, settings)
         wandb = until.enter_context(WandbRun(settings, folder.path, run_id))
         super().__init__(folder, wandb, partial(model.save, tokenizer=self._tokenizer), step, until)
 
