@@ -5,12 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import nn
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
-from pretrain.model.hf_io import classifier_classes, load_with_head, runs_remote_code
+from pretrain.model.hf_io import HEADS_FILE, classifier_classes, load_with_head, runs_remote_code
+from pretrain.model.saved_files import find_file
 from pretrain.readers.records import listed
 from pretrain.tasks.examples import standard_form
 from pretrain.tasks.kinds.base import Task
+
+_POOLING_LAYERS = ("classifier.dense", "pre_classifier", "pooler.dense")
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +34,7 @@ def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
     options = {"config": config, "ignore_mismatched_sizes": True}
     hf_model, missing, _ = load_with_head(task.head, "an encoder", name, **options)
     layer_name, layer = output_layer(hf_model)
+    _take_own_pooler(name, hf_model, missing)
     is_loaded = f"{layer_name}.weight" not in missing
     if places and len(places) < len(theirs):
         _keep_outputs(layer, sorted(places.values()))
@@ -50,6 +55,20 @@ def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
         if layer.bias is not None:
             nn.init.zeros_(layer.bias)
     return hf_model, task, not (places and is_loaded)
+
+
+def own_pooler(name: str) -> dict[str, Tensor]:
+    """Return the pooler that pretraining has kept apart, in a family that has none of its own."""
+    stored = load_file(path) if (path := find_file(name, HEADS_FILE)) else {}
+    return {key.rpartition(".")[2]: each for key, each in stored.items() if ".own_pooler." in key}
+
+
+def _take_own_pooler(name: str, hf_model: Any, missing: list[str]) -> None:
+    """Start from it the new layer through which RoBERTa, DistilBERT or DeBERTa reads [CLS]."""
+    pooler = own_pooler(name)
+    for layer in _POOLING_LAYERS if pooler else ():
+        if f"{layer}.weight" in missing:
+            hf_model.get_submodule(layer).load_state_dict(pooler)
 
 
 def with_random_weights(config: Any, task: Task) -> Any:

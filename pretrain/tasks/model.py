@@ -24,7 +24,7 @@ from pretrain.model.saved_files import weight_names
 from pretrain.objectives.auxiliary.shared_tokens import shared_sums
 from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.tasks.examples import Example
-from pretrain.tasks.heads import output_layer, with_head, with_random_weights
+from pretrain.tasks.heads import output_layer, own_pooler, with_head, with_random_weights
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.rule import Plan
 
@@ -46,7 +46,9 @@ class TaskModel(nn.Module):
             self.hf_model, self.task, is_new = with_head(name, config, task)
         else:
             self.hf_model, self.task, is_new = with_random_weights(config, task), task, True
-        self.has_trained_pooler = pretrained and any("pooler" in n for n in weight_names(name))
+        self.has_trained_pooler = pretrained and (
+            any("pooler" in n for n in weight_names(name)) or bool(own_pooler(name))
+        )
         self.is_pretrained, self.terms = pretrained, [Term("loss", "labels")]
         # Of a family that is known not to see padding.
         self._longest = longest_row(config) if architecture.transform else None
