@@ -41,6 +41,12 @@ class StoppedAsAsked(Exception):
     summary: dict[str, Any]
 
 
+def usual_length(config: Any) -> int:
+    """Return the length of a row. A model that was pretrained here knows that length best."""
+    trained_on = getattr(config, "pretraining", {}).get("row_length", USUAL_LENGTH)
+    return min(longest_row(config), trained_on, USUAL_LENGTH)
+
+
 class StartingModel:
     """The model that every fine-tune of a job starts from, with its tokenizer."""
 
@@ -48,7 +54,7 @@ class StartingModel:
         self.name, self._settings, self.version = name, settings, ModelVersion(name)
         config, self.tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
         self._width = width_of(config)
-        self.length = settings.task.max_length or min(longest_row(config), USUAL_LENGTH)
+        self.length = settings.task.max_length or usual_length(config)
         check_length("task.max_length", self.length, name, config)
         for role in ("pad", "cls", "sep"):
             require(
