@@ -1,3 +1,3 @@
-# The default. It is transfer for a new BERT, and classic for any other model.
+# The default. It is transfer for a new model. For a trained one, it is adapt or embedding.
 defaults:
   - transfer

@@ -1,8 +1,9 @@
 """Composing a command's settings from its defaults, its presets and what was typed."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, cast
 
 import hydra
@@ -17,7 +18,7 @@ from pretrain.settings import Role, declarations, defaults_of, set_value, valida
 
 PRETRAINING_COMMANDS = ("train", "prepare", "inspect", "compare")
 _PRESET_RATE = "default_learning_rate"  # a model preset's key, which is no setting
-_RATE_FOR_A_TRAINED_MODEL = 5e-5
+_CLASSIC_RATE = 5e-5  # for a trained model
 _ABSENT = object()
 
 
@@ -87,33 +88,41 @@ class Composition:
     def _fill_in(self, values: dict[str, Any]) -> None:
         preset_rate, model = values.pop(_PRESET_RATE, None), values["model"]
         if values["train"].get("learning_rate") is None:
-            values["train"]["learning_rate"] = _learning_rate(preset_rate, values)
-        # LSA was measured on BERT only, and borrowed embeddings take its place.
-        takes_lsa = model.get("architecture") == "bert" and not model.get("embeddings_from")
-        if model.get("initialisation") == "lsa" and not takes_lsa:
+            values["train"]["learning_rate"] = self._learning_rate(preset_rate, values)
+        if model.get("initialisation") == "lsa" and model.get("embeddings_from"):
             require(
                 "model.initialisation" not in self.typed_directly,
-                "model.initialisation=lsa needs model.architecture=bert, and no "
-                "model.embeddings_from. Leave it out.",
+                "model.embeddings_from takes the place of model.initialisation=lsa. Leave one out.",
             )
             model["initialisation"] = "local"
 
-    @property
-    def suits_the_default_recipe(self) -> bool:
-        """Whether the model is a new BERT. Under Muon, a new ModernBERT starts slowly."""
-        is_bert = self.value("model.architecture") == "bert"
-        return is_bert and not self.value("model.from_pretrained")
+    def _learning_rate(self, preset_rate: float | None, values: dict[str, Any]) -> float | None:
+        """Return the default rate. A preset's is for a new model under token masking."""
+        if values["model"].get("from_pretrained"):
+            is_classic = values["recipe"].get("name") == "classic"
+            return _CLASSIC_RATE if is_classic else self._for_a_trained_model[1]
+        # Where a target's neighbours are mostly hidden too, the full rate learns nothing.
+        hides_neighbours = values["masking"].get("unit") != "token"
+        if preset_rate and (hides_neighbours or values["objective"].get("name") == "unilm"):
+            return float(f"{preset_rate / 3:.2g}")
+        return preset_rate
 
+    def with_chosen_recipe(self) -> "Composition":
+        """Settle `recipe=auto` as a default, which a stored run's settings still outrank."""
+        if self.presets.get("recipe") != "auto" or not self.value("model.from_pretrained"):
+            return self
+        chosen = self.changed([f"recipe={self._for_a_trained_model[0]}"])
+        return replace(self, composed=chosen.composed, presets=chosen.presets)
 
-def _learning_rate(preset_rate: float | None, values: dict[str, Any]) -> float | None:
-    """Return the default rate. A preset's is for a new model under token masking."""
-    if values["model"].get("from_pretrained"):
-        return _RATE_FOR_A_TRAINED_MODEL
-    # Where a target's neighbours are mostly hidden too, the full rate stalls at the unigram loss.
-    hides_neighbours = values["masking"].get("unit") != "token"
-    if preset_rate and (hides_neighbours or values["objective"].get("name") == "unilm"):
-        return float(f"{preset_rate / 3:.2g}")
-    return preset_rate
+    @cached_property
+    def _for_a_trained_model(self) -> tuple[str, float]:
+        from pretrain.training.continuing import defaults_for  # only now, since it loads torch
+
+        name, is_trusted = (
+            self.value("model.from_pretrained"),
+            self.value("model.trust_remote_code"),
+        )
+        return defaults_for(str(name), not self.value("tokenizer.replace"), is_trusted is True)
 
 
 def compose(command: str, overrides: list[str]) -> Composition:
@@ -146,22 +155,6 @@ def compose(command: str, overrides: list[str]) -> Composition:
 
 def search_path(overrides: list[str]) -> list[str]:
     return [each for each in overrides if key_of(each) == "hydra.searchpath"]
-
-
-def with_chosen_recipes(compositions: Iterable[Composition]) -> list[Composition]:
-    """Settle `recipe=auto`: it is `transfer` if that suits every model, and otherwise `classic`."""
-    compositions = list(compositions)
-    is_open = [each.presets.get("recipe") == "auto" for each in compositions]
-    pairs = list(zip(compositions, is_open, strict=True))
-    if all(each.suits_the_default_recipe for each, is_auto in pairs if is_auto):
-        return compositions
-    return [_under_classic(each) if is_auto else each for each, is_auto in pairs]
-
-
-def _under_classic(composition: Composition) -> Composition:
-    """Switch to the classic recipe as a default, which a stored run's settings still outrank."""
-    classic = composition.changed(["recipe=classic"])
-    return replace(composition, composed=classic.composed, presets=classic.presets)
 
 
 def _plain(config: Any, resolve: bool = True) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from hydra.core.global_hydra import GlobalHydra
 
 from pretrain.config.commands import CompareSettings
-from pretrain.config.compose import Composition, search_path, with_chosen_recipes
+from pretrain.config.compose import Composition, search_path
 from pretrain.config.effects import refuse_unused
 from pretrain.config.overrides import for_hydra, key_of, words_of
 from pretrain.config.train import TrainSettings
@@ -66,7 +66,7 @@ def compared_entries(command_line: Composition) -> Entries:
         stored = {key: value for key, value in command_line.stored.items() if key != _RATE}
         command_line = replace(command_line, stored=stored)
 
-    compositions = with_chosen_recipes(_composed(command_line, each) for each in entries.values())
+    compositions = [_composed(command_line, each).with_chosen_recipe() for each in entries.values()]
     settings = _with_shared_rates(compositions)
     refuse_unused(command_line, settings)
     for composition, own in zip(compositions, settings, strict=True):

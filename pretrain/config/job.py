@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pretrain.config.commands import SCHEMAS
-from pretrain.config.compose import PRETRAINING_COMMANDS, Composition, with_chosen_recipes
+from pretrain.config.compose import PRETRAINING_COMMANDS, Composition
 from pretrain.config.durations import seconds_in
 from pretrain.config.effects import refuse_unused
 from pretrain.config.entries import ADDED_LATER, Entries, compared_entries
@@ -77,13 +77,16 @@ def _job(composition: Composition) -> Job[Any]:
         settings = composition.settings()
         refuse_unused(composition, [settings])
         return Job(settings, composition.typed)
-    (composition,) = with_chosen_recipes([composition])
+    composition = composition.with_chosen_recipe()
     label = composition.presets.get("masking", "masking")
     if not any(key.startswith("masking.") for key in composition.typed_in_presets):
         label = composition.stored.get("run.name", label)
     listed = composition.value("strategies") if composition.command == "inspect" else []
     # Changes to the masking are meant for the listed presets, and may not suit the default one.
-    variants = {name: composition.changed([f"masking={name}"]).settings() for name in listed}
+    variants = {
+        name: composition.changed([f"masking={name}"]).with_chosen_recipe().settings()
+        for name in listed
+    }
     variants = variants or {label: composition.settings()}
     refuse_unused(composition, list(variants.values()))
     strategies = {name: each.masking for name, each in variants.items()}

@@ -158,7 +158,13 @@ class LoopSettings(StepSettings):
     )
     batch_size: int = setting(16, "The rows in a step, over all processes together.", ROWS)
     learning_rate: float = setting(
-        REQUIRED, "The peak learning rate.", REAL, shown_default=_BY_PRESET
+        REQUIRED, "The peak learning rate.", REAL, shown_default="by the model's size"
+    )
+    head_learning_rate: float | None = setting(
+        None,
+        "A higher peak rate for the losses' heads, and for one that a trained model lacks.",
+        REAL,
+        shown_default=_BY_RECIPE,
     )
     warmup_share: float = setting(0.1, "The share of the steps in which the rate rises.", SHARE)
     decay_share: float = setting(0.6, "The share of the steps in which it falls to 0.", SHARE)

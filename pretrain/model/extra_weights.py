@@ -1,7 +1,6 @@
 """What a starting model has beyond its masked language model, carried through to the export."""
 
 import json
-import logging
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,8 +22,6 @@ from pretrain.model.saved_files import (
 _MODULES = "modules.json"
 _BESIDE_THE_ENCODER, _BESIDE_THE_MODULES = "sentence_*_config.json", "config_sentence_*.json"
 _POOLER = re.compile(r"(^|\.)pooler\.")  # which some classes drop without reporting it
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -49,15 +46,7 @@ class ExtraWeights:
         weights = {added + key: each for key, each in read_weights(name, is_left_over).items()}
         if classes := classifier_classes(loaded.model.config):
             loaded.model.config.carried_head = classes  # since saving renames the architecture
-        files = _sentence_transformers_files(name)
-        if files:
-            logger.warning(
-                "%s is a sentence-transformers model, and is exported as one. Masked language "
-                "modelling alone harms its sentence embeddings: train it on pairs afterwards, or "
-                "check it on a similarity task.",
-                name,
-            )
-        return cls(weights, files)
+        return cls(weights, _sentence_transformers_files(name))
 
     def write_files(self, folder: Path) -> None:
         for name, content in self.files.items():
@@ -65,13 +54,22 @@ class ExtraWeights:
             (folder / name).write_bytes(content)
 
 
-def _sentence_transformers_files(name: str) -> dict[str, bytes]:
-    """Return a sentence-transformers model's files, but for the encoder's, by exported path."""
+def is_sentence_transformer(name: str) -> bool:
+    return _list_of_modules(name) is not None
+
+
+def _list_of_modules(name: str) -> Path | None:
     encoder = model_folder(name)
     root = encoder.parent if encoder.name.startswith("0_") else encoder
     listing = root / _MODULES if encoder.is_dir() else find_file(name, _MODULES)
-    if listing is None or not listing.is_file():
+    return listing if listing and listing.is_file() else None
+
+
+def _sentence_transformers_files(name: str) -> dict[str, bytes]:
+    """Return a sentence-transformers model's files, but for the encoder's, by exported path."""
+    if (listing := _list_of_modules(name)) is None:
         return {}
+    encoder, root = model_folder(name), listing.parent
     try:
         first, *others = modules = json.loads(listing.read_bytes())
         folders = [module["path"] for module in others]

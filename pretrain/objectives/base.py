@@ -34,6 +34,7 @@ OBJECTIVES = {
 }
 # These can be added to any objective, each with a weight, by `objective.auxiliary`.
 AUXILIARY_LOSSES = {
+    "anchor": "pretrain.objectives.auxiliary.anchor:AnchorLoss",
     "bag_of_words": "pretrain.objectives.auxiliary.bag_of_words:BagOfWordsLoss",
 }
 

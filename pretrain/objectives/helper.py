@@ -1,6 +1,6 @@
 """A frozen second model that a loss may consult, such as a teacher."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -18,7 +18,17 @@ from pretrain.tokenization.saved import config_and_tokenizer
 class HelperModel:
     """A frozen model. As it is no `nn.Module`, its owner neither trains nor saves it."""
 
-    def __init__(self, name: str, tokenizer: Any, row_length: int) -> None:
+    def __init__(self, hf_model: Any) -> None:
+        self.hf_model = hf_model.eval().requires_grad_(False)
+        architecture = architecture_of(hf_model.config)
+        self._encoder: Any = None
+        if architecture.transform:
+            self._encoder = (architecture.own_encoder or Encoder)(self.hf_model, Kernels())
+        else:
+            self._own_forward = OwnForward(self.hf_model, with_states=True)
+
+    @classmethod
+    def named(cls, name: str, tokenizer: Any, row_length: int) -> Self:
         config, own_tokenizer = config_and_tokenizer(name)
         require(
             own_tokenizer.get_vocab() == tokenizer.get_vocab(),
@@ -27,13 +37,7 @@ class HelperModel:
         )
         check_length("data.max_length", row_length, name, config)
         with torch.random.fork_rng():  # for a head that its files lack
-            self.hf_model = load_model(name).eval().requires_grad_(False)
-        architecture = architecture_of(config)
-        self._encoder: Any = None
-        if architecture.transform:
-            self._encoder = (architecture.own_encoder or Encoder)(self.hf_model, Kernels())
-        else:
-            self._own_forward = OwnForward(self.hf_model, with_states=True)
+            return cls(load_model(name))
 
     @torch.no_grad()
     def final_states(self, batch: Batch) -> Tensor:

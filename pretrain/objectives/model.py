@@ -33,6 +33,8 @@ class MaskedLM(nn.Module):
         self.config_source = ConfigSource.of_new_model(hf_model.config)
         self.heads: Any = nn.ModuleDict(objective.heads(hf_model))
         self.helpers: dict[str, HelperModel] = {}  # by loss
+        self.new_weights: list[str] = []  # of a trained model's head, where its files lack one
+        self.head_factor = 1.0  # of the learning rate
         self.terms = [
             Term(loss.key("loss"), loss.key("targets"), weight)
             for loss, weight in objective.losses.items()
@@ -40,6 +42,11 @@ class MaskedLM(nn.Module):
         self.takes_padding = all(loss.takes_padding for loss in objective.losses)
         self.kernels = Kernels()
         self.use(self.kernels)
+
+    @property
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        new = (each for name, each in self.hf_model.named_parameters() if name in self.new_weights)
+        return dict.fromkeys([*self.heads.parameters(), *new], self.head_factor)
 
     def use(self, kernels: Kernels) -> None:
         kind = architecture_of(self.hf_model.config).own_encoder or Encoder
@@ -96,7 +103,8 @@ class MaskedLM(nn.Module):
         config = self.hf_model.config
         longest = longest_row(config)
         if self.config_source.stated:  # a trained model's tokenizer keeps its own limit
-            longest = min(longest, int(tokenizer.model_max_length))
+            row_length = getattr(config, "pretraining", {}).get("row_length", 0)
+            longest = min(longest, max(int(tokenizer.model_max_length), row_length))
         save_tokenizer(folder, tokenizer, longest, takes_segments(config))
 
     def restore(self, checkpoint: Path) -> None:

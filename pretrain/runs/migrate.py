@@ -42,6 +42,7 @@ _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     | {
         "finetune.rule": "short",
         "finetune.adversarial": None,
+        "train.head_learning_rate": None,
         "finetune.shared_tokens": None,
         "data.pair_field": None,
     },
@@ -57,6 +58,7 @@ _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
         "objective.shared_tokens": 0.0,
         "recipe.name": "classic",
         "model.embeddings_from": None,
+        "train.head_learning_rate": None,
         "train.epochs": None,
         "train.max_time": None,
         "train.optimiser": "adamw",

@@ -1,6 +1,7 @@
 """Making the model that a run starts from, and its trainer."""
 
 import math
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_n
 from pretrain.model.attention import Kernels
 from pretrain.model.export import ConfigSource
 from pretrain.model.extra_weights import ExtraWeights
-from pretrain.model.hf_io import add_pooler, load_config, load_masked_lm
+from pretrain.model.hf_io import add_pooler
 from pretrain.model.matching import is_new_to_pairs, start_matching
 from pretrain.objectives.auxiliary.shared_tokens import SharedTokensLoss, objective_for
 from pretrain.objectives.base import completed_options, objective_of
@@ -26,13 +27,11 @@ from pretrain.objectives.helper import HelperModel
 from pretrain.objectives.model import MaskedLM, masked_lm
 from pretrain.runtime.distributed import compute_dtype, start_accelerator
 from pretrain.seeding import key
-from pretrain.tokenization.saved import load_tokenizer
 from pretrain.training.cuda_graphs import GraphedTrainer
 from pretrain.training.embeddings import initialise_embeddings
-from pretrain.training.new_vocabulary import replace_vocabulary
-from pretrain.training.new_words import embed_new_words
 from pretrain.training.optimiser import OPTIMISERS
 from pretrain.training.sizing import fit_to_device, static_shapes
+from pretrain.training.trained_model import trained_model
 from pretrain.training.trainer import Trainer
 
 S = TypeVar("S", bound=TrainSettings)
@@ -92,9 +91,9 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
         objective.check_architecture(ARCHITECTURES[settings.model.architecture])
         hf_model = new_model(settings.model, tokenizer, length, corpus.log_prior, settings.seed)
         initialise_embeddings(hf_model, settings.model, corpus)
-        extra_weights = ExtraWeights()
+        extra_weights, new_weights = ExtraWeights(), list[str]()
     else:
-        hf_model, extra_weights = _trained_model(name, settings, corpus)
+        hf_model, extra_weights, new_weights = trained_model(name, settings, corpus)
     architecture, compares = architecture_of(hf_model.config), SharedTokensLoss in objective.losses
     if compares and corpus.vocabulary.marks_segments and is_new_to_pairs(hf_model):
         start_matching(hf_model, corpus.train.counts, tokenizer.cls_token_id)
@@ -109,7 +108,9 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
     } | ({"shared_tokens": True} if compares else {})
     torch.manual_seed(key(settings.seed, "heads"))
     model = masked_lm(hf_model, objective)
-    model.extra_weights = extra_weights
+    model.extra_weights, model.new_weights = extra_weights, new_weights
+    if (rate := settings.train.learning_rate) and (head_rate := settings.train.head_learning_rate):
+        model.head_factor = max(1.0, head_rate / rate)
     if architecture.has_pooler and hf_model.base_model.pooler:
         hf_model.config.pretraining["pooler"] = True
     for head in model.heads.values():
@@ -122,7 +123,13 @@ def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
             model.load_heads(name)
         model.config_source = ConfigSource.of_saved_model(name)
     for loss, helper in objective.helper_models(settings).items():
-        model.helpers[loss] = HelperModel(helper, tokenizer, length)
+        # The starting model is taken as it has been fitted to this run's vocabulary and rows.
+        is_start = helper == name
+        model.helpers[loss] = (
+            HelperModel(deepcopy(hf_model))
+            if is_start
+            else HelperModel.named(helper, tokenizer, length)
+        )
     return model
 
 
@@ -160,19 +167,6 @@ def check_size(shape: ModelSettings, vocab_size: int) -> None:
         f"model.layers={shape.layers} and model.width={shape.width} make {parameters / 1e9:,.1f} "
         f"billion parameters, which do not fit in this machine's {memory / 1e9:,.0f} GB.",
     )
-
-
-def _trained_model(name: str, settings: TrainSettings, corpus: Corpus) -> tuple[Any, ExtraWeights]:
-    torch.manual_seed(key(settings.seed, "weights"))  # for a head that the checkpoint lacks
-    dropouts = architecture_of(load_config(name)).dropouts
-    loaded = load_masked_lm(name, to_train=True, **dict.fromkeys(dropouts, settings.model.dropout))
-    hf_model, extra_weights = loaded.model, ExtraWeights.of(name, loaded)
-    if settings.tokenizer.replace:
-        replace_vocabulary(hf_model, load_tokenizer(name, settings.tokenizer.lowercase), corpus)
-    elif settings.tokenizer.new_words:
-        original = load_tokenizer(name, settings.tokenizer.lowercase)
-        embed_new_words(hf_model, original, corpus.tokenizer)
-    return hf_model, extra_weights
 
 
 def _add_segments(hf_model: Any, count: int) -> None:

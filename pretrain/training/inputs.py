@@ -24,7 +24,7 @@ from pretrain.files import digest
 from pretrain.masking.documents import Vocabulary
 from pretrain.masking.own_rule import refresh_rule
 from pretrain.masking.strategy import Strategy
-from pretrain.model.architectures import architecture_of, check_length, check_trainable
+from pretrain.model.architectures import architecture_of, check_trainable
 from pretrain.model.hf_io import check_masked_lm, load_config
 from pretrain.model.version import ModelVersion
 from pretrain.objectives.auxiliary.shared_tokens import objective_for
@@ -123,7 +123,6 @@ def named_tokenizer(settings: TrainSettings) -> Any | None:
         config, tokenizer = config_and_tokenizer(name, lowercase)
         check_trainable(name, config)
         objective_of(settings).check_architecture(architecture_of(config))
-        check_length("data.max_length", settings.data.max_length, name, config)
     elif settings.tokenizer.name:
         tokenizer = load_tokenizer(settings.tokenizer.name, lowercase)
     if not settings.named_tokenizer:

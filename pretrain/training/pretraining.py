@@ -221,6 +221,7 @@ def _summary(
         "fills_blanks": trainer.model.hf_model.config.pretraining["fills_blanks"],
         "started_from": settings.model.from_pretrained,
         "initial_eval_loss": progress.initial_loss,
+        **({"new_head": True} if trainer.model.new_weights else {}),
         **(
             {"new_words": True}
             if settings.tokenizer.new_words or settings.tokenizer.replace

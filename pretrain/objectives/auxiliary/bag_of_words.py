@@ -53,6 +53,10 @@ class BagOfWordsLoss(Loss):
         self.bias.fill_(expected.min().log().item())
         self.bias[ids] = expected.log().to(self.bias.dtype)
 
+    def start_from(self, name: str, hf_model: Any) -> None:
+        """Start at zero, so that the trained layers get no gradient from a random head."""
+        nn.init.zeros_(self.projection.weight)
+
     @classmethod
     def targets(cls, rows: Rows) -> Targets:
         """Return each document's distinct tokens, unless its [CLS] attends only to itself."""

@@ -1,0 +1,11 @@
+# @package _global_
+# For a trained encoder that is continued, and will then be fine-tuned.
+recipe:
+  name: adapt
+objective:
+  auxiliary:
+    bag_of_words: 1.0
+train:
+  optimiser: adamw
+  head_learning_rate: 1.0e-3
+  fast_math: false
