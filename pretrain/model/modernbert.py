@@ -16,6 +16,7 @@ def new_config(shape: ModelSettings, tokenizer: Any) -> dict[str, Any]:
     return {
         # Its feed-forward layer is gated, so two thirds of the width give as many parameters.
         "intermediate_size": 16 * math.ceil(shape.width / 6),
+        "classifier_pooling": "mean",  # as in the published models
         **dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_token_id),
         **dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_token_id),
     }

@@ -39,8 +39,7 @@ def initialise_embeddings(hf_model: Any, settings: ModelSettings, corpus: Corpus
     free = words.any(dim=0)  # the dimensions that are not reserved for positions
     if settings.embeddings_from:
         vectors = _borrowed(settings.embeddings_from, settings.width, corpus, int(free.sum()))
-    # Only where positions have their own dimensions, as in the BERTs that it was measured on.
-    elif settings.initialisation == "lsa" and not free.all():
+    elif settings.initialisation == "lsa":
         vectors = latent_semantics(corpus.train, int(free.sum()))
     else:
         return
