@@ -9,7 +9,7 @@ from statistics import median
 
 from hydra import initialize_config_dir
 
-from pretrain.config.compose import compose, store_defaults, with_chosen_recipes
+from pretrain.config.compose import compose, store_defaults
 from pretrain.config.overrides import for_hydra
 from pretrain.config.presets import CONFIG_FOLDER
 from pretrain.objectives.base import OBJECTIVES
@@ -24,7 +24,7 @@ class Trainee:
     def __init__(self, objective: str) -> None:
         with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
             config = compose("train", for_hydra("train", [f"objective={objective}", *sys.argv[1:]]))
-            settings = with_chosen_recipes([config])[0].settings()
+            settings = config.with_chosen_recipe().settings()
         corpus, loop = prepared(settings), settings.train
         model = starting_model(settings, corpus)
         rows = training_dataset(settings, corpus).train

@@ -72,7 +72,8 @@ def _from_the_text(old: Tensor, corpus: Corpus, ids: list[int]) -> Tensor:
     directions = normalize(
         placed - placed.mean(dim=0) + _NOISE * normalize(torch.randn_like(placed))
     )
-    return mean + directions * (old - mean).norm(dim=1).median()
+    length: Tensor = (old - mean).norm(dim=1).median()
+    return mean + directions * length
 
 
 def _renumber_special_tokens(hf_model: Any, old_tokenizer: Any, tokenizer: Any) -> None:

@@ -37,7 +37,8 @@ def shared_labels(input_ids: Ints, sides: Ints, pairs: Ints) -> Ints:
 
 def pair_numbers(rows: Rows) -> Ints:
     count, length = rows["input_ids"].shape
-    return np.arange(count)[:, None] * length + rows["document_ids"]
+    numbers: Ints = np.arange(count)[:, None] * length + rows["document_ids"]
+    return numbers
 
 
 def shared_sums(states: Tensor, labels: Tensor) -> dict[str, Tensor]:
