@@ -59,7 +59,7 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
 
     local = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
     files = [FileVersion(path) for path in local if path.is_file()]
-    cache_key = [name, config, split, fields, cap, [file.digest for file in files]]
+    cache_key = [name, config, split, *fields, cap, [file.digest for file in files]]
     folder = cached("hub", cache_key, unchanged(files)(build), source)
     if (noted := folder / _REVISION).exists() and (revision := noted.read_text()):
         logger.info("%s is at revision %s", source, revision)

@@ -37,13 +37,14 @@ _TASK_BEFORE = {"task.holdout": "random", "task.max_windows": 1} | dict.fromkeys
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "evaluate": {"data.holdout": "random", "data.documents": "blocks", "data.pair_field": None},
     "finetune": _TASK_BEFORE
-    | {"train.rule": "short", "train.adversarial": None, "train.shared_tokens": None},
+    | {"train.rule": "short", "train.adversarial": None, "train.shared_tokens": 0.0},
     "compare": _TASK_BEFORE
     | {
         "finetune.rule": "short",
         "finetune.adversarial": None,
         "train.head_learning_rate": None,
-        "finetune.shared_tokens": None,
+        "finetune.shared_tokens": 0.0,
+        "objective.shared_tokens": 0.0,
         "data.pair_field": None,
     },
     "train": {
