@@ -1,5 +1,6 @@
 """Next-sentence and sentence-order prediction: a label at [CLS] for the row's two segments."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -27,6 +28,8 @@ from pretrain.seeding import Keys
 
 _SHORTEST_ROW = 5
 _METRIC_NAMES = {"targets": "pairs", "negatives": "negative_pairs"}
+
+logger = logging.getLogger(__name__)
 
 
 class PairLoss(Loss):
@@ -113,6 +116,12 @@ class NextSentence(Objective):
     ) -> tuple[SentencePairs, dict[str, str]]:
         pairs = SentencePairs(split, boundaries.token_decoder, self.pairings)
         foreign = self.pairing == Pairing.NEXT_SENTENCE
+        if split.tokens.has_pairs and training:
+            logger.warning(
+                "objective=%s draws pairs of its own, so each pair of %s is read as one text of "
+                "consecutive sentences. To train on the pairs as they are, set objective=mlm.",
+                *(self.name, split.name),
+            )
         return pairs, {"Pairs": pairs.account(foreign, training and self.needs_even_pairs)}
 
     def rows(self, examples: Examples, masked: Masked, length: int, ids: Vocabulary) -> Rows:

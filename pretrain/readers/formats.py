@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from pretrain.arrays import Span
-from pretrain.config.data import DataSettings, FileSettings, RecordFormat
+from pretrain.config.data import USUAL_PAIR_FIELD, DataSettings, FileSettings, RecordFormat
 from pretrain.errors import UserError, require
 from pretrain.readers.arrow_records import arrow_records
 from pretrain.readers.chunks import Chunk
@@ -42,7 +42,7 @@ _FORMATS = {
 }
 _UNREAD = re.compile(r"\.(xlsx?|docx?|pptx?|od[ts]|rtf|pdf|epub|zip|tar|tgz|rar|7z)")
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
-_FIRST_LINES, _FIRST_RECORDS = 20, 20
+_FIRST_LINES, _FIRST_RECORDS, _FEWEST_ROWS = 20, 20, 5
 
 
 def format_of(path: Path, settings: FileSettings) -> str:
@@ -198,6 +198,17 @@ def refuse_records(file: InputFile, head: list[str], field: str) -> None:
             not alike,
             f"{file.path} begins like a {kind.upper()} file, and its name does not say so. Set "
             f"{file.group}.format={kind}, or {file.group}.format=text if it is plain text.",
+        )
+    tabs = [line.strip().count("\t") for line in head if line.strip()]
+    if (
+        not table
+        and len(tabs) >= _FEWEST_ROWS
+        and min(tabs) == max(tabs) > 0
+        and file.group == "data"
+    ):
+        file.log.note(
+            f"{file.path} is read as plain text, though tabs divide its lines. If it is a table, "
+            f"name its columns, as in 'data.columns=[{field},{USUAL_PAIR_FIELD}]'."
         )
     has_articles = any(map(OPENING_TAG.match, head))
     doubts = {"csv": table, "wikiextractor": has_articles, "fasta": fasta_likeness(head)}

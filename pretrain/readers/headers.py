@@ -16,6 +16,7 @@ from pretrain.readers.records import folded, listed, no_such_field
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 _SEPARATORS = "\t,;|"
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
+_FRACTION = re.compile(r"[-+]?\d*\.\d+")
 _NAME = re.compile(r"([\w#]([\w.:#()/-]*[\w#)])?|Unnamed: \d+)?")
 _TITLES_IN_A_TEXT, _USUAL_TITLES = 5, 3
 _SEPARATOR_HINT = re.compile(r'"?sep=.*\s*', re.IGNORECASE)  # which some programs write for Excel
@@ -117,9 +118,12 @@ def _named_columns(file: InputFile, head: Head, fields: list[str]) -> Header:
         f"{setting}: {no_such_field(fields[0], names, file.group)}",
     )
     lines = [line for _, line in head]
-    if folded(names[-1]) not in map(folded, fields) and _lack_a_column(lines, len(names)):
+    is_last_read = folded(names[-1]) in map(folded, fields)
+    if not is_last_read and _lack_a_column(lines, len(names)):
         _refuse_labels_as_text(file, lines, names)
         file.log.note(f"{file.path} lacks the last column, {names.pop()!r}.", logging.INFO)
+    elif not is_last_read and folded(names[-1]) == "label":
+        _warn_of_text_as_labels(file, lines)
     if len(names) == 1:
         return Header(names, ONE_COLUMN, first)
     fitting = _fitting(lines, len(names))
@@ -127,7 +131,8 @@ def _named_columns(file: InputFile, head: Head, fields: list[str]) -> Header:
     require(
         fitting[best[0]],
         f"{file.path}, line {head[0][0]}: no comma, semicolon, tab or bar divides the first rows "
-        f"into the {len(names)} cells that {setting} names. Name every column.",
+        f"into the {len(names)} cells that {setting} names. Name every column."
+        + (f" The file seems to lack {names[-1]!r}." if _lack_a_column(lines, len(names)) else ""),
     )
     require(
         len(best) == 1 or best[0] == "\t",
@@ -155,15 +160,30 @@ def _lack_a_column(lines: list[str], width: int) -> bool:
 
 
 def _refuse_labels_as_text(file: InputFile, lines: list[str], names: list[str]) -> None:
-    """Refuse short rows that end in a label, since it is then another column that they lack."""
-    ends = [re.split(f"[{_SEPARATORS}]", line)[-1].strip() for line in _filled_lines(lines)]
-    are_labels = len(set(ends)) <= len(ends) / 4 and all(map(_NAME.fullmatch, ends))
+    """Refuse rows that end in a label, since it is then not that column that they lack."""
+    ends = _last_cells(lines)
+    are_classes = len(set(ends)) <= len(ends) / 4 and all(map(_NAME.fullmatch, ends))
     require(
-        not are_labels or len(names) == 2,
-        f"{file.path} has one column fewer than {file.group}.columns names, and its last holds "
-        f"only {listed(dict.fromkeys(ends))}, which look like labels and not like {names[-2]!r}. "
-        "Name the columns that it has.",
+        not (are_classes or (len(ends) > 1 and all(map(_FRACTION.fullmatch, ends)))),
+        f"The rows of {file.path} do not have the {len(names)} cells that {file.group}.columns "
+        f"names, and end in {listed([*dict.fromkeys(ends)][:3])}, which look like labels and not "
+        f"like {names[-2]!r}. Name its columns, and quote a text that holds the separator.",
     )
+
+
+def _warn_of_text_as_labels(file: InputFile, lines: list[str]) -> None:
+    ends = _last_cells(lines)
+    if len({each for each in ends if " " in each}) > max(2, len(ends) / 2):
+        file.log.note(
+            f"The column of {file.path} that {file.group}.columns calls 'label' holds text, such "
+            f"as {ends[0][:60]!r}, and is not read. Call a second text {USUAL_PAIR_FIELD}. If each "
+            f"line is one text, leave out {file.group}.columns."
+        )
+
+
+def _last_cells(lines: list[str]) -> list[str]:
+    separators = "\t" if any("\t" in line for line in lines) else f"[{_SEPARATORS}]"
+    return [re.split(separators, line)[-1].strip() for line in _filled_lines(lines)]
 
 
 def _no_header(file: InputFile, head: Head, field: str, doubtful: int | None = None) -> UserError:

@@ -63,6 +63,8 @@ def record_texts(
             log.skip(
                 f"{name}, {unit} {number}: the field {field!r} {trouble}. Name one of "
                 f"{listed(record)} with data.text_field."
+                + " Join a list of ids or words with spaces."
+                * isinstance(text, list)
             )
             continue
         yield number, record, whole_characters(text or "")

@@ -1,6 +1,7 @@
 """Corpora of pairs: reading them, and their rows."""
 
 import json
+import logging
 import random
 
 import numpy as np
@@ -159,10 +160,12 @@ def test_a_record_with_one_text_is_named_and_counted(tmp_path, row, lacking):
         ("a.tsv", f"text\tq2\n{ROWS}", {"pair_field": "q3"}, "no field 'q3'"),
         ("a.txt", ROWS, {"pair_field": "q2"}, "read as plain text"),
         ("a.tsv", "".join(f"{a}\t1\n" for a, _ in PAIRS), {"columns": LABELLED}, "like labels"),
+        ("a.tsv", "".join(f"w1\t0.{n}\n" for n in range(9)), {"columns": LABELLED}, "like labels"),
+        ("a.csv", "w1, w2 w3,good\n" * 9, {"columns": ["text", "label"]}, "like labels"),
         ("a.tsv", "text\ttext_pair\n" + "w1\t\n" * 30 + ROWS, {}, "first records have none"),
         ("a.tsv", ROWS, {}, "Call a column of second texts text_pair"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_what_could_be_misread_is_refused(tmp_path, name, content, settings, message):
     with pytest.raises(UserError, match=message):
@@ -173,6 +176,14 @@ def test_a_column_that_is_not_read_is_named(tmp_path):
     path = saved(tmp_path, "a.tsv", f"text\ttext_pair\n{ROWS}")
     tokens = corpus_in(path, pair_field=None).train.tokens
     assert (tokens.log.unused_fields, tokens.has_pairs) == (["text_pair"], False)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"), [({}, "tabs divide"), ({"columns": ["text", "label"]}, "holds text")]
+)
+def test_pairs_that_are_read_as_something_else_bring_a_warning(tmp_path, settings, message):
+    (note,) = corpus_in(saved(tmp_path, "a.txt", ROWS), **settings).train.tokens.log.notes
+    assert note[0] == logging.WARNING and message in note[1]
 
 
 def test_a_query_of_a_permutation_is_in_its_targets_segment(tmp_path):
