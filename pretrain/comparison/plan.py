@@ -81,9 +81,10 @@ def plan_comparison(
         f"task.max_length is {settings.task.max_length}, but the models will have {shortest} "
         "positions. Lower it, or raise data.max_length.",
     )
-    if (name := settings.model.from_pretrained) and settings.task.max_length:
-        check_length("task.max_length", settings.task.max_length, name, load_config(name))
-    if not name and any(each.data.max_length > shortest for each in experiments.values()):
+    if (name := settings.model.from_pretrained) and (settings.task.max_length or 0) > shortest:
+        check_length("task.max_length", settings.task.max_length or 0, name, load_config(name))
+    follows_rows = not name or settings.finetune.rule != "short"
+    if follows_rows and any(each.data.max_length > shortest for each in experiments.values()):
         tasks = {n: replace(t, max_length=t.max_length or shortest) for n, t in tasks.items()}
     scored = replace(baseline.data, max_length=shortest)
 
@@ -93,7 +94,9 @@ def plan_comparison(
         own_tasks = tasks
         if role == "reference":  # it reads as much of each text as the entries do
             start = baseline.model.from_pretrained
-            longest = min(longest_row(load_config(start)), USUAL_LENGTH) if start else shortest
+            longest = min(shortest, USUAL_LENGTH) if start else shortest
+            if start and settings.finetune.rule == "short":
+                longest = min(longest_row(load_config(start)), USUAL_LENGTH)
             room = longest_row(load_config(references[name]))
             own_tasks = {
                 title: replace(task, max_length=min(task.max_length or longest, room))

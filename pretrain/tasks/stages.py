@@ -41,10 +41,10 @@ class StoppedAsAsked(Exception):
     summary: dict[str, Any]
 
 
-def usual_length(config: Any) -> int:
-    """Return the length of a row. A model that was pretrained here knows that length best."""
-    trained_on = getattr(config, "pretraining", {}).get("row_length", USUAL_LENGTH)
-    return min(longest_row(config), trained_on, USUAL_LENGTH)
+def usual_length(config: Any, rule: str) -> int:
+    """Return the length of a row. A model that was continued here knows that of its run best."""
+    trained_on = getattr(config, "pretraining", {}).get("row_length") if rule != "short" else None
+    return min(longest_row(config), trained_on or USUAL_LENGTH, USUAL_LENGTH)
 
 
 class StartingModel:
@@ -54,7 +54,7 @@ class StartingModel:
         self.name, self._settings, self.version = name, settings, ModelVersion(name)
         config, self.tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
         self._width = width_of(config)
-        self.length = settings.task.max_length or usual_length(config)
+        self.length = settings.task.max_length or usual_length(config, settings.train.rule)
         check_length("task.max_length", self.length, name, config)
         for role in ("pad", "cls", "sep"):
             require(
