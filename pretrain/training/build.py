@@ -42,6 +42,7 @@ def with_checked_choices(settings: S) -> S:
     objective = replace(settings.objective, options=completed_options(settings.objective))
     settings = replace(settings, objective=objective)
     objective_of(settings).check(settings)
+    objective_of(settings).helper_models(settings)  # which a loss may be unable to name
     check_new_model(settings.model)
     require_choice("train.optimiser", settings.train.optimiser, tuple(OPTIMISERS))
     return settings

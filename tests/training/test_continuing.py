@@ -86,6 +86,7 @@ def test_an_embedding_model_keeps_its_embeddings_while_it_learns(pretrain, start
     old, tokenizer = start(has_head=False)
     as_sentence_transformer(tmp_path / "start")
     asked = [*FURTHER, "train.steps=60", "train.learning_rate=1e-3"]
+    assert "set recipe=adapt" in pretrain(*asked, "tokenizer.new_words=5", fails=True).err
     assert "harms" not in pretrain(*asked, "run.dir=held").err
     assert "harms its sentence" in pretrain(*asked, "recipe=classic", "run.dir=free").err
     batch = tokenizer("The miner counts lambs near the tower.", return_tensors="pt")

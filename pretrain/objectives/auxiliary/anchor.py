@@ -13,7 +13,7 @@ from pretrain.arrays import IGNORED
 from pretrain.config.train import TrainSettings
 from pretrain.data.collate import Targets
 from pretrain.data.rows import PADDING_DOCUMENT, Rows
-from pretrain.errors import required
+from pretrain.errors import require, required
 from pretrain.metrics import Metrics
 from pretrain.objectives.base import Loss
 
@@ -29,6 +29,11 @@ class AnchorLoss(Loss):
 
     @classmethod
     def helper_model(cls, options: None, settings: TrainSettings) -> str:
+        require(
+            not (settings.tokenizer.new_words or settings.tokenizer.replace),
+            "recipe=embedding keeps a model's sentence embeddings, and another vocabulary would "
+            "change them. To give them up for it, set recipe=adapt.",
+        )
         return required(
             settings.model.from_pretrained,
             "The anchor loss of recipe=embedding holds a trained model to its start. Name one with "
