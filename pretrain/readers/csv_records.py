@@ -73,7 +73,8 @@ def _whole_rows(file: InputFile, rows: Rows, header: list[str], field: str, sepa
             continue
         if file.columns and is_first and len(cells) == 1 < width:
             file.log.skip(
-                f"{file.path}, line {number} has one cell, and {file.group}.columns names {width}. "
+                f"{file.path}, line {number} has one cell, and {file.group}.columns names "
+                f"{len(file.columns)}. "
                 f"If it is a title, set {file.group}.header_line={number} to begin below it."
             )
             continue
