@@ -1,5 +1,5 @@
 # @package _global_
-# For a trained encoder that is continued, and will then be fine-tuned.
+# For a large trained encoder that is continued, and will then be fine-tuned.
 recipe:
   name: adapt
 objective:

@@ -1,3 +1,3 @@
-# The default. It is transfer for a new model. For a trained one, it is adapt or embedding.
+# The default. It is transfer for a new model. For a trained one, training/continuing.py chooses.
 defaults:
   - transfer

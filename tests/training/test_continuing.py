@@ -41,15 +41,15 @@ def as_sentence_transformer(folder):
 @pytest.mark.parametrize(
     ("family", "width", "is_embedder", "typed", "expected"),
     [
-        ("bert", 128, False, [], ("adapt", 1e-3)),
-        ("distilbert", 768, False, [], ("adapt", 7e-5)),
-        ("deberta-v2", 1024, False, [], ("adapt", 4e-5)),
+        ("bert", 128, False, [], ("transfer", 2e-3)),
+        ("distilbert", 768, False, [], ("adapt", 6e-5)),
+        ("deberta-v2", 1024, False, [], ("adapt", 3e-5)),
         ("albert", 768, False, [], ("classic", 5e-5)),
         ("electra", 256, False, [], ("classic", 5e-5)),
         ("mpnet", 384, True, [], ("embedding", 2e-4)),
         ("bert", 384, True, ["tokenizer.replace=true"], ("adapt", 2e-4)),
         ("bert", 128, False, ["recipe=classic"], ("classic", 5e-5)),
-        ("bert", 128, False, ["train.learning_rate=0.5"], ("adapt", 0.5)),
+        ("bert", 128, False, ["train.learning_rate=0.5"], ("transfer", 0.5)),
     ],
 )
 def test_the_recipe_and_the_rate_follow_the_model(
@@ -69,8 +69,9 @@ def test_the_families_that_get_the_default_recipe_can_take_it():
 
 def test_a_new_head_learns_quickly_while_the_layers_move_slowly(pretrain, start, tmp_path):
     start(has_head=False)
-    pretrain(*FURTHER, "train.learning_rate=0", "run.dir=before")
-    assert "untrained head" in pretrain(*FURTHER, "train.learning_rate=1e-5", "run.dir=after").out
+    asked = [*FURTHER, "recipe=adapt"]
+    pretrain(*asked, "train.learning_rate=0", "run.dir=before")
+    assert "untrained head" in pretrain(*asked, "train.learning_rate=1e-5", "run.dir=after").out
     before, after = (
         load_file(tmp_path / n / "model/model.safetensors") for n in ("before", "after")
     )
