@@ -6,7 +6,7 @@ from pretrain.model.architectures import architecture_of, width_of
 from pretrain.model.extra_weights import is_sentence_transformer
 from pretrain.model.hf_io import load_config, remote_code
 
-_TINY_WIDTH, _TINY_RATE = 128, 2e-3
+_TINY_WIDTH, _TINY_RATE = 128, 1e-3
 _WIDEST_UNDER_MUON = 256  # above it, Muon has not been checked, and takes most of a step on a CPU
 # Without a fast path, these are known to give the states that the bag-of-words loss reads.
 _WITH_FINAL_STATES = (
@@ -22,11 +22,11 @@ class Defaults(NamedTuple):
 
 
 def defaults_for(name: str, keeps_vocabulary: bool, trust_remote_code: bool) -> Defaults:
-    """Choose a recipe, and a rate that falls from 2e-3 at a width of 128 to 6e-5 at 768."""
+    """Choose a recipe, and a rate that falls from 1e-3 at a width of 128 to 7e-5 at 768."""
     with remote_code(trust_remote_code):
         config = load_config(name)
         is_fast, width = bool(architecture_of(config).transform), width_of(config)
-    rate = float(f"{_TINY_RATE * min(1, _TINY_WIDTH / width) ** 2:.0e}")
+    rate = float(f"{_TINY_RATE * min(1, _TINY_WIDTH / width) ** 1.5:.0e}")
     if not (is_fast or config.model_type in _WITH_FINAL_STATES):
         return Defaults("classic", rate)
     if keeps_vocabulary and is_sentence_transformer(name):

@@ -41,9 +41,9 @@ def as_sentence_transformer(folder):
 @pytest.mark.parametrize(
     ("family", "width", "is_embedder", "typed", "expected"),
     [
-        ("bert", 128, False, [], ("transfer", 2e-3)),
-        ("distilbert", 768, False, [], ("adapt", 6e-5)),
-        ("deberta-v2", 1024, False, [], ("adapt", 3e-5)),
+        ("bert", 128, False, [], ("transfer", 1e-3)),
+        ("distilbert", 768, False, [], ("adapt", 7e-5)),
+        ("deberta-v2", 1024, False, [], ("adapt", 4e-5)),
         ("albert", 768, False, [], ("classic", 5e-5)),
         ("electra", 256, False, [], ("classic", 5e-5)),
         ("mpnet", 384, True, [], ("embedding", 2e-4)),
