@@ -41,8 +41,9 @@ def test_help_and_cfg_answer_without_loading_torch(tmp_path):
         if path.parent.name not in ("accelerate", "masking", "sweep")
     ],
 )
-def test_every_preset_passes_the_checks(choice):
-    assert choice.split("=")[1] in resolved("train", choice)[0].presets.values()
+def test_every_preset_passes_the_checks(choice, finished_run):
+    start = [f"model.from_pretrained={finished_run}"] * (choice == "recipe=embedding")
+    assert choice.split("=")[1] in resolved("train", choice, *start)[0].presets.values()
 
 
 @pytest.mark.parametrize("name", masking_presets())
@@ -93,7 +94,7 @@ def test_lists_hydra_quotes_and_null_still_work(pretrain):
         ("masking=null", "Name a preset"),
         ("objective.auxiliary={}", "give it a weight of 0"),
         ("train.optimiser=sgd", "choose from adamw, muon"),
-        ("objective.auxiliary.bag=1", "choose from bag_of_words"),
+        ("objective.auxiliary.bag=1", "choose from anchor, bag_of_words"),
         ("objective.auxiliary.bag_of_words=-1", "each must be at least 0"),
         ("+experiment=ngarm", "experiment/ngarm"),
         ("train.steps=many", "train.steps is 'many'; it should be a valid integer"),
@@ -174,11 +175,12 @@ def test_help_begins_with_an_example_that_composes_and_the_main_settings(pretrai
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["model.from_pretrained=start", "masking=pmi"],
+        ["model.from_pretrained=run", "masking=pmi"],
         ["model.architecture=modernbert"],
         ["+experiment=unilm", "model=mini"],
     ],
 )
+@pytest.mark.usefixtures("trained")
 def test_every_command_composes_the_same_settings(pretrain, arguments):
     trained, prepared, inspected = (
         composed(pretrain, *arguments, command=each) for each in ("train", "prepare", "inspect")
@@ -190,7 +192,7 @@ def test_every_command_composes_the_same_settings(pretrain, arguments):
 def test_cfg_job_prints_what_runs(pretrain, small, trained):
     asked = [*small, "model.from_pretrained=run", "masking=whole_word", "train.steps=1"]
     printed = composed(pretrain, *asked)
-    assert (printed["recipe"]["name"], printed["train"]["learning_rate"]) == ("classic", 5e-5)
+    assert (printed["recipe"]["name"], printed["train"]["learning_rate"]) == ("transfer", 1e-3)
     assert printed["model"]["layers"] is printed["tokenizer"]["vocab_size"] is None
     pretrain("train", *asked)
     printed["train"] |= {"micro_batch_size": 32, "workers": 0}  # these follow the device
@@ -208,7 +210,8 @@ def test_cfg_job_prints_what_runs(pretrain, small, trained):
         "train data.validation=a.txt data.validation_share=0.2",
         "train data.mine_from=a.txt",
         "train masking=phrase masking.lexicon=a.txt data.mine_from=a.txt",
-        "train model.architecture=modernbert model.initialisation=lsa",
+        "train model.embeddings_from=run model.initialisation=lsa",
+        "train data.general=a.txt",
         "inspect masking=ngram,dynamic masking.synonyms=a.txt",
         "evaluate model.from_pretrained=run pseudo_rows=4",
         "evaluate model.from_pretrained=run data.weights=[1]",
@@ -240,14 +243,11 @@ def test_a_folder_is_named_by_what_was_typed():
     assert len({folder(), *map(folder, changes)}) == len(changes) + 1
 
 
-def test_a_new_model_gets_the_default_recipe_and_a_trained_one_classic(
-    pretrain, small, trained, tmp_path
-):
+def test_the_recipe_is_named_in_the_summary_the_card_and_the_plan(pretrain, small, trained):
     assert summary(trained)["recipe"] == "transfer"
     assert "`transfer` recipe" in (trained / "model/README.md").read_text()
-    further = ["train", *small, "model.from_pretrained=run"]
-    assert "Recipe         classic, with adamw" in pretrain(*further, "run.dir=a").out
-    assert "Recipe         transfer, with muon" in pretrain(*further, "recipe=transfer").out
+    further = ["train", *small, "model.from_pretrained=run", "recipe=classic"]
+    assert "Recipe         classic, with adamw" in pretrain(*further).out
 
 
 def test_a_loss_of_the_recipe_can_be_deleted_beside_other_runs(pretrain, small, tmp_path):

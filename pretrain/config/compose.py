@@ -92,7 +92,8 @@ class Composition:
         if model.get("initialisation") == "lsa" and model.get("embeddings_from"):
             require(
                 "model.initialisation" not in self.typed_directly,
-                "model.embeddings_from takes the place of model.initialisation=lsa. Leave one out.",
+                "model.initialisation=lsa would have no effect: model.embeddings_from takes its "
+                "place. Leave it out.",
             )
             model["initialisation"] = "local"
 

@@ -101,6 +101,7 @@ def test_every_file_of_an_entry_is_covered(tmp_path, root, damage, caplog, monke
     text = numbered_text([7] * 100)
     clean = token_ids(corpus_of(tmp_path, text).train)
     files = sorted([*root.glob("tokens/*/*"), *root.glob("rows/*/*"), *root.glob("texts/*/*")])
+    files = [path for path in files if path.stat().st_size]  # a list of no pairs is empty
     assert len(files) == 14
     for path in files:
         DAMAGES[damage](path)

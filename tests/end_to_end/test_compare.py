@@ -198,10 +198,9 @@ def planned(*arguments):
     return job.settings.run.dir, [each.recipe.name for each in job.entries.experiments.values()]
 
 
-def test_entries_share_a_recipe_whatever_their_order():
+def test_entries_have_the_default_recipe_unless_they_name_one():
     modern = "ngram model.architecture=modernbert"
-    first = planned(f"experiments=[{modern},ngram]")
-    assert planned(f"experiments=[ngram,{modern}]")[1] == first[1] == ["classic", "classic"]
+    assert planned(f"experiments=[{modern},ngram]")[1] == ["transfer", "transfer"]
     assert planned(f"experiments=[ngram,{modern} recipe=classic]")[1] == ["transfer", "classic"]
 
 

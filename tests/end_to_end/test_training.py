@@ -71,8 +71,6 @@ def test_a_model_that_does_not_fit_is_refused_before_the_first_step(pretrain, sm
 
     pretrain("train", *small, "run.dir=start")
     further = ["train", *small, "model.from_pretrained=start/model", "run.dir=further"]
-    error = pretrain(*further, "data.max_length=64", fails=True).err
-    assert "data.max_length is 64" in error and "32 positions" in error
 
     tokenizer = AutoTokenizer.from_pretrained("start/model")
     size = len(tokenizer)

@@ -109,7 +109,7 @@ def test_a_sentence_transformers_folder_comes_out_as_one(pretrain, start, tmp_pa
     for name in names:
         saved(tmp_path / "start", name, name)
     saved(tmp_path / "start" / encoder, own := "sentence_bert_config.json", own)
-    assert "harms its sentence embeddings" in pretrain(*TRAIN, START, "run.dir=run").err
+    assert "Recipe         embedding" in pretrain(*TRAIN, START, "run.dir=run").out
     assert all((tmp_path / "run/model" / name).read_text() == name for name in [*names, own])
     exported = json.loads((tmp_path / "run/model/modules.json").read_text())
     assert [module["path"] for module in exported] == ["", *folders[1:]]

@@ -95,7 +95,7 @@ def test_a_head_of_any_layout_survives_new_words(continued, pretrain, tmp_path, 
     after = model(ids).logits
     assert not report["missing_keys"] and after.shape[-1] == before.shape[-1] + 2
     torch.testing.assert_close(after[..., :-2], before)
-    assert "Before" not in pretrain("train", f"run.dir={export.parent}").out
+    assert "with untrained tokens" in pretrain("train", f"run.dir={export.parent}").out
 
 
 @pytest.mark.slow

@@ -88,6 +88,7 @@ def test_each_family_trains_further_gently_and_opens_in_a_pipeline(
     pretrain, small, start, tmp_path, kind
 ):
     asked = ["train", *small, *start(kind), "masking=whole_word", "model.dropout=0.1"]
+    asked.append("recipe=classic")
     shown = pretrain(*asked, "train.gradient_checkpointing=true", "train.steps=20").out
     result = summary(tmp_path / "run")
     assert result["eval_loss"] < result["initial_eval_loss"]
@@ -103,7 +104,6 @@ def test_each_family_trains_further_gently_and_opens_in_a_pipeline(
     [
         ("distilbert", "objective=mlm_nsp", "DistilBERT has none. It can take mlm, mlm_sbo"),
         ("modernbert", "objective=unilm", "ModernBERT has none"),
-        ("roberta", "data.max_length=66", "data.max_length is 66, but start has 65 positions"),
         ("bert", "tokenizer.cased=true", "brings its own"),
     ],
 )

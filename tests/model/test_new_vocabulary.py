@@ -67,7 +67,7 @@ def test_it_resumes_exactly_on_pairs_of_ids(pretrain, trained, tmp_path):
     rows = (f"{n % 7} {n % 11} {n % 5}\t{n % 11} {n % 13}\n" for n in range(300))
     saved(tmp_path, "a.txt", "".join(rows))
     asked = [*REPLACE, "data.columns=[text,text_pair]", "recipe=transfer"]
-    assert "Before" not in pretrain(*asked, "run.dir=whole").out
+    assert "with untrained tokens" in pretrain(*asked, "run.dir=whole").out
     assert "shared_tokens_loss" in summary(tmp_path / "whole")
     pretrain(*asked, "run.dir=parts", "train.stop_after=1")
     pretrain("train", "run.dir=parts")

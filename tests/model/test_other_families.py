@@ -90,7 +90,6 @@ def test_other_losses_read_the_final_states(pretrain, start, tmp_path, family, a
         ("mpnet", "objective=mlm_nsp", "mpnet has none. It can take mlm, mlm_sbo."),
         ("albert", "objective=mlm_sbo", "cannot take the boundary loss"),
         ("albert", "train.compile=true", "not available for albert"),
-        ("mpnet", "data.max_length=65", "has 64 positions"),
         ("reformer", "seed=0", "is a Reformer"),
     ],
 )

@@ -20,7 +20,7 @@ CLS = 2
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_each_cls_that_sees_its_text_has_its_own_documents_original_tokens(tmp_path, objective):
     rows = rows_for(objective, tmp_path, [[3, 2], [2, 3, 2], [4, 3]] * 4, 16, 40)
-    (positions,), arrays = BagOfWordsLoss.targets(rows)
+    (positions,), arrays, _ = BagOfWordsLoss.targets(rows)
     expected = rows["original_ids"] == CLS
     expected[:, 16:] = False  # MASS's decoding side can hold a copy
     if objective == "unilm":

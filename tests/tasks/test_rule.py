@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from pretrain.config.commands import TuningSettings
+from pretrain.config.commands import FinetuneSettings, TuningSettings
 from pretrain.tasks.consensus import class_consensus
 from pretrain.tasks.decisions import positive_label, threshold_table
 from pretrain.tasks.examples import Example
-from pretrain.tasks.rule import plan_of
+from pretrain.tasks.rule import dropout_of, plan_of
 from tests.tasks.support import task_of
 
 
@@ -20,6 +20,13 @@ def planned(examples, classes=2, width=128, tokens=128, **typed):
 def with_counts(**counts):
     train = [Example(["a"], [label], "") for label, count in counts.items() for _ in range(count)]
     return replace(task_of("sentences", sorted(counts)), train=train)
+
+
+def test_pairs_get_smaller_and_gentler_steps_without_noise():
+    task = replace(task_of("sentences", ["0", "1"]), name="pairs")
+    assert plan_of(TuningSettings(), task, 8000, 20, 128)[:4] == (1500, 16, 3e-4, 0)
+    assert plan_of(TuningSettings(), task, 500, 20, 128).adversarial == 0
+    assert [dropout_of(FinetuneSettings(), task, width) for width in (128, 768)] == [0, 0.1]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +61,7 @@ def test_typed_settings_win_and_the_short_rule_adds_nothing():
         1,
         0,
     )
-    assert planned(500, 23, rule="short") == (128, 32, 5e-4, 0, 1, 1, 0)
+    assert planned(500, 23, rule="short") == (128, 32, 5e-4, 0, 1, 1, 0, 0)
 
 
 def test_a_rare_class_is_favoured_in_full_only_in_a_small_task():

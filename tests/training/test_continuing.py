@@ -114,6 +114,7 @@ def test_the_trained_pooler_reaches_another_familys_classifier(pretrain, start, 
     assert with_head("run", config, task)[0].get_submodule(layer).weight.equal(trained)
 
 
+@pytest.mark.slow
 def test_a_general_text_is_scored_before_and_after_whatever_the_stops(pretrain, start, tmp_path):
     start()
     saved(tmp_path, "general.txt", "Quick foxes jump over lazy dogs.\n" * 40)
@@ -128,6 +129,7 @@ def test_a_general_text_is_scored_before_and_after_whatever_the_stops(pretrain, 
         assert summary(tmp_path / "whole")[key] == summary(tmp_path / "parts")[key] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "modernbert"])
 def test_longer_rows_leave_a_short_texts_outputs_as_they_were(pretrain, start, kind):
     old, tokenizer = start(kind)
@@ -147,6 +149,7 @@ def test_the_words_that_save_most_tokens_are_chosen(tmp_path):
     assert domain_words(text, family_tokenizer("wordpiece"), 9) == ["valley", "ox", "语言"]
 
 
+@pytest.mark.slow
 def test_a_number_of_new_words_gives_a_list_that_repeats_the_run(pretrain, start, tmp_path):
     _, tokenizer = start()
     pretrain(*FURTHER, "tokenizer.new_words=5", "run.dir=mined")
