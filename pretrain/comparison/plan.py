@@ -83,8 +83,7 @@ def plan_comparison(
     )
     if (name := settings.model.from_pretrained) and (settings.task.max_length or 0) > shortest:
         check_length("task.max_length", settings.task.max_length or 0, name, load_config(name))
-    follows_rows = not name or settings.finetune.rule != "short"
-    if follows_rows and any(each.data.max_length > shortest for each in experiments.values()):
+    if not name and any(each.data.max_length > shortest for each in experiments.values()):
         tasks = {n: replace(t, max_length=t.max_length or shortest) for n, t in tasks.items()}
     scored = replace(baseline.data, max_length=shortest)
 
@@ -94,9 +93,7 @@ def plan_comparison(
         own_tasks = tasks
         if role == "reference":  # it reads as much of each text as the entries do
             start = baseline.model.from_pretrained
-            longest = min(shortest, USUAL_LENGTH) if start else shortest
-            if start and settings.finetune.rule == "short":
-                longest = min(longest_row(load_config(start)), USUAL_LENGTH)
+            longest = min(longest_row(load_config(start)), USUAL_LENGTH) if start else shortest
             room = longest_row(load_config(references[name]))
             own_tasks = {
                 title: replace(task, max_length=min(task.max_length or longest, room))

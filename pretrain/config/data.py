@@ -276,7 +276,7 @@ class TaskSettings(Settings):
         None,
         "The most tokens in a row.",
         Range(5, LONGEST_ROW),
-        shown_default="the model's, or that of its last run of train; up to 512",
+        shown_default="the model's, up to 512",
     )
     max_windows: int | None = setting(
         None,

@@ -41,12 +41,6 @@ class StoppedAsAsked(Exception):
     summary: dict[str, Any]
 
 
-def usual_length(config: Any, rule: str) -> int:
-    """Return the length of a row. A model that was continued here knows that of its run best."""
-    trained_on = getattr(config, "pretraining", {}).get("row_length") if rule != "short" else None
-    return min(longest_row(config), trained_on or USUAL_LENGTH, USUAL_LENGTH)
-
-
 class StartingModel:
     """The model that every fine-tune of a job starts from, with its tokenizer."""
 
@@ -54,7 +48,7 @@ class StartingModel:
         self.name, self._settings, self.version = name, settings, ModelVersion(name)
         config, self.tokenizer = config_and_tokenizer(name, settings.tokenizer.lowercase)
         self._width = width_of(config)
-        self.length = settings.task.max_length or usual_length(config, settings.train.rule)
+        self.length = settings.task.max_length or min(longest_row(config), USUAL_LENGTH)
         check_length("task.max_length", self.length, name, config)
         for role in ("pad", "cls", "sep"):
             require(
