@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from pretrain.model.hf_io import HEADS_FILE, classifier_classes, load_with_head, runs_remote_code
-from pretrain.model.saved_files import find_file
+from pretrain.model.saved_files import find_file, weight_names
 from pretrain.readers.records import listed
 from pretrain.tasks.examples import standard_form
 from pretrain.tasks.kinds.base import Task
@@ -57,7 +57,15 @@ def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
     return hf_model, task, not (places and is_loaded)
 
 
-def own_pooler(name: str) -> dict[str, Tensor]:
+def has_trained_pooler(name: str, hf_model: Any) -> bool:
+    """Return whether the classifier reads [CLS] through a layer that pretraining has trained."""
+    has_a_place = any(layer in _POOLING_LAYERS for layer, _ in hf_model.named_modules())
+    return any("pooler" in key for key in weight_names(name)) or bool(
+        has_a_place and _own_pooler(name)
+    )
+
+
+def _own_pooler(name: str) -> dict[str, Tensor]:
     """Return the pooler that pretraining has kept apart, in a family that has none of its own."""
     stored = load_file(path) if (path := find_file(name, HEADS_FILE)) else {}
     return {key.rpartition(".")[2]: each for key, each in stored.items() if ".own_pooler." in key}
@@ -65,7 +73,7 @@ def own_pooler(name: str) -> dict[str, Tensor]:
 
 def _take_own_pooler(name: str, hf_model: Any, missing: list[str]) -> None:
     """Start from it the new layer through which RoBERTa, DistilBERT or DeBERTa reads [CLS]."""
-    pooler = own_pooler(name)
+    pooler = _own_pooler(name)
     for layer in _POOLING_LAYERS if pooler else ():
         if f"{layer}.weight" in missing:
             hf_model.get_submodule(layer).load_state_dict(pooler)

@@ -20,11 +20,15 @@ from pretrain.model.hf_io import load_config
 from pretrain.model.inference import Batching, Row, mean_over_windows
 from pretrain.model.matching import is_new_to_pairs, start_matching
 from pretrain.model.own_forward import pad_id_of, sees_padding
-from pretrain.model.saved_files import weight_names
 from pretrain.objectives.auxiliary.shared_tokens import shared_sums
 from pretrain.runtime.distributed import score_on_all_ranks
 from pretrain.tasks.examples import Example
-from pretrain.tasks.heads import output_layer, own_pooler, with_head, with_random_weights
+from pretrain.tasks.heads import (
+    has_trained_pooler,
+    output_layer,
+    with_head,
+    with_random_weights,
+)
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.rule import Plan
 
@@ -46,9 +50,7 @@ class TaskModel(nn.Module):
             self.hf_model, self.task, is_new = with_head(name, config, task)
         else:
             self.hf_model, self.task, is_new = with_random_weights(config, task), task, True
-        self.has_trained_pooler = pretrained and (
-            any("pooler" in n for n in weight_names(name)) or bool(own_pooler(name))
-        )
+        self.has_trained_pooler = pretrained and has_trained_pooler(name, self.hf_model)
         self.is_pretrained, self.terms = pretrained, [Term("loss", "labels")]
         # Of a family that is known not to see padding.
         self._longest = longest_row(config) if architecture.transform else None

@@ -12,6 +12,7 @@ from pretrain.corpus.text import Text
 from pretrain.model.own_forward import has_final_states
 from pretrain.tasks.heads import with_head
 from pretrain.tasks.kinds.sentences import Sentences
+from pretrain.tasks.model import TaskModel
 from pretrain.tokenization.domain_words import domain_words
 from pretrain.training.continuing import _WITH_FINAL_STATES
 from tests.data.support import saved
@@ -112,6 +113,12 @@ def test_the_trained_pooler_reaches_another_familys_classifier(pretrain, start, 
     config, task = AutoConfig.from_pretrained("run/model"), Sentences.for_head(["a", "b"])
     trained = load_file("run/model/heads.safetensors")["bag_of_words.own_pooler.weight"]
     assert with_head("run", config, task)[0].get_submodule(layer).weight.equal(trained)
+
+
+def test_a_pooler_that_modernberts_classifier_cannot_read_does_not_count(pretrain, start):
+    start("modernbert")
+    pretrain(*FURTHER, "run.dir=run")
+    assert not TaskModel("run", Sentences.for_head(["a", "b"]), 0.1).has_trained_pooler
 
 
 @pytest.mark.slow
