@@ -1,6 +1,7 @@
 """The settings of the commands other than `train`."""
 
 import re
+from dataclasses import replace
 from typing import Literal
 
 from pretrain.config.data import ROWS, DataSettings, SavedTokenizerSettings, TaskSettings
@@ -34,6 +35,7 @@ from pretrain.settings import (
 
 MOST_ROWS_SHOWN = 10_000
 MOST_COMPARED_RUNS = 1000
+USUAL_DROPOUT = 0.1
 _OF_FINETUNE = ("task.folds", "task.unlabelled", "task.teacher")
 _BY_RULE = "by the rule"
 _OF_READING = (
@@ -203,6 +205,10 @@ class FinetuneSettings(SavedModelCommand):
     run: RunSettings = subgroup(RunSettings)
     wandb: WandbSettings = subgroup(WandbSettings)
     overwrite: bool = setting(False, OVERWRITE, role=Role.PER_CALL)
+
+    def __post_init__(self) -> None:
+        if self.train.rule == "short" and self.model.dropout is None:
+            object.__setattr__(self, "model", replace(self.model, dropout=USUAL_DROPOUT))
 
     def unused(self) -> dict[str, str]:
         reason = (

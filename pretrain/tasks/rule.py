@@ -3,13 +3,12 @@
 import math
 from typing import NamedTuple
 
-from pretrain.config.commands import FinetuneSettings, TuningSettings
+from pretrain.config.commands import USUAL_DROPOUT, FinetuneSettings, TuningSettings
 from pretrain.tasks.kinds.base import Task
 
 _MANY_EXAMPLES = 4000  # from which batches are larger, and perturbing the inputs no longer pays
 _MANY_PAIRS = 20_000
 _PAIRS_RATE = 0.6  # of that for single texts
-_USUAL_DROPOUT = 0.1
 _EPOCHS, _MOST_STEPS = 8, 600  # a task that would need more steps gets fewer epochs
 _FEWEST_EPOCHS = 3
 _STUDENT_EPOCHS, _STUDENT_BATCH = 3, 32
@@ -42,8 +41,7 @@ def dropout_of(settings: FinetuneSettings, task: Task, width: int) -> float:
     """Return the rate of dropout. In a narrow model, it hides which tokens a pair's texts share."""
     if settings.model.dropout is not None:
         return settings.model.dropout
-    is_harmed = task.has_pairs and width <= _WIDEST_SMALL and settings.train.rule != "short"
-    return 0.0 if is_harmed else _USUAL_DROPOUT
+    return 0.0 if task.has_pairs and width <= _WIDEST_SMALL else USUAL_DROPOUT
 
 
 def length_of(settings: TuningSettings, task: Task, examples: int) -> Length:
