@@ -88,7 +88,10 @@ class BagOfWordsLoss(Loss):
         self, hf_model: Any, states: Tensor, documents: Tensor, labels: Tensor
     ) -> dict[str, Tensor]:
         pooled = (self.own_pooler or hf_model.base_model.pooler.dense)(states).tanh()
-        logits = linear(self.projection(pooled), hf_model.get_output_embeddings().weight, self.bias)
+        words = hf_model.get_output_embeddings().weight
+        if len(words) != len(self.bias):  # DeBERTa names another layer, and decodes with these
+            words = hf_model.get_input_embeddings().weight
+        logits = linear(self.projection(pooled), words, self.bias)
         counted, labels = labels != IGNORED, labels.clamp(min=0)
         weights = self.weights.index_select(0, labels) * counted
         masses, sizes = (
