@@ -23,7 +23,8 @@ pytestmark = pytest.mark.usefixtures("trained")
 @pytest.mark.parametrize("kind", ["sentences", "pairs"])
 def test_it_beats_the_majority_and_pipeline_gives_the_same_labels(pretrain, tmp_path, kind):
     task_folder(tmp_path / "task", kind)
-    assert "Majority baseline" in pretrain(*TUNED, "train.epochs=6", "run.dir=out").out
+    asked = [*TUNED, "train.epochs=6", "train.shared_tokens=0"]  # these pairs need no comparing
+    assert "Majority baseline" in pretrain(*asked, "run.dir=out").out
     scores, held_out = summary(tmp_path / "out"), list(examples(kind, 30, seed=1))
     labels = [example.pop("label") for example in held_out]
     assert (scores["task"], scores["accuracy"], scores["f1"]) == (kind, 1, 1)

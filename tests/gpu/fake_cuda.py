@@ -181,7 +181,10 @@ def faults():
     # The transfer recipe has every loss that classic has, so only the optimiser is left to vary.
     for objective in OBJECTIVES:
         check(objective, pretraining, corpus, objective, "transfer")
-    for precision, recipe in [*product(("fp32", "fp16"), RECIPES), ("tf32", "classic")]:
+    for precision, recipe in [
+        *product(("fp32", "fp16"), ("classic", "transfer")),
+        ("tf32", "classic"),
+    ]:
         check(f"{precision} {recipe}", pretraining, corpus, recipe=recipe, precision=precision)
     for kind, precision in zip(TASK_KINDS, cycle(["fp16", "bf16"])):
         check(f"{kind} {precision}", finetuning, folder, kind, precision)

@@ -74,9 +74,10 @@ def test_weights_that_training_does_not_touch_come_out_as_they_went_in(
     pretrain, start, tmp_path, family, loader, untouched
 ):
     before = loader.from_pretrained(start(family, loader)).state_dict()
-    pretrain(*TRAIN, START, "run.dir=first", "train.stop_after=1")
-    pretrain(*TRAIN, START, "run.dir=first")
-    pretrain(*TRAIN, "model.from_pretrained=first", "run.dir=second")
+    asked = [*TRAIN, "recipe=classic"]  # since the others train the pooler
+    pretrain(*asked, START, "run.dir=first", "train.stop_after=1")
+    pretrain(*asked, START, "run.dir=first")
+    pretrain(*asked, "model.from_pretrained=first", "run.dir=second")
     model, report = loader.from_pretrained(tmp_path / "second/model", output_loading_info=True)
     assert not report["missing_keys"]
     same = {name for name, each in model.state_dict().items() if each.equal(before[name])}

@@ -125,6 +125,7 @@ def test_other_objectives_on_other_families(pretrain, small, start, tmp_path, ki
 @pytest.mark.slow
 def test_modernbert_learns_from_scratch_with_a_bpe_vocabulary(pretrain, small, tmp_path):
     asked = ["model.architecture=modernbert", "tokenizer.kind=bpe", "model.width=64"]
+    asked.append("recipe=classic")  # which starts sooner on so small a text
     pretrain("train", *small, *asked, "train.steps=200", "train.log_every=50", "run.dir=run")
     result = summary(tmp_path / "run")
     assert result["eval_loss"] < result["unigram_loss"] - 0.5

@@ -90,7 +90,7 @@ def test_the_trained_pooler_reaches_classifiers_and_survives_further_training(
     task_folder(tmp_path / "task")
     tuning = ["task.train=task/train.jsonl", "train.steps=1", "train.learning_rate=0"]
     pretrain("finetune", "model.from_pretrained=run", *tuning, "run.dir=tuned")
-    further = ["train", *small, "model.from_pretrained=run"]
+    further = ["train", *small, "model.from_pretrained=run", "recipe=classic"]
     pretrain(*further, "run.dir=further", "train.stop_after=2")
     pretrain(*further, "run.dir=further")
     for name in ("tuned", "further"):
