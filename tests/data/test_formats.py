@@ -122,6 +122,7 @@ def test_a_tsv_without_quoting_keeps_its_stray_quotes(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "json"])
+@pytest.mark.slow
 def test_a_very_long_cell_is_read_whole_and_one_over_the_limit_is_refused(
     tmp_path, monkeypatch, kind
 ):

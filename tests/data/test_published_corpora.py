@@ -109,6 +109,7 @@ def test_an_article_about_code_keeps_it(tmp_path, prose):
 
 
 @pytest.mark.parametrize("line", ["ACGT" * 15 + "\n", "ACGT" * 15], ids=["wrapped", "one line"])
+@pytest.mark.slow
 def test_a_chromosome_is_read_in_bounded_memory(tmp_path, line):
     path = saved(tmp_path, "a.fna", ">chr\n" + line * 100_000)
     tracemalloc.start()

@@ -97,6 +97,7 @@ def test_the_order_is_drawn_afresh_each_epoch(tmp_path):
 
 
 @pytest.mark.parametrize("masking", masking_presets())
+@pytest.mark.slow
 def test_every_strategy_masks_both_texts_and_nothing_else(tmp_path, masking):
     content = "".join(f"{a}\t{b}\n" for a, b in pairs_of([(20, 25)] * 30))
     corpus = corpus_in(saved(tmp_path, "a.tsv", content), columns=LABELLED)

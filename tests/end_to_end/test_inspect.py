@@ -46,6 +46,7 @@ def check_the_sentence(rows, mask_id):
     assert [(shown == mask_id).mean(), (shown == labels).mean()] == approx([0.8, 0.1], abs=0.03)
 
 
+@pytest.mark.slow
 def test_chinese_words_stay_whole_with_no_other_setting(rows):
     check_the_sentence(rows(f"text={SENTENCE}", "masking=whole_word", "rows=1500"), mask_id=4)
 

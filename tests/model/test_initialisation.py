@@ -15,6 +15,7 @@ from tests.model.support import LOG_PRIOR, stock_model
         (12, 768, 12, 128),
     ],
 )
+@pytest.mark.slow
 def test_every_head_starts_by_looking_at_its_neighbour(layers, width, heads, length):
     model = stock_model(length, layers=layers, width=width, heads=heads)
     model.set_attn_implementation("eager")

@@ -30,6 +30,7 @@ def opened(name):
     return AutoModelForMaskedLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
 
 
+@pytest.mark.slow
 def test_a_token_starts_from_its_pieces_or_else_from_the_text(pretrain, tmp_path):
     old, tokenizer = started(tmp_path, "bert")
     saved(tmp_path, "a.txt", story(30).replace("harbour", "гавань").replace("tower", "башня"))

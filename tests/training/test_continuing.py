@@ -68,6 +68,7 @@ def test_the_families_that_get_the_default_recipe_can_take_it():
     assert [each for each in _WITH_FINAL_STATES if not has_final_states(small_model(each))] == []
 
 
+@pytest.mark.slow
 def test_a_new_head_learns_quickly_while_the_layers_move_slowly(pretrain, start, tmp_path):
     start(has_head=False)
     asked = [*FURTHER, "recipe=adapt"]
@@ -107,6 +108,7 @@ def test_an_embedding_model_keeps_its_embeddings_while_it_learns(pretrain, start
 @pytest.mark.parametrize(
     ("kind", "layer"), [("roberta", "classifier.dense"), ("distilbert", "pre_classifier")]
 )
+@pytest.mark.slow
 def test_the_trained_pooler_reaches_another_familys_classifier(pretrain, start, kind, layer):
     start(kind)
     pretrain(*FURTHER, "run.dir=run")
@@ -115,6 +117,7 @@ def test_the_trained_pooler_reaches_another_familys_classifier(pretrain, start, 
     assert with_head("run", config, task)[0].get_submodule(layer).weight.equal(trained)
 
 
+@pytest.mark.slow
 def test_a_pooler_that_modernberts_classifier_cannot_read_does_not_count(pretrain, start):
     start("modernbert")
     pretrain(*FURTHER, "run.dir=run")

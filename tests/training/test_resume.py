@@ -79,6 +79,7 @@ def test_another_run_in_the_folder_is_refused_with_the_difference(train, tmp_pat
     assert "Resuming from step 2" in train("run.dir=run", "data.train=moved.txt").err
 
 
+@pytest.mark.slow
 def test_a_run_resumes_to_the_same_weights_after_the_defaults_have_changed(
     train, tmp_path, monkeypatch
 ):
