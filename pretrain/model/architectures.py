@@ -17,6 +17,8 @@ from pretrain.model.initialisation import initialise_locally
 
 Step = Callable[[Tensor], Tensor]
 
+_TINY_WIDTH = 128
+
 
 class EncoderLayer(NamedTuple):
     heads: int
@@ -137,6 +139,11 @@ def shape_of(config: Any) -> str:
 def width_of(config: Any) -> int:
     """Return the hidden size. A family that states none is taken to be like BERT-base."""
     return int(getattr(config, "hidden_size", 768))
+
+
+def rate_for_width(tiny_rate: float, width: int) -> float:
+    """Lower a tiny model's learning rate for a wider one, and round it to one digit."""
+    return float(f"{tiny_rate * min(1.0, _TINY_WIDTH / width) ** 1.5:.0e}")
 
 
 def takes_segments(config: Any) -> bool:

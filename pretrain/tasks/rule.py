@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from pretrain.config.commands import USUAL_DROPOUT, FinetuneSettings, TuningSettings
+from pretrain.model.architectures import rate_for_width
 from pretrain.tasks.kinds.base import Task
 
 _MANY_EXAMPLES = 4000  # from which batches are larger, and perturbing the inputs no longer pays
@@ -13,7 +14,7 @@ _EPOCHS, _MOST_STEPS = 8, 600  # a task that would need more steps gets fewer ep
 _FEWEST_EPOCHS = 3
 _STUDENT_EPOCHS, _STUDENT_BATCH = 3, 32
 _STUDENT_READS = 28_800  # texts, in all its epochs
-_TINY_WIDTH, _WIDEST_SMALL = 128, 256
+_WIDEST_SMALL = 256
 
 
 class Length(NamedTuple):
@@ -60,7 +61,7 @@ def length_of(settings: TuningSettings, task: Task, examples: int) -> Length:
 def plan_of(settings: TuningSettings, task: Task, examples: int, tokens: float, width: int) -> Plan:
     """Plan a fine-tune. `tokens` is the mean length of a row, and `width` is the model's."""
     # The rate is 5e-4 for a tiny model, and falls to BERT's 3e-5 at a width of 768.
-    by_width = float(f"{5e-4 * min(1.0, _TINY_WIDTH / width) ** 1.5:.0e}")
+    by_width = rate_for_width(5e-4, width)
     if task.has_pairs and settings.rule != "short":
         by_width = float(f"{_PAIRS_RATE * by_width:.0e}")
     rate = by_width if settings.learning_rate is None else settings.learning_rate

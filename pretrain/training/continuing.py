@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from pretrain.model.architectures import architecture_of, width_of
+from pretrain.model.architectures import architecture_of, rate_for_width, width_of
 from pretrain.model.extra_weights import is_sentence_transformer
 from pretrain.model.hf_io import load_config, remote_code
 
-_TINY_WIDTH, _TINY_RATE = 128, 1e-3
+_TINY_RATE = 1e-3
 _WIDEST_UNDER_MUON = 256  # above it, Muon has not been checked, and takes most of a step on a CPU
 # Without a fast path, these are known to give the states that the bag-of-words loss reads.
 _WITH_FINAL_STATES = (
@@ -26,7 +26,7 @@ def defaults_for(name: str, keeps_vocabulary: bool, trust_remote_code: bool) -> 
     with remote_code(trust_remote_code):
         config = load_config(name)
         is_fast, width = bool(architecture_of(config).transform), width_of(config)
-    rate = float(f"{_TINY_RATE * min(1, _TINY_WIDTH / width) ** 1.5:.0e}")
+    rate = rate_for_width(_TINY_RATE, width)
     if not (is_fast or config.model_type in _WITH_FINAL_STATES):
         return Defaults("classic", rate)
     if keeps_vocabulary and is_sentence_transformer(name):
