@@ -41,8 +41,9 @@ def with_checked_choices(settings: S) -> S:
     """Check the settings that name a table's entry, and fill in the options of the losses."""
     objective = replace(settings.objective, options=completed_options(settings.objective))
     settings = replace(settings, objective=objective)
-    objective_of(settings).check(settings)
-    objective_of(settings).helper_models(settings)  # which a loss may be unable to name
+    chosen = objective_of(settings)
+    chosen.check(settings)
+    chosen.helper_models(settings)  # which a loss may be unable to name
     check_new_model(settings.model)
     require_choice("train.optimiser", settings.train.optimiser, tuple(OPTIMISERS))
     return settings
