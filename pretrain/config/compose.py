@@ -102,7 +102,8 @@ class Composition:
         if values["model"].get("from_pretrained"):
             is_classic = values["recipe"].get("name") == "classic"
             return _CLASSIC_RATE if is_classic else self._for_a_trained_model[1]
-        # Where a target's neighbours are mostly hidden too, the full rate learns nothing.
+        # Where a target's neighbours are mostly hidden too, training at the full rate stalls at
+        # the unigram loss.
         hides_neighbours = values["masking"].get("unit") != "token"
         if preset_rate and (hides_neighbours or values["objective"].get("name") == "unilm"):
             return float(f"{preset_rate / 3:.2g}")

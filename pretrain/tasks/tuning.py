@@ -79,7 +79,10 @@ class Tuning:
         return plan, self._dataset_of(texts, plan)
 
     def _shared_tokens_weight(self) -> float:
-        """By default, a model gets that loss if it was pretrained with it, or never saw a pair."""
+        """Return the weight of the shared-token loss.
+
+        By default, a model gets that loss if it was pretrained with it, or never saw a pair.
+        """
         loop, hf_model = self.settings.train, self.model.hf_model
         lack = None if shows_first_layer(hf_model.config) else NEEDS_A_FIRST_LAYER
         lack = lack if self.task.has_pairs else "the task has no pairs"
