@@ -20,6 +20,12 @@ from pretrain.readers.records import Record, folded
 _FIRST_LINES = 200
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")
 _NO_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's id of a contraction, or of an empty node
+# A comment can have as many cells as a word's line, as in KLUE and MultiCoNER. The key says whether
+# tabs divide the columns.
+_COMMENTS = {
+    True: re.compile(r"#[^\t]* [^\t ]|.* = "),
+    False: re.compile(r"#+ ?id |#+ .*\t|.* = ", re.IGNORECASE),
+}
 _CONLL_U = ("id", "{words}", "lemma", "{tags}", "xpos", "feats", "head", "deprel", "deps", "misc")
 
 
@@ -41,7 +47,9 @@ def conll_records(file: InputFile, words: str, tags: str) -> Iterator[Record]:
             rows, length, sound = [], 0, True
             continue
         cells = _cells(line, tabbed)
-        is_comment = line.startswith("#") and (len(cells) != len(names) or " = " in line)
+        is_comment = line.startswith("#") and (
+            len(cells) != len(names) or _COMMENTS[tabbed].match(line)
+        )
         if (is_comment and not rows) or (folded(names[0]) == "id" and _NO_WORD.fullmatch(cells[0])):
             continue
         first = first if rows else number

@@ -32,6 +32,8 @@ def conll(line="{word} {tag}", between="\n", opening=""):
         (conll("{word} NN I-NP {tag}", opening="-DOCSTART- -X- O O\n\n"), {}),
         (conll("{word} {tag} NN"), {"columns": ["tokens", "tags", "pos"]}),
         (conll(), {"columns": ["text", "label"]}),
+        (conll("{word}\t{tag}", opening="## columns : CHAR\tTAG\n## a_1\t<Ann:PER> saw\n"), {}),
+        (conll("{word} _ _ {tag}", "\n# id 7f\tdomain=en\n", "# id 3c\tdomain=en\n"), {}),
         (conll("{n}\t{word}\t{tag}"), {"columns": ["id", "tokens", "tags"]}),
         (
             conll(
@@ -40,7 +42,7 @@ def conll(line="{word} {tag}", between="\n", opening=""):
             {},
         ),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_conll_gives_a_task_and_a_corpus(tmp_path, content, settings):
     assert read(tmp_path, "a.txt", content, format="conll", **settings) == SENTENCES
