@@ -18,9 +18,10 @@ from pretrain.cache.manifests import SOURCE, write_manifest
 from pretrain.config.data import DataSettings
 from pretrain.errors import UserError, explain_fault, require
 from pretrain.files import atomic_folder, write_text
+from pretrain.readers.fields import as_one_text, values_for
 from pretrain.readers.finding import split_for
 from pretrain.readers.log import ReadingLog
-from pretrain.readers.records import keys_for, record_texts
+from pretrain.readers.records import record_texts
 
 HUB_PREFIX = "hf:"
 _FILE, _REVISION = "documents.jsonl.zst", "revision.txt"
@@ -116,5 +117,5 @@ def _lines(
 
 def _texts_of(record: Mapping[str, Any], text: str, fields: list[str]) -> dict[str, Any]:
     """Return the fields to keep of a record, or none if it has no text."""
-    seconds = {key: record[key] for field in fields[1:] for key in keys_for(field, record)}
+    seconds = {f: as_one_text(value) for f in fields[1:] for value in values_for(f, record)}
     return {fields[0]: text} | seconds if text.strip() or any(seconds.values()) else {}

@@ -8,7 +8,8 @@ from pyarrow import parquet
 
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
-from pretrain.readers.records import Record, folded, no_such_field, refuse_repeated_columns
+from pretrain.readers.fields import folded, outer_names
+from pretrain.readers.records import Record, no_such_field, refuse_repeated_columns
 
 _BATCH_ROWS = 256
 
@@ -17,7 +18,7 @@ _FILE_FORMAT = b"ARROW1"  # begins a file of the random-access format, which is 
 
 def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[Record]:
     path, kind, group = file.path, file.format, file.group
-    field, wanted, number = fields[0], set(map(folded, fields)), 0
+    field, wanted, number = fields[0], outer_names(fields), 0
     try:
         with pa.OSFile(str(path)) as opened:
             if kind == "parquet":
@@ -26,7 +27,8 @@ def arrow_records(file: InputFile, fields: list[str], whole: bool) -> Iterator[R
                 table = _arrow_batches(opened)
             names = (table.schema_arrow if kind == "parquet" else table.schema).names
             require(
-                folded(field) in map(folded, names), f"{path}: {no_such_field(field, names, group)}"
+                outer_names([field]) & set(map(folded, names)),
+                f"{path}: {no_such_field(field, names, group)}",
             )
             refuse_repeated_columns(str(path), names, fields)
             columns = [n for n in names if names.count(n) == 1 and (whole or folded(n) in wanted)]

@@ -15,7 +15,8 @@ from pretrain.readers.decoding import (
     is_broken,
     numbered_lines,
 )
-from pretrain.readers.records import Record, folded
+from pretrain.readers.fields import folded
+from pretrain.readers.records import Record
 
 _FIRST_LINES = 200
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")

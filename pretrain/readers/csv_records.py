@@ -11,8 +11,9 @@ from itertools import chain, count, islice
 from pretrain.errors import UserError, require
 from pretrain.readers import decoding
 from pretrain.readers.decoding import InputFile, is_broken
+from pretrain.readers.fields import folded
 from pretrain.readers.headers import ONE_COLUMN, find_header
-from pretrain.readers.records import Record, folded, refuse_repeated_columns
+from pretrain.readers.records import Record, refuse_repeated_columns
 
 _LINES_ABOVE_THE_HEADER = 30
 

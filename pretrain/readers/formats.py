@@ -17,12 +17,13 @@ from pretrain.readers.conll import conll_records, conll_texts
 from pretrain.readers.csv_records import csv_records
 from pretrain.readers.decoding import OPENERS, InputFile, fragments_of
 from pretrain.readers.fasta import fasta_likeness, sequence_fragments
+from pretrain.readers.fields import folded, outer_names
 from pretrain.readers.headers import table_likeness
 from pretrain.readers.json_records import json_records, jsonl_records
 from pretrain.readers.log import ReadingLog
 from pretrain.readers.markup import chunks_without_html
 from pretrain.readers.plain_text import has_a_document_a_line, readable, text_chunks
-from pretrain.readers.records import Record, folded, record_chunks
+from pretrain.readers.records import Record, record_chunks
 from pretrain.readers.text_pairs import SecondTexts
 from pretrain.readers.wikiextractor import OPENING_TAG, articles
 
@@ -109,7 +110,7 @@ def _chunks_of_records(
     with suppress(UserError):  # which the real pass will raise, in its turn
         for _, record in islice(read_records(ahead, fields), _FIRST_RECORDS):
             first.append(record)
-    used = set(map(folded, fields))
+    used = outer_names(fields)
     file.log.add_unused(key for record in first for key in record if folded(key) not in used)
     second_texts = SecondTexts(file, (field, pair), first) if pair else None
     return record_chunks(file, read_records(file, fields), field, annotations, second_texts)

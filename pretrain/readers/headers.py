@@ -11,7 +11,8 @@ from typing import NamedTuple
 from pretrain.config.data import USUAL_PAIR_FIELD
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
-from pretrain.readers.records import folded, listed, no_such_field
+from pretrain.readers.fields import folded
+from pretrain.readers.records import listed, no_such_field
 
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 _SEPARATORS = "\t,;|"

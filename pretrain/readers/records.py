@@ -3,13 +3,13 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
 from typing import Any
 
 from pretrain.arrays import Span
 from pretrain.errors import UserError, require
 from pretrain.readers.chunks import CHUNK_CHARACTERS, Chunk, cut
 from pretrain.readers.decoding import InputFile
+from pretrain.readers.fields import as_one_text, folded, values_for
 from pretrain.readers.log import ReadingLog
 
 # So many at a file's start without the field, and it is taken for the wrong one.
@@ -37,7 +37,8 @@ def record_chunks(
             file.log.skip(f"{name}, {unit} {number}: {error}")
             continue
         try:
-            spans = _spans(record.get(annotations), text) if annotations else []
+            marked = values_for(annotations, record) if annotations else []
+            spans = _spans(marked[0], text) if marked else []
         except UserError as error:
             raise UserError(f"{name}, {unit} {number}: {error}") from None
         yield from divided(*_with_plain_line_ends(text, spans))
@@ -51,40 +52,34 @@ def record_texts(
     """Yield each record's text, which may be empty. `seen` says if the field was seen before."""
     first, others = 0, dict[str, None]()
     for count, (number, record) in enumerate(records):
-        keys = keys_for(field, record)
-        seen = seen or bool(keys)
+        values = values_for(field, record)
+        seen = seen or bool(values)
         if not seen:
             first, others = first or number, others | dict.fromkeys(record)
             if count >= _MOST_WITHOUT_THE_FIELD:
                 break
-        text = record[keys[0]] if keys else None
-        if len(keys) > 1 or not isinstance(text, str | None):
-            trouble = "is there twice" if len(keys) > 1 else "is not a string"
+        text = as_one_text(values[0]) if values else None
+        if len(values) > 1 or not isinstance(text, str | None):
+            trouble = "is there twice" if len(values) > 1 else "is not a string"
             log.skip(
                 f"{name}, {unit} {number}: the field {field!r} {trouble}. Name one of "
-                f"{listed(record)} with data.text_field."
-                + " Join a list of ids or words with spaces."
-                * isinstance(text, list)
+                f"{listed(record)} with data.text_field.{_advice_for(field, text)}"
             )
             continue
         yield number, record, whole_characters(text or "")
     require(seen or not first, f"{name}, {unit} {first}: {no_such_field(field, others)}")
 
 
-def keys_for(field: str, record: Mapping[str, Any]) -> list[str]:
-    """Return the keys that name the field. One that is spelt exactly so outranks the others."""
-    return [field] if field in record else [key for key in record if folded(key) == folded(field)]
+def _advice_for(field: str, value: Any) -> str:
+    inner = value[0] if isinstance(value, list) and value else value
+    if isinstance(inner, Mapping) and inner:
+        return f" A dot reaches inside one, as in {listed(f'{field}.{key}' for key in inner)}."
+    return " Join a list of ids or words with spaces." if isinstance(value, list) else ""
 
 
 def whole_characters(text: str) -> str:
     """Replace half characters. JSON can spell half an emoji, which no tokenizer can read."""
     return _HALF_A_CHARACTER.sub("\ufffd", text)
-
-
-@lru_cache(1024)
-def folded(name: str) -> str:
-    """Return a field's name as it is compared, so that `Text Pair` matches `text_pair`."""
-    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def refuse_repeated_columns(place: str, header: list[str], fields: list[str]) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 from pretrain.config.data import USUAL_PAIR_FIELD
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
-from pretrain.readers.records import keys_for, listed, whole_characters
+from pretrain.readers.fields import as_one_text, values_for
+from pretrain.readers.records import listed, whole_characters
 
 
 class SecondTexts:
@@ -15,7 +16,7 @@ class SecondTexts:
     ) -> None:
         """Tell from a file's `first` records whether it holds pairs, which then all must be."""
         self._text_field, self._field = fields
-        values = [record[key] for record in first for key in keys_for(self._field, record)]
+        values = [value for record in first for value in values_for(self._field, record)]
         is_named = self._field != USUAL_PAIR_FIELD
         names = dict.fromkeys(key for record in first for key in record)
         require(
@@ -26,10 +27,10 @@ class SecondTexts:
 
     def __call__(self, record: Mapping[str, Any], text: str) -> str:
         """Return a record's second text, or nothing. Raise `UserError` for a broken record."""
-        keys, field = keys_for(self._field, record), self._field
-        second = record[keys[0]] if keys else None
-        if len(keys) > 1 or not isinstance(second, str | None):
-            trouble = "is there twice" if len(keys) > 1 else "is not a string"
+        values, field = values_for(self._field, record), self._field
+        second = as_one_text(values[0]) if values else None
+        if len(values) > 1 or not isinstance(second, str | None):
+            trouble = "is there twice" if len(values) > 1 else "is not a string"
             raise UserError(f"the field {field!r} {trouble}. data.pair_field=null ignores it.")
         has_first, has_second = bool(text.strip()), bool(second and second.strip())
         if has_second and not self._are_expected:

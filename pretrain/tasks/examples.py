@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pretrain.errors import UserError, require
+from pretrain.readers.fields import as_one_text
 from pretrain.readers.records import listed, whole_characters
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
@@ -67,6 +68,7 @@ def items_of(value: Any, field: str, place: str) -> list[Any]:
 
 
 def text_of(value: Any, place: str) -> str:
+    value = as_one_text(value)
     require(isinstance(value, str | int | float), f"{place}: {str(value)[:80]} is not a text.")
     return whole_characters(str(value)).strip()
 
@@ -76,8 +78,11 @@ def label_of(value: Any, field: str, place: str) -> str:
     require(
         not is_empty(value), f"{place}: {field!r} is missing or empty. Label the row, or remove it."
     )
+    if isinstance(value, dict):
+        inner = listed(f"{field}.{key}" for key in value)
+        raise UserError(f"{place}: {field!r} has fields of its own. Name one of {inner}.")
     require(
-        not isinstance(value, list | dict) and not _WRITTEN_LIST.fullmatch(str(value).strip()),
+        not isinstance(value, list) and not _WRITTEN_LIST.fullmatch(str(value).strip()),
         f"{place}: {field!r} is {str(value)[:80]}, and must be one name or number. For lists "
         "of labels, set task.kind=multi_label.",
     )

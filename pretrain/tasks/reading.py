@@ -13,9 +13,10 @@ from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.config.data import USUAL_WINDOWS, TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile
+from pretrain.readers.fields import folded, names_in, outer_names, values_for
 from pretrain.readers.formats import has_records, input_file, read_records
 from pretrain.readers.log import ReadingLog
-from pretrain.readers.records import Record, folded, keys_for, listed
+from pretrain.readers.records import Record, listed
 from pretrain.tasks.decisions import positive_label
 from pretrain.tasks.examples import Example, is_empty
 from pretrain.tasks.holdout import held_out_at_random, held_out_by_class
@@ -56,7 +57,7 @@ def read_task(settings: TaskSettings) -> Task:
         train, validation = _with_held_out(train, first, settings.holdout)
     test = splits.get("task.test", [])
     versions = {key: file.version for key, file in files.items()}
-    used = set(map(folded, kind.fields(settings)))
+    used = outer_names(kind.fields(settings))
     unused = [field for field in first.fields if field.strip() and folded(field) not in used]
     skipped = sum(file.skipped for file in files.values())
     task = kind(name, train, validation, [], unused, versions, test, skipped)
@@ -133,7 +134,7 @@ def _examples(
     fields, examples, seen = kind.fields(settings), [], dict[str, None]()
     for number, record in filled_records(file, fields):
         place = f"{file.path}, {file.unit} {number}"
-        seen |= dict.fromkeys(record)
+        seen |= names_in(record, fields)
         try:
             values = [value_of(record, field, place) for field in fields]
             examples.append(kind.example(values, fields, place))
@@ -164,7 +165,7 @@ def first_fields(file: InputFile, fields: list[str]) -> list[str]:
     names: dict[str, None] = {}
     try:
         for _, record in records:
-            names |= dict.fromkeys(record)
+            names |= names_in(record, fields)
     except UserError:
         if not names:
             raise
@@ -204,9 +205,9 @@ def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
 
 
 def value_of(record: Mapping[str, Any], field: str, place: str) -> Any:
-    keys = keys_for(field, record)
-    require(len(keys) <= 1, f"{place}: the field {field!r} is there twice.")
-    return record[keys[0]] if keys else None
+    values = values_for(field, record)
+    require(len(values) <= 1, f"{place}: the field {field!r} is there twice.")
+    return values[0] if values else None
 
 
 def in_folder(name: str, settings: TaskSettings) -> TaskSettings:

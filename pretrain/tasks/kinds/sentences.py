@@ -21,7 +21,8 @@ from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
 from pretrain.model.inference import Row, mean_state
-from pretrain.readers.records import folded, listed
+from pretrain.readers.fields import folded
+from pretrain.readers.records import listed
 from pretrain.tasks.auc import RankedLabel, mean_auc
 from pretrain.tasks.examples import (
     Example,

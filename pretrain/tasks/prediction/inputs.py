@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from pretrain.config.data import USUAL_PAIR_FIELD, TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.readers.decoding import InputFile, fragments_of, is_broken, numbered_lines
+from pretrain.readers.fields import as_one_text, folded
 from pretrain.readers.formats import has_records, read_records, refuse_records
-from pretrain.readers.records import Record, folded, listed, whole_characters
+from pretrain.readers.records import Record, listed, whole_characters
 from pretrain.tasks.examples import is_empty, items_of, text_of
 from pretrain.tasks.reading import first_fields, value_of
 
@@ -77,7 +78,7 @@ class Inputs:
             except UserError:  # a table's header is found by the first of the fields
                 if file.format == "conll":
                     raise
-        return first_fields(file, [settings.text_field])
+        return first_fields(file, [settings.text_field, *filter(None, [settings.pair_field])])
 
     def _records(self, file: InputFile) -> Iterator[Record]:
         """Yield the records, without blank lines and a table's rows that have no value."""
@@ -104,6 +105,7 @@ class Inputs:
             return [text_of(word, place) for word in words]
         second = self._pair and value_of(record, self._pair, place)
         # With its spaces, since spans count its characters.
+        value = as_one_text(value)
         first = whole_characters(value) if isinstance(value, str) else text_of(value, place)
         return [first] if is_empty(second) else [first, text_of(second, place)]
 

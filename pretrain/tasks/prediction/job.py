@@ -12,7 +12,7 @@ from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.config.commands import PredictSettings
 from pretrain.errors import require, required
 from pretrain.readers.decoding import has_byte_order_mark
-from pretrain.readers.records import folded
+from pretrain.readers.fields import folded
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.devices import has_gpu
 from pretrain.runtime.signals import ended_by_sigterm
