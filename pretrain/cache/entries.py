@@ -15,7 +15,7 @@ from pretrain.cache.tables import forget_mappings
 from pretrain.files import atomic_folder, digest, remove_folder
 
 # Part of every entry's name. Raise it when an entry's layout or content changes.
-CACHE_FORMAT = 3
+CACHE_FORMAT = 4
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from pretrain.errors import UserError, require
 from pretrain.settings import COUNT, REAL, Range, Role, Settings, setting, settings_group
 
-RecordFormat = Literal["jsonl", "json", "csv", "tsv", "conll", "parquet"]
+RecordFormat = Literal["jsonl", "json", "csv", "tsv", "conll", "parquet", "fasttext"]
 Sources = str | list[str] | None
 
 Holdout = Literal["grouped", "random"]

@@ -17,6 +17,7 @@ from pretrain.readers.conll import conll_records, conll_texts
 from pretrain.readers.csv_records import csv_records
 from pretrain.readers.decoding import OPENERS, InputFile, fragments_of
 from pretrain.readers.fasta import fasta_likeness, sequence_fragments
+from pretrain.readers.fasttext import fasttext_records, looks_like_fasttext
 from pretrain.readers.fields import folded, outer_names
 from pretrain.readers.headers import table_likeness
 from pretrain.readers.json_records import json_records, jsonl_records
@@ -127,6 +128,8 @@ def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Ite
             return conll_records(file, *fields[:2])
         case "csv" | "tsv":
             return csv_records(file, fields)
+        case "fasttext":
+            return fasttext_records(file, fields[0])
         case _:
             return arrow_records(file, fields, whole)
 
@@ -161,6 +164,8 @@ def _chunks_of_text(file: InputFile, settings: DataSettings) -> Iterator[Chunk]:
     match kind:
         case "wikiextractor":
             return record_chunks(file, articles(file, fragments, field), field)
+        case "fasttext":
+            return record_chunks(file, fasttext_records(file, field), field)
         case "fasta":
             return text_chunks(sequence_fragments(file, fragments), line_is_document=True)
         case _:
@@ -176,6 +181,8 @@ def _recognised(file: InputFile, head: list[str], field: str) -> str:
     first = next((line for line in head if line.strip()), "")
     if OPENING_TAG.match(first):
         kind = "wikiextractor"
+    elif looks_like_fasttext(head):
+        kind = "fasttext"
     elif (
         file.format == "fasta"
         or (file.format == "fasta or Persian" and first.startswith(">"))

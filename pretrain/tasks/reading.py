@@ -12,7 +12,8 @@ from typing import Any
 from pretrain.cache.fingerprints import FileVersion, unchanged
 from pretrain.config.data import USUAL_WINDOWS, TaskSettings
 from pretrain.errors import UserError, require
-from pretrain.readers.decoding import InputFile
+from pretrain.readers.decoding import InputFile, fragments_of
+from pretrain.readers.fasttext import looks_like_fasttext
 from pretrain.readers.fields import folded, names_in, outer_names, values_for
 from pretrain.readers.formats import has_records, input_file, read_records
 from pretrain.readers.log import ReadingLog
@@ -105,7 +106,11 @@ def task_file(setting: str, name: str, settings: TaskSettings) -> InputFile:
     path = Path(name).expanduser()
     require(path.is_file(), f"{setting}: there is no file {name} (looking from {Path.cwd()}).")
     log = ReadingLog(settings.skip_bad_records, "task.skip_bad_records")
-    return input_file(path, settings, "task", log)
+    file = input_file(path, settings, "task", log)
+    if file.format == "text" and settings.format == "auto":
+        head = list(islice(fragments_of(file.for_another_pass()), _FIRST_RECORDS))
+        return file._replace(format="fasttext") if looks_like_fasttext(head) else file
+    return file
 
 
 def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
@@ -130,7 +135,7 @@ def _examples(
     file: InputFile, kind: type[Task], settings: TaskSettings
 ) -> tuple[list[Example], list[str], set[type]]:
     """Read a file's examples. Return them, all the fields that it has, and its labels' types."""
-    types, is_typed = set[type](), file.format not in ("csv", "tsv", "conll")
+    types, is_typed = set[type](), file.format not in ("csv", "tsv", "conll", "fasttext")
     fields, examples, seen = kind.fields(settings), [], dict[str, None]()
     for number, record in filled_records(file, fields):
         place = f"{file.path}, {file.unit} {number}"
