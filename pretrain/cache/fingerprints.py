@@ -53,6 +53,26 @@ class FileVersion:
             raise InputChanged(self.path)
 
 
+class FolderVersion(FileVersion):
+    """Some files of a folder as they are now. Their names count too, since those can be labels."""
+
+    def __init__(self, path: Path, files: Iterable[Path]) -> None:
+        self.path, self._files = path, list(map(FileVersion, files))
+        self.size = _size(self._files)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([(f.path.relative_to(self.path).as_posix(), f.digest) for f in self._files])
+
+    def check(self) -> None:
+        for file in self._files:
+            file.check()
+
+    def check_content(self) -> None:
+        for file in self._files:
+            file.check_content()
+
+
 def in_groups(files: list[FileVersion]) -> Iterator[list[FileVersion]]:
     """Group tiny files. Each file alone decides if it ends a group, so a new one changes few."""
     group = list[FileVersion]()

@@ -28,9 +28,9 @@ from pretrain.runs.migrate import as_first_named
 from pretrain.runs.record import Record
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.seeding import key
+from pretrain.tasks.finding import in_folder
 from pretrain.tasks.finetune import FinetuneJob
 from pretrain.tasks.kinds.base import Task
-from pretrain.tasks.reading import in_folder
 from pretrain.tasks.rule import length_of, short_epochs
 
 _PROBE_FORMAT = 1

@@ -222,7 +222,11 @@ REMEMBERED_FIELDS = ("text_field", "pair_field", "tokens_field")  # by a classif
 
 @settings_group
 class TaskSettings(Settings):
-    train: str | None = setting(None, "The labelled examples to train on.", role=Role.LOCATION)
+    train: str | None = setting(
+        None,
+        "The labelled examples to train on: a file, a folder or an `hf:` data set.",
+        role=Role.LOCATION,
+    )
     validation: str | None = setting(
         None, "The examples to score.", None, Role.LOCATION, "a tenth of task.train"
     )
@@ -270,6 +274,9 @@ class TaskSettings(Settings):
     text_field: str = setting("text", "The field that holds the text.")
     pair_field: str | None = setting(USUAL_PAIR_FIELD, _PAIR_FIELD)
     label_field: str = setting("label", "The field that holds a text's label.")
+    label_names: bool = setting(
+        True, "Read a class's number as its name, where a Parquet file or a data set stores that."
+    )
     tokens_field: str = setting("tokens", "The field that holds the words of a token task.")
     tags_field: str = setting("tags", "The field that holds the tags of a token task.")
     max_length: int | None = setting(

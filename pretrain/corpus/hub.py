@@ -4,13 +4,14 @@ import io
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from huggingface_hub import HfApi
+from pyarrow import parquet
 
 from pretrain.cache.entries import cached, kept_if_sound, work_folder
 from pretrain.cache.fingerprints import FileVersion, unchanged
@@ -24,18 +25,51 @@ from pretrain.readers.log import ReadingLog
 from pretrain.readers.records import record_texts
 
 HUB_PREFIX = "hf:"
-_FILE, _REVISION = "documents.jsonl.zst", "revision.txt"
+_FILE, _TABLE, _REVISION = "documents.jsonl.zst", "records.parquet", "revision.txt"
 _REPORT_DOCUMENTS = 100_000
 
 logger = logging.getLogger(__name__)
 
 
 def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
-    """Stream `hf:NAME:CONFIG:SPLIT` into a cached file. NAME may be local, or have `@REVISION`."""
+    """Stream the texts of `hf:NAME:CONFIG:SPLIT` into a cached JSONL file."""
+    fields = [settings.text_field, *filter(None, [settings.second_field])]
+
+    def write(rows: Any, folder: Path) -> None:
+        # One compressed stream, however many tries it took: runs know a text by its bytes.
+        with pa.output_stream(folder / _FILE, compression="zstd") as file:
+            for line in _lines(rows, source, fields, settings.max_documents, work_folder(folder)):
+                file.write(line)
+
+    return _streamed(setting, source, fields, settings.max_documents, write) / _FILE
+
+
+def hub_table(setting: str, source: str, texts: list[str], most_rows: int) -> Path:
+    """Stream a data set's whole records, with their classes' names, into a cached Parquet file."""
+
+    def write(rows: Any, folder: Path) -> None:
+        tables = rows.with_format("arrow").iter(batch_size=1000)
+        first = next(tables, None)
+        require(first, f"{setting}: {source} holds no records.")
+        schema, count = rows.features.arrow_schema if rows.features else first.schema, 0
+        with parquet.ParquetWriter(folder / _TABLE, schema) as writer:
+            for table in chain([first], tables):
+                require(
+                    (count := count + len(table)) <= most_rows,
+                    f"{source} is over the limit of {most_rows:,} records. Save a sample of it.",
+                )
+                writer.write_table(table.select(schema.names).cast(schema))
+
+    return _streamed(setting, source, texts, _TABLE, write) / _TABLE
+
+
+def _streamed(
+    setting: str, source: str, fields: list[str], form: object, write: Callable[[Any, Path], None]
+) -> Path:
+    """Return the cache's folder that `write` fills. NAME may be local, or have `@REVISION`."""
     name, config, split, *extra = [*source.removeprefix(HUB_PREFIX).split(":"), "", "", ""]
     require(name and not any(extra), f"{setting} is {source}; write hf:NAME:CONFIG:SPLIT.")
-    split, cap = split or split_for(setting), settings.max_documents
-    fields = [settings.text_field, *filter(None, [settings.second_field])]
+    split = split or split_for(setting)
 
     def build(folder: Path) -> None:
         (work := work_folder(folder)).mkdir(exist_ok=True)
@@ -44,11 +78,7 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
         try:
             path, revision = _pinned(name, work / _REVISION)
             write_text(folder / _REVISION, revision or "")
-            rows = _stream(path, config or None, revision, split, fields)
-            # One compressed stream, however many tries it took: runs know a text by its bytes.
-            with pa.output_stream(folder / _FILE, compression="zstd") as file:
-                for line in _lines(rows, source, fields, cap, work):
-                    file.write(line)
+            write(_stream(path, config or None, revision, split, fields), folder)
         except Exception as error:  # each layer of the loader fails in its own way
             if isinstance(error, UserError) or explain_fault(error):
                 raise
@@ -60,11 +90,11 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
 
     local = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
     files = [FileVersion(path) for path in local if path.is_file()]
-    cache_key = [name, config, split, *fields, cap, [file.digest for file in files]]
+    cache_key = [name, config, split, *fields, form, [file.digest for file in files]]
     folder = cached("hub", cache_key, unchanged(files)(build), source)
     if (noted := folder / _REVISION).exists() and (revision := noted.read_text()):
         logger.info("%s is at revision %s", source, revision)
-    return folder / _FILE
+    return folder
 
 
 def _pinned(name: str, noted: Path) -> tuple[str, str | None]:

@@ -40,6 +40,8 @@ class InputFile(NamedTuple):
     columns: tuple[str, ...] = ()
     header_line: int | None = None
     span: Span | None = None  # the bytes to read, or a Parquet file's row groups
+    parts: tuple[Path, ...] = ()  # the files to read, where `path` names a folder or a data set
+    names_classes: bool = False  # whether a class's number is read as the name stored for it
 
     def for_another_pass(self) -> Self:
         """Return it with a copy of its log, so that no broken record is counted twice."""
@@ -53,7 +55,7 @@ class InputFile(NamedTuple):
     @property
     def unit(self) -> str:
         """What a record's number counts."""
-        return "row" if self.format in ("parquet", "arrow") else "line"
+        return {"parquet": "row", "arrow": "row", "folder": "file"}.get(self.format, "line")
 
 
 def fragments_of(file: InputFile) -> Iterator[str]:

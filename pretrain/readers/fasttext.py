@@ -1,4 +1,4 @@
-"""The records of a fastText file: a text a line, among whose words are labels such as __label__x."""
+"""The records of a fastText file: a text a line, with labels such as __label__x in it."""
 
 import re
 from collections.abc import Iterator

@@ -89,7 +89,9 @@ def find_files(setting: str, source: str, exclusions: Exclusions | None = None) 
 
 
 def split_for(setting: str) -> str:
-    return "validation" if setting == "data.validation" else "train"
+    """Return the split of a data set that a setting reads."""
+    name = setting.rpartition(".")[2]
+    return {"validation": "validation", "test": "test", "input": "test"}.get(name, "train")
 
 
 def _matches(pattern: Path) -> list[Path]:

@@ -19,6 +19,7 @@ from pretrain.readers.decoding import OPENERS, InputFile, fragments_of
 from pretrain.readers.fasta import fasta_likeness, sequence_fragments
 from pretrain.readers.fasttext import fasttext_records, looks_like_fasttext
 from pretrain.readers.fields import folded, outer_names
+from pretrain.readers.folders import folder_records
 from pretrain.readers.headers import table_likeness
 from pretrain.readers.json_records import json_records, jsonl_records
 from pretrain.readers.log import ReadingLog
@@ -66,7 +67,7 @@ def format_of(path: Path, settings: FileSettings) -> str:
 
 
 def has_records(kind: str) -> bool:
-    return kind in (*get_args(RecordFormat), "arrow")
+    return kind in (*get_args(RecordFormat), "arrow", "folder")
 
 
 def input_file(path: Path, settings: FileSettings, group: str, log: ReadingLog) -> InputFile:
@@ -128,6 +129,8 @@ def read_records(file: InputFile, fields: list[str], whole: bool = False) -> Ite
             return conll_records(file, *fields[:2])
         case "csv" | "tsv":
             return csv_records(file, fields)
+        case "folder":
+            return folder_records(file, fields[0])
         case "fasttext":
             return fasttext_records(file, fields[0])
         case _:

@@ -9,22 +9,20 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pretrain.cache.fingerprints import FileVersion, unchanged
+from pretrain.cache.fingerprints import unchanged
 from pretrain.config.data import USUAL_WINDOWS, TaskSettings
 from pretrain.errors import UserError, require
-from pretrain.readers.decoding import InputFile, fragments_of
-from pretrain.readers.fasttext import looks_like_fasttext
+from pretrain.readers.decoding import InputFile
 from pretrain.readers.fields import folded, names_in, outer_names, values_for
-from pretrain.readers.formats import has_records, input_file, read_records
-from pretrain.readers.log import ReadingLog
+from pretrain.readers.formats import has_records, read_records
 from pretrain.readers.records import Record, listed
 from pretrain.tasks.decisions import positive_label
 from pretrain.tasks.examples import Example, is_empty
+from pretrain.tasks.finding import MOST_EXAMPLES, task_file
 from pretrain.tasks.holdout import held_out_at_random, held_out_by_class
 from pretrain.tasks.kinds.base import Task, TaskFile, task_kinds
 
 USAGE = "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE"
-MOST_EXAMPLES = 2_000_000
 
 _NOTABLE_OVERLAP = 0.01
 _FIRST_RECORDS = 20
@@ -32,7 +30,6 @@ _FIRST_RECORDS = 20
 # A table's labels count as numbers only if no code, such as 007 or 401.9, would be taken for one.
 _WHOLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.0)?")
 _JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev")}
 
 
 logger = logging.getLogger(__name__)
@@ -102,25 +99,14 @@ def _check_test_labels(task: Task, path: Path) -> None:
         logger.warning("Labels in %s that are never trained on: %s.", path, listed(unseen))
 
 
-def task_file(setting: str, name: str, settings: TaskSettings) -> InputFile:
-    path = Path(name).expanduser()
-    require(path.is_file(), f"{setting}: there is no file {name} (looking from {Path.cwd()}).")
-    log = ReadingLog(settings.skip_bad_records, "task.skip_bad_records")
-    file = input_file(path, settings, "task", log)
-    if file.format == "text" and settings.format == "auto":
-        head = list(islice(fragments_of(file.for_another_pass()), _FIRST_RECORDS))
-        return file._replace(format="fasttext") if looks_like_fasttext(head) else file
-    return file
-
-
 def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
-    file = task_file(setting, name, settings)
+    file, version = task_file(setting, name, settings)
     require(
         has_records(file.format),
         f"{file.path} does not have the name of a JSONL, JSON, CSV, TSV, CoNLL or Parquet file. If "
         "it is one, say which with task.format.",
     )
-    with unchanged([version := FileVersion(file.path)]):
+    with unchanged([version]):
         kind = _kind_of(file, settings)
         examples, fields, types = _examples(file, kind, settings)
     file.log.show(str(file.path))
@@ -135,7 +121,7 @@ def _examples(
     file: InputFile, kind: type[Task], settings: TaskSettings
 ) -> tuple[list[Example], list[str], set[type]]:
     """Read a file's examples. Return them, all the fields that it has, and its labels' types."""
-    types, is_typed = set[type](), file.format not in ("csv", "tsv", "conll", "fasttext")
+    types, is_typed = set[type](), file.format not in ("csv", "tsv", "conll", "fasttext", "folder")
     fields, examples, seen = kind.fields(settings), [], dict[str, None]()
     for number, record in filled_records(file, fields):
         place = f"{file.path}, {file.unit} {number}"
@@ -193,6 +179,10 @@ def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:
     if len(refusals) == len(wanted):
         raise refusals[0]
     require(names, f"{file.path} holds no examples.")
+    require(
+        file.format != "folder" or "label" in names,
+        f"{file.path} has no labels. Put the texts of each class in a subfolder of its name.",
+    )
     present = set(map(folded, names))
     found = [kind for kind, fields in wanted.items() if set(map(folded, fields)) <= present]
     needed = ", or ".join(f"{content!r} and {label!r}" for content, label in wanted.values())
@@ -213,22 +203,6 @@ def value_of(record: Mapping[str, Any], field: str, place: str) -> Any:
     values = values_for(field, record)
     require(len(values) <= 1, f"{place}: the field {field!r} is there twice.")
     return values[0] if values else None
-
-
-def in_folder(name: str, settings: TaskSettings) -> TaskSettings:
-    """Find the task in a folder that holds `train.*`, and perhaps `validation.*` or `dev.*`."""
-    folder = Path(name).expanduser()
-    require(folder.is_dir(), f"tasks: there is no folder {name}. For files, use task.train.")
-    found: dict[str, str | None] = {}
-    for split, stems in _SPLIT_NAMES.items():
-        paths = [p for p in sorted(folder.iterdir()) if p.name.lower().split(".")[0] in stems]
-        require(
-            len(paths) == 1 or (not paths and split == "validation"),
-            f"tasks: {name} must hold one {split} file, such as {split}.jsonl, and has "
-            f"{listed(path.name for path in paths) or 'none'}.",
-        )
-        found[split] = str(paths[0]) if paths else None
-    return replace(settings, train=found["train"], validation=found["validation"], test=None)
 
 
 def _with_held_out(examples: list[Example], file: TaskFile, how: str) -> list[list[Example]]:

@@ -8,7 +8,8 @@ from pyarrow import parquet
 from pretrain.config.data import TaskSettings
 from pretrain.errors import UserError
 from pretrain.tasks.examples import standard_form
-from pretrain.tasks.reading import in_folder, read_task, read_task_file
+from pretrain.tasks.finding import in_folder
+from pretrain.tasks.reading import read_task, read_task_file
 from tests.tasks.support import examples, task_folder, write_jsonl
 
 SENTENCES = [(["good, very"], ["1"]), (["很差"], ["0"])]

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pretrain.cache.fingerprints import FileVersion, unchanged
+from pretrain.cache.fingerprints import unchanged
 from pretrain.config.commands import PredictSettings
 from pretrain.errors import require, required
 from pretrain.readers.decoding import has_byte_order_mark
@@ -16,11 +16,11 @@ from pretrain.readers.fields import folded
 from pretrain.reports.terminal import ProgressBar
 from pretrain.runtime.devices import has_gpu
 from pretrain.runtime.signals import ended_by_sigterm
+from pretrain.tasks.finding import task_file
 from pretrain.tasks.kinds.base import ADDED_FIELDS, Scored
 from pretrain.tasks.prediction.classifier import Classifier
 from pretrain.tasks.prediction.inputs import Input, Inputs, with_models_fields
 from pretrain.tasks.prediction.outputs import output_file, record_writer
-from pretrain.tasks.reading import task_file
 
 USAGE = "pretrain predict model.from_pretrained=DIR input=FILE output=FILE"
 # So much is held at a time, and sorted by length.
@@ -35,15 +35,17 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
     name, source, target = (
         required(each, f"predict needs three settings: {USAGE}") for each in given
     )
-    file = task_file("input", source, settings.task)
+    file, version = task_file("input", source, settings.task)
     names = ADDED_FIELDS if settings.probabilities else ADDED_FIELDS[:2]
     added = [settings.output_prefix + each for each in names]
     output = output_file(Path(target).expanduser(), added[:2], settings.overwrite)
-    output.check([file.path])
+    output.check(file.parts or [file.path])
     classifier = Classifier(name, settings)
     classifier.task.refuse_unused(typed)
     classifier.move_to("cuda" if has_gpu() else "cpu")
-    version, started = FileVersion(file.path), time.perf_counter()
+    if classifier.task.has_json_labels or classifier.task.problem_type == "regression":
+        file = file._replace(names_classes=False)  # so that labels and predictions compare
+    started = time.perf_counter()
     with unchanged([version]):
         remembered = {k: v for k, v in classifier.fields.items() if f"task.{k}" not in typed}
         reading = with_models_fields(file, settings.task, remembered)
@@ -55,7 +57,8 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
 
     done, unknown, bar = 0, 0, ProgressBar(0, counts.total())
     spread = dict.fromkeys(added[2:], classifier.task.labels)
-    writing = record_writer(output, [*fields, *added], has_byte_order_mark(file.path), spread)
+    is_marked = not file.parts and has_byte_order_mark(file.path)
+    writing = record_writer(output, [*fields, *added], is_marked, spread)
     with ended_by_sigterm(), writing as writer, unchanged([version]), bar:
         for block in _blocks(inputs.read(again)):
             texts = [[] if classifier.unknown_text.is_most_of(e.texts) else e.texts for e in block]
