@@ -11,6 +11,7 @@ from pretrain.readers.chunks import CHUNK_CHARACTERS, Chunk, cut
 from pretrain.readers.decoding import InputFile
 from pretrain.readers.fields import as_one_text, folded, values_for
 from pretrain.readers.log import ReadingLog
+from pretrain.readers.spans import annotations_in, checked_span
 
 # So many at a file's start without the field, and it is taken for the wrong one.
 _MOST_WITHOUT_THE_FIELD = 1000
@@ -104,29 +105,10 @@ def listed(names: Iterable[str]) -> str:
 def _spans(annotations: Any, text: str) -> list[Span]:
     if annotations is None:
         return []
-    require(isinstance(annotations, list), "masking.annotations must name a list of spans.")
-    return sorted(_span(annotation, text) for annotation in annotations)
-
-
-def _span(annotation: Any, text: str) -> Span:
-    match annotation:
-        case (
-            [int(start), int(stop)]
-            | [int(start), int(stop), str()]
-            | {"start": int(start), "end": int(stop)}
-        ) if 0 <= start < stop <= len(text):
-            marked = text[start:stop]
-        case _:
-            raise UserError(
-                f"{str(annotation)[:80]} is not a span of the text's {len(text)} characters. Write "
-                '[start, end] or {"start": ..., "end": ...}, from 0 and with the end excluded.'
-            )
-    if isinstance(annotation, dict) and annotation.get("text", marked) != marked:
-        raise UserError(
-            f"characters {start} to {stop} are {marked[:80]!r}, not {annotation['text']!r}. Spans "
-            "count characters, not bytes or tokens, from 0 and with the end excluded."
-        )
-    return stop - len(marked.lstrip()), start + len(marked.rstrip())
+    require(
+        isinstance(annotations, list | Mapping), "masking.annotations must name a list of spans."
+    )
+    return sorted(checked_span(each, text)[:2] for each in annotations_in(annotations))
 
 
 def _with_plain_line_ends(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
