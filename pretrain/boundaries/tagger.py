@@ -40,7 +40,8 @@ class Tagger:
         chunks = encoded.text.split(BETWEEN_CHUNKS)
         shifts = accumulate((len(chunk) + len(BETWEEN_CHUNKS) for chunk in chunks), initial=0)
         parts = windows(self._tokenizer, chunks, self._window, _MARGIN, split_special_tokens=True)
-        by_chunk = zip(shifts, tagged_spans(chunks, parts, self._tag_rows), strict=False)
+        spans_by_chunk = tagged_spans(chunks, parts, self._tag_rows, self._labels.values())
+        by_chunk = zip(shifts, spans_by_chunk, strict=False)
         found = [
             (span.start + shift, span.end + shift) for shift, spans in by_chunk for span in spans
         ]

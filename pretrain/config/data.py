@@ -279,6 +279,16 @@ class TaskSettings(Settings):
     )
     tokens_field: str = setting("tokens", "The field that holds the words of a token task.")
     tags_field: str = setting("tags", "The field that holds the tags of a token task.")
+    spans_field: str | None = setting(
+        None,
+        "The field that holds a text's entities as spans.",
+        shown_default="the one of label, labels, entities, spans and prediction that has spans",
+    )
+    division: Literal["auto", "words", "digits", "characters"] = setting(
+        "auto",
+        "What a tagger tags: runs of letters and digits, runs of either, or single characters. "
+        "`auto` takes the first that fits the training file.",
+    )
     max_length: int | None = setting(
         None,
         "The most tokens in a row.",

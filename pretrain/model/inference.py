@@ -22,6 +22,7 @@ class Row(NamedTuple):
     label_count: int = 1  # what the loss is averaged over
     was_cut: bool = False
     continues: bool = False  # whether it is a later window of the text in the row before
+    joined: Sequence[bool] = ()  # for each scored position, if it is averaged with the one before
 
 
 def compact(ids: Sequence[int]) -> NDArray[np.int32]:
@@ -144,9 +145,10 @@ def by_text(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def mean_over_windows(rows: Sequence[Row], vectors: Iterable[Iterable[Any]]) -> NDArray[Any]:
-    """Stack the rows' vectors, which are one for each scored position, and average each text's."""
+    """Stack the vectors of the rows' scored positions, and average those of one text or word."""
     stacked = np.array([vector for own in vectors for vector in own], dtype=np.float32)
-    starts = np.flatnonzero([not row.continues for row in rows for _ in row.scored_positions])
+    joined = (row.joined or [row.continues] * len(row.scored_positions) for row in rows)
+    starts = np.flatnonzero([not each for own in joined for each in own])
     counts = np.diff(starts, append=len(stacked)).astype(np.float32)
     means: NDArray[Any] = np.add.reduceat(stacked, starts) / counts[:, None]
     return means

@@ -6,7 +6,6 @@ import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 from pretrain.errors import UserError, require
 from pretrain.readers.fields import as_one_text
 from pretrain.readers.records import listed, whole_characters
+from pretrain.tasks.marked_text import MarkedText
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
 
@@ -40,7 +40,7 @@ class Example(NamedTuple):
     texts: list[str]  # a sentence, the two of a pair, or a sentence's words
     labels: list[str]  # one, or one for each word
     place: str  # in its file
-    as_written: Sequence[str] = ()  # entity tags, before they were put in standard form
+    marked: MarkedText | None = None  # of entities, whose `texts` are then its atoms
 
 
 def is_empty(value: Any) -> bool:

@@ -99,7 +99,7 @@ class TaskModel(nn.Module):
         self._scale = other._scale
         self._shift.data = other._shift.to(self._shift.device, copy=True)
         self._has_kept_head = self._has_new_head = False
-        self._loss_of = self.task.soft_loss
+        self._loss_of = self.task.student_loss
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         if "shared" not in batch:
@@ -193,7 +193,7 @@ class TaskModel(nn.Module):
             self._scale = 1.0
             self._shift.zero_()
         config = self.hf_model.config
-        config.finetuned_on, config.json_labels = self.task.name, self.task.has_json_labels
-        config.max_windows, config.positive_label = self.task.max_windows, self.task.positive_label
+        vars(config).pop("text_division", None)  # of a tagger that it started from
+        config.update(self.task.remembered)
         config.finetuned_fields = {name: getattr(settings, name) for name in REMEMBERED_FIELDS}
         self._config_source.save(self.hf_model, folder)

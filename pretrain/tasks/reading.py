@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -21,6 +22,7 @@ from pretrain.tasks.examples import Example, is_empty
 from pretrain.tasks.finding import MOST_EXAMPLES, task_file
 from pretrain.tasks.holdout import held_out_at_random, held_out_by_class
 from pretrain.tasks.kinds.base import Task, TaskFile, task_kinds
+from pretrain.tasks.kinds.spans import Spans, field_with_spans
 
 USAGE = "pretrain finetune model.from_pretrained=DIR task.train=FILE task.validation=FILE"
 
@@ -43,22 +45,24 @@ def read_task(settings: TaskSettings) -> Task:
     kind = first.kind
     for other in files.values():
         require(
-            kind is other.kind,
+            kind.unit == other.kind.unit,
             f"Of {first.path} and {other.path}, one labels {kind.unit} and the other "
             f"{other.kind.unit}.",
         )
     examples = [file.examples for file in files.values()]
-    name, identified = kind.identified(kind.respelt(examples, first.label_types == {str}))
+    examples = kind.respelt(examples, first.label_types == {str})
+    kind = kind.narrowed(examples)
+    name, identified = kind.identified(examples)
     splits = dict(zip(files, identified, strict=True))
     train, validation = splits["task.train"], splits.get("task.validation", [])
     if not (validation or settings.folds):
         train, validation = _with_held_out(train, first, settings.holdout)
     test = splits.get("task.test", [])
     versions = {key: file.version for key, file in files.items()}
-    used = outer_names(kind.fields(settings))
-    unused = [field for field in first.fields if field.strip() and folded(field) not in used]
+    unused = first.unused_fields
     skipped = sum(file.skipped for file in files.values())
     task = kind(name, train, validation, [], unused, versions, test, skipped)
+    task = task.fitted_to_its_texts(settings)
     labels = task.outputs(first.path)
     literal = _WHOLE_NUMBER if not first.label_types else _JSON_LITERAL
     are_json = str not in first.label_types and all(map(literal.fullmatch, labels))
@@ -85,9 +89,7 @@ def read_task(settings: TaskSettings) -> Task:
 
 def _check_test_labels(task: Task, path: Path) -> None:
     known, asked = (
-        Counter(
-            label for _, label in replace(task, validation=each).labelled([e.labels for e in each])
-        )
+        Counter(label for _, label in replace(task, validation=each).given())
         for each in (task.train, task.test)
     )
     if unseen := {label: count for label, count in asked.items() if label not in known}:
@@ -107,13 +109,20 @@ def read_task_file(setting: str, name: str, settings: TaskSettings) -> TaskFile:
         "it is one, say which with task.format.",
     )
     with unchanged([version]):
-        kind = _kind_of(file, settings)
+        spans_field = settings.spans_field or _spans_field(file, settings)
+        settings = replace(settings, spans_field=spans_field)
+        kind = Spans if spans_field else _kind_of(file, settings)
         examples, fields, types = _examples(file, kind, settings)
     file.log.show(str(file.path))
     require(examples, f"{file.path} holds no examples that are not broken.")
-    kind.check_file(
-        read := TaskFile(file.path, version, kind, examples, fields, file.log.bad, types), settings
-    )
+    if spans_field and settings.kind not in ("auto", "tokens"):
+        logger.warning(
+            "%s marks spans, so it is a task of entities, and not of %s.", name, settings.kind
+        )
+    used = outer_names(kind.fields(settings))
+    unused = [field for field in fields if field.strip() and folded(field) not in used]
+    read = TaskFile(file.path, version, kind, examples, fields, unused, file.log.bad, types)
+    kind.check_file(read, settings)
     return read
 
 
@@ -161,6 +170,22 @@ def first_fields(file: InputFile, fields: list[str]) -> list[str]:
         if not names:
             raise
     return list(names)
+
+
+def _spans_field(file: InputFile, settings: TaskSettings) -> str | None:
+    """Return the field of a file's spans, if it has some and does not tag words."""
+    if file.format in ("conll", "fasttext", "folder"):
+        return None
+    fields = [settings.text_field, settings.label_field, settings.tokens_field, settings.tags_field]
+
+    def records() -> Iterator[Mapping[str, Any]]:
+        with suppress(UserError):  # which the real pass will raise, in its turn
+            for _, record in filled_records(file.for_another_pass(), fields[:2]):
+                if all(values_for(field, record) for field in fields[2:]):
+                    return
+                yield record
+
+    return field_with_spans(islice(records(), MOST_EXAMPLES), settings, str(file.path))
 
 
 def _kind_of(file: InputFile, settings: TaskSettings) -> type[Task]:

@@ -13,7 +13,6 @@ from torch import Tensor
 from pretrain.config.commands import FinetuneSettings, PredictSettings
 from pretrain.errors import require
 from pretrain.files import atomic_file
-from pretrain.model.inference import Row, by_text
 from pretrain.model.saved_files import fold_models
 from pretrain.model.version import ModelVersion
 from pretrain.readers.records import listed
@@ -77,13 +76,16 @@ class Teacher:
 
 
 class Student(Tuning):
-    """A fine-tune that goes on from another, on its examples and on texts with soft targets."""
+    """A fine-tune that goes on from another, on its examples and on texts that a model labelled."""
 
-    def __init__(self, model: TaskModel, first: Tuning, rows: list[Row], targets: Any) -> None:
+    def __init__(
+        self, model: TaskModel, first: Tuning, examples: list[Example], logits: Tensor
+    ) -> None:
         task, self._first_plan = first.task, first.plan
-        labelled = _with_targets(first.train, task.soft_targets(task.train))
-        repeats = max(1, round(_LABELLED_SHARE * len(targets) / len(labelled)))
-        self._texts = _with_targets(rows, targets) + labelled * repeats
+        labelled = task.lessons(task.train, None, first.encoded)
+        taught = task.lessons(examples, logits, first.encoded)
+        repeats = max(1, round(_LABELLED_SHARE * len(taught) / len(labelled)))
+        self._texts = taught + labelled * repeats
         model.go_on_from(first.model)
         arguments = first.tokenizer, first.length, first.settings, first.trainer.accelerator
         super().__init__(model, *arguments)
@@ -96,14 +98,8 @@ class Student(Tuning):
         return plan, replace(dataset, dropped_share=_DROPPED_TOKENS) if is_thinned else dataset
 
 
-def _with_targets(rows: list[Row], targets: Any) -> list[list[Row]]:
-    texts = zip(by_text(rows), targets, strict=True)
-    return [[row._replace(labels=target) for row in windows] for windows, target in texts]
-
-
 class SelfTraining:
     def __init__(self, settings: FinetuneSettings, task: Task) -> None:
-        task.refuse_unused({"task.unlabelled"})
         name = settings.task.teacher
         self.teacher = Teacher(name, task) if name else None
         self.unlabelled = Unlabelled(settings, task)
@@ -128,13 +124,12 @@ class SelfTraining:
             first.trainer.accelerator,
         )
         logger.info("Labelling %s texts of task.unlabelled.", f"{len(examples):,}")
-        rows = first.encoded(examples)
         if self.teacher:
             logits = self._taught(self.teacher, task, accelerator, folder)
         else:
             margins = from_main_process(accelerator, lambda: TfIdf(task).logits(examples))
-            logits = task.consensus(first.logits_of_rows(rows), margins)
-        return Student(model, first, rows, task.probabilities(logits).numpy())
+            logits = task.consensus(first.logits(examples), margins)
+        return Student(model, first, examples, logits)
 
     def summary(self, labelled_only: Predicted, student: Tuning) -> dict[str, Any]:
         """Return the entries that say what the corpus added. Every rank must call this."""
@@ -155,7 +150,8 @@ class SelfTraining:
         """Return the teacher's logits. They are kept until the job ends, since they take long."""
         path = folder.teachers_labels
         stored = from_main_process(accelerator, lambda: np.load(path) if path.exists() else None)
-        if stored is not None and len(stored) == len(self.unlabelled.examples):
+        count = sum(len(example.labels) or 1 for example in self.unlabelled.examples)
+        if stored is not None and len(stored) == count:
             return torch.from_numpy(stored)
         logits = teacher.logits(self.unlabelled.examples, task, accelerator)
         if accelerator.is_main_process:

@@ -20,7 +20,7 @@ from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.kinds.sentences import WORD
 
 MOST_TEXTS, MOST_WORDS = 24_000, 1_500_000  # a Chinese character counts as a word
-_MOST_TARGETS = 20_000_000  # texts times classes
+_MOST_TARGETS = 20_000_000  # texts, or a tagger's words, times classes
 _LONGEST_TEXT = 20_000  # characters
 _COMPARED_CHARACTERS = 2000  # texts that begin with the same letters count as one
 _NOT_A_LETTER = regex.compile(r"<br\s*/?>|\W+")
@@ -33,13 +33,19 @@ class Unlabelled:
         """Read the corpus once. The sample is the texts with the lowest hashes, in their order."""
         self._text = Text.find("task.unlabelled", settings.task.unlabelled, settings.data)
         self.fingerprint, self._log = self._text.content, new_log(settings.data)
-        known = {_hash(e.texts) for e in chain(task.train, task.validation, task.test)}
+        own = chain(task.train, task.validation, task.test)
+        known = set(map(_hash, map(task.running_texts, own)))
         are_pairs = task.has_pairs
         most = min(MOST_TEXTS, _MOST_TARGETS // len(task.labels))
-        texts = _sample(self._pairs() if are_pairs else self._documents(known), known, most)
+        words = (
+            min(MOST_WORDS, _MOST_TARGETS // len(task.labels))
+            if task.reads_word_lists
+            else MOST_WORDS
+        )
+        texts = _sample(self._pairs() if are_pairs else self._documents(known), known, most, words)
         if not are_pairs:
-            texts = _sample(_like_the_tasks(texts, task, known), known, most)
-        self.examples = [Example(each, [], "") for each in texts]
+            texts = _sample(_like_the_tasks(texts, task, known), known, most, words)
+        self.examples = [each for each in map(task.unlabelled, texts) if each.texts]
         self._log.show(self._text.name)
         require(
             self.examples,
@@ -74,8 +80,9 @@ class Unlabelled:
 
 def _like_the_tasks(documents: list[list[str]], task: Task, known: set[int]) -> Iterator[list[str]]:
     """Yield the documents without scored sentences. One far longer than the task's is cut."""
-    usual, long = np.percentile([len(example.texts[0]) for example in task.train], [50, 95])
-    scored = (s for e in chain(task.validation, task.test) for s in _sentences(e.texts[0]))
+    usual, long = np.percentile([len(task.running_texts(e)[0]) for e in task.train], [50, 95])
+    texts = (task.running_texts(example)[0] for example in chain(task.validation, task.test))
+    scored = chain.from_iterable(map(_sentences, texts))
     known = known | {_hash([each]) for each in scored if len(WORD.findall(each)) >= _TELLING_WORDS}
     for (text,) in documents:
         piece = ""
@@ -98,7 +105,9 @@ def _hash(texts: list[str]) -> int:
     return key(*sorted(_NOT_A_LETTER.sub("", s.casefold())[:_COMPARED_CHARACTERS] for s in starts))
 
 
-def _sample(candidates: Iterable[list[str]], known: set[int], most: int) -> list[list[str]]:
+def _sample(
+    candidates: Iterable[list[str]], known: set[int], most: int, most_words: int
+) -> list[list[str]]:
     heap: list[tuple[int, int, list[str]]] = []  # with the highest hash on top
     held, words, ceiling = set[int](), 0, float("inf")
     for texts in candidates:
@@ -110,7 +119,7 @@ def _sample(candidates: Iterable[list[str]], known: set[int], most: int) -> list
             heapq.heappush(heap, (-hashed, size, texts))
             held.add(hashed)
             words += size
-        while len(heap) > most or words > MOST_WORDS:
+        while len(heap) > most or words > most_words:
             negated, size, _ = heapq.heappop(heap)
             held.remove(ceiling := -negated)
             words -= size

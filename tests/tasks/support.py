@@ -2,8 +2,10 @@ import json
 import random
 
 from pretrain.tasks.examples import Example
+from pretrain.tasks.kinds.entities import Entities
 from pretrain.tasks.kinds.sentences import Sentences
 from pretrain.tasks.kinds.tokens import Tagging
+from pretrain.tokenization.atoms import Division
 from tests.support import PAIRS, PLACES
 
 
@@ -40,5 +42,11 @@ def task_folder(folder, kind="sentences"):
 
 
 def task_of(name, labels=(), validation_labels=()):
-    kind = Tagging if name in ("words", "entities") else Sentences
-    return kind(name, [], [Example([], each, "") for each in validation_labels], labels, [], {})
+    scored = [Example(["w"] * len(each), each, "") for each in validation_labels]
+    if name in ("words", "entities"):
+        kind, division = (
+            Tagging if name == "words" else Entities,
+            Division("words", name != "words"),
+        )
+        return kind(name, [], scored, labels, [], {}, division=division)
+    return Sentences(name, [], scored, labels, [], {})

@@ -23,7 +23,7 @@ def test_words_get_the_tokens_that_they_have_in_running_text(family, words, betw
     (row,) = rows_of("words", ["x"], [(words, ["x"] * len(words))], tokenizer)
     whole = tokenizer.encode(between.join(words), add_special_tokens=False)
     assert tokenizer.decode(row.input_ids[1:-1]) == tokenizer.decode(whole)
-    assert len(row.scored_positions) == len(words)
+    assert row.joined.count(False) == len(words)
 
 
 def test_a_long_sentence_is_divided_so_that_every_word_is_scored():

@@ -26,7 +26,6 @@ from pretrain.model.hf_io import classifier_classes
 from pretrain.model.inference import Row
 from pretrain.readers.json_records import WrittenNumber
 from pretrain.seeding import key, permute
-from pretrain.tasks.consensus import class_consensus
 from pretrain.tasks.examples import Example, checked_classes, label_counts, sorted_labels
 from pretrain.tasks.spellings import with_one_spelling
 
@@ -54,8 +53,9 @@ class Predictor(Protocol):
     tokenizer: Any
     length: int
 
-    def for_examples(self, examples: list[Example]) -> list[list[Scored]]: ...
+    def for_examples(self, examples: list[Example]) -> list[Scored]: ...
     def for_rows(self, rows: list[Row]) -> list[list[Scored]]: ...
+    def logits(self, rows: list[Row]) -> Tensor: ...
 
 
 class Decision(NamedTuple):
@@ -71,6 +71,7 @@ class TaskFile(NamedTuple):
     kind: "type[Task]"
     examples: list[Example]
     fields: list[str]  # all that it has
+    unused_fields: list[str]
     skipped: int
     label_types: set[type]  # of the labels as the file holds them; a table's cells have none
 
@@ -138,6 +139,11 @@ class Task(ABC):
         return with_one_spelling(splits, are_quoted)
 
     @classmethod
+    def narrowed(cls, splits: Splits) -> type["Task"]:
+        """Return the kind that the labels call for, where one kind of file can hold several."""
+        return cls
+
+    @classmethod
     @abstractmethod
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
         """Return the task's name, and the examples with their labels in standard form."""
@@ -161,8 +167,29 @@ class Task(ABC):
         keys = Counter(map(self.text_key, scored))
         return sum(keys.pop(self.text_key(example), 0) for example in self.train) if keys else 0
 
+    def fitted_to_its_texts(self, settings: TaskSettings) -> Self:
+        """Return the task with any choice made that follows from its training texts."""
+        return self
+
+    def running_texts(self, example: Example) -> list[str]:
+        return example.texts
+
+    def unlabelled(self, texts: list[str]) -> Example:
+        """Return a text, or a pair of texts, as an example to predict for."""
+        return Example(texts, [], "")
+
+    @property
+    def remembered(self) -> dict[str, Any]:
+        """The entries of a saved model's config that `predict` needs."""
+        return {
+            "finetuned_on": self.name,
+            "json_labels": self.has_json_labels,
+            "max_windows": self.max_windows,
+            "positive_label": self.positive_label,
+        }
+
     @classmethod
-    def for_head(cls, labels: list[str]) -> Self:
+    def for_head(cls, labels: list[str], config: Any) -> "Task":
         """Return a task without examples, to predict with a saved head that has these labels."""
         return cls(cls.unit, [], [], labels, [], {})
 
@@ -253,17 +280,22 @@ class Task(ABC):
         """Return the loss, summed over the labels."""
         return cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
 
-    def soft_targets(self, examples: list[Example]) -> NDArray[Any]:
-        """Return the labels in the form of `probabilities`, for a kind that takes a corpus."""
-        raise NotImplementedError
+    def student_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Return the loss for the rows of `lessons`."""
+        return self.loss(logits, targets)
 
-    def soft_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return cross_entropy(logits[:, 0], targets, reduction="sum")
-
+    @abstractmethod
     def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
         """Combine the model's logits and TF-IDF's margins for the same unlabelled texts."""
-        shares = torch.from_numpy(self.soft_targets(self.train).mean(axis=0))
-        return class_consensus(logits, margins, shares, len(self.train))
+
+    @abstractmethod
+    def lessons(
+        self,
+        examples: list[Example],
+        logits: Tensor | None,
+        encode: Callable[[list[Example]], list[Row]],
+    ) -> list[list[Row]]:
+        """Return the examples' rows by text, with a teacher's labels, or else with their own."""
 
     def predictions(self, logits: Tensor) -> list[list[Any]]:
         """Return a prediction for each position of each row."""
@@ -367,6 +399,10 @@ class Task(ABC):
         """Whether what has this label is trained on and scored."""
         return True
 
+    def given(self) -> Labelled:
+        """Return the things that have a class in the validation examples."""
+        return self.labelled([example.labels for example in self.validation])
+
     def labelled(self, labels: list[list[Any]]) -> Labelled:
         """Return the things that have a class, from given or predicted validation labels."""
         return {
@@ -386,8 +422,7 @@ class Task(ABC):
 
     def class_scores(self, predicted: list[list[Any]]) -> dict[str, Metrics]:
         """Score each class that is given or predicted."""
-        real = self.labelled([example.labels for example in self.validation])
-        found = self.labelled(predicted)
+        real, found = self.given(), self.labelled(predicted)
         support, predictions, right = (
             Counter(label for _, label in each) for each in (real, found, real & found)
         )

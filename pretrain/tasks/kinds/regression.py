@@ -99,7 +99,7 @@ class Regression(Sentences):
     def soft_targets(self, examples: list[Example]) -> NDArray[Any]:
         return self.targets(examples)
 
-    def soft_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def student_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         return self.loss(logits, targets)
 
     def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ import regex
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from transformers import AutoModelForSequenceClassification
 
 from pretrain.arrays import IGNORED, Batch
@@ -20,10 +21,11 @@ from pretrain.metrics import Metrics
 from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import Kernels
 from pretrain.model.encoder import Encoder
-from pretrain.model.inference import Row, mean_state
+from pretrain.model.inference import Row, by_text, mean_state
 from pretrain.readers.fields import folded
 from pretrain.readers.records import listed
 from pretrain.tasks.auc import RankedLabel, mean_auc
+from pretrain.tasks.consensus import class_consensus
 from pretrain.tasks.examples import (
     Example,
     check_are_classes,
@@ -127,8 +129,28 @@ class Sentences(Task):
         return np.array([[ids.get(example.labels[0], IGNORED)] for example in examples])
 
     def soft_targets(self, examples: list[Example]) -> NDArray[Any]:
+        """Return the labels in the form of `probabilities`."""
         flags: NDArray[Any] = self.targets(examples) == np.arange(len(self.labels))
         return flags.astype(np.float32)
+
+    def student_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(logits[:, 0], targets, reduction="sum")
+
+    def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
+        shares = torch.from_numpy(self.soft_targets(self.train).mean(axis=0))
+        return class_consensus(logits, margins, shares, len(self.train))
+
+    def lessons(
+        self,
+        examples: list[Example],
+        logits: Tensor | None,
+        encode: Callable[[list[Example]], list[Row]],
+    ) -> list[list[Row]]:
+        targets = (
+            self.soft_targets(examples) if logits is None else self.probabilities(logits).numpy()
+        )
+        texts = zip(by_text(encode(examples)), targets, strict=True)
+        return [[row._replace(labels=target) for row in windows] for windows, target in texts]
 
     def class_shifts(self) -> list[float]:
         """Return the log of each class's size, which is logit adjustment (Menon et al., 2021)."""
@@ -162,12 +184,12 @@ class Sentences(Task):
             yield row._replace(labels=target)
 
     def predict(self, model: Predictor, inputs: list[list[str]], are_words: bool) -> list[Scored]:
-        found: dict[int, list[Scored]] = {}
+        found: dict[int, Scored] = {}
         for count in (1, 2):  # the tokenizer takes single texts or pairs, and not both
             alike = [number for number, texts in enumerate(inputs) if len(texts) == count]
             examples = [Example([text.strip() for text in inputs[n]], [], "") for n in alike]
             found |= dict(zip(alike, model.for_examples(examples), strict=True))
-        return [found[number][0] for number in range(len(inputs))]
+        return [found[number] for number in range(len(inputs))]
 
     def fields_to_predict_from(
         self, fields: dict[str, str | None], finetuned_on: str | None

@@ -1,12 +1,14 @@
-"""A tag for each word: parts of speech, or entities. A long list of words is divided among rows."""
+"""A tag for each word, such as its part of speech. Entities build on it."""
 
 import logging
 import re
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache
-from itertools import compress, islice
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
@@ -14,20 +16,11 @@ from torch import Tensor
 from transformers import AutoModelForTokenClassification
 
 from pretrain.arrays import IGNORED
-from pretrain.boundaries.entity_tags import (
-    OUTSIDE,
-    as_iob2,
-    continuing,
-    entities,
-    is_outside,
-    marks_an_entity,
-)
-from pretrain.boundaries.tagged_spans import tagged_spans
+from pretrain.boundaries.entity_tags import are_entity_tags, is_outside
+from pretrain.boundaries.tagged_spans import Tagged, spans_of_words, tagged_spans
 from pretrain.config.data import TaskSettings
 from pretrain.errors import require
-from pretrain.metrics import Metrics
-from pretrain.model.inference import Row, compact, windows
-from pretrain.readers.conll import spaces_before
+from pretrain.model.inference import Row, by_text, windows
 from pretrain.tasks.examples import (
     Example,
     checked_classes,
@@ -43,22 +36,27 @@ from pretrain.tasks.examples import (
 from pretrain.tasks.kinds.base import (
     OF_CLASSES,
     Decision,
-    Labelled,
     Predictor,
     Scored,
     Splits,
     Task,
     TaskFile,
 )
-from pretrain.tokenization.backend import text_tokenizer
+from pretrain.tasks.marked_text import NO_TAG
+from pretrain.tokenization.atom_rows import MARGIN, Atom, atom_rows
+from pretrain.tokenization.atoms import Division, is_unspaced
 
-NO_TAG = str(IGNORED)  # of a word that is neither trained on nor scored
-_MARGIN = 32  # in a long text, a token is tagged with this much context on either side
+_ENTITIES = "pretrain.tasks.kinds.entities:Entities"
+_FEWEST_SINGLE_LETTERS = 0.95  # among the words of a file that tags characters
+_TF_IDF_WEIGHT = 2.0  # of its margins, beside the model's logits
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
 class Tagging(Task):
+    division: Division | None = None  # a published tagger has none, and reads a text whole
+
     unit = "words"
     reads_word_lists = True
     usual_batch_size = 8  # a row has many labels, and a tagger needs more steps than a classifier
@@ -67,14 +65,9 @@ class Tagging(Task):
     unused_settings: ClassVar = {
         "task.max_windows": "every word of a text is tagged",
         **dict.fromkeys(
-            (*OF_CLASSES, "task.unlabelled"),
-            "it is for the labels of whole texts, and this task tags words",
+            OF_CLASSES, "it is for the labels of whole texts, and this task tags words"
         ),
     }
-
-    @property
-    def of_entities(self) -> bool:
-        return self.name == "entities"
 
     @classmethod
     def fields(cls, settings: TaskSettings) -> list[str]:
@@ -112,43 +105,105 @@ class Tagging(Task):
         )
 
     @classmethod
-    def identified(cls, splits: Splits) -> tuple[str, Splits]:
-        if not _marks_entities(splits):
-            return "words", splits
-        return "entities", [
-            [e._replace(labels=_as_iob2(e.labels), as_written=e.labels) for e in each]
-            for each in splits
-        ]
+    def narrowed(cls, splits: Splits) -> type[Task]:
+        examples = [example for split in splits for example in split]
+        tags = label_counts(examples).keys() - {NO_TAG}
+        if any(example.marked for example in examples) or are_entity_tags(tags):
+            return _entities()
+        if all(tag.isdigit() or len(tag) == 1 for tag in tags) or any(map(is_outside, tags)):
+            logger.warning(
+                "No tag is written like B-PER or I-PER, so words are scored, and not entities."
+            )
+        return cls
 
     @classmethod
-    def for_head(cls, labels: list[str]) -> Self:
-        name = "entities" if any(map(marks_an_entity, labels)) else "words"
-        return cls(name, [], [], labels, [], {})
+    def identified(cls, splits: Splits) -> tuple[str, Splits]:
+        return "words", splits
+
+    def fitted_to_its_texts(self, settings: TaskSettings) -> Self:
+        name = self._division_of_words() if settings.division == "auto" else settings.division
+        return replace(self, division=Division(name, of_entities=False))
+
+    def _division_of_words(self) -> str:
+        """Return `characters` for a file that has each letter as a word, and otherwise `words`."""
+        words = (e.marked.words if e.marked else e.texts for e in self.train)
+        lengths = Counter(
+            len(w) for own in words for w in own if w.isalnum() and not is_unspaced(w)
+        )
+        are_letters = lengths[1] > _FEWEST_SINGLE_LETTERS * lengths.total()
+        return "characters" if are_letters else "words"
+
+    @classmethod
+    def for_head(cls, labels: list[str], config: Any) -> Task:
+        name = getattr(config, "text_division", None)
+        if name and are_entity_tags(labels):
+            return _entities()("entities", [], [], labels, [], {}, division=Division(name, True))
+        return cls(
+            "words", [], [], labels, [], {}, division=Division(name, False) if name else None
+        )
+
+    @property
+    def remembered(self) -> dict[str, Any]:
+        return super().remembered | {"text_division": self.division and self.division.name}
+
+    def running_texts(self, example: Example) -> list[str]:
+        return [" ".join(example.texts)]
+
+    def unlabelled(self, texts: list[str]) -> Example:
+        """Divide a text into words. Chinese ones are jieba's, unless the task tags characters."""
+        words = self._divided(texts[0])
+        if self._has_chinese_words:
+            import rjieba  # only now: importing it loads a dictionary
+
+            words = [word for word in rjieba.cut(texts[0]) if word.strip()]
+        return Example(words, [NO_TAG] * len(words), "")
+
+    @cached_property
+    def _has_chinese_words(self) -> bool:
+        return any(len(word) > 1 and is_unspaced(word) for e in self.train for word in e.texts)
+
+    def _divided(self, text: str) -> list[str]:
+        return self.division.atoms(text) if self.division else [text]
 
     def predict(self, model: Predictor, inputs: list[list[str]], are_words: bool) -> list[Scored]:
         """Return a tag for each word of a list, or the spans in a running text."""
         if are_words:
-            tagged = model.for_examples(
-                [Example(each, [NO_TAG] * len(each), "") for each in inputs]
-            )
-            return [([tag for tag, _ in own], [score for _, score in own]) for own in tagged]
-        texts, found = [text for (text,) in inputs], list[Scored]()
-        parts = windows(model.tokenizer, texts, model.length, _MARGIN)
-        by_text = tagged_spans(texts, parts, model.for_rows, joins_words=OUTSIDE in self.labels)
-        for text, own in zip(texts, by_text, strict=True):
-            spans = [
-                {"label": label, "text": text[start:end], "start": start, "end": end}
-                for start, end, label, _ in own
+            return [
+                ([tag for tag, _ in own], [score for _, score in own])
+                for own in self._tagged(model, inputs)
             ]
-            found.append((spans, [span.score for span in own]))
-        return found
+        texts = [text for (text,) in inputs]
+        return list(map(as_written_spans, texts, self._spans(model, texts)))
+
+    def _spans(self, model: Predictor, texts: list[str]) -> list[list[Tagged]]:
+        if self.division is None:
+            parts = windows(model.tokenizer, texts, model.length, MARGIN)
+            return tagged_spans(texts, parts, model.for_rows, self.labels)
+        tagged = self._tagged(model, list(map(self.division.atoms, texts)))
+        return [
+            spans_of_words(
+                [Tagged(*place, *tag) for place, tag in zip(*own, strict=True)], self.labels
+            )
+            for own in zip(map(self.division.places, texts), tagged, strict=True)
+        ]
+
+    def _tagged(self, model: Predictor, sentences: list[list[str]]) -> list[list[Scored]]:
+        examples = [Example(words, [NO_TAG] * len(words), "") for words in sentences]
+        rows = list(self.encode(examples, model.tokenizer, model.length))
+        return (
+            self.tags_and_scores(examples, model.logits(rows)) if rows else [[] for _ in examples]
+        )
+
+    def tags_and_scores(self, examples: list[Example], logits: Tensor) -> list[list[Scored]]:
+        """Return each word's tag, as the head writes it, and that tag's probability."""
+        flat = iter(self.written(logits))
+        return [[*islice(flat, len(example.texts))] for example in examples]
 
     def with_predictions(self, examples: list[Example], logits: Tensor) -> Iterator[dict[str, Any]]:
-        flat = iter(self.written(logits))
-        for words, tags, *_ in examples:
-            predicted, scores = map(list, zip(*islice(flat, len(words)), strict=True))
-            given, predicted = self.as_labelled(tags), self.as_labelled(predicted)
-            yield {"tokens": words, "tags": given, "prediction": predicted, "score": scores}
+        for example, own in zip(examples, self.tags_and_scores(examples, logits), strict=True):
+            predicted, scores = map(list, zip(*own, strict=True))
+            given, predicted = self.as_labelled(example.labels), self.as_labelled(predicted)
+            yield {"tokens": example.texts, "tags": given, "prediction": predicted, "score": scores}
 
     def decisions(self, record: dict[str, Any]) -> Iterator[Decision]:
         words, columns = (
@@ -182,129 +237,57 @@ class Tagging(Task):
         return self.name
 
     def scored_count(self, examples: list[Example]) -> int:
-        return len(replace(self, validation=examples).labelled([e.labels for e in examples]))
+        return len(replace(self, validation=examples).given())
 
     def outputs(self, path: Path) -> list[str]:
-        train, scored = (
-            [e._replace(labels=list(filter(self.counts, e.labels))) for e in split]
-            for split in (self.train, self.validation)
-        )
-        tags = checked_classes(train, scored, path, prefix=len("B-") * self.of_entities)
-        if not self.of_entities:  # where a title or a header in the file would be a class
-            warn_of_odd_classes(label_counts(train + scored), missing_too=False)
-        return sorted_labels({*tags, *map(continuing, tags)} if self.of_entities else tags)
+        train, scored = map(self._counted, (self.train, self.validation))
+        tags = checked_classes(train, scored, path)
+        warn_of_odd_classes(label_counts(train + scored), missing_too=False)  # such as a header's
+        return sorted_labels(tags)
 
-    def in_the_scheme_of(self, labels: list[str]) -> Self:
-        """Keep the tags as the files write them, if the head has those and not IOB2's."""
-        is_iob2 = all(tag[0] in "BI" for tag in labels if marks_an_entity(tag))
-        if not self.of_entities or (is_iob2 and set(self.labels) <= set(labels)):
-            return self
-        train, validation, test = (
-            [example._replace(labels=list(example.as_written)) for example in split]
-            for split in (self.train, self.validation, self.test)
-        )
-        written = set(filter(self.counts, label_counts(train)))
-        if not written <= set(labels):
-            return self
-        kinds = {tag[2:] for tag in written}
-        kept = [tag for tag in labels if tag[2:] in kinds]
-        return replace(self, train=train, validation=validation, test=test, labels=kept)
+    def _counted(self, examples: list[Example]) -> list[Example]:
+        return [e._replace(labels=list(filter(self.counts, e.labels))) for e in examples]
 
     def counts(self, label: str) -> bool:
         return label != NO_TAG
 
-    def labelled(self, labels: list[list[Any]]) -> Labelled:
-        if not self.of_entities:
-            return super().labelled(labels)
-        return {
-            ((number, start, stop), kind)
-            for number, (example, tags) in enumerate(zip(self.validation, labels, strict=True))
-            for start, stop, kind in entities(compress(tags, map(self.counts, example.labels)))
-        }
-
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
-        """Give each token its word's tag, since `pipeline` may read any. The first is scored."""
+        """Give each token its word's tag. Our own taggers average a word's tokens."""
         ids = {label: index for index, label in enumerate(self.labels)}
-        opening, going_on = (
-            text_tokenizer(tokenizer, opening_space=each) for each in (True, False)
-        )
-        room = length - 2
-        # A decoder's tokenizer has neither.
-        opener, closer = (
-            [] if n is None else [n] for n in (tokenizer.cls_token_id, tokenizer.sep_token_id)
-        )
-        stand_in = (
-            tokenizer.mask_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
-        )
+        rows_of = atom_rows(tokenizer, length)
+        for words, tags, *_ in examples:
+            labels = [ids.get(tag, IGNORED) for tag in tags] or [IGNORED] * len(words)
+            atoms = [
+                Atom(text, label, label, continues=number > 0)
+                for word, label in zip(words, labels, strict=True)
+                for number, text in enumerate(self._divided(word) or [word])
+            ]
+            yield from rows_of(atoms, averages=self.division is not None)
 
-        @cache
-        def tokens_of(before: str | None, word: str) -> list[int]:
-            """Tokenise a word as in running text, where a token can hold the space before it."""
-            backend_tokenizer = going_on if before == "" else opening
-            text = (before or "") + word
-            return backend_tokenizer.encode(text, add_special_tokens=False).ids[:room] or [stand_in]
+    def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
+        return logits + _TF_IDF_WEIGHT * margins
 
-        def row(words: list[tuple[list[int], str]]) -> Row:
-            inputs, labels, firsts = [*opener], [IGNORED] * len(opener), []
-            for tokens, tag in words:
-                firsts.append(len(inputs))
-                inputs += tokens
-                later = ids.get(continuing(tag) if self.of_entities else tag, IGNORED)
-                labels += [ids.get(tag, IGNORED), *[later] * (len(tokens) - 1)]
-            count = sum(label != IGNORED for label in labels)
-            labels += [IGNORED] * len(closer)
-            return Row(compact(inputs + closer), None, compact(labels), firsts, count)
-
-        for example in examples:
-            words, used = list[tuple[list[int], str]](), 0
-            each_word = map(tokens_of, spaces_before(example.texts), example.texts)
-            for tokens, tag in zip(each_word, example.labels, strict=True):
-                if used + len(tokens) > room:
-                    yield row(words)
-                    words, used = [], 0
-                words.append((tokens, tag))
-                used += len(tokens)
-            yield row(words)
-
-    @property
-    def metrics(self) -> dict[str, str]:
-        if not self.of_entities:
-            return super().metrics
-        return {"f1": "Entity F1"} | {
-            name: name.title() for name in ("accuracy", "precision", "recall")
-        }
-
-    def scores(self, predicted: list[list[Any]]) -> Metrics:
-        """Score words, or entities. An entity counts only with its type and both its ends."""
-        if not self.of_entities:
-            return super().scores(predicted)
-        real, found = map(self.labelled, ([each.labels for each in self.validation], predicted))
-        hits = len(real & found)
-        return super().scores(predicted) | {
-            "f1": 2 * hits / max(1, len(real) + len(found)),
-            "precision": hits / max(1, len(found)),
-            "recall": hits / max(1, len(real)),
-        }
+    def lessons(
+        self,
+        examples: list[Example],
+        logits: Tensor | None,
+        encode: Callable[[list[Example]], list[Row]],
+    ) -> list[list[Row]]:
+        if logits is not None:
+            tagged = zip(examples, self.by_example(examples, logits), strict=True)
+            examples = [example._replace(labels=tags) for example, tags in tagged]
+        return by_text(encode(examples))
 
 
-def _as_iob2(tags: list[str]) -> list[str]:
-    plain = iter(as_iob2([tag for tag in tags if tag != NO_TAG]))
-    return [tag if tag == NO_TAG else next(plain) for tag in tags]
+def as_written_spans(text: str, spans: list[Tagged]) -> Scored:
+    """Return the `prediction` and the `score` that are written for a text's spans."""
+    written = [
+        {"label": label, "text": text[start:end], "start": start, "end": end}
+        for start, end, label, _ in spans
+    ]
+    return written, [span.score for span in spans]
 
 
-def _marks_entities(splits: Splits) -> bool:
-    places = {tag: e.place for split in splits[::-1] for e in split[::-1] for tag in e.labels}
-    places.pop(NO_TAG, None)
-    marks = [tag for tag in places if marks_an_entity(tag)]
-    if not marks:
-        if all(tag.isdigit() or len(tag) == 1 for tag in places) or any(map(is_outside, places)):
-            logger.warning(
-                "No tag is written like B-PER or I-PER, so words are scored, and not entities."
-            )
-        return False
-    for tag, place in places.items():
-        require(
-            marks_an_entity(tag) or is_outside(tag),
-            f"{place}: among tags such as {marks[0]!r}, {tag!r} is neither O nor an entity's.",
-        )
-    return True
+def _entities() -> type[Tagging]:
+    kind: type[Tagging] = resolve_name(_ENTITIES)  # by name, since its module imports this one
+    return kind

@@ -57,7 +57,7 @@ class Classifier:
             )
         labels = [str(config.id2label[index]) for index in range(config.num_labels)]
         self.task = replace(
-            kind.for_head(labels),
+            kind.for_head(labels, config),
             has_json_labels=getattr(config, "json_labels", False),
             max_windows=settings.task.max_windows or getattr(config, "max_windows", 1),
         )
@@ -89,12 +89,11 @@ class Classifier:
         self._device = torch.device(device)
         self._hf_models.to(self._device)
 
-    def for_examples(self, examples: list[Example]) -> list[list[Scored]]:
-        """Predict for each example's `[CLS]`, or for each of its words."""
+    def for_examples(self, examples: list[Example]) -> list[Scored]:
+        """Predict for each example's `[CLS]`."""
         rows = list(self.task.encode(examples, self.tokenizer, self.length))
         self.cut += sum(row.was_cut and not row.continues for row in rows)
-        flat = iter(self._scored(rows))
-        return [[*islice(flat, len(example.labels) or 1)] for example in examples]
+        return self._scored(rows)
 
     def for_rows(self, rows: list[Row]) -> list[list[Scored]]:
         flat = iter(self._scored(rows))
