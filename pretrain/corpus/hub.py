@@ -49,7 +49,7 @@ def hub_table(setting: str, source: str, texts: list[str], most_rows: int) -> Pa
 
     def write(rows: Any, folder: Path) -> None:
         tables = rows.with_format("arrow").iter(batch_size=1000)
-        first = next(tables, None)
+        first: Any = next(tables, None)
         require(first, f"{setting}: {source} holds no records.")
         schema, count = rows.features.arrow_schema if rows.features else first.schema, 0
         with parquet.ParquetWriter(folder / _TABLE, schema) as writer:

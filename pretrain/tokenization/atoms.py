@@ -55,11 +55,11 @@ def spaces_between(atoms: Sequence[str]) -> Iterator[str | None]:
 
     It follows from the atoms alone, since a list of words does not say where the spaces were.
     """
-    for before, atom in pairwise([None, *atoms]):
-        if atom in _CLOSING or is_unspaced((before or "")[-1:] + atom[:1]):
+    for before, atom in pairwise(["", *atoms]):
+        if atom in _CLOSING or is_unspaced(before[-1:] + atom[:1]):
             yield ""
         else:
-            yield None if before is None else " "
+            yield " " if before else None
 
 
 def is_unspaced(word: str) -> bool:

@@ -177,9 +177,9 @@ class Entities(Tagging):
         text, scores = record["text"], dict(zip(predicted, record["score"], strict=True))
         for start, end in sorted({*given, *predicted}):
             before, after = text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
-            labels = (each.get((start, end), OUTSIDE) for each in (given, predicted))
+            right, found = (each.get((start, end), OUTSIDE) for each in (given, predicted))
             weight = float(scores.get((start, end), 0))
-            yield Decision(f"{before}«{text[start:end]}»{after}", *labels, weight)
+            yield Decision(f"{before}«{text[start:end]}»{after}", right, found, weight)
 
     def given(self) -> Labelled:
         return {
