@@ -65,6 +65,8 @@ class Architecture(NamedTuple):
     dropouts: tuple[str, ...] = ("hidden_dropout_prob", "attention_probs_dropout_prob")
     has_segments: bool = True
     has_pooler: bool = False  # BERT's, through which its classifiers read [CLS]
+    # Of a stock classifier that runs on `Encoder`: from [rows, 1, width] at [CLS] to its logits.
+    classify: Callable[[Any, Tensor], Tensor] | None = None
     rotary: bool = False  # its positions rotate pairs of a head's dimensions
     counts_from_padding: bool = False  # its first position is the padding id plus one
     # If `model.architecture` can make a new one: its own config values, and its initialisation.
@@ -72,8 +74,12 @@ class Architecture(NamedTuple):
     initialise_locally: Callable[[Any], None] | None = None
 
 
-def _roberta_transform(hf_model: Any) -> list[Step]:
-    return [hf_model.lm_head.dense, gelu, hf_model.lm_head.layer_norm]
+_ROBERTA = Architecture(
+    "RoBERTa",
+    lambda hf_model: [hf_model.lm_head.dense, gelu, hf_model.lm_head.layer_norm],
+    classify=lambda own, states: own.classifier(states),
+    counts_from_padding=True,
+)
 
 
 ARCHITECTURES = {
@@ -81,16 +87,18 @@ ARCHITECTURES = {
         "BERT",
         lambda hf_model: [hf_model.cls.predictions.transform],
         has_pooler=True,
+        classify=lambda own, states: own.classifier(own.dropout(own.base_model.pooler(states))),
         new_config=lambda shape, _: {"intermediate_size": 4 * shape.width},
         initialise_locally=initialise_locally,
     ),
-    "roberta": Architecture("RoBERTa", _roberta_transform, counts_from_padding=True),
-    "xlm-roberta": Architecture("XLM-R", _roberta_transform, counts_from_padding=True),
+    "roberta": _ROBERTA,
+    "xlm-roberta": _ROBERTA._replace(name="XLM-R"),
     "distilbert": Architecture(
         "DistilBERT",
         lambda hf_model: [hf_model.vocab_transform, hf_model.activation, hf_model.vocab_layer_norm],
         lambda base: map(_DISTILBERT_LAYER, base.transformer.layer),
         dropouts=("dropout", "attention_dropout"),
+        classify=lambda own, x: own.classifier(own.dropout(own.pre_classifier(x[:, 0]).relu())),
         has_segments=False,
     ),
     "modernbert": Architecture(

@@ -73,22 +73,38 @@ class Encoder:
 
     def with_first_layer(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return those, and the states above the first of several layers, at every position."""
-        training, kernels = self._hf_model.training, self._kernels
-        parts, rate = (self._training, self._dropout) if training else (self._scoring, 0.0)
+        parts, rate = self._parts_and_rate()
+        states, first = self._through(self._layers[:-1], batch)
+        return parts.last(self._layers[-1], states, batch, rate), first.flatten(0, 1)
+
+    def everywhere(self, batch: Batch) -> Tensor:
+        """Return the final states at every position, as [rows, positions, width]."""
+        return self._through(self._layers, batch)[0]
+
+    def at_cls(self, batch: Batch) -> Tensor:
+        """Return the final state at each row's first position, as [rows, width]."""
+        states, _ = self._through(self._layers[:-1], batch)
+        return _last_layer_at_cls(self._layers[-1], states, batch, self._parts_and_rate()[1])
+
+    def _parts_and_rate(self) -> tuple[_Parts, float]:
+        return (self._training, self._dropout) if self._hf_model.training else (self._scoring, 0.0)
+
+    def _through(self, layers: list[EncoderLayer], batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the states above these whole layers, and those above the first of them."""
+        (parts, rate), kernels = self._parts_and_rate(), self._kernels
         states = dropout(parts.embed(self._hf_model, batch), rate)
         dtype = product_dtype(states)
-        if training and kernels.fast_math and kernels.compile:
+        if self._hf_model.training and kernels.fast_math and kernels.compile:
             states = states.to(dtype)  # the layers keep it so, which halves their memory traffic
-        *lower, last = self._layers
         starts = batch.get("document_starts") if kernels.by_document else None
-        mask = attention_mask(batch, dtype) if lower and starts is None else None
+        mask = attention_mask(batch, dtype) if layers and starts is None else None
         if starts is not None and kernels.compile and not kernels.static_shapes:
             torch._dynamo.mark_dynamic(starts, 0)
         first = states
-        for depth, layer in enumerate(lower):
+        for depth, layer in enumerate(layers):
             states = parts.whole(layer, states, mask, starts, rate)
             first = first if depth else states
-        return parts.last(last, states, batch, rate), first.flatten(0, 1)
+        return states, first
 
 
 def shows_first_layer(config: Any) -> bool:
@@ -121,6 +137,29 @@ def _last_layer(layer: EncoderLayer, states: Tensor, batch: Batch, rate: float) 
         mixed.reshape(-1, width).index_select(0, batch["output_places"]),
         rate,
     )
+
+
+def _last_layer_at_cls(layer: EncoderLayer, states: Tensor, batch: Batch, rate: float) -> Tensor:
+    """Compute the layer for one query a row, without projecting every key and value.
+
+    The query is carried back through the keys' weights, and the values' weights are applied to the
+    mixed states. That is two products for each row, in place of two for each position.
+    """
+    key: Any = layer.key
+    value: Any = layer.value
+    query = layer.query(states[:, 0]).unflatten(-1, (layer.heads, -1))
+    query = query * query.shape[-1] ** -0.5
+    keys, values = (each.weight.unflatten(0, (layer.heads, -1)) for each in (key, value))
+    scores = torch.einsum("rhd,hdw->rhw", query, keys) @ states.mT
+    # The keys' bias moves all scores alike. It is added so that it has a gradient, as DDP needs.
+    scores = scores + (query * key.bias.view(layer.heads, -1)).sum(dim=-1, keepdim=True)
+    if "document_ids" in batch:
+        hidden = batch["document_ids"] != batch["document_ids"][:, :1]
+        scores = scores.masked_fill(hidden[:, None], -torch.inf)
+    weights = dropout(scores.softmax(dim=-1), rate)
+    mixed = torch.einsum("rhw,hdw->rhd", weights @ states, values)
+    mixed = mixed + weights.sum(dim=-1, keepdim=True) * value.bias.view(layer.heads, -1)
+    return _finish(layer, states[:, 0], mixed.flatten(1), rate)
 
 
 def _projected(states: Tensor, layer: EncoderLayer, *linears: Any) -> Sequence[Tensor]:

@@ -1,10 +1,10 @@
 import pytest
 import torch
+from check_families import TOKENIZER, small_model
 
 from pretrain.model.inference import padded
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel
-from tests.model.support import TOKENIZER, stock_model
 from tests.support import FAMILIES, family_tokenizer
 from tests.tasks.support import task_of
 
@@ -34,11 +34,22 @@ def test_a_long_sentence_is_divided_so_that_every_word_is_scored():
     assert rows[0].labels[:6].tolist() == [-100, 0, 1, 1, 1, 2]  # [CLS] b ##a ##k ##er the
 
 
-def test_the_quick_classifier_has_the_stock_ones_loss_and_gradients(tmp_path):
-    stock_model(initialisation="stock").save_pretrained(tmp_path)
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "distilbert"])
+@pytest.mark.parametrize("name", ["pairs", "words"])
+def test_the_quick_classifier_has_the_stock_ones_loss_and_gradients(tmp_path, family, name):
+    start = small_model(family)
+    for parameter in start.parameters():  # a bias of 0 would hide a mistake
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    start.save_pretrained(tmp_path)
     pairs = [(["w1 w2 w3", "w4"], ["a"]), (["w5", "w6 w7 w8 w9 w10"], ["b"]), (["w1", "w2"], ["b"])]
-    batch = padded(rows_of("pairs", ["a", "b"], pairs, TOKENIZER), TOKENIZER.pad_token_id)
-    model = TaskModel(str(tmp_path), task_of("pairs", ["a", "b"]), dropout=0.0)
-    losses = model(batch)["loss"], len(pairs) * model.hf_model(**batch).loss
+    if name == "words":
+        pairs = [(texts, [*labels, "a"]) for texts, labels in pairs]
+    rows = rows_of(name, ["a", "b"], pairs, TOKENIZER)
+    batch = padded(rows, TOKENIZER.pad_token_id)
+    if family != "bert":
+        batch.pop("token_type_ids", None)
+    model = TaskModel(str(tmp_path), task_of(name, ["a", "b"]), dropout=0.0).eval()
+    count = sum(row.label_count for row in rows)
+    losses = model(batch)["loss"], count * model.hf_model(**batch).loss
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(*(torch.autograd.grad(x, list(model.parameters())) for x in losses))

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from pretrain.arrays import Batch
 from pretrain.cache.fingerprints import FileVersion
 from pretrain.config.data import TaskSettings
 from pretrain.errors import chosen, require, require_choice
 from pretrain.metrics import Metrics
+from pretrain.model.classifier import Logits
 from pretrain.model.hf_io import classifier_classes
 from pretrain.model.inference import Row
 from pretrain.readers.json_records import WrittenNumber
@@ -256,11 +256,8 @@ class Task(ABC):
     @abstractmethod
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]: ...
 
-    def logits_of(self, hf_model: Any) -> Callable[[Batch], Tensor]:
-        """Return a function from a batch to [rows, positions, outputs]."""
-        return lambda batch: (
-            hf_model(**{key: batch[key] for key in batch.keys() - {"labels"}}).logits
-        )
+    @abstractmethod
+    def logits_of(self, hf_model: Any) -> Logits: ...
 
     def head_scaling(self) -> tuple[float, list[float]]:
         """Return a factor, and a term for each output, that bring a new head into range."""

@@ -14,13 +14,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForSequenceClassification
 
-from pretrain.arrays import IGNORED, Batch
+from pretrain.arrays import IGNORED
 from pretrain.config.data import USUAL_PAIR_FIELD, TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.metrics import Metrics
-from pretrain.model.architectures import architecture_of
-from pretrain.model.attention import Kernels
-from pretrain.model.encoder import Encoder
+from pretrain.model.classifier import Logits, text_logits
 from pretrain.model.inference import Row, by_text, mean_state
 from pretrain.readers.fields import folded
 from pretrain.readers.records import listed
@@ -237,33 +235,9 @@ class Sentences(Task):
     def pooled(self, states: NDArray[Any], row: Row) -> NDArray[Any]:
         return mean_state(states, row)
 
-    def logits_of(self, hf_model: Any) -> Callable[[Batch], Tensor]:
-        """Return the logits' function. BERT's last layer is computed at [CLS] alone."""
-        config = hf_model.config
-        if not architecture_of(config).has_pooler or getattr(config, "is_decoder", False):
-            by_own_forward = super().logits_of(hf_model)
-            return lambda batch: by_own_forward(batch)[:, None]
-        encoder = Encoder(hf_model, Kernels())
-
-        def logits(batch: Batch) -> Tensor:
-            pooled = hf_model.base_model.pooler(encoder(_read_at_cls(batch))[:, None])
-            scores: Tensor = hf_model.classifier(hf_model.dropout(pooled))
-            return scores[:, None]
-
-        return logits
+    def logits_of(self, hf_model: Any) -> Logits:
+        return text_logits(hf_model)
 
 
 def shown_text(record: dict[str, Any]) -> str:
     return " ‖ ".join(filter(None, (record["text"], record.get(USUAL_PAIR_FIELD))))
-
-
-def _read_at_cls(batch: Batch) -> Batch:
-    (count, length), device = batch["input_ids"].shape, batch["input_ids"].device
-    rows = torch.arange(count, device=device)
-    return batch | {
-        "position_ids": torch.arange(length, device=device).expand(count, -1),
-        "document_ids": batch["attention_mask"] - 1,
-        "outputs": rows * length,
-        "output_grid": torch.zeros_like(rows)[:, None],
-        "output_places": rows,
-    }

@@ -20,6 +20,7 @@ from pretrain.boundaries.entity_tags import are_entity_tags, is_outside
 from pretrain.boundaries.tagged_spans import Tagged, spans_of_words, tagged_spans
 from pretrain.config.data import TaskSettings
 from pretrain.errors import require
+from pretrain.model.classifier import Logits, token_logits
 from pretrain.model.inference import Row, by_text, windows
 from pretrain.tasks.examples import (
     Example,
@@ -263,6 +264,9 @@ class Tagging(Task):
                 for number, text in enumerate(self._divided(word) or [word])
             ]
             yield from rows_of(atoms, averages=self.division is not None)
+
+    def logits_of(self, hf_model: Any) -> Logits:
+        return token_logits(hf_model)
 
     def consensus(self, logits: Tensor, margins: Tensor) -> Tensor:
         return logits + _TF_IDF_WEIGHT * margins
