@@ -8,12 +8,14 @@ on after an interruption. The minutes of an interrupted step are those of its la
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -23,14 +25,20 @@ from filelock import FileLock
 from sklearn.metrics import roc_auc_score
 
 from pretrain.cache.workers import usable_cores
+from pretrain.config.data import TaskSettings
 from pretrain.files import read_json, write_json
 from pretrain.reports.terminal import show_table
+from pretrain.tasks.marked_text import located
+from pretrain.tasks.reading import read_task
+from pretrain.tasks.tf_idf import tf_idf_scores
 
 
 class Job(NamedTuple):
     corpus: str
     is_chinese: bool = False
     is_coded: bool = False  # pairs of ids in headerless tables, which are scored by AUC
+    tags: str | None = None  # `entities` are scored by F1 in running text, and `words` by accuracy
+    is_conll: bool = False
 
 
 JOBS = {
@@ -40,6 +48,9 @@ JOBS = {
     "zh_tnews": Job("zh_tnews_titles.txt.gz", is_chinese=True),
     "zh_chnsenticorp": Job("zh_shopping_reviews.txt.gz", is_chinese=True),
     "ids_oppo_pairs": Job("unlabelled.tsv.gz", is_coded=True),
+    "ncbi_disease": Job("en_ohsumed.txt.gz", tags="entities", is_conll=True),
+    "en_wnut17_ner": Job("en_imdb_train.txt.xz", tags="entities"),
+    "zh_ud_pos": Job("zh_wikipedia_cmrc.txt", is_chinese=True, tags="words"),
 }
 COLUMNS = ["text", "text_pair", "label"]
 ROWS = {
@@ -48,11 +59,13 @@ ROWS = {
     "untrained": "No pretraining",
     "tf_idf": "Tuned TF-IDF",
     "bert_tiny": "BERT-Tiny",
+    "continued": "BERT-Tiny, continued",
     "minilm": "Frozen MiniLM",
 }
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_JOINED = re.compile(r"[.,;:!?)\]%/-]|'(s|m|d|re|ve|ll)$|n't$")  # to the word before
 
 Result = dict[str, float]  # `seconds`, and perhaps `score`
 
@@ -65,16 +78,17 @@ class Scoreboard(NamedTuple):
     def cell(self, row: str, task: str, seed: int) -> Result | None:
         """Return a row's score on a task, and the seconds from the raw files to predictions."""
         job = JOBS[task]
-        files, reading = self.data / "tasks" / task, reading_of(job, "data")
+        files, reading = folder_of(self.data, task), reading_of(job, "data")
         corpus = (files if job.is_coded else self.data / "corpora") / job.corpus
-        if job.is_coded and row in ("bert_tiny", "minilm"):  # which cannot read ids
+        is_unreadable = job.is_coded or (job.tags if row == "minilm" else job.is_chinese)
+        if is_unreadable and row in ("bert_tiny", "continued", "minilm"):
             return None
         if row in ("tf_idf", "minilm"):  # which have no seed
             arguments = [__file__, self.data, "--alone", row, "--jobs", task]
             return self._once(f"{task}-{row}", lambda: json.loads(self._python(*arguments)))
         if row == "bert_tiny":
-            return None if job.is_chinese else self._fine_tuned(row, task, seed, BERT_TINY)
-        name = f"{corpus.name.split('.')[0]}{'-untrained' * (row == 'untrained')}"
+            return self._fine_tuned(row, task, seed, BERT_TINY)
+        name = corpus.name.split(".")[0] + (f"-{row}" if row in ("untrained", "continued") else "")
         asked = [
             "train",
             "+experiment=ngram",
@@ -87,6 +101,8 @@ class Scoreboard(NamedTuple):
         if row == "untrained":  # the same vocabulary, under transformers' random weights
             asked += ["recipe=classic", "model.initialisation=stock"]
             asked += ["train.steps=1", "train.learning_rate=0"]
+        if row == "continued":
+            asked.append(f"model.from_pretrained={BERT_TINY}")
         pretrained = self._once(name, partial(self._pretrain, *asked))
         more = [f"task.unlabelled={corpus}", *reading] if row == "ours" else []
         tuned = self._fine_tuned(row, task, seed, self.output / name, *more)
@@ -94,7 +110,7 @@ class Scoreboard(NamedTuple):
 
     def _fine_tuned(self, row: str, task: str, seed: int, model: object, *more: str) -> Result:
         name, job = f"{task}-{row}-{seed}", JOBS[task]
-        folder, (train, dev) = self.output / name, files_of(self.data / "tasks" / task)
+        folder, (train, dev) = self.output / name, files_of(folder_of(self.data, task))
 
         def run() -> Result:
             asked = [
@@ -105,16 +121,14 @@ class Scoreboard(NamedTuple):
             ]
             asked += [f"seed={seed}", "baselines=false", f"run.dir={folder}"]  # they are rows here
             self._pretrain("finetune", f"model.from_pretrained={model}", *asked)
-            output = folder / "predictions.jsonl"
-            asked = [f"input={dev}", f"output={output}", *reading_of(job, "task")]
-            self._pretrain(
-                "predict", f"model.from_pretrained={folder}", *asked, "probabilities=true"
-            )
-            found = records(output)
-            if job.is_coded:
-                chances = [record["probabilities"]["1"] for record in found]
-                return {"score": roc_auc_score([record["label"] for record in found], chances)}
-            return {"score": fmean(record["prediction"] == record["label"] for record in found)}
+            output, given = folder / "predictions.jsonl", reading_of(job, "task")
+            if job.tags == "entities":
+                write_running_texts(dev, running := folder / "running.jsonl")
+                given = [f"input={running}"]
+            else:
+                given += [f"input={dev}", *([] if job.tags else ["probabilities=true"])]
+            self._pretrain("predict", f"model.from_pretrained={folder}", *given, f"output={output}")
+            return {"score": score_of(job, records(output))}
 
         return self._once(name, run)
 
@@ -146,23 +160,67 @@ def records(path: Path) -> list[Any]:
         return list(map(json.loads, lines))
 
 
+def score_of(job: Job, found: list[Any]) -> float:
+    if job.is_coded:
+        chances = [record["probabilities"]["1"] for record in found]
+        return float(roc_auc_score([record["label"] for record in found], chances))
+    if job.tags == "words":
+        return fmean(a == b for r in found for a, b in zip(r["tags"], r["prediction"], strict=True))
+    if job.tags == "entities":
+        real, made = (
+            {(n, s["start"], s["end"], s["label"]) for n, r in enumerate(found) for s in r[f] or ()}
+            for f in ("label", "prediction")
+        )
+        return 2 * len(real & made) / (len(real) + len(made))
+    return fmean(record["prediction"] == record["label"] for record in found)
+
+
+def write_running_texts(tagged: Path, target: Path) -> None:
+    """Write tagged sentences as people type them, with their entities by character."""
+    task = read_task(settings_of(tagged.parent, tagged, tagged))
+    with target.open("w", encoding="utf-8") as file:
+        for marked in filter(None, (example.marked for example in task.validation)):
+            text, places = "", []
+            for word in marked.words:
+                is_joined = not text or text[-1] in "([-/" or _JOINED.match(word)
+                text += word if is_joined else f" {word}"
+                places.append((len(text) - len(word), len(text)))
+            spans = [{"start": a, "end": b, "label": c} for a, b, c in located(marked.tags, places)]
+            file.write(json.dumps({"text": text, "label": spans}) + "\n")
+
+
+def folder_of(data: Path, task: str) -> Path:
+    return data / ("as_published" if JOBS[task].is_conll else "tasks") / task
+
+
 def files_of(folder: Path) -> list[Path]:
-    suffix = "tsv" if JOBS[folder.name].is_coded else "jsonl"
+    job = JOBS[folder.name]
+    suffix = "tsv" if job.is_coded else "txt" if job.is_conll else "jsonl"
     return [folder / f"{split}.{suffix}" for split in ("train", "dev")]
 
 
+def settings_of(folder: Path, train: Path, dev: Path) -> TaskSettings:
+    job, named = JOBS[folder.name], TaskSettings(train=str(train), validation=str(dev))
+    if job.is_coded:
+        return replace(named, metric="auc", columns=COLUMNS)
+    return replace(named, format="conll") if job.is_conll else named
+
+
 def reading_of(job: Job, group: str) -> list[str]:
+    if job.is_conll and group == "task":
+        return ["task.format=conll"]
     return [f"{group}.columns=[{','.join(COLUMNS)}]"] if job.is_coded else []
 
 
 def with_split_tasks(data: Path, tasks: list[str], folder: Path) -> Path:
     """Make a data folder whose dev files are a third of each training file."""
     for task in tasks:
-        (own := folder / "tasks" / task).mkdir(parents=True, exist_ok=True)
-        (train, dev), (whole, _) = files_of(own), files_of(data / "tasks" / task)
-        lines = whole.read_bytes().splitlines(keepends=True)
-        dev.write_bytes(b"".join(lines[::3]))
-        train.write_bytes(b"".join(lines[1::3] + lines[2::3]))
+        (own := folder_of(folder, task)).mkdir(parents=True, exist_ok=True)
+        (train, dev), (whole, _) = files_of(own), files_of(folder_of(data, task))
+        end = b"\n\n" if JOBS[task].is_conll else b"\n"
+        examples = [each + end for each in whole.read_bytes().split(end) if each]
+        dev.write_bytes(b"".join(examples[::3]))
+        train.write_bytes(b"".join(examples[1::3] + examples[2::3]))
         if JOBS[task].is_coded:
             shutil.copy(whole.with_name(JOBS[task].corpus), own)
     if not (folder / "corpora").exists():
@@ -171,14 +229,8 @@ def with_split_tasks(data: Path, tasks: list[str], folder: Path) -> Path:
 
 
 def tf_idf(files: Path) -> Result:
-    from pretrain.config.data import TaskSettings
-    from pretrain.tasks.reading import read_task
-    from pretrain.tasks.tf_idf import tf_idf_scores
-
-    (train, dev), is_coded = map(str, files_of(files)), JOBS[files.name].is_coded
-    metric, columns = ("auc", COLUMNS) if is_coded else ("accuracy", None)
-    task = read_task(TaskSettings(train=train, validation=dev, metric=metric, columns=columns))
-    return {"score": tf_idf_scores(task)[metric]}
+    task = read_task(settings_of(files, *files_of(files)))
+    return {"score": tf_idf_scores(task)[task.leading_metric]}
 
 
 def frozen_minilm(files: Path) -> Result:
@@ -219,7 +271,7 @@ def shown(results: list[Result | None]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with corpora/ and tasks/NAME/train.jsonl")
+    parser.add_argument("data", type=Path, help="a folder with corpora/, tasks/ and as_published/")
     parser.add_argument("--output", type=Path, default=Path("runs/scoreboard"))
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
@@ -234,7 +286,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.alone:
         score = tf_idf if options.alone == "tf_idf" else frozen_minilm
-        print(json.dumps(score(options.data / "tasks" / options.jobs[0])))
+        print(json.dumps(score(folder_of(options.data, options.jobs[0]))))
         return
 
     options.output.mkdir(parents=True, exist_ok=True)
@@ -246,7 +298,9 @@ def main() -> None:
     cells = [(row, task, seed) for seed in seeds for row in options.rows for task in options.jobs]
     with ThreadPoolExecutor(options.parallel) as pool:
         results = dict(zip(cells, pool.map(lambda cell: board.cell(*cell), cells), strict=True))
-    print(f"Accuracy or AUC in per cent: the seeds' mean and range. Minutes on {threads} cores.")
+    print(
+        f"Accuracy, AUC or F1 in per cent: the seeds' mean and range. Minutes on {threads} cores."
+    )
     show_table(
         ["", *options.jobs],
         (
