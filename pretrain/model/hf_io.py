@@ -55,7 +55,8 @@ def remote_code(trusted: bool) -> Iterator[None]:
 
 
 def runs_remote_code(config: Any) -> bool:
-    return _trusts_remote_code.get() and bool(getattr(config, "auto_map", None))
+    # The config is asked first, since torch.compile cannot trace the variable.
+    return bool(getattr(config, "auto_map", None)) and _trusts_remote_code.get()
 
 
 def load_config(name: str) -> Any:

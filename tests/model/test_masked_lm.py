@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 from pretrain.model import fused_loss
 from pretrain.model.attention import Kernels, dropout
+from pretrain.model.encoder import embed
 from pretrain.objectives.model import MaskedLM
 from tests.model.support import as_batch, batch_of, rows_of, stock_model, unpacked, without_targets
 
@@ -134,6 +135,14 @@ def test_a_compiled_model_agrees_and_is_not_compiled_again_for_other_targets():
             for model in (plain, compiled):
                 model(batch_of(PACKED))["loss"].backward()
     assert_close(gradients(compiled), gradients(plain))
+
+
+@pytest.mark.slow
+def test_the_embeddings_compile_as_one_graph():
+    hf_model, batch = stock_model(), batch_of(PACKED)
+    with torch.no_grad():
+        whole = torch.compile(embed, backend="eager", fullgraph=True)
+        assert torch.equal(whole(hf_model, batch), embed(hf_model, batch))
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
