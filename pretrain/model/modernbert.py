@@ -24,10 +24,8 @@ def new_config(shape: ModelSettings, tokenizer: Any) -> dict[str, Any]:
 
 class ModernEncoder:
     def __init__(self, hf_model: Any, kernels: Kernels) -> None:
-        require(
-            not (kernels.compile or kernels.by_document),
-            "train.compile and train.attention=varlen are not available for ModernBERT.",
-        )
+        """Under `train.compile`, the stock layers stay as they are, and the loss is compiled."""
+        require(not kernels.by_document, "train.attention=varlen is not available for ModernBERT.")
         if kernels.recompute:
             hf_model.gradient_checkpointing_enable({"use_reentrant": False})
         self._hf_model = hf_model
