@@ -266,3 +266,12 @@ def test_auxiliary_losses_can_be_typed_as_a_mapping(pretrain, recipe):
 def test_another_commands_group_is_not_suggested_for_itself(pretrain):
     told = pretrain("finetune", "recipe=classic", fails=True).err
     assert "There is no setting recipe" in told and "Did you mean recipe?" not in told
+
+
+@pytest.mark.slow
+def test_prepare_leaves_train_nothing_to_build(pretrain, small, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRETRAIN_CACHE", str(cache := tmp_path / "cache"))
+    pretrain("prepare", *small)
+    built = set(cache.glob("*/*/"))
+    assert "Placing the vocabulary" not in pretrain("train", *small, "train.steps=1").err
+    assert set(cache.glob("*/*/")) == built and (cache / "lsa").exists()

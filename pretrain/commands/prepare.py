@@ -1,4 +1,4 @@
-"""`prepare`: fill the cache with the vocabulary, tokens and boundaries, and describe the corpus."""
+"""`prepare`: fill the cache with all that `train` needs of a corpus, and describe it."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from pretrain.config.train import TrainSettings
 from pretrain.reports.summary import show_corpus
 from pretrain.reports.terminal import is_first_rank, show_facts
 from pretrain.runs.folder import JobFolder
+from pretrain.training.build import prepare_embeddings
 from pretrain.training.inputs import prepared, training_dataset
 
 
@@ -15,6 +16,7 @@ def run(job: Job[TrainSettings]) -> dict[str, Any]:
     corpus = prepared(settings, JobFolder(settings.run.dir, "train"))
     dataset = training_dataset(settings, corpus)
     if is_first_rank():
+        prepare_embeddings(settings, corpus)
         show_corpus(corpus, dataset, settings)
         show_facts(dataset.coverage.items())
     splits = {"train": corpus.train, "validation": corpus.validation}

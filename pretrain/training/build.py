@@ -86,6 +86,14 @@ def step_stream(trainer: Trainer, rows: MaskedRows, steps: range) -> StepStream:
     return StepStream(rows, steps, settings.batch_size, size, *place, trainer.schedule, shapes)
 
 
+def prepare_embeddings(settings: TrainSettings, corpus: Corpus) -> None:
+    """Cache the analysis of the corpus from which a new model's embeddings will start."""
+    shape, length = replace(settings.model, layers=1), settings.data.max_length
+    if shape.initialisation == "lsa" and not (shape.from_pretrained or shape.embeddings_from):
+        hf_model = new_model(shape, corpus.tokenizer, length, corpus.log_prior, settings.seed)
+        initialise_embeddings(hf_model, shape, corpus)
+
+
 def starting_model(settings: TrainSettings, corpus: Corpus) -> MaskedLM:
     objective, name = objective_for(settings, corpus), settings.model.from_pretrained
     length, tokenizer = settings.data.max_length, corpus.tokenizer
