@@ -78,7 +78,7 @@ def run_ours(name: str, setup: Setup, corpus: Corpus, watch: Stopwatch) -> None:
 
 
 def run_trainer(compiled: bool, setup: Setup, corpus: Corpus, watch: Stopwatch) -> None:
-    """Train as `run_mlm --bf16` would, with as many loader workers as ours."""
+    """Train as `run_mlm --bf16` would, with a fused optimiser and as many workers as ours."""
 
     class Timer(TrainerCallback):  # type: ignore[misc]
         def on_step_end(self, _: Any, __: Any, control: Any, **___: Any) -> None:
@@ -90,7 +90,9 @@ def run_trainer(compiled: bool, setup: Setup, corpus: Corpus, watch: Stopwatch) 
         arguments = TrainingArguments(
             folder,
             bf16=True,
+            tf32=True,
             torch_compile=compiled,
+            optim="adamw_torch_fused",
             per_device_train_batch_size=setup.rows,
             max_steps=10**9,
             dataloader_num_workers=6,
@@ -111,9 +113,9 @@ def run_trainer(compiled: bool, setup: Setup, corpus: Corpus, watch: Stopwatch) 
 
 
 RUNS: dict[str, Callable[[Setup, Corpus, Stopwatch], None]] = {
+    "Trainer-compile": partial(run_trainer, True),  # the peer, whose speed the others are over
     "Trainer": partial(run_trainer, False),
     **{name: partial(run_ours, name) for name in SETTINGS},
-    "Trainer-compile": partial(run_trainer, True),
 }
 
 
