@@ -91,8 +91,18 @@ class TaskDataset:
             batch["shared"] = torch.from_numpy(
                 shared_labels(ids, sides, np.arange(len(ids))[:, None])
             )
+        if any(any(row.joined) for row, *_ in texts):
+            width = batch["input_ids"].shape[1]
+            batch["words"] = torch.from_numpy(np.stack([_words(row, width) for row, *_ in texts]))
         if len(batch["labels"]) > len(texts):
             counts = torch.tensor(list(map(len, texts)))
             batch["labels"] = batch["labels"][counts.cumsum(0) - counts]
             batch["owners"] = torch.repeat_interleave(counts)
         return batch
+
+
+def _words(row: Row, width: int) -> Ints:
+    """Return for each position that of its word's first token."""
+    own = np.arange(width)
+    own[np.compress(row.joined, row.scored_positions)] = 0
+    return np.maximum.accumulate(own)

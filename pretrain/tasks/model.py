@@ -33,6 +33,7 @@ from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.rule import Plan
 
 _USUAL_DROPOUTS = ARCHITECTURES["bert"].dropouts
+_NO_INPUTS = {"owners", "shared", "words"}  # of a batch's tensors, these are for the loss
 _WEIGHTS = "model.safetensors"
 _IMBALANCE = 0.4  # between two classes' shifts
 _WIDTH_STEP = 32  # on a GPU, where cuDNN plans attention anew for each shape
@@ -130,7 +131,11 @@ class TaskModel(nn.Module):
 
     def _loss(self, batch: Batch) -> Tensor:
         labels, owners = batch["labels"], batch.get("owners")
-        logits = self._logits({name: batch[name] for name in batch.keys() - {"owners", "shared"}})
+        logits = self._logits({name: batch[name] for name in batch.keys() - _NO_INPUTS})
+        if "words" in batch:  # a word's logits are the mean of its tokens'
+            words = batch["words"][..., None].expand_as(logits)
+            means = logits.scatter_reduce(1, words, logits, "mean", include_self=False)
+            logits = means.gather(1, words)
         if owners is not None:  # a text's logits are the mean of its windows'
             zeros = logits.new_zeros(len(labels), *logits.shape[1:])
             counts = zeros.index_add(0, owners, torch.ones_like(logits))

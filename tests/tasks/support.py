@@ -28,6 +28,7 @@ def examples(kind, count, seed=0):
         yield {
             "sentences": {"text": f"The {worker} {work} near the {place}", "label": label},
             "pairs": {"text": f"The {worker} {work}", "text_pair": f"the {place}", "label": label},
+            "words": {"tokens": [f"The {worker}", work], "tags": ["WHO", "WHAT"]},
             "entities": {
                 "tokens": ["The", worker, *work.split(), "near", "the", place],
                 "tags": ["O", "O", "B-WORK", "I-WORK", "O", "O", "B-PLACE"],

@@ -3,6 +3,8 @@ import torch
 from check_families import TOKENIZER, small_model
 
 from pretrain.model.inference import padded
+from pretrain.runtime.distributed import start_accelerator
+from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel
 from tests.support import FAMILIES, family_tokenizer
@@ -53,3 +55,15 @@ def test_the_quick_classifier_has_the_stock_ones_loss_and_gradients(tmp_path, fa
     losses = model(batch)["loss"], count * model.hf_model(**batch).loss
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(*(torch.autograd.grad(x, list(model.parameters())) for x in losses))
+
+
+def test_a_word_is_trained_and_scored_by_the_mean_of_its_tokens(tmp_path):
+    small_model("bert").save_pretrained(tmp_path)
+    (row,) = rows_of("words", ["a", "b"], [(["w1", "w2 w3 w4"], ["a", "b"])], TOKENIZER)
+    model = TaskModel(str(tmp_path), task_of("words", ["a", "b"]), dropout=0.0).eval()
+    (batch,) = next(TaskDataset([[row]], 0, 1, 1, 0).batches(0, 0, 1)).micro_batches.to("cpu")
+    tokens = model.hf_model(batch["input_ids"]).logits[0]
+    words = torch.stack([tokens[1], tokens[2:5].mean(dim=0)])
+    torch.testing.assert_close(model.logits([row], 0, 1, start_accelerator("fp32")), words)
+    losses = -words.log_softmax(dim=1).diagonal()
+    torch.testing.assert_close(model(batch)["loss"], losses[0] + 3 * losses[1])
