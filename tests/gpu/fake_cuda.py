@@ -6,6 +6,8 @@ Runs in a process of its own, which has loaded idle_device.cpp before torch.
 import os
 import traceback
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
 from unittest import mock
@@ -25,6 +27,7 @@ from pretrain.corpus.splits import prepare_corpus
 from pretrain.model.inference import by_text
 from pretrain.objectives.auxiliary.shared_tokens import SharedTokensLoss
 from pretrain.objectives.base import OBJECTIVES, objective_named
+from pretrain.objectives.helper import HelperModel
 from pretrain.objectives.mlm import MLMLoss
 from pretrain.objectives.model import MaskedLM
 from pretrain.runtime.distributed import start_accelerator
@@ -106,6 +109,8 @@ def moved(model):
 def take_steps(model, make_trainer, batches_for):
     with a_gpu():
         with (fake := FakeTensorMode(allow_non_fake_inputs=True)):
+            for helper in getattr(model, "helpers", {}).values():
+                moved(helper.hf_model)
             trainer = make_trainer(moved(model))
         first, second, *_ = batches_for(trainer)
         with fake:
@@ -126,6 +131,8 @@ def pretraining(corpus, objective="mlm", recipe="transfer", shape=None, **loop):
     rows = dataset_of(corpus.train, boundaries, objective, corpus.vocabulary, 0, False).train
     shape = ModelSettings(layers=2, width=16, heads=2, **shape or {})
     model = MaskedLM(new_model(shape, corpus.tokenizer, 32, corpus.log_prior, 0), objective)
+    if "anchor" in model.heads:
+        model.helpers["anchor"] = HelperModel(deepcopy(model.hf_model))
     loop |= LOOP | chosen.get("train", {})
     settings = LoopSettings(micro_batch_size=2, cuda_graphs=False, **loop)
     take_steps(
@@ -135,17 +142,25 @@ def pretraining(corpus, objective="mlm", recipe="transfer", shape=None, **loop):
     )
 
 
-def finetuning(folder, kind, precision):
+def finetuning(folder, kind, precision, form=None, is_student=False):
     labels = {"regression": lambda n: n / 2, "multi_label": lambda n: ["a", "b"][: 1 + n % 2]}
-    records = list(examples("entities" if kind == "tokens" else "sentences", 12))
+    records = list(examples(form or ("entities" if kind == "tokens" else "sentences"), 12))
     if kind in labels:
         records = [record | {"label": labels[kind](n)} for n, record in enumerate(records)]
     path = str(write_jsonl(folder / "task.jsonl", records))
     stock_model().save_pretrained(folder / "model")
     task = read_task(TaskSettings(train=path, validation=path, kind=kind))
     model = TaskModel(str(folder / "model"), task, 0.1)
-    model.follow(Plan(2, 4, 1e-3, adversarial=0.5, embedding_factor=2, class_balance=1))
-    dataset = TaskDataset(by_text(list(model.task.encode(task.train, TOKENIZER, 3))), 0, 4, 16, 0)
+    task, has_pairs = model.task, form == "pairs"
+    model.follow(
+        Plan(2, 4, 1e-3, 0.5, embedding_factor=2, class_balance=1, shared_tokens=has_pairs)
+    )
+    encode = partial(task.encode, tokenizer=TOKENIZER, length=8 if form else 3)
+    texts = by_text(list(encode(task.train)))
+    if is_student:
+        model.go_on_from(model)
+        texts = task.lessons(task.train, None, lambda some: list(encode(some)))
+    dataset = TaskDataset(texts, 0, 4, 16, 0, sep_id=TOKENIZER.sep_token_id if has_pairs else None)
     widths, embeddings = set(), model.hf_model.base_model.embeddings.LayerNorm
     embeddings.register_forward_pre_hook(lambda _, given: widths.add(given[0].shape[1]))
     take_steps(
@@ -184,10 +199,14 @@ def faults():
     for precision, recipe in [
         *product(("fp32", "fp16"), ("classic", "transfer")),
         ("tf32", "classic"),
+        ("bf16", "embedding"),
     ]:
         check(f"{precision} {recipe}", pretraining, corpus, recipe=recipe, precision=precision)
     for kind, precision in zip(TASK_KINDS, cycle(["fp16", "bf16"])):
         check(f"{kind} {precision}", finetuning, folder, kind, precision)
+    check("a task of pairs", finetuning, folder, "sentences", "bf16", form="pairs")
+    check("a task of words", finetuning, folder, "tokens", "bf16", form="words")
+    check("a student", finetuning, folder, "sentences", "bf16", is_student=True)
     lines = "text,text_pair\n" + "w1 w2 w3 w4,w4 w5 w1\nw6 w7,w8 w7 w9\n" * 20
     path = str(saved(folder, "pairs.csv", lines))
     pairs = prepare_corpus(
