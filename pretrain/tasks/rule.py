@@ -9,7 +9,7 @@ from pretrain.tasks.kinds.base import Task
 
 _MANY_EXAMPLES = 4000  # from which batches are larger, and perturbing the inputs no longer pays
 _MANY_PAIRS = 20_000
-_PAIRS_RATE = 0.6  # of that for single texts
+_PAIRS_RATE, _TAGGERS_RATE = 0.6, 1.4  # of that for single texts
 _EPOCHS, _MOST_STEPS = 8, 600  # a task that would need more steps gets fewer epochs
 _FEWEST_EPOCHS = 3
 _STUDENT_EPOCHS, _STUDENT_BATCH = 3, 32
@@ -64,13 +64,18 @@ def plan_of(settings: TuningSettings, task: Task, examples: int, tokens: float, 
     by_width = rate_for_width(5e-4, width)
     if task.has_pairs and settings.rule != "short":
         by_width = float(f"{_PAIRS_RATE * by_width:.0e}")
+    is_small_tagger = task.reads_word_lists and width <= _WIDEST_SMALL and settings.rule != "short"
+    if is_small_tagger:
+        by_width = float(f"{_TAGGERS_RATE * by_width:.0e}")
     rate = by_width if settings.learning_rate is None else settings.learning_rate
     plan = Plan(*length_of(settings, task, examples), rate, settings.adversarial or 0.0)
     if settings.rule == "short":
         return plan
     is_small = examples <= _MANY_EXAMPLES and width <= _WIDEST_SMALL
     if settings.adversarial is None and task.is_perturbed and is_small and not task.has_pairs:
-        plan = plan._replace(adversarial=0.5)
+        plan = plan._replace(adversarial=1.0 if is_small_tagger else 0.5)
+    if is_small_tagger:
+        return plan._replace(head_factor=4.0, embedding_factor=2.0)
     classes = len(task.labels)
     return plan._replace(
         head_factor=min(4.0, math.sqrt(classes)),

@@ -93,8 +93,10 @@ class Student(Tuning):
     def _planned(self) -> tuple[Plan, TaskDataset]:
         plan = student_plan(self.settings.train, self._first_plan, len(self._texts))
         dataset = self._dataset_of(self._texts, plan)
-        # A pair's meaning lies in what its texts share, and a number would be shrunk.
-        is_thinned = self.task.is_perturbed and not self.task.has_pairs
+        # A pair's meaning lies in what its texts share, a number would be shrunk, and a tag needs
+        # its word.
+        task = self.task
+        is_thinned = task.is_perturbed and not (task.has_pairs or task.reads_word_lists)
         return plan, replace(dataset, dropped_share=_DROPPED_TOKENS) if is_thinned else dataset
 
 

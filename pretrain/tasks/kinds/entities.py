@@ -42,6 +42,7 @@ class Entities(Tagging):
     """An example's `texts` are its atoms, and its `labels` their IOB2 tags."""
 
     division: Division
+    is_perturbed = False  # a perturbed model learns to say O
     pipeline = '"token-classification", {model!r}, aggregation_strategy="simple"'
 
     @classmethod

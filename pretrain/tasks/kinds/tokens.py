@@ -59,7 +59,7 @@ class Tagging(Task):
     division: Division | None = None  # a published tagger has none, and reads a text whole
 
     unit = "words"
-    reads_word_lists = True
+    reads_word_lists = is_perturbed = True
     usual_batch_size = 8  # a row has many labels, and a tagger needs more steps than a classifier
     head = AutoModelForTokenClassification
     pipeline = '"token-classification", {model!r}'
