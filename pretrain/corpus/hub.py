@@ -27,6 +27,7 @@ from pretrain.readers.records import record_texts
 HUB_PREFIX = "hf:"
 _FILE, _TABLE, _REVISION = "documents.jsonl.zst", "records.parquet", "revision.txt"
 _REPORT_DOCUMENTS = 100_000
+_MOST_COLUMNS = 1000
 
 logger = logging.getLogger(__name__)
 
@@ -41,10 +42,10 @@ def hub_file(setting: str, source: str, settings: DataSettings) -> Path:
             for line in _lines(rows, source, fields, settings.max_documents, work_folder(folder)):
                 file.write(line)
 
-    return _streamed(setting, source, fields, settings.max_documents, write) / _FILE
+    return _streamed(setting, source, [*fields, settings.max_documents], write) / _FILE
 
 
-def hub_table(setting: str, source: str, texts: list[str], most_rows: int) -> Path:
+def hub_table(setting: str, source: str, most_rows: int) -> Path:
     """Stream a data set's whole records, with their classes' names, into a cached Parquet file."""
 
     def write(rows: Any, folder: Path) -> None:
@@ -60,11 +61,11 @@ def hub_table(setting: str, source: str, texts: list[str], most_rows: int) -> Pa
                 )
                 writer.write_table(table.select(schema.names).cast(schema))
 
-    return _streamed(setting, source, texts, _TABLE, write) / _TABLE
+    return _streamed(setting, source, [_TABLE], write) / _TABLE
 
 
 def _streamed(
-    setting: str, source: str, fields: list[str], form: object, write: Callable[[Any, Path], None]
+    setting: str, source: str, form: list[Any], write: Callable[[Any, Path], None]
 ) -> Path:
     """Return the cache's folder that `write` fills. NAME may be local, or have `@REVISION`."""
     name, config, split, *extra = [*source.removeprefix(HUB_PREFIX).split(":"), "", "", ""]
@@ -78,7 +79,7 @@ def _streamed(
         try:
             path, revision = _pinned(name, work / _REVISION)
             write_text(folder / _REVISION, revision or "")
-            write(_stream(path, config or None, revision, split, fields), folder)
+            write(_stream(path, config or None, revision, split), folder)
         except Exception as error:  # each layer of the loader fails in its own way
             if isinstance(error, UserError) or explain_fault(error):
                 raise
@@ -90,7 +91,7 @@ def _streamed(
 
     local = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []
     files = [FileVersion(path) for path in local if path.is_file()]
-    cache_key = [name, config, split, *fields, form, [file.digest for file in files]]
+    cache_key = [name, config, split, *form, [file.digest for file in files]]
     folder = cached("hub", cache_key, unchanged(files)(build), source)
     if (noted := folder / _REVISION).exists() and (revision := noted.read_text()):
         logger.info("%s is at revision %s", source, revision)
@@ -107,15 +108,13 @@ def _pinned(name: str, noted: Path) -> tuple[str, str | None]:
     return repository, noted.read_text()
 
 
-def _stream(
-    path: str, config: str | None, revision: str | None, split: str, fields: list[str]
-) -> Any:
+def _stream(path: str, config: str | None, revision: str | None, split: str) -> Any:
     from datasets import load_dataset_builder  # only now: it takes a second to import
 
     builder = load_dataset_builder(path, config, revision=revision)
     if hasattr(builder.config, "converters"):
         # pandas reads a CSV file, and would take the texts NA and null for gaps, and 007 for 7.
-        builder.config.converters = dict.fromkeys(fields, str)
+        builder.config.converters = dict.fromkeys(range(_MOST_COLUMNS), str)
         builder.config.keep_default_na = False
     return builder.as_streaming_dataset(split)
 

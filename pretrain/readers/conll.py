@@ -25,7 +25,7 @@ _NO_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's id of a contraction, or of an 
 # tabs divide the columns.
 _COMMENTS = {
     True: re.compile(r"#[^\t]* [^\t ]|.* = "),
-    False: re.compile(r"#+ ?id |#+ .*\t|.* = ", re.IGNORECASE),
+    False: re.compile(r"#+ id |#+ .*\t|.* = "),
 }
 _CONLL_U = ("id", "{words}", "lemma", "{tags}", "xpos", "feats", "head", "deprel", "deps", "misc")
 

@@ -8,7 +8,7 @@ _CONTENT = "content"  # of each message of a chat
 
 
 class Gathered(list[Any]):
-    """The values that a nested field has in each item of a list."""
+    """The several values of a nested field, such as one from each item of a list."""
 
 
 @lru_cache(1024)
@@ -33,12 +33,14 @@ def values_for(field: str, record: Mapping[str, Any]) -> list[Any]:
 
 def _inside(value: Any, field: str) -> list[Any]:
     if isinstance(value, Mapping):
-        return values_for(field, value)
+        return [Gathered(v) if isinstance(v, list) else v for v in values_for(field, value)]
     if not isinstance(value, list):
         return []
-    found = [each for item in value if isinstance(item, Mapping) for each in _inside(item, field)]
-    items = (item for each in found for item in (each if isinstance(each, list) else [each]))
-    return [Gathered(items)] if found or not value else []
+    found = [_inside(item, field) if isinstance(item, Mapping) else [] for item in value]
+    # An item that lacks the field keeps its place, so that words and tags stay side by side.
+    own = (each for values in found for each in values or [None])
+    items = (item for each in own for item in (each if isinstance(each, list) else [each]))
+    return [Gathered(items)] if any(found) or not value else []
 
 
 def as_one_text(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Finding the records that a task's setting names: a file, a folder or a Hub data set."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -27,8 +28,7 @@ def task_file(setting: str, name: str, settings: TaskSettings) -> tuple[InputFil
     log = ReadingLog(settings.skip_bad_records, "task.skip_bad_records")
     path = Path(name).expanduser()
     if name.startswith(HUB_PREFIX):
-        as_texts = [settings.text_field, settings.label_field, *filter(None, [settings.pair_field])]
-        table = hub_table(setting, name, as_texts, MOST_EXAMPLES)
+        table = hub_table(setting, name, MOST_EXAMPLES)
         file = InputFile(path, "parquet", "utf-8", "task", log, parts=(table,))
         version = FileVersion(table)
     elif path.is_dir():
@@ -49,12 +49,11 @@ def _folder(setting: str, folder: InputFile, settings: TaskSettings) -> InputFil
     path, files = folder.path, find_files(setting, str(folder.path))
     if any((path / name).exists() for name in ("dataset_dict.json", "state.json")):
         return folder._replace(format="arrow", parts=tuple(files))
-    inner = [file for file in files if file.parent != path]
-    tops = {file.relative_to(path).parts[0].lower() for file in inner}
-    require(
-        not (inner and tops <= _SPLITS),
-        f"{setting}: {path} holds the splits {listed(sorted(tops))}. Name one's folder.",
-    )
+    for each in sorted(path.iterdir()):  # a class may have a name that a corpus leaves out
+        if each.is_dir() and each.name.lower() in ("license", "licence", "readme"):
+            files += find_files(setting, str(each))
+    inner = [file for file in files if file.parent != path] if setting != "input" else []
+    _refuse_splits(setting, path, [file.relative_to(path).parts for file in inner])
     if inner and (loose := [file.name for file in files if file.parent == path]):
         folder.log.note(f"These files of {path} are in no class's folder: {listed(loose)}.")
     tables = [file for file in inner or files if has_records(format_of(file, settings))]
@@ -64,6 +63,18 @@ def _folder(setting: str, folder: InputFile, settings: TaskSettings) -> InputFil
         "records. Name one such file.",
     )
     return folder._replace(parts=tuple(inner or files))
+
+
+def _refuse_splits(setting: str, folder: Path, paths: list[tuple[str, ...]]) -> None:
+    """Refuse subfolders that are named as splits are, or that hold the same folders in turn."""
+    tops = {parts[0] for parts in paths}
+    below = Counter(second for _, second in {parts[:2] for parts in paths if len(parts) > 2})
+    named = sum(top.lower() in _SPLITS for top in tops)
+    require(
+        not (named > 1 or 0 < named == len(tops) or max(below.values(), default=0) > 1),
+        f"{setting}: {folder} holds {listed(sorted(tops))}, which seem to be splits and not "
+        "classes. Name one's folder. If they are classes, put their texts directly in them.",
+    )
 
 
 def in_folder(name: str, settings: TaskSettings) -> TaskSettings:

@@ -1,5 +1,7 @@
 """The forms in which tasks are published: nested fields, fastText, folders and data sets."""
 
+from shutil import copytree
+
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
 
@@ -96,8 +98,13 @@ def test_each_class_may_have_a_folder(tmp_path):
     before = read_task(settings).files["task.train"].digest
     (folder / "pos").rename(folder / "positive")
     assert read_task(settings).files["task.train"].digest != before
-    with pytest.raises(UserError, match="holds the splits 'train'"):
+    with pytest.raises(UserError, match="holds 'train', which seem to be splits"):
         read(folder.parent)
+    copytree(folder, tmp_path / "all" / "testing")
+    with pytest.raises(UserError, match="holds 'testing', 'train', which seem"):
+        read(folder.parent)
+    (folder / "neg").rename(folder / "license")
+    assert sorted(read(folder)) == [(["bad"], ["license"]), (["good"], ["positive"])]
     with pytest.raises(UserError, match="has no labels"):
         read(folder / "positive")
 
@@ -111,3 +118,16 @@ def test_finetune_and_predict_read_a_saved_data_set(pretrain, trained, tmp_path)
     found = records_in(tmp_path / "out.jsonl")
     assert [record["label"] for record in found] == ["pos", "neg"] * 2
     assert {record["prediction"] for record in found} <= {"pos", "neg"}
+
+
+def test_a_table_from_the_hub_keeps_its_labels_as_written(tmp_path):
+    (tmp_path / "hub").mkdir()
+    saved(tmp_path, "hub/train.csv", "Text,Label\na,01\nNA,1\n")
+    assert read(f"hf:{tmp_path / 'hub'}::train") == [(["a"], ["01"]), (["NA"], ["1"])]
+
+
+def test_a_gap_in_a_nested_list_does_not_shift_the_tags(tmp_path):
+    words = [{"word": "Ann"}, {"tag": "B-X"}, {"word": "left", "tag": "O"}]
+    path = write_jsonl(tmp_path / "a.jsonl", [{"w": words}])
+    with pytest.raises(UserError, match="line 1"):
+        read(path, tokens_field="w.word", tags_field="w.tag")
