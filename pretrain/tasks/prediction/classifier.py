@@ -63,6 +63,8 @@ class Classifier:
         )
         if settings.threshold is not None:
             self.task = _with_threshold(self.task, config, settings)
+        is_named = not getattr(config, "json_labels", True)  # which only `finetune` writes
+        self.has_named_classes = is_named and self.task.problem_type != "regression"
         self._with_probabilities = settings.probabilities
         self.unknown_text = UnknownText(self.tokenizer)
         self.finetuned_on: str | None = getattr(config, "finetuned_on", None)

@@ -42,8 +42,12 @@ def predict(settings: PredictSettings, typed: set[str]) -> dict[str, Any]:
     output.check(file.parts or [file.path])
     classifier = Classifier(name, settings)
     classifier.task.refuse_unused(typed)
+    require(
+        "task.division" not in typed,
+        "task.division would have no effect: a tagger reads as it was trained to. Leave it out.",
+    )
     classifier.move_to("cuda" if has_gpu() else "cpu")
-    if classifier.task.has_json_labels or classifier.task.problem_type == "regression":
+    if not classifier.has_named_classes:
         file = file._replace(names_classes=False)  # so that labels and predictions compare
     started = time.perf_counter()
     with unchanged([version]):
