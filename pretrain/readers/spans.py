@@ -7,7 +7,8 @@ from pretrain.errors import UserError, require
 from pretrain.readers.fields import folded
 
 _STARTS, _ENDS = ("start", "startoffset", "startchar", "begin"), ("end", "endoffset", "endchar")
-_LABELS, _TEXTS = ("label", "type", "entitygroup", "entity", "tag", "labels"), ("text",)
+_LABELS = ("label", "labels", "type", "entitytype", "entitygroup", "category", "tag", "entity")
+_TEXTS = ("text",)
 _HOW = "Spans count characters, not bytes or tokens, from 0 and with the end excluded."
 
 

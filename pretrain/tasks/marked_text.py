@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 
 from pretrain.arrays import IGNORED, Span
 from pretrain.boundaries.entity_tags import Entity, entities, iob2_tags
-from pretrain.errors import UserError
+from pretrain.errors import UserError, require
+from pretrain.readers.records import listed
 from pretrain.tokenization.atoms import DIVISIONS, Division
 
 NO_TAG = str(IGNORED)  # of a word that is neither trained on nor scored
@@ -27,6 +28,8 @@ class MarkedText(NamedTuple):
     entities: list[Entity]
     words: Sequence[str] = ()  # and their tags, if the file has those and not spans
     tags: Sequence[str] = ()
+    # If its spans cut words: each other way of counting offsets under which they would not.
+    other_countings: list[str] | None = None
 
     @classmethod
     def of_words(cls, words: Sequence[str], tags: Sequence[str] = ()) -> Self:
@@ -92,12 +95,31 @@ def fitting_division(texts: list[MarkedText]) -> Division:
     total, chosen = sum(len(text.entities) for text in texts), Division(DIVISIONS[0], True)
     missed = [(text.text, each) for text in texts for each in text.out_of_reach(chosen)]
     _refuse_shifted(missed, total, chosen)
+    _refuse_word_numbers(texts, len(missed), total)
     count = len(missed)
     for finer in (Division(name, True) for name in DIVISIONS[1:] if missed):
         left = sum(len(text.out_of_reach(finer)) for text in texts)
         if count - left >= _LEAST_GAIN[finer.name] * total:
             chosen, count = finer, left
+    if chosen.name == "characters":
+        logger.warning(
+            "%d%% of the entities begin or end inside a word, such as %s. So the model tags single "
+            "characters. If those are not your entities, check the offsets.",
+            100 * len(missed) / total,
+            listed(text[start:stop] for text, (start, stop, _) in missed[:5]),
+        )
     return chosen
+
+
+def _refuse_word_numbers(texts: list[MarkedText], missed: int, total: int) -> None:
+    """Refuse spans that number words: they are a word or two long, and near the text's start."""
+    spans = [(each, len(text.text.split())) for text in texts for each in text.entities]
+    short = sum(stop - start <= 3 and start <= 2 * words for (start, stop, _), words in spans)
+    require(
+        missed <= total / 2 or short <= _MOST_OFF_BY_ONE * total,
+        "Most spans of task.train are a few letters of a word, so their offsets seem to count "
+        "words. Count characters. If yours do, set task.division=characters.",
+    )
 
 
 def _refuse_shifted(missed: list[tuple[str, Entity]], total: int, division: Division) -> None:

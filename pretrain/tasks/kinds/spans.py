@@ -3,12 +3,13 @@
 import ast
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice, pairwise
 from typing import Any
 
-from pretrain.boundaries.entity_tags import UNTYPED, Entity
+from pretrain.boundaries.entity_tags import Entity
 from pretrain.config.data import TaskSettings
 from pretrain.errors import UserError, require
 from pretrain.readers.fields import as_one_text, values_for
@@ -28,7 +29,7 @@ _WRITTEN = re.compile(r"\s*(\[\s*[\[{(\]]|\{)")
 class Spans(Entities):
     @classmethod
     def fields(cls, settings: TaskSettings) -> list[str]:
-        return [settings.text_field, settings.spans_field or settings.label_field]
+        return [settings.text_field, settings.spans_field or settings.label_field, "answer"]
 
     @classmethod
     def example(cls, values: list[Any], fields: list[str], place: str) -> Example:
@@ -38,6 +39,10 @@ class Spans(Entities):
         require(
             value is not None or not text.strip(),
             f"{place}: {fields[1]!r} is missing. For a text without entities, write [].",
+        )
+        require(
+            values[2] not in ("reject", "ignore"),  # as Prodigy writes
+            f"{place}: the annotator's answer is {values[2]}, so its spans are wrong. Remove it.",
         )
         try:
             marked = _marked(whole_characters(text), _annotations(value))
@@ -51,6 +56,15 @@ class Spans(Entities):
             any(example.texts[0].strip() for example in file.examples),
             f"No record of {file.path} has a text. Name its field with task.text_field.",
         )
+        found = ((e.place, e.marked.other_countings) for e in file.examples if e.marked)
+        cutting = [(place, ways) for place, ways in found if ways is not None]
+        for way, count in Counter(way for _, ways in cutting for way in ways).items():
+            first = next(place for place, ways in cutting if way in ways)
+            require(
+                count <= len(cutting) / 2 or settings.division == "characters",
+                f"{first}: the offsets seem to count {way}. Count the characters of the text as it "
+                "is saved. If yours do, set task.division=characters.",
+            )
 
 
 def field_with_spans(
@@ -97,9 +111,7 @@ def _marked(text: str, annotations: list[Annotation]) -> MarkedText:
     # In a table, predict puts an apostrophe before a text that looks like a formula.
     if named and text[:1] == "'" and all(text[a + 1 : b + 1] == own for a, b, _, own in named):
         text = text[1:]
-    if not named:
-        _refuse_utf16_offsets(text, annotations)
-    found = sorted({_entity(checked_span(each, text)) for each in annotations})
+    found = sorted({_entity(checked_span(each, text), text) for each in annotations})
     for first, second in pairwise(found):
         require(
             first.stop <= second.start,
@@ -107,25 +119,30 @@ def _marked(text: str, annotations: list[Annotation]) -> MarkedText:
             f"{text[second.start : second.stop][:80]!r} ({second.type}) overlap, and a tagger "
             "gives each word one tag. Remove one of them.",
         )
-    return MarkedText(text, found)
+    return MarkedText(text, found, other_countings=_other_countings(text, annotations))
 
 
-def _entity(span: Annotation) -> Entity:
+def _entity(span: Annotation, text: str) -> Entity:
     require(span.start < span.stop, "a span holds nothing but spaces.")
     label = span.label[0] if isinstance(span.label, list) and len(span.label) == 1 else span.label
-    require(not isinstance(label, list | dict), f"a span has the labels {label}. Give it one.")
-    return Entity(*span[:2], UNTYPED if label is None else label_of(label, "label", "in a span"))
-
-
-def _refuse_utf16_offsets(text: str, annotations: list[Annotation]) -> None:
-    """Refuse spans that cut words, and would not if an emoji counted twice, as in JavaScript."""
-    if max(text, default="") <= "\uffff":
-        return
-    doubled = re.sub("[\U00010000-\U0010ffff]", "..", text)
     require(
-        _are_whole(text, annotations) or not _are_whole(doubled, annotations),
-        "the offsets count an emoji as two characters, as JavaScript does. Count each as one.",
+        not (is_empty(label) or isinstance(label, list | dict)),
+        f"the span {text[span.start : span.stop][:80]!r} needs one type, under the key 'label'.",
     )
+    return Entity(*span[:2], label_of(label, "label", "in a span"))
+
+
+def _other_countings(text: str, annotations: list[Annotation]) -> list[str] | None:
+    """If spans cut words, return the ways of counting the text under which they would not."""
+    if _are_whole(text, annotations):
+        return None
+    counted = {
+        "a line end as one character, and the text has two": text.replace("\r\n", "\n"),
+        "a line end as two characters, and the text has one": re.sub("\r?\n", "\r\n", text),
+        "an emoji as two characters, as JavaScript does": re.sub("[^\0-\uffff]", "..", text),
+        "bytes": "".join(each * len(each.encode()) for each in text),
+    }
+    return [way for way, other in counted.items() if _are_whole(other, annotations)]
 
 
 def _are_whole(text: str, annotations: list[Annotation]) -> bool:
@@ -133,6 +150,9 @@ def _are_whole(text: str, annotations: list[Annotation]) -> bool:
         return 0 < edge < len(text) and bool(IN_A_WORD.fullmatch(text, edge - 1, edge + 1))
 
     return all(
-        stop <= len(text) and not cuts_a_word(start) and not cuts_a_word(stop)
+        stop <= len(text)
+        and not text[start:stop].isspace()
+        and not cuts_a_word(start)
+        and not cuts_a_word(stop)
         for start, stop, *_ in annotations
     )
