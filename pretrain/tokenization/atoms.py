@@ -19,6 +19,11 @@ DIVISIONS = ("words", "digits", "characters")  # from the coarsest to the finest
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _HANGUL = r"\p{Hangul}"  # which has spaces, but joins its particles to the names before them
 _VISIBLE = r"[^\s\p{Cf}\p{Cc}]"
+# A flag, or a character with its accents or the rest of its emoji. \X is slow on many flags.
+_CLUSTER = (
+    r"(?:\p{Regional_Indicator}{2}|.(?:[\p{M}\p{Emoji_Modifier}\u200c\U000e0020-\U000e007f]"
+    r"|\u200d\p{Extended_Pictographic}?)*+)"
+)
 _TAKES_NO_SPACE = regex.compile(rf"[{_UNSPACED}\u3000-\u303f\uff00-\uffef]")
 _CLOSING = set(".,;:!?)]}%")
 
@@ -45,9 +50,9 @@ def _pattern(name: str, of_entities: bool) -> regex.Pattern[str]:
         return regex.compile(_VISIBLE)
     alone = f"[{_UNSPACED}{_HANGUL if of_entities else ''}]"
     classes = [r"\p{L}\p{N}"] if name == "words" else [r"\p{L}", r"\p{N}"]
-    # \X takes a character with its accents, or a whole emoji. A soft hyphen does not end a word.
-    runs = "|".join(rf"(?:(?=[[{each}]--{alone}])\X\xad*)+(?<!\xad)" for each in classes)
-    return regex.compile(rf"(?V1){alone}|{runs}|(?={_VISIBLE})\X")
+    # A soft hyphen does not end a word.
+    runs = "|".join(rf"(?:(?=[[{each}]--{alone}]){_CLUSTER}\xad*)+(?<!\xad)" for each in classes)
+    return regex.compile(rf"(?V1){alone}|{runs}|(?={_VISIBLE}){_CLUSTER}")
 
 
 def spaces_between(atoms: Sequence[str]) -> Iterator[str | None]:
