@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from pretrain.model.hf_io import HEADS_FILE, classifier_classes, load_with_head, runs_remote_code
 from pretrain.model.saved_files import find_file, weight_names
 from pretrain.readers.records import listed
-from pretrain.tasks.examples import standard_form
 from pretrain.tasks.kinds.base import Task
+from pretrain.tasks.spellings import places_among
 
 _POOLING_LAYERS = ("classifier.dense", "pre_classifier", "pooler.dense")
 
@@ -25,7 +25,7 @@ def with_head(name: str, config: Any, task: Task) -> tuple[Any, Task, bool]:
     classes, places = classifier_classes(config), None
     if _is_of_the_kind(config, classes, task):
         task = task.in_the_scheme_of(theirs)
-        places = places_among(theirs, task)
+        places = places_among(theirs, task.labels)
     vars(config).pop("carried_head", None)
     if places:
         task = replace(task, labels=sorted(task.labels, key=places.__getitem__))
@@ -102,24 +102,6 @@ def _is_of_the_kind(config: Any, classes: list[str], task: Task) -> bool:
     return same_class and (
         not task.problem_type or config.problem_type in (None, task.problem_type)
     )
-
-
-def places_among(theirs: list[str], task: Task) -> dict[str, int] | None:
-    """Find each of the task's labels among the model's, whatever their letter case."""
-    if len(task.labels) == 1:  # a regression's one output has no name that matters
-        return {task.labels[0]: 0} if len(theirs) == 1 else None
-    if set(task.labels) <= set(theirs):
-        return {label: theirs.index(label) for label in task.labels}
-    spellings = {_compared(label): index for index, label in enumerate(theirs)}
-    if len(theirs) == len(task.labels):  # LABEL_0 is what transformers calls a nameless 0
-        spellings = {label.removeprefix("label_"): n for label, n in spellings.items()} | spellings
-    places = {label: spellings.get(_compared(label), -1) for label in task.labels}
-    is_whole = min(places.values()) >= 0 and len(set(places.values())) == len(places)
-    return places if is_whole else None
-
-
-def _compared(label: str) -> str:
-    return standard_form(label).casefold()
 
 
 def _name_outputs(config: Any, task: Task) -> None:

@@ -76,7 +76,7 @@ def read_task(settings: TaskSettings) -> Task:
         f"task.metric is {settings.metric!r}, and the scores of {first.path} are "
         f"{listed(replace(task, metric='auc').metrics)}.",
     )
-    for title, scored in (("validation", validation), ("test", test)):
+    for title, scored in (("validation", task.validation), ("test", task.test)):
         if (shared := task.overlap(scored)) > _NOTABLE_OVERLAP * len(scored):
             logger.warning(
                 "%d of the %d %s examples are trained on too, which flatters the score.",

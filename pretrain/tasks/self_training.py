@@ -20,7 +20,6 @@ from pretrain.runs.folder import JobFolder
 from pretrain.runtime.distributed import from_main_process
 from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.examples import Example
-from pretrain.tasks.heads import places_among
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.model import TaskModel
 from pretrain.tasks.prediction.classifier import Classifier
@@ -49,9 +48,7 @@ class Teacher:
             f"{task.name}.",
         )
         require(
-            own.problem_type == task.problem_type
-            and len(own.labels) == len(task.labels)
-            and places_among(own.labels, task),
+            task.can_learn_from(own),
             f"task.teacher: {name} has the labels {listed(own.labels)}, and the task has "
             f"{listed(task.labels)}. Fine-tune the teacher on this task, with the same task.kind.",
         )
@@ -65,8 +62,7 @@ class Teacher:
             texts = [Example(some[n].texts, [], "") for n in parts[accelerator.process_index]]
             rows = list(own.encode(texts, classifier.tokenizer, classifier.length))
             logits = torch.cat(gather_object([classifier.logits(rows)] if rows else []))
-            places = places_among(own.labels, task) or {}
-            return logits[:, [places[label] for label in task.labels]]
+            return task.from_teacher(own, some, logits)
 
         self._classifier.move_to(accelerator.device)
         scale, shift = task.kept_head_scaling(lambda some: task.by_example(some, unscaled(some)))

@@ -1,4 +1,4 @@
-"""Merging the spellings of one label, such as 1 and 1.0, into that of the training file."""
+"""Telling when two spellings, such as 1 and 1.0, are of one label."""
 
 import logging
 from collections import Counter
@@ -41,3 +41,21 @@ def _single_labels(examples: list[Example]) -> Counter[str]:
     for labels, count in label_counts(examples).items():
         counts.update(dict.fromkeys(labels.split(BETWEEN_LABELS), count))
     return counts
+
+
+def places_among(theirs: list[str], ours: list[str]) -> dict[str, int] | None:
+    """Find each of a task's labels among a model's, whatever their letter case."""
+    if len(ours) == 1:  # a regression's one output has no name that matters
+        return {ours[0]: 0} if len(theirs) == 1 else None
+    if set(ours) <= set(theirs):
+        return {label: theirs.index(label) for label in ours}
+    spellings = {_compared(label): index for index, label in enumerate(theirs)}
+    if len(theirs) == len(ours):  # LABEL_0 is what transformers calls a nameless 0
+        spellings = {label.removeprefix("label_"): n for label, n in spellings.items()} | spellings
+    places = {label: spellings.get(_compared(label), -1) for label in ours}
+    is_whole = min(places.values()) >= 0 and len(set(places.values())) == len(places)
+    return places if is_whole else None
+
+
+def _compared(label: str) -> str:
+    return standard_form(label).casefold()

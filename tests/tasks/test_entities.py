@@ -21,9 +21,10 @@ from pretrain.tasks.kinds.entities import Entities
 from pretrain.tasks.marked_text import MarkedText
 from pretrain.tasks.reading import read_task
 from pretrain.tasks.valid_tags import ValidTags
+from pretrain.tokenization.atoms import Division
 from tests.data.support import saved
 from tests.support import FAMILIES, family_tokenizer, summary
-from tests.tasks.support import examples, records_in, write_jsonl
+from tests.tasks.support import examples, records_in, task_of, write_jsonl
 
 LABELS = ["B-X", "B-Y", "I-X", "I-Y", "O"]
 ALPHABETS = [
@@ -212,10 +213,15 @@ def test_spans_are_read_as_tools_save_them(tmp_path, name, content):
         ({"label": ["PER"]}, "line 2: PER is not a span"),
         ({}, "line 2: 'label' is missing"),
         ({"text": "😍 Ann flew", "label": [[3, 6, "PER"]]}, "line 2: .* emoji as two characters"),
+        ({"text": "Hi\r\nAnn flew", "label": [[3, 6, "PER"]]}, "line 2: .* a line end as one"),
+        ({"text": "Hi\nAnn flew", "label": [[4, 7, "PER"]]}, "line 2: .* a line end as two"),
+        ({"text": "Zoë met Ann today", "label": [[9, 12, "PER"]]}, "line 2: .* count bytes"),
+        ({"label": [{"start": 1, "end": 4, "sort": "PER"}]}, "line 2: the span 'Ann' needs one"),
+        ({"label": [], "answer": "reject"}, "line 2: the annotator's answer is reject"),
         ({"label": [[1, 4, "per"]]}, "differ only in letter case"),
         ({"label": [], "prediction": NAMED}, "has spans in 'label', 'prediction'"),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_spans_that_do_not_fit_are_refused(tmp_path, record, message):
     content = lines({"text": TEXT, "label": DOCCANO}, {"text": TEXT} | record)
@@ -230,6 +236,34 @@ def test_offsets_that_count_in_another_way_are_refused(tmp_path, start, end):
     with pytest.raises(UserError, match="miss a word's edge by one character"):
         read(path)
     assert read(path, division="characters").given()
+
+
+def test_offsets_that_count_words_are_refused(tmp_path):
+    record = {"text": "Anna Schmidt flew to New York City", "label": [[0, 2, "PER"], [6, 7, "X"]]}
+    with pytest.raises(UserError, match="seem to count words"):
+        read(saved(tmp_path, "a.jsonl", lines(record)))
+
+
+def test_a_scored_text_that_is_trained_on_is_named(tmp_path, caplog):
+    read(saved(tmp_path, "a.jsonl", lines({"text": TEXT, "label": DOCCANO})))
+    assert "1 of the 1 validation examples are trained on too" in caplog.text
+
+
+def test_a_file_whose_own_tags_cannot_mark_several_atoms_gets_iob2(tmp_path):
+    record = {"tokens": ["in", "Saint-Denis"], "tags": ["O", "LOC-B"]}
+    assert read(write_jsonl(tmp_path / "a.jsonl", [record])).labels == ["B-LOC", "I-LOC", "O"]
+
+
+def test_a_teacher_may_have_another_scheme_and_more_types():
+    task, teacher = task_of("entities", ["S-X", "B-X", "E-X", "O"]), task_of("entities", LABELS)
+    example, logits = Example(list("abcd"), ["O"] * 4, ""), torch.eye(5)[[0, 2, 1, 0]]
+    assert task.can_learn_from(teacher) and not teacher.can_learn_from(task)
+    assert task.from_teacher(teacher, [example], logits).argmax(dim=1).tolist() == [1, 2, 3, 0]
+
+
+def test_an_emoji_of_several_characters_is_one_atom():
+    atoms = ["🇳🇴", "🇫🇷", "👩🏽\u200d🔬", "cafe\u0301", "♥\ufe0f", "co\xadop"]
+    assert Division("words", True).atoms("".join(atoms)) == atoms
 
 
 def test_a_rare_edge_inside_a_word_counts_as_a_miss(tmp_path, caplog):

@@ -27,7 +27,7 @@ from pretrain.model.inference import Row
 from pretrain.readers.json_records import WrittenNumber
 from pretrain.seeding import key, permute
 from pretrain.tasks.examples import Example, checked_classes, label_counts, sorted_labels
-from pretrain.tasks.spellings import with_one_spelling
+from pretrain.tasks.spellings import places_among, with_one_spelling
 
 TASK_KINDS = {
     "sentences": "pretrain.tasks.kinds.sentences:Sentences",
@@ -111,7 +111,8 @@ class Task(ABC):
     @classmethod
     def refuse_unused(cls, typed: Container[str]) -> None:
         """Refuse a typed setting that means nothing for this kind of task."""
-        for name, reason in cls.unused_settings.items():
+        of_taggers = {} if cls.reads_word_lists else {"task.division": "this task tags no words"}
+        for name, reason in (cls.unused_settings | of_taggers).items():
             require(name not in typed, f"{name} would have no effect: {reason}. Leave it out.")
 
     @classmethod
@@ -276,6 +277,18 @@ class Task(ABC):
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Return the loss, summed over the labels."""
         return cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+
+    def can_learn_from(self, teacher: "Task") -> bool:
+        is_alike = (teacher.problem_type, len(teacher.labels)) == (
+            self.problem_type,
+            len(self.labels),
+        )
+        return is_alike and bool(places_among(teacher.labels, self.labels))
+
+    def from_teacher(self, teacher: "Task", examples: list[Example], logits: Tensor) -> Tensor:
+        """Return a teacher's logits for the examples, in the order of this task's labels."""
+        places = places_among(teacher.labels, self.labels) or {}
+        return logits[:, [places[label] for label in self.labels]]
 
     def student_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Return the loss for the rows of `lessons`."""

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from pretrain.arrays import IGNORED, Span
 from pretrain.boundaries.entity_tags import (
     OUTSIDE,
     Scheme,
+    are_entity_tags,
     as_iob2,
     is_outside,
     is_prefixed,
@@ -26,7 +29,7 @@ from pretrain.errors import require
 from pretrain.metrics import Metrics
 from pretrain.model.inference import Row
 from pretrain.tasks.examples import Example, checked_classes, sorted_labels
-from pretrain.tasks.kinds.base import Decision, Labelled, Predictor, Scored, Splits
+from pretrain.tasks.kinds.base import Decision, Labelled, Predictor, Scored, Splits, Task
 from pretrain.tasks.kinds.tokens import Tagging, as_written_spans
 from pretrain.tasks.marked_text import NO_TAG, MarkedText, fitting_division, located, tags_at
 from pretrain.tasks.valid_tags import ValidTags
@@ -49,14 +52,16 @@ class Entities(Tagging):
     def identified(cls, splits: Splits) -> tuple[str, Splits]:
         examples = (e for split in splits[::-1] for e in split[::-1] if not e.marked)
         places = {tag: example.place for example in examples for tag in example.labels}
-        usual = next(filter(is_prefixed, places), None)
-        for tag in places if usual else ():
+        are_plain = are_entity_tags(places.keys() - {NO_TAG}) and not any(map(is_prefixed, places))
+        usual = next(filter(is_prefixed, places), "B-PER")
+        for tag in () if are_plain else places:
             require(
                 is_prefixed(tag) or is_outside(tag) or tag == NO_TAG,
                 f"{places[tag]}: among tags such as {usual!r}, {tag!r} is neither O nor an "
                 "entity's.",
             )
-        return "entities", [[e._replace(marked=_source(e)) for e in split] for split in splits]
+        marked = ([e._replace(marked=_source(e)) for e in split] for split in splits)
+        return "entities", [[e for e in split if any(map(str.strip, e.texts))] for split in marked]
 
     def fitted_to_its_texts(self, settings: TaskSettings) -> Self:
         name = self._division_of_words() if settings.division == "auto" else settings.division
@@ -92,9 +97,11 @@ class Entities(Tagging):
         train, scored = map(self._counted, (self.train, self.validation))
         tags = checked_classes(train, scored, path, prefix=len("B-"))
         written = {tag for example in self.train for tag in _source(example).tags} - {NO_TAG}
-        if written and not any(map(is_prefixed, written)):
-            return sorted_labels(written)
-        return sorted_labels(tags | {"I" + tag[1:] for tag in tags - {OUTSIDE}})
+        tags |= {"I" + tag[1:] for tag in tags - {OUTSIDE}}
+        can_say_all = set(map(mark_and_type, tags)) <= set(map(mark_and_type, written))
+        return sorted_labels(
+            written if can_say_all and not any(map(is_prefixed, written)) else tags
+        )
 
     def in_the_scheme_of(self, labels: list[str]) -> Self:
         """Take a trained head's tags, if it has some for each of the task's types."""
@@ -103,6 +110,18 @@ class Entities(Tagging):
         kept = [tag for tag in marked if mark_and_type(tag)[1] in types]
         is_whole = {mark_and_type(tag)[1] for tag in kept} == types
         return replace(self, labels=kept) if is_whole else self
+
+    def can_learn_from(self, teacher: Task) -> bool:
+        ours, theirs = ({mark_and_type(tag)[1] for tag in each.labels} for each in (self, teacher))
+        return teacher.reads_word_lists and ours <= theirs
+
+    def from_teacher(self, teacher: Task, examples: list[Example], logits: Tensor) -> Tensor:
+        """Return the teacher's tags as certain ones, in this scheme and without its other types."""
+        scheme, ids = Scheme(self.labels), {label: n for n, label in enumerate(self.labels)}
+        outside = ids.get(scheme.written([OUTSIDE])[0], 0)
+        written = (scheme.written(as_iob2(tags)) for tags in teacher.by_example(examples, logits))
+        chosen = torch.tensor([ids.get(tag, outside) for tags in written for tag in tags])
+        return one_hot(chosen, len(ids)).float()
 
     def encode(self, examples: list[Example], tokenizer: Any, length: int) -> Iterator[Row]:
         scheme, rows_of = Scheme(self.labels), atom_rows(tokenizer, length)
