@@ -11,13 +11,14 @@ from torch import Tensor
 from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.base import Task
 
-_MOST_LABELS = 50_000
+_MOST_LABELS, _MOST_TAGS = 50_000, 250_000  # a word has few features
 _MOST_CELLS = 20_000_000  # labels times classes, which the solver holds several times over
 
 
 def fitted_examples(task: Task, most_labels: int | None = None) -> list[Example]:
     """Return the training examples, or a sample that bounds the solver's time and memory."""
-    most = min(most_labels or _MOST_LABELS, _MOST_CELLS // len(task.labels))
+    usual = _MOST_TAGS if task.reads_word_lists else _MOST_LABELS
+    most = min(most_labels or usual, _MOST_CELLS // len(task.labels))
     labels = sum(len(example.labels) for example in task.train)
     return task.with_fewer_examples(max(2, len(task.train) * most // labels)).train
 

@@ -13,12 +13,14 @@ from pretrain.model.inference import Row, mean_over_windows
 from pretrain.tasks.linear import fitted_examples, linear_logits
 from pretrain.tasks.model import TaskModel
 
+_MOST_STATES = 50_000
+
 
 def probe_predictions(
     model: TaskModel, tokenizer: Any, length: int, size: int, accelerator: Accelerator
 ) -> list[list[Any]]:
     """Fit a linear model to the frozen encoder's states, and predict the validation examples."""
-    task, examples = model.task, fitted_examples(model.task)
+    task, examples = model.task, fitted_examples(model.task, _MOST_STATES)
     model.to(accelerator.device).eval()
     train, scored = (
         _states(model, list(task.encode(each, tokenizer, length)), tokenizer, size, accelerator)
