@@ -123,7 +123,7 @@ class Scoreboard(NamedTuple):
             self._pretrain("finetune", f"model.from_pretrained={model}", *asked)
             output, given = folder / "predictions.jsonl", reading_of(job, "task")
             if job.tags == "entities":
-                write_running_texts(dev, running := folder / "running.jsonl")
+                write_running_texts(dev.parent, running := folder / "running.jsonl")
                 given = [f"input={running}"]
             else:
                 given += [f"input={dev}", *([] if job.tags else ["probabilities=true"])]
@@ -175,9 +175,9 @@ def score_of(job: Job, found: list[Any]) -> float:
     return fmean(record["prediction"] == record["label"] for record in found)
 
 
-def write_running_texts(tagged: Path, target: Path) -> None:
-    """Write tagged sentences as people type them, with their entities by character."""
-    task = read_task(settings_of(tagged.parent, tagged, tagged))
+def write_running_texts(folder: Path, target: Path) -> None:
+    """Write a task's dev sentences as people type them, with their entities by character."""
+    task = read_task(settings_of(folder))
     with target.open("w", encoding="utf-8") as file:
         for marked in filter(None, (example.marked for example in task.validation)):
             text, places = "", []
@@ -199,7 +199,8 @@ def files_of(folder: Path) -> list[Path]:
     return [folder / f"{split}.{suffix}" for split in ("train", "dev")]
 
 
-def settings_of(folder: Path, train: Path, dev: Path) -> TaskSettings:
+def settings_of(folder: Path) -> TaskSettings:
+    train, dev = files_of(folder)
     job, named = JOBS[folder.name], TaskSettings(train=str(train), validation=str(dev))
     if job.is_coded:
         return replace(named, metric="auc", columns=COLUMNS)
@@ -229,7 +230,7 @@ def with_split_tasks(data: Path, tasks: list[str], folder: Path) -> Path:
 
 
 def tf_idf(files: Path) -> Result:
-    task = read_task(settings_of(files, *files_of(files)))
+    task = read_task(settings_of(files))
     return {"score": tf_idf_scores(task)[task.leading_metric]}
 
 
