@@ -13,11 +13,13 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 from statistics import median
 
-from transformers import pipeline
+import torch
+from scipy.special import softmax
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
 from pretrain.config.commands import PredictSettings
 from pretrain.config.train import SavedModelSettings
@@ -43,6 +45,30 @@ def theirs(model: str, path: Path, batch_size: int) -> Timed:
     classify, started = pipeline("text-classification", model), time.perf_counter()
     found = classify(texts, batch_size=batch_size, truncation=True)
     return time.perf_counter() - started, [(each["label"], each["score"]) for each in found]
+
+
+def by_onnx(model: str, path: Path, batch_size: int) -> Timed:
+    """Run an export under ONNX Runtime, in batches that are sorted by length as ours are."""
+    import onnxruntime
+
+    tokenizer, exported = AutoTokenizer.from_pretrained(model), path.with_name("model.onnx")
+    classifier = AutoModelForSequenceClassification.from_pretrained(model)
+    if not exported.exists():
+        sample = dict(tokenizer(["a b c", "a"], padding=True, return_tensors="pt"))
+        shapes = {name: {0: "rows", 1: "positions"} for name in sample}
+        torch.onnx.export(classifier, (), exported, kwargs=sample, dynamic_shapes=shapes)
+    session = onnxruntime.InferenceSession(exported)
+    texts = [json.loads(line)["text"] for line in path.read_text("utf-8").splitlines()]
+    started, found = time.perf_counter(), {}
+    encoded = tokenizer(texts, truncation=True)
+    order = sorted(range(len(texts)), key=lambda number: len(encoded["input_ids"][number]))
+    for first in range(0, len(order), batch_size):
+        numbers = order[first : first + batch_size]
+        rows = {name: [own[number] for number in numbers] for name, own in encoded.items()}
+        (logits,) = session.run(None, dict(tokenizer.pad(rows, return_tensors="np")))
+        for number, own in zip(numbers, softmax(logits, axis=1), strict=True):
+            found[number] = classifier.config.id2label[own.argmax()], float(own.max())
+    return time.perf_counter() - started, [found[number] for number in range(len(texts))]
 
 
 def run(folder: Path, *arguments: str) -> tuple[float, float]:
@@ -73,6 +99,7 @@ def main() -> None:
     parser.add_argument(
         "--sizes", type=int, nargs="*", default=[10_000, 100_000], help="for memory"
     )
+    parser.add_argument("--onnx", action="store_true", help="needs onnxruntime and onnxscript")
     options = parser.parse_args()
     model = str(Path(options.model).resolve()) if Path(options.model).exists() else options.model
     records = options.records.read_text("utf-8").splitlines(keepends=True)
@@ -81,11 +108,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, fresh:
         path, rows = Path(folder, "input.jsonl"), []
         path.write_text("".join(islice(cycle(records), options.timed)), "utf-8")
-        for size in options.batch_sizes:
+        peers = {"pipeline": theirs} | ({"ONNX Runtime": by_onnx} if options.onnx else {})
+        for (name, peer), size in product(peers.items(), options.batch_sizes):
             pairs = [
                 (
                     fresh.submit(ours, model, path).result(),
-                    fresh.submit(theirs, model, path, size).result(),
+                    fresh.submit(peer, model, path, size).result(),
                 )
                 for _ in range(3)
             ]
@@ -98,7 +126,7 @@ def main() -> None:
             )
             rows.append(
                 [
-                    f"pipeline, batches of {size}",
+                    f"{name}, batches of {size}",
                     f"{ratio:.2f}x at {rate:,.0f} a second; {agreement}",
                 ]
             )
