@@ -5,6 +5,7 @@ from simulate_verdicts import MEASURE, Noise, measured_noise, pooled, simulated,
 
 from pretrain.comparison.measures import Measure, measures_of
 from pretrain.comparison.significance import NO_CLEAR_DIFFERENCE, Ranking
+from pretrain.tasks.uncertainty import jackknife
 from tests.tasks.support import task_of
 
 LOSS = Measure("loss", (("loss",),), is_loss=True, resolution=1e-9)
@@ -67,7 +68,7 @@ def test_a_missing_seed_is_left_out_and_one_seed_gives_no_verdict():
 def test_the_jackknife_gives_a_shares_variance_and_tasks_add_as_independent():
     task = task_of("sentences", ["a", "b"], [["a"]] * 4000)
     predicted = [["a" if number % 5 else "b"] for number in range(4000)]
-    scores = task.scores(predicted) | {"jackknife": task.jackknife(predicted)}
+    scores = task.scores(predicted) | {"jackknife": jackknife(task, predicted)}
     mean, one, *_ = measures_of({"one": task, "two": task}, None)
     result = {"tasks": {"one": scores, "two": scores}}
     variances = [np.square(measure.of(result).jackknife).sum() for measure in (one, mean)]

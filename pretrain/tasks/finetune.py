@@ -33,6 +33,7 @@ from pretrain.tasks.self_training import SelfTraining
 from pretrain.tasks.stages import StartingModel, StoppedAsAsked, remove_stages, take_steps
 from pretrain.tasks.terminal import show_task
 from pretrain.tasks.tf_idf import TfIdf
+from pretrain.tasks.uncertainty import jackknife
 from pretrain.tokenization.export import save_tokenizer
 
 logger = logging.getLogger(__name__)
@@ -91,7 +92,7 @@ class FinetuneJob:
         start, size = self.start, self._settings.train.micro_batch_size
         model = start.with_head(self.task)
         predicted = probe_predictions(model, start.tokenizer, start.length, size, accelerator)
-        return model.task.scores(predicted) | {"jackknife": model.task.jackknife(predicted)}
+        return model.task.scores(predicted) | {"jackknife": jackknife(model.task, predicted)}
 
     def _fine_tune(
         self, accelerator: Accelerator, wandb: WandbRun | None, compared: bool
@@ -127,7 +128,7 @@ class FinetuneJob:
         if self_training:
             summary |= self_training.summary(labelled_only.main, tuning)
         summary |= (
-            {"jackknife": task.jackknife(final.main.labels)} if compared else {"baselines": False}
+            {"jackknife": jackknife(task, final.main.labels)} if compared else {"baselines": False}
         )
         if wandb:
             if not compared:

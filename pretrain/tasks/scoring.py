@@ -12,6 +12,7 @@ from pretrain.metrics import Metrics
 from pretrain.tasks.examples import Example
 from pretrain.tasks.folds import Folds
 from pretrain.tasks.kinds.base import Task
+from pretrain.tasks.uncertainty import interval
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Predicted(NamedTuple):
 
     def in_full(self) -> dict[str, Any]:
         task, labels = self.task, self.labels
-        details = {"interval": task.interval(labels), "per_class": task.class_scores(labels)}
+        details = {"interval": interval(task, labels), "per_class": task.class_scores(labels)}
         return {**task.scores(labels), **details}
 
 

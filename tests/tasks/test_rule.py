@@ -9,6 +9,7 @@ from pretrain.tasks.consensus import class_consensus
 from pretrain.tasks.decisions import positive_label, threshold_table
 from pretrain.tasks.examples import Example
 from pretrain.tasks.rule import dropout_of, plan_of
+from pretrain.tasks.uncertainty import interval
 from tests.tasks.support import task_of
 
 
@@ -109,4 +110,4 @@ def test_an_svm_that_always_picks_the_common_class_does_not_outvote_the_model():
 
 def test_an_interval_has_a_width_and_stays_in_range():
     two = task_of("sentences", ["a", "b"], [["a"], ["b"]])
-    assert two.interval([["a"], ["b"]]) == two.interval([["a"], ["a"]]) == [0, 1]
+    assert interval(two, [["a"], ["b"]]) == interval(two, [["a"], ["a"]]) == [0, 1]

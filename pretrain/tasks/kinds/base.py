@@ -22,7 +22,6 @@ from pretrain.config.data import TaskSettings
 from pretrain.errors import chosen, require, require_choice
 from pretrain.metrics import Metrics
 from pretrain.model.classifier import Logits
-from pretrain.model.hf_io import classifier_classes
 from pretrain.model.inference import Row
 from pretrain.readers.json_records import WrittenNumber
 from pretrain.seeding import key, permute
@@ -39,7 +38,6 @@ TASK_KINDS = {
 ADDED_FIELDS = ("prediction", "score", "probabilities")
 OF_CLASSES = ("task.positive_label", "probabilities", "threshold")  # settings
 
-_JACKKNIFE_GROUPS = 40
 
 Splits = list[list[Example]]
 Labelled = set[tuple[object, str]]  # things that have a class, such as words, each with its class
@@ -385,26 +383,6 @@ class Task(ABC):
             "f1": sum(2 * right[label] / either[label] for label in either) / max(1, len(either)),
         }
 
-    def jackknife(self, predicted: list[list[Any]]) -> list[float]:
-        """Return the leading metric with each group of the validation examples left out in turn."""
-        count, metric = len(self.validation), self.leading_metric
-        groups = permute(np.arange(count), count, key("jackknife")) % _JACKKNIFE_GROUPS
-        others = (np.flatnonzero(groups != group) for group in np.unique(groups))
-        return [
-            replace(self, validation=[self.validation[index] for index in kept]).scores(
-                [predicted[index] for index in kept]
-            )[metric]
-            for kept in others
-            if len(kept)
-        ]
-
-    def interval(self, predicted: list[list[Any]]) -> list[float]:
-        """Return the leading score's 95% interval over the choice of validation examples."""
-        score, left_out = self.scores(predicted)[self.leading_metric], self.jackknife(predicted)
-        margin = 1.96 * float(np.std(left_out or [0]) * np.sqrt(max(0, len(left_out) - 1)))
-        margin = max(margin, 3 / len(self.validation))  # since a perfect score shows no spread
-        return [max(self.lowest_score, score - margin), min(1.0, score + margin)]
-
     def counts(self, label: str) -> bool:
         """Whether what has this label is trained on and scored."""
         return True
@@ -459,22 +437,3 @@ def task_kinds(name: str) -> list[type[Task]]:
     require_choice("task.kind", name, ("auto", *TASK_KINDS))
     names = ["sentences", "tokens"] if name == "auto" else [name]  # their fields tell them apart
     return [chosen("task.kind", each, TASK_KINDS) for each in names]
-
-
-def kind_of_classifier(name: str, config: Any, asked: str) -> type[Task]:
-    """Return the kind of task that a saved model's head is for."""
-    classes = classifier_classes(config)
-    if any(each.endswith("ForTokenClassification") for each in classes):
-        possible = ["tokens"]
-    elif config.problem_type == "regression" or config.num_labels == 1:
-        possible = ["regression", "multi_label"]
-    elif config.problem_type == "multi_label_classification":
-        possible = ["multi_label", "sentences"]
-    else:
-        possible = ["sentences", "multi_label", "regression"]
-    (kind,) = task_kinds(possible[0] if asked == "auto" else asked)
-    require(
-        asked in ("auto", *possible) or not classes,
-        f"{name} has a head for {possible[0]}, and task.kind is {asked}. Leave task.kind unset.",
-    )
-    return kind

@@ -14,7 +14,7 @@ from pretrain.config.commands import PredictSettings
 from pretrain.config.data import REMEMBERED_FIELDS
 from pretrain.errors import require
 from pretrain.model.architectures import check_length, longest_row
-from pretrain.model.hf_io import load_with_head
+from pretrain.model.hf_io import classifier_classes, load_with_head
 from pretrain.model.inference import Batching, Row, mean_over_windows
 from pretrain.model.own_forward import pad_id_of, sees_padding
 from pretrain.model.saved_files import fold_models, model_folder
@@ -23,7 +23,7 @@ from pretrain.runtime.allocator import keep_freed_memory
 from pretrain.runtime.devices import has_gpu, limit_threads
 from pretrain.tasks.decisions import positive_label
 from pretrain.tasks.examples import Example
-from pretrain.tasks.kinds.base import Scored, Task, kind_of_classifier
+from pretrain.tasks.kinds.base import Scored, Task, task_kinds
 from pretrain.tokenization.saved import config_and_tokenizer
 from pretrain.tokenization.unknown import UnknownText
 
@@ -40,7 +40,7 @@ class Classifier:
         config, self.tokenizer = config_and_tokenizer(
             first, settings.tokenizer.lowercase, as_trained=True
         )
-        kind = kind_of_classifier(name, config, settings.task.kind)
+        kind = _kind_of_classifier(name, config, settings.task.kind)
         self.length = settings.task.max_length or min(
             longest_row(config), int(self.tokenizer.model_max_length)
         )
@@ -138,3 +138,22 @@ def _with_threshold(task: Task, config: Any, settings: PredictSettings) -> Task:
     if positive:
         logger.info("%r is predicted from a probability of %g on.", positive, settings.threshold)
     return replace(task, positive_label=positive, threshold=settings.threshold)
+
+
+def _kind_of_classifier(name: str, config: Any, asked: str) -> type[Task]:
+    """Return the kind of task that a saved model's head is for."""
+    classes = classifier_classes(config)
+    if any(each.endswith("ForTokenClassification") for each in classes):
+        possible = ["tokens"]
+    elif config.problem_type == "regression" or config.num_labels == 1:
+        possible = ["regression", "multi_label"]
+    elif config.problem_type == "multi_label_classification":
+        possible = ["multi_label", "sentences"]
+    else:
+        possible = ["sentences", "multi_label", "regression"]
+    (kind,) = task_kinds(possible[0] if asked == "auto" else asked)
+    require(
+        asked in ("auto", *possible) or not classes,
+        f"{name} has a head for {possible[0]}, and task.kind is {asked}. Leave task.kind unset.",
+    )
+    return kind
