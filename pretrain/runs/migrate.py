@@ -29,8 +29,13 @@ from pretrain.runs.record import (
     model_fingerprint_name,
 )
 
-_TASK_BEFORE = {"task.holdout": "random", "task.max_windows": 1, "task.label_names": False} | {
-    f"task.{name}": None for name in ("metric", "positive_label", "folds", "unlabelled", "teacher")
+_TASK_BEFORE = {
+    "task.holdout": "random",
+    "task.max_windows": 1,
+    "task.label_names": False,
+    "task.division": "auto",
+    **dict.fromkeys(["task.metric", "task.positive_label", "task.folds", "task.spans_field"]),
+    **dict.fromkeys(["task.unlabelled", "task.teacher"]),
 }
 # The values that a run had in effect, if it was stored before the setting existed. The settings
 # for a table's header are absent on purpose: a misread file may need them typed in order to go on.
