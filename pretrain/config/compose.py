@@ -87,6 +87,10 @@ class Composition:
 
     def _fill_in(self, values: dict[str, Any]) -> None:
         preset_rate, model = values.pop(_PRESET_RATE, None), values["model"]
+        if model.get("from_pretrained") and values["train"].get("start_share") is None:
+            has_new_words = values["tokenizer"].get("new_words")  # which have no start to keep
+            is_averaged = values["recipe"].get("name") == "transfer" and not has_new_words
+            values["train"]["start_share"] = self._for_a_trained_model[2] if is_averaged else 0.0
         if values["train"].get("learning_rate") is None:
             values["train"]["learning_rate"] = self._learning_rate(preset_rate, values)
         if model.get("initialisation") == "lsa" and model.get("embeddings_from"):
@@ -101,7 +105,9 @@ class Composition:
         """Return the default rate. A preset's is for a new model under token masking."""
         if values["model"].get("from_pretrained"):
             is_classic = values["recipe"].get("name") == "classic"
-            return _CLASSIC_RATE if is_classic else self._for_a_trained_model[1]
+            # The average with the start undoes a part of each step, so the steps may be longer.
+            factor = 2 if values["train"]["start_share"] else 1
+            return _CLASSIC_RATE if is_classic else factor * self._for_a_trained_model[1]
         # Where a target's neighbours are mostly hidden too, training at the full rate stalls at
         # the unigram loss.
         hides_neighbours = values["masking"].get("unit") != "token"
@@ -117,7 +123,7 @@ class Composition:
         return replace(self, composed=chosen.composed, presets=chosen.presets)
 
     @cached_property
-    def _for_a_trained_model(self) -> tuple[str, float]:
+    def _for_a_trained_model(self) -> tuple[str, float, float]:
         from pretrain.training.continuing import defaults_for  # only now, since it loads torch
 
         name, is_trusted = (

@@ -166,6 +166,12 @@ class LoopSettings(StepSettings):
         REAL,
         shown_default=_BY_RECIPE,
     )
+    start_share: float | None = setting(
+        None,
+        "The share of a continued model's exported weights that is the starting model's.",
+        SHARE,
+        shown_default="0.5 for a small published model under `transfer`, and otherwise 0",
+    )
     warmup_share: float = setting(0.1, "The share of the steps in which the rate rises.", SHARE)
     decay_share: float = setting(0.6, "The share of the steps in which it falls to 0.", SHARE)
     optimiser: str = setting(
@@ -335,7 +341,8 @@ class TrainSettings(Settings):
             for name in ("layers", "width", "heads", "architecture", "initialisation"):
                 found[f"model.{name}"] = f"{model} brings its own shape and weights"
         else:
-            found["data.general"] = "a new model has nothing to forget"
+            for name in ("data.general", "train.start_share"):
+                found[name] = "a new model has nothing to forget"
         if self.named_tokenizer:
             for name in ("kind", "cased", "vocab_size", "min_count"):
                 found[f"tokenizer.{name}"] = f"{self.named_tokenizer} brings its own vocabulary" + (

@@ -195,6 +195,9 @@ def _scores(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["started_from"]:
         before = summary["initial_eval_loss"]
         yield "Before", f"{before:.3f}{start}; the model is now {verdict(loss, before)}"
+    if share := summary.get("start_share"):
+        last = f"the last step's weights alone have a loss of {summary['last_step_loss']:.3f}"
+        yield "Averaged", f"{share:.0%} of each weight is the starting model's; {last}"
     if "general_loss" in summary:
         before, now = summary["initial_general_loss"], summary["general_loss"]
         yield "General text", f"{now:.3f}, from {before:.3f}{start}: {verdict(now, before)}"

@@ -7,6 +7,7 @@ from pretrain.model.extra_weights import is_sentence_transformer
 from pretrain.model.hf_io import load_config, remote_code
 
 _TINY_RATE = 1e-3
+_START_SHARE = 0.5
 _WIDEST_UNDER_MUON = 256  # above it, Muon has not been checked, and takes most of a step on a CPU
 # Without a fast path, these are known to give the states that the bag-of-words loss reads.
 _WITH_FINAL_STATES = (
@@ -19,6 +20,7 @@ _WITH_FINAL_STATES = (
 class Defaults(NamedTuple):
     recipe: str
     learning_rate: float
+    start_share: float = 0.0  # under `transfer`
 
 
 def defaults_for(name: str, keeps_vocabulary: bool, trust_remote_code: bool) -> Defaults:
@@ -33,4 +35,8 @@ def defaults_for(name: str, keeps_vocabulary: bool, trust_remote_code: bool) -> 
         return Defaults("embedding", rate)
     if (getattr(config, "embedding_size", None) or width) != width:  # as ALBERT's decoder is
         return Defaults("classic", rate)
-    return Defaults("transfer" if width <= _WIDEST_UNDER_MUON else "adapt", rate)
+    if width > _WIDEST_UNDER_MUON:
+        return Defaults("adapt", rate)
+    # A model that `train` has made is usually continued in order to move on from it.
+    is_published = not hasattr(config, "pretraining")
+    return Defaults("transfer", rate, _START_SHARE if is_published and keeps_vocabulary else 0.0)

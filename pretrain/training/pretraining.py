@@ -26,6 +26,7 @@ from pretrain.runs.migrate import upgraded_summary
 from pretrain.runs.record import Record
 from pretrain.runtime.distributed import compute_dtype, from_main_process
 from pretrain.runtime.signals import StopRequest
+from pretrain.training.averaging import StartingWeights
 from pretrain.training.build import pretrainer, starting_model, step_stream
 from pretrain.training.checkpoints import (
     Progress,
@@ -143,6 +144,7 @@ def train(
         stop = cleanup.enter_context(StopRequest())
         progress = Progress(plans=recorded_plans(loop.schedule_from) if loop.schedule_from else [])
         general_before = work.evaluator.general_loss()  # while it has the starting weights
+        start = StartingWeights(work.model, loop.start_share) if loop.start_share else None
         if checkpoint:
             progress = load_checkpoint(checkpoint, trainer)
         schedule.plans, schedule.extensions = progress.plans, progress.extensions
@@ -165,7 +167,11 @@ def train(
         score = run_steps(work, log, progress, stop)
         if progress.step < schedule.last_step:
             return end_unfinished(trainer, progress, stop)
-        summary = _summary(progress, score or work.score(), trainer, settings)
+        score = score or work.score()
+        mixed = start and start.mix_in(work.score, progress.initial_loss, score["loss"])
+        summary = _summary(progress, mixed or score, trainer, settings)
+        if mixed:
+            summary |= {"start_share": loop.start_share, "last_step_loss": score["loss"]}
         summary["validation_documents"] = corpus.validation.statistics.documents
         summary["validation_overlap"] = corpus.overlap
         if general_before is not None:

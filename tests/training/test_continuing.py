@@ -10,10 +10,12 @@ from transformers import AutoConfig, AutoModel, AutoModelForMaskedLM, AutoTokeni
 from pretrain.config.data import DataSettings
 from pretrain.corpus.text import Text
 from pretrain.model.own_forward import has_final_states
+from pretrain.objectives.model import MaskedLM
 from pretrain.tasks.heads import with_head
 from pretrain.tasks.kinds.sentences import Sentences
 from pretrain.tasks.model import TaskModel
 from pretrain.tokenization.domain_words import domain_words
+from pretrain.training.averaging import StartingWeights
 from pretrain.training.continuing import _WITH_FINAL_STATES
 from tests.data.support import saved
 from tests.model.test_families import random_model
@@ -42,7 +44,9 @@ def as_sentence_transformer(folder):
 @pytest.mark.parametrize(
     ("family", "width", "is_embedder", "typed", "expected"),
     [
-        ("bert", 128, False, [], ("transfer", 1e-3)),
+        ("bert", 128, False, [], ("transfer", 2e-3)),
+        ("bert", 128, False, ["train.start_share=0"], ("transfer", 1e-3)),
+        ("bert", 128, False, ["tokenizer.new_words=5"], ("transfer", 1e-3)),
         ("distilbert", 768, False, [], ("adapt", 7e-5)),
         ("deberta-v2", 1024, False, [], ("adapt", 4e-5)),
         ("albert", 768, False, [], ("classic", 5e-5)),
@@ -112,7 +116,7 @@ def test_an_embedding_model_keeps_its_embeddings_while_it_learns(pretrain, start
 def test_the_trained_pooler_reaches_another_familys_classifier(pretrain, start, kind, layer):
     start(kind)
     pretrain(*FURTHER, "run.dir=run")
-    config, task = AutoConfig.from_pretrained("run/model"), Sentences.for_head(["a", "b"])
+    config, task = AutoConfig.from_pretrained("run/model"), Sentences.for_head(["a", "b"], None)
     trained = load_file("run/model/heads.safetensors")["bag_of_words.own_pooler.weight"]
     assert with_head("run", config, task)[0].get_submodule(layer).weight.equal(trained)
 
@@ -121,7 +125,7 @@ def test_the_trained_pooler_reaches_another_familys_classifier(pretrain, start, 
 def test_a_pooler_that_modernberts_classifier_cannot_read_does_not_count(pretrain, start):
     start("modernbert")
     pretrain(*FURTHER, "run.dir=run")
-    assert not TaskModel("run", Sentences.for_head(["a", "b"]), 0.1).has_trained_pooler
+    assert not TaskModel("run", Sentences.for_head(["a", "b"], None), 0.1).has_trained_pooler
 
 
 @pytest.mark.slow
@@ -175,3 +179,28 @@ def test_a_text_that_the_model_cannot_read_is_refused_with_the_fix(pretrain, sta
     start()
     saved(tmp_path, "a.txt", "Мама мыла раму.\n" * 50)
     assert "tokenizer.replace=true" in pretrain(*FURTHER, fails=True).err
+
+
+@pytest.mark.slow
+def test_a_published_model_is_exported_as_its_average_with_the_start(pretrain, start, tmp_path):
+    start()
+    pretrain(*FURTHER, "train.steps=8", "run.dir=a")
+    told = summary(tmp_path / "a")
+    first, last, exported = (
+        load_file(tmp_path / name / "model.safetensors")
+        for name in ("start", "a/checkpoints/step-8", "a/model")
+    )
+    assert told["start_share"] == 0.5 and told["eval_loss"] != told["last_step_loss"]
+    for name, weight in exported.items():
+        assert_close(weight, (first[name] + last[name]) / 2 if name in first else last[name])
+    assert not resolved("train", "model.from_pretrained=a")[1].settings.train.start_share
+
+
+def test_an_average_that_is_worse_than_its_ends_is_undone():
+    model = MaskedLM(small_model("bert"))
+    start, weight = StartingWeights(model, 0.5), model.hf_model.get_input_embeddings().weight
+    trained = weight.data.add_(1).clone()
+    assert start.mix_in(lambda: {"loss": 4.1}, before=5, after=3) is None
+    assert torch.equal(weight, trained)
+    assert start.mix_in(lambda: {"loss": 3.9}, before=5, after=3) == {"loss": 3.9}
+    assert_close(weight.data, trained - 0.5)
