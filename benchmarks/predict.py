@@ -37,7 +37,7 @@ def ours(model: str, path: Path) -> Timed:
     # The time includes reading and writing, and not loading the model.
     seconds = predict(settings, set())["seconds"]
     written = map(json.loads, output.read_text("utf-8").splitlines())
-    return seconds, [(record["prediction"], record["score"]) for record in written]
+    return seconds, [(str(record["prediction"]), record["score"]) for record in written]
 
 
 def theirs(model: str, path: Path, batch_size: int) -> Timed:
