@@ -173,7 +173,7 @@ def table(*rows):
             + lines({}, {"id": 1, "Text": "", "Labels": []}, end="\r\n")
             + lines({"Text": TEXT, "Labels": DOCCANO * 2}, NONE | {"Labels": []}, end="\r\n\r\n"),
         ),
-        ("a.jsonl", lines({"text": TEXT, "label": [[1, 5.0, "PER"], ["12", 17, "LOC"]]})),
+        ("a.jsonl", lines({"text": TEXT, "label": [[1, 5.0, "ＰＥＲ"], ["12", 17, "LOC"]]})),
         (
             "a.jsonl",
             lines(*[NONE | {"entities": []}] * 30)

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -129,7 +130,7 @@ def _entity(span: Annotation, text: str) -> Entity:
         not (is_empty(label) or isinstance(label, list | dict)),
         f"the span {text[span.start : span.stop][:80]!r} needs one type, under the key 'label'.",
     )
-    return Entity(*span[:2], label_of(label, "label", "in a span"))
+    return Entity(*span[:2], unicodedata.normalize("NFKC", label_of(label, "label", "in a span")))
 
 
 def _other_countings(text: str, annotations: list[Annotation]) -> list[str] | None:
