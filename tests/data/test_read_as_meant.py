@@ -92,7 +92,7 @@ def test_a_stream_keeps_its_revision_and_is_cleaned_only_by_name(pretrain, tmp_p
                 raise ConnectionError(broken.pop())
             yield {"text": f"{revision} {shard}"}
 
-    def stream(path, config, revision, split, field):
+    def stream(path, config, revision, split):
         arguments = {"shards": [0, 1], "revision": revision}
         return datasets.IterableDataset.from_generator(rows, gen_kwargs=arguments)
 

@@ -190,7 +190,7 @@ def test_the_report_keeps_text_as_text_and_the_users_files_stay(pretrain, tmp_pa
         ("sentences", "task.teacher=run", "needs a corpus"),
         ("sentences", "data.encoding=gbk", "would have no effect"),
         ("entities", "task.max_windows=2", "would have no effect"),
-        ("entities", "task.unlabelled=task/dev.jsonl", "this task tags words"),
+        ("entities", "task.positive_label=O", "this task tags words"),
     ],
 )
 def test_a_mistake_is_refused_before_the_first_step(pretrain, tmp_path, kind, asked, message):
