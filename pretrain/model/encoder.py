@@ -185,7 +185,9 @@ def embed(hf_model: Any, batch: Batch) -> Tensor:
     # A sparse gradient is added straight to the decoder's. On a GPU, making it would stall.
     decoder = hf_model.get_output_embeddings()
     sparse = decoder is not None and words.weight is decoder.weight and words.weight.is_cpu
-    summed = embedding(batch["input_ids"], words.weight, words.padding_idx, sparse=sparse)
+    summed = embedding(
+        batch["input_ids"], words.weight, words.padding_idx, sparse=sparse or words.sparse
+    )
     if segments := getattr(tables, "token_type_embeddings", None):
         given = batch.get("token_type_ids")
         summed = summed + (segments.weight[0] if given is None else segments(given))

@@ -73,6 +73,12 @@ class TaskModel(nn.Module):
             self.terms.append(Term("shared_loss", "shared_tokens", plan.shared_tokens))
 
     @property
+    def unshared_embeddings(self) -> nn.Embedding | None:
+        """The table of words, in a family where only the input is known to read it."""
+        is_known = architecture_of(self.hf_model.config).classify
+        return self.hf_model.get_input_embeddings() if is_known else None
+
+    @property
     def rate_factors(self) -> dict[nn.Parameter, float]:
         if self._embedding_factor == 1:
             return {}

@@ -16,6 +16,7 @@ from pretrain.model.architectures import architecture_of
 from pretrain.runtime.allocator import keep_freed_memory, release_freed_memory
 from pretrain.seeding import key
 from pretrain.training.optimiser import make_optimiser
+from pretrain.training.sparse_rows import SparseRows
 
 _STEPS_BETWEEN_RELEASES = 25
 
@@ -58,6 +59,10 @@ class Trainer:
             model, make_optimiser(model, settings)
         )
         self._parameters = list(model.parameters())
+        # Ranks exchange dense gradients, and a GPU would stall to make a sparse one.
+        is_alone = accelerator.device.type == "cpu" and accelerator.num_processes == 1
+        table = getattr(model, "unshared_embeddings", None)
+        self._sparse_rows = SparseRows(table) if table and is_alone else None
         self._terms: list[Term] = model.terms
         self._weights = self._on_device([term.weight for term in self._terms])
         self._copied = torch.cuda.Event() if accelerator.device.type == "cuda" else None
@@ -118,8 +123,11 @@ class Trainer:
     def _update(self, batch: RankBatch, inputs: StepInputs) -> PendingStep:
         names, values = self._accumulate(batch, inputs)
         limit = self.settings.max_grad_norm or torch.inf
-        norm = self.accelerator.clip_grad_norm_(self._parameters, limit)
-        self.optimiser.step()
+        rows = self._sparse_rows
+        clipped = rows.to_clip(self._parameters) if rows else self._parameters
+        norm = self.accelerator.clip_grad_norm_(clipped, limit)
+        with rows.made_dense() if rows else nullcontext():
+            self.optimiser.step()
         self.optimiser.zero_grad()
         share = norm.double()[None] / self.accelerator.num_processes
         return PendingStep(names, torch.cat([values, share]))

@@ -1,12 +1,16 @@
+from itertools import islice
+
 import pytest
 import torch
 from check_families import TOKENIZER, small_model
 
-from pretrain.model.inference import padded
+from pretrain.config.train import LoopSettings
+from pretrain.model.inference import by_text, padded
 from pretrain.runtime.distributed import start_accelerator
 from pretrain.tasks.dataset import TaskDataset
 from pretrain.tasks.examples import Example
 from pretrain.tasks.model import TaskModel
+from pretrain.training.trainer import Trainer
 from tests.support import FAMILIES, family_tokenizer
 from tests.tasks.support import task_of
 
@@ -67,3 +71,24 @@ def test_a_word_is_trained_and_scored_by_the_mean_of_its_tokens(tmp_path):
     torch.testing.assert_close(model.logits([row], 0, 1, start_accelerator("fp32")), words)
     losses = -words.log_softmax(dim=1).diagonal()
     torch.testing.assert_close(model(batch)["loss"], losses[0] + 3 * losses[1])
+
+
+def test_a_sparse_gradient_moves_the_embeddings_as_a_dense_one_does(tmp_path, monkeypatch):
+    small_model("bert").save_pretrained(tmp_path)
+    texts = [([f"w{n} w{n % 3} w{n}" + " w9" * n], ["ab"[n % 2]]) for n in range(6)]
+    dataset = TaskDataset(by_text(rows_of("sentences", ["a", "b"], texts, TOKENIZER)), 0, 3, 2, 0)
+    loop = LoopSettings(steps=4, learning_rate=1e-3, max_grad_norm=1e-2)
+
+    def trained():
+        torch.manual_seed(0)
+        model = TaskModel(str(tmp_path), task_of("sentences", ["a", "b"]), dropout=0.1)
+        trainer = Trainer(model, loop, 0, start_accelerator("fp32"))
+        results = trainer.read(list(map(trainer.step, islice(dataset.batches(0, 0, 1), 4))))
+        table = model.hf_model.get_input_embeddings()
+        return table.sparse, (table.weight, [each.gradient_norm for each in results])
+
+    was_sparse, quick = trained()
+    monkeypatch.setattr(TaskModel, "unshared_embeddings", None)
+    is_sparse, plain = trained()
+    assert was_sparse and not is_sparse
+    torch.testing.assert_close(quick, plain, rtol=1e-5, atol=1e-6)
