@@ -24,7 +24,7 @@ def new_config(shape: ModelSettings, tokenizer: Any) -> dict[str, Any]:
 
 class ModernEncoder:
     def __init__(self, hf_model: Any, kernels: Kernels) -> None:
-        """Under `train.compile`, the stock layers stay as they are, and the loss is compiled."""
+        """Wrap the stock encoder. `train.compile` leaves it as it is, and compiles the loss."""
         require(not kernels.by_document, "train.attention=varlen is not available for ModernBERT.")
         if kernels.recompute:
             hf_model.gradient_checkpointing_enable({"use_reentrant": False})
