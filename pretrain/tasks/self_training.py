@@ -13,6 +13,7 @@ from torch import Tensor
 from pretrain.config.commands import FinetuneSettings, PredictSettings
 from pretrain.errors import require
 from pretrain.files import atomic_file
+from pretrain.model.inference import Row
 from pretrain.model.saved_files import fold_models
 from pretrain.model.version import ModelVersion
 from pretrain.readers.records import listed
@@ -75,11 +76,16 @@ class Student(Tuning):
     """A fine-tune that goes on from another, on its examples and on texts that a model labelled."""
 
     def __init__(
-        self, model: TaskModel, first: Tuning, examples: list[Example], logits: Tensor
+        self,
+        model: TaskModel,
+        first: Tuning,
+        examples: list[Example],
+        rows: list[Row],
+        logits: Tensor,
     ) -> None:
         task, self._first_plan = first.task, first.plan
-        labelled = task.lessons(task.train, None, first.encoded)
-        taught = task.lessons(examples, logits, first.encoded)
+        labelled = task.lessons(task.train, first.train, None, first.encoded)
+        taught = task.lessons(examples, rows, logits, first.encoded)
         repeats = max(1, round(_LABELLED_SHARE * len(taught) / len(labelled)))
         self._texts = taught + labelled * repeats
         model.go_on_from(first.model)
@@ -122,12 +128,13 @@ class SelfTraining:
             first.trainer.accelerator,
         )
         logger.info("Labelling %s texts of task.unlabelled.", f"{len(examples):,}")
+        rows = first.encoded(examples)
         if self.teacher:
             logits = self._taught(self.teacher, task, accelerator, folder)
         else:
             margins = from_main_process(accelerator, lambda: TfIdf(task).logits(examples))
-            logits = task.consensus(first.logits(examples), margins)
-        return Student(model, first, examples, logits)
+            logits = task.consensus(first.logits_of_rows(rows), margins)
+        return Student(model, first, examples, rows, logits)
 
     def summary(self, labelled_only: Predicted, student: Tuning) -> dict[str, Any]:
         """Return the entries that say what the corpus added. Every rank must call this."""

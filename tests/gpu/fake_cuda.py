@@ -159,7 +159,9 @@ def finetuning(folder, kind, precision, form=None, is_student=False):
     texts = by_text(list(encode(task.train)))
     if is_student:
         model.go_on_from(model)
-        texts = task.lessons(task.train, None, lambda some: list(encode(some)))
+        texts = task.lessons(
+            task.train, list(encode(task.train)), None, lambda some: list(encode(some))
+        )
     dataset = TaskDataset(texts, 0, 4, 16, 0, sep_id=TOKENIZER.sep_token_id if has_pairs else None)
     widths, embeddings = set(), model.hf_model.base_model.embeddings.LayerNorm
     embeddings.register_forward_pre_hook(lambda _, given: widths.add(given[0].shape[1]))

@@ -300,6 +300,7 @@ class Task(ABC):
     def lessons(
         self,
         examples: list[Example],
+        rows: list[Row],
         logits: Tensor | None,
         encode: Callable[[list[Example]], list[Row]],
     ) -> list[list[Row]]:

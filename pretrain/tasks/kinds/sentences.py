@@ -141,13 +141,14 @@ class Sentences(Task):
     def lessons(
         self,
         examples: list[Example],
+        rows: list[Row],
         logits: Tensor | None,
         encode: Callable[[list[Example]], list[Row]],
     ) -> list[list[Row]]:
         targets = (
             self.soft_targets(examples) if logits is None else self.probabilities(logits).numpy()
         )
-        texts = zip(by_text(encode(examples)), targets, strict=True)
+        texts = zip(by_text(rows), targets, strict=True)
         return [[row._replace(labels=target) for row in windows] for windows, target in texts]
 
     def class_shifts(self) -> list[float]:

@@ -274,13 +274,14 @@ class Tagging(Task):
     def lessons(
         self,
         examples: list[Example],
+        rows: list[Row],
         logits: Tensor | None,
         encode: Callable[[list[Example]], list[Row]],
     ) -> list[list[Row]]:
         if logits is not None:
             tagged = zip(examples, self.by_example(examples, logits), strict=True)
-            examples = [example._replace(labels=tags) for example, tags in tagged]
-        return by_text(encode(examples))
+            rows = encode([example._replace(labels=tags) for example, tags in tagged])
+        return by_text(rows)
 
 
 def as_written_spans(text: str, spans: list[Tagged]) -> Scored:
