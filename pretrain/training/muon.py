@@ -7,6 +7,7 @@ different numbers of ranks apart.
 
 import re
 from collections import defaultdict
+from functools import reduce
 from typing import Any
 
 import torch
@@ -18,7 +19,9 @@ from pretrain.training.optimiser import adamw_options, parameter_groups
 
 _IN_A_LAYER = re.compile(r"\.layers?\.\d+\.")
 _MOMENTUM = 0.95
-_NEWTON_SCHULZ_STEPS, _COEFFICIENTS = 5, (3.4445, -4.7750, 2.0315)
+# Each step's odd quintic is the nearest to 1 over the range that the step before leaves, as in
+# Amsel et al. (2025). Together they bring singular values from 0.007 to 1 within 0.4 of 1.
+_QUINTICS = ((8.1369, -23.4038, 16.972), (3.7683, -2.7615, 0.5243), (2.9243, -2.15, 0.4576))
 # An update gets this root mean square, as AdamW's has, so that the two share a learning rate.
 _UPDATE_SIZE = 0.2
 
@@ -64,11 +67,20 @@ class Muon(AdamW):
 
 
 def orthogonalised(wide: Tensor) -> Tensor:
-    """Bring the singular values of [matrices, rows, columns] near 1, and keep the vectors."""
-    linear, cubic, quintic = _COEFFICIENTS
+    """Bring the singular values of [matrices, rows, columns] near 1, and keep the vectors.
+
+    The Newton-Schulz steps act on the small Gram matrix, so only two products have the long side.
+    """
     wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = wide @ wide.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        wide = torch.baddbmm(wide, polynomial, wide, beta=linear)
-    return wide
+    gram = wide @ wide.mT
+    square = gram @ gram
+    # This bounds the largest eigenvalue closely, so that few steps need lift the small ones.
+    bound = square.norm(dim=(1, 2), keepdim=True).sqrt().clamp(min=1e-7)
+    gram, square, factors = gram / bound, square / bound**2, list[Tensor]()
+    for linear, cubic, quintic in _QUINTICS:
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+            square = gram @ gram
+        factors.append(torch.add(cubic * gram, square, alpha=quintic))
+        factors[-1].diagonal(dim1=1, dim2=2).add_(linear)
+    return reduce(torch.matmul, factors) * bound.rsqrt() @ wide

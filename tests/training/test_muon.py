@@ -2,6 +2,7 @@ import copy
 from dataclasses import replace
 
 import torch
+from torch.optim._muon import _zeropower_via_newtonschulz
 from torch.testing import assert_close
 
 from pretrain.training.muon import orthogonalised
@@ -13,13 +14,21 @@ from tests.training.test_trainer import SETTINGS
 def test_an_update_keeps_its_singular_vectors_and_gets_singular_values_near_1():
     matrices = torch.randn(3, 16, 64, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    matrices = left * torch.logspace(0, -2, 16) @ right
     core = left.mT @ orthogonalised(matrices * 1e-3) @ right.mT
     values = core.diagonal(dim1=1, dim2=2)
-    assert values.min() > 0.65 and values.max() < 1.2
-    assert_close(core, values.diag_embed(), atol=1e-4, rtol=0)
+    assert values.min() > 0.6 and values.max() < 1.4
+    assert_close(core, values.diag_embed(), atol=2e-3, rtol=0)
 
 
-def test_the_layers_take_torchs_muon_step_and_the_rest_adamws():
+def test_the_layers_take_torchs_muon_step_and_the_rest_adamws(monkeypatch):
+    def as_torch_does(matrices):  # whose polynomials differ from ours
+        found = [
+            _zeropower_via_newtonschulz(m, (3.4445, -4.775, 2.0315), 5, 1e-7) for m in matrices
+        ]
+        return torch.stack(found).float()
+
+    monkeypatch.setattr("pretrain.training.muon.orthogonalised", as_torch_does)
     ours, settings = stock_model(), replace(SETTINGS, learning_rate=0.01, weight_decay=0.5)
     start, by_muon, by_adamw = (copy.deepcopy(ours) for _ in range(3))
     hidden = {n: p for n, p in by_muon.named_parameters() if ".layer." in n and p.ndim == 2}
