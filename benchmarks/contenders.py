@@ -119,7 +119,7 @@ class Ours(Contender):
         rows = MaskedRows(PackedRows(corpus.train), masker, objective, 0)
         self._trainer = pretrainer(model, self.loop, 0, rows)
         self.loop = self._trainer.settings  # as fitted to the device
-        stream = step_stream(self._trainer, rows, range(1, MOST_STEPS))
+        stream = step_stream(self._trainer, rows, range(1, MOST_STEPS), corpus.train.counts)
         self.batches = stream.loader(self.loop.workers, self.accelerator.device)
 
     def learn(self, batch: Any) -> int:

@@ -9,4 +9,5 @@ objective:
     bag_of_words: 1.0
 train:
   optimiser: muon
+  sampled_softmax: 1024
   fast_math: true

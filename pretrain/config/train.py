@@ -183,6 +183,12 @@ class LoopSettings(StepSettings):
         0.01, "The weight decay of everything but biases and LayerNorm.", WEIGHT_DECAY
     )
     max_grad_norm: float = setting(1.0, "Gradients are clipped to this. 0 turns that off.", REAL)
+    sampled_softmax: int = setting(
+        0,
+        "On a CPU, a step's softmax reads a sample of about so many tokens. 0 reads them all.",
+        Range(0, 10**9),
+        shown_default=_BY_RECIPE,
+    )
     fast_math: bool = setting(
         False,
         "Under `train.compile`, keep the states between layers in half precision.",

@@ -111,17 +111,21 @@ class StepStream(IterableDataset[RankBatch]):
     # Of the whole run, which `steps` may be a part of.
     schedule: Schedule = field(default_factory=lambda: Schedule(1))
     shapes: StaticShapes | None = None
+    sampler: Callable[[int], Batch] | None = None  # of each step's part of the vocabulary
 
     def __iter__(self) -> Iterator[RankBatch]:
         worker = get_worker_info()
         for step in self.steps[worker.id :: worker.num_workers] if worker else self.steps:
             numbers = np.arange(*self.schedule.row_range(step, self.batch_size))
-            read = partial(self._read, progress=self.schedule.progress(step))
+            read = partial(self._read, step)
             yield rank_batch(step, numbers, self.rank, self.world_size, read)
 
-    def _read(self, numbers: Ints, progress: float) -> tuple[list[Batch], Totals]:
+    def _read(self, step: int, numbers: Ints) -> tuple[list[Batch], Totals]:
+        progress = self.schedule.progress(step)
         batches, counts = self.rows.batches(numbers, self.micro_batch_size, progress)
-        return self.shapes.padded(batches) if self.shapes else batches, counts
+        batches = self.shapes.padded(batches) if self.shapes else batches
+        sample = self.sampler(step) if self.sampler else {}
+        return [batch | sample for batch in batches], counts
 
     def loader(
         self, workers: int | None, device: torch.device, timeout_seconds: int = 0

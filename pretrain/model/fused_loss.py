@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 from pretrain.arrays import IGNORED
 from pretrain.model.attention import Kernels, product_dtype
 from pretrain.model.gpu_loss import gpu_loss
+from pretrain.model.sampled_softmax import VocabularySample, sampled_log_softmax
 
 _CHUNK_LOGITS = 1 << 25  # each chunk reads all the weights and their gradient, so few are quicker
 _SLICE = 1024  # of the vocabulary, so that its logits stay in the CPU's cache
@@ -25,9 +26,18 @@ _PLAIN = Kernels()
 
 
 def vocabulary_loss(
-    states: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, kernels: Kernels = _PLAIN
+    states: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    labels: Tensor,
+    kernels: Kernels = _PLAIN,
+    sample: VocabularySample | None = None,
 ) -> Tensor:
     """Return a tensor of two sums: the loss, and the number of correct predictions."""
+    if sample:
+        (owners,) = torch.where(labels != IGNORED)
+        found, is_best = sampled_log_softmax(states, weight, bias, owners, labels[owners], sample)
+        return torch.stack([-found.sum(), is_best.sum()])
     dtype, learning = product_dtype(weight), torch.is_grad_enabled()
     bias = weight.new_zeros(len(weight)) if bias is None else bias
     compiled = kernels.compile and kernels.static_shapes

@@ -20,6 +20,7 @@ from pretrain.masking.masker import Masked
 from pretrain.metrics import Metrics, Totals
 from pretrain.model.architectures import Architecture
 from pretrain.model.attention import Kernels
+from pretrain.model.sampled_softmax import VocabularySample
 from pretrain.seeding import Keys
 from pretrain.settings import validated
 
@@ -51,6 +52,7 @@ class Loss(nn.Module, ABC):
     # A settings group. A loss that has one is given its values after `hf_model` when it is made.
     Options: ClassVar[type | None] = None
     kernels = Kernels()  # the model sets them
+    sample: VocabularySample | None = None  # and this, in a step with a sampled softmax
     # It takes the Hugging Face model, the states at each array of `positions`, and the `arrays` by
     # name. With a helper model, it also takes `helper` and that model's states as `helper_states`.
     # It returns sums over the targets: the `loss`, and perhaps the number that are `correct`.

@@ -27,7 +27,9 @@ class MLMLoss(Loss):
     def forward(self, hf_model: Any, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
         decoder = hf_model.get_output_embeddings()
         read = transformed(hf_model, states)
-        sums = vocabulary_loss(read, decoder.weight, decoder.bias, labels, self.kernels)
+        sums = vocabulary_loss(
+            read, decoder.weight, decoder.bias, labels, self.kernels, self.sample
+        )
         return {"loss": sums[0], "correct": sums[1]}
 
     @classmethod

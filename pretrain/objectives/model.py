@@ -17,6 +17,7 @@ from pretrain.model.export import ConfigSource
 from pretrain.model.extra_weights import ExtraWeights
 from pretrain.model.hf_io import HEADS_FILE, add_pooler, load_model
 from pretrain.model.own_forward import OwnForward, has_final_states
+from pretrain.model.sampled_softmax import VocabularySample
 from pretrain.model.saved_files import find_file
 from pretrain.objectives.base import Objective
 from pretrain.objectives.helper import HelperModel
@@ -67,8 +68,11 @@ class MaskedLM(nn.Module):
         return self._sums(batch, final, others) | self._sums(batch, first, early)
 
     def _sums(self, batch: Batch, states: Tensor, heads: Any) -> dict[str, Tensor]:
-        sums = dict[str, Tensor]()
+        sums, sample = dict[str, Tensor](), None
+        if "sampled_ids" in batch:
+            sample = VocabularySample(batch["sampled_ids"], batch["log_chances"])
         for name, head in heads.items():
+            head.sample = sample
             own = {key.split("/")[1]: batch[key] for key in batch if key.startswith(f"{name}/")}
             if own:
                 places, consulted = own.pop("outputs"), dict[str, Any]()

@@ -55,7 +55,7 @@ class BoundaryLoss(Loss):
     ) -> dict[str, Tensor]:
         read = self.transform(torch.cat([left, right, self.places(places)], dim=-1))
         weight = hf_model.get_output_embeddings().weight
-        sums = vocabulary_loss(read, weight, self.bias, labels, self.kernels)
+        sums = vocabulary_loss(read, weight, self.bias, labels, self.kernels, self.sample)
         return {"loss": sums[0], "correct": sums[1]}
 
     @classmethod

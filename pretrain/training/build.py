@@ -10,10 +10,11 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM
 
-from pretrain.arrays import Floats
+from pretrain.arrays import Floats, Ints
 from pretrain.config.train import CPU_MICRO_BATCH, LoopSettings, ModelSettings, TrainSettings
 from pretrain.corpus.splits import Corpus
 from pretrain.data.dataset import MaskedRows, StepStream
+from pretrain.data.vocabulary_sample import VocabularySampler
 from pretrain.errors import require, require_choice
 from pretrain.model.architectures import ARCHITECTURES, architecture_of, check_new_model
 from pretrain.model.attention import Kernels
@@ -77,13 +78,26 @@ def pretrainer(
     return kind(model, settings, seed, accelerator)
 
 
-def step_stream(trainer: Trainer, rows: MaskedRows, steps: range) -> StepStream:
+def step_stream(
+    trainer: Trainer, rows: MaskedRows, steps: range, counts: Ints | None = None
+) -> StepStream:
+    """Return a rank's batches. Given the tokens' `counts`, they may sample the vocabulary."""
     settings, accelerator = trainer.settings, trainer.accelerator
     size = settings.micro_batch_size or CPU_MICRO_BATCH
     own = math.ceil(settings.batch_size / accelerator.num_processes)
     shapes = static_shapes(rows, min(size, own)) if trainer.model.kernels.static_shapes else None
     place = accelerator.process_index, accelerator.num_processes
-    return StepStream(rows, steps, settings.batch_size, size, *place, trainer.schedule, shapes)
+    sampler = None if counts is None else _sampler(trainer, counts, rows.seed)
+    return StepStream(
+        rows, steps, settings.batch_size, size, *place, trainer.schedule, shapes, sampler
+    )
+
+
+def _sampler(trainer: Trainer, counts: Ints, seed: int) -> VocabularySampler | None:
+    """Return a sampler where it saves time: on a CPU's fast path, with a vocabulary to spare."""
+    size, model = trainer.settings.sampled_softmax, trainer.model
+    is_used = architecture_of(model.hf_model.config).transform and not model.kernels.on_gpu
+    return VocabularySampler(counts, size, seed) if is_used and 0 < 2 * size < len(counts) else None
 
 
 def prepare_embeddings(settings: TrainSettings, corpus: Corpus) -> None:

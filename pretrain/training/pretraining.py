@@ -53,6 +53,7 @@ class Pretraining:
         self, settings: TrainSettings, corpus: Corpus, dataset: PretrainingDataset
     ) -> None:
         self.rows, self.model = dataset.train, starting_model(settings, corpus)
+        self._counts = corpus.train.counts
         self.trainer = trainer = pretrainer(self.model, settings.train, settings.seed, self.rows)
         trainer.schedule = schedule_of(settings.train, len(self.rows.packed))
         self.settings = replace(settings, train=trainer.settings)  # as fitted to the device
@@ -62,7 +63,7 @@ class Pretraining:
 
     def batches(self, progress: Progress) -> Generator[RankBatch]:
         trainer, settings, plans = self.trainer, self.trainer.settings, self.trainer.schedule.plans
-        stream = step_stream(trainer, self.rows, range(0))
+        stream = step_stream(trainer, self.rows, range(0), self._counts)
         # Workers read ahead, so they start again when a new plan changes the masking to come.
         follows_plans = settings.workers and self.rows.masker.strategy.scheduled
         device = trainer.accelerator.device

@@ -20,6 +20,7 @@ from pretrain.data.rows import PADDING_DOCUMENT, Rows
 from pretrain.model.architectures import architecture_of
 from pretrain.model.attention import masked_out
 from pretrain.model.hf_io import add_pooler
+from pretrain.model.sampled_softmax import sampled_log_softmax
 from pretrain.objectives.auxiliary.shared_tokens import pair_numbers, shared_labels
 from pretrain.objectives.base import Loss
 
@@ -91,7 +92,7 @@ class BagOfWordsLoss(Loss):
         words = hf_model.get_output_embeddings().weight
         if len(words) != len(self.bias):  # DeBERTa names another layer, and decodes with these
             words = hf_model.get_input_embeddings().weight
-        logits = linear(self.projection(pooled), words, self.bias)
+        read = self.projection(pooled)
         counted, labels = labels != IGNORED, labels.clamp(min=0)
         weights = self.weights.index_select(0, labels) * counted
         masses, sizes = (
@@ -99,6 +100,12 @@ class BagOfWordsLoss(Loss):
             for each in (weights, counted.to(weights.dtype))
         )
         shares = weights * (sizes / masses.clamp(min=1e-9))[documents]
-        log_chances = logits.log_softmax(dim=-1, dtype=weights.dtype).flatten()
+        if self.sample:
+            real = documents[counted], labels[counted]
+            at_labels, _ = sampled_log_softmax(read, words, self.bias, *real, self.sample)
+            return {"loss": -(shares[counted] * at_labels).sum()}
+        log_chances = (
+            linear(read, words, self.bias).log_softmax(dim=-1, dtype=weights.dtype).flatten()
+        )
         at_labels = log_chances.index_select(0, documents * len(self.bias) + labels)
         return {"loss": -(shares * at_labels).sum()}
