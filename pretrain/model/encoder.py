@@ -150,14 +150,14 @@ def _last_layer_at_cls(layer: EncoderLayer, states: Tensor, batch: Batch, rate: 
     query = layer.query(states[:, 0]).unflatten(-1, (layer.heads, -1))
     query = query * query.shape[-1] ** -0.5
     keys, values = (each.weight.unflatten(0, (layer.heads, -1)) for each in (key, value))
-    scores = torch.einsum("rhd,hdw->rhw", query, keys) @ states.mT
+    scores = (query.transpose(0, 1) @ keys).transpose(0, 1) @ states.mT
     # The keys' bias moves all scores alike. It is added so that it has a gradient, as DDP needs.
     scores = scores + (query * key.bias.view(layer.heads, -1)).sum(dim=-1, keepdim=True)
     if "document_ids" in batch:
         hidden = batch["document_ids"] != batch["document_ids"][:, :1]
         scores = scores.masked_fill(hidden[:, None], -torch.inf)
     weights = dropout(scores.softmax(dim=-1), rate)
-    mixed = torch.einsum("rhw,hdw->rhd", weights @ states, values)
+    mixed = ((weights @ states).transpose(0, 1) @ values.mT).transpose(0, 1)
     mixed = mixed + weights.sum(dim=-1, keepdim=True) * value.bias.view(layer.heads, -1)
     return _finish(layer, states[:, 0], mixed.flatten(1), rate)
 

@@ -18,7 +18,7 @@ from pretrain.seeding import key
 from pretrain.training.optimiser import make_optimiser
 from pretrain.training.sparse_rows import SparseRows
 
-_STEPS_BETWEEN_RELEASES = 25
+_TOKENS_BETWEEN_RELEASES = 50_000
 
 
 class PendingStep(NamedTuple):
@@ -62,7 +62,8 @@ class Trainer:
         # Ranks exchange dense gradients, and a GPU would stall to make a sparse one.
         is_alone = accelerator.device.type == "cpu" and accelerator.num_processes == 1
         table = getattr(model, "unshared_embeddings", None)
-        self._sparse_rows = SparseRows(table) if table and is_alone else None
+        self._sparse_rows = SparseRows(table, self.optimiser) if table and is_alone else None
+        self._unreleased = 0.0  # the tokens read since freed memory was last handed back
         self._terms: list[Term] = model.terms
         self._weights = self._on_device([term.weight for term in self._terms])
         self._copied = torch.cuda.Event() if accelerator.device.type == "cuda" else None
@@ -80,8 +81,10 @@ class Trainer:
         """Take an optimiser step without waiting for the device. `read` waits for it."""
         self._set_rate(self.schedule.rate(batch.step, self.settings))
         pending = self._update(batch, self._exchange(batch, asks_to_stop))
-        if batch.step % _STEPS_BETWEEN_RELEASES == 0 and self.accelerator.device.type == "cpu":
+        self._unreleased += batch.counts["tokens"]
+        if self._unreleased >= _TOKENS_BETWEEN_RELEASES and self.accelerator.device.type == "cpu":
             release_freed_memory()
+            self._unreleased = 0.0
         return pending
 
     def any_rank_asked_to_stop(self) -> bool:
@@ -126,8 +129,9 @@ class Trainer:
         rows = self._sparse_rows
         clipped = rows.to_clip(self._parameters) if rows else self._parameters
         norm = self.accelerator.clip_grad_norm_(clipped, limit)
-        with rows.made_dense() if rows else nullcontext():
-            self.optimiser.step()
+        if rows:
+            rows.update()
+        self.optimiser.step()
         self.optimiser.zero_grad()
         share = norm.double()[None] / self.accelerator.num_processes
         return PendingStep(names, torch.cat([values, share]))

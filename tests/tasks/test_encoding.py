@@ -88,7 +88,7 @@ def test_a_sparse_gradient_moves_the_embeddings_as_a_dense_one_does(tmp_path, mo
         return table.sparse, (table.weight, [each.gradient_norm for each in results])
 
     was_sparse, quick = trained()
-    monkeypatch.setattr(TaskModel, "unshared_embeddings", None)
+    monkeypatch.setattr("pretrain.training.trainer.SparseRows", lambda *_: None)  # as on a GPU
     is_sparse, plain = trained()
     assert was_sparse and not is_sparse
     torch.testing.assert_close(quick, plain, rtol=1e-5, atol=1e-6)
