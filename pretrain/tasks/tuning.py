@@ -71,8 +71,10 @@ class Tuning:
         width = width_of(self.model.hf_model.config)
         tokens = fmean(len(row.input_ids) for row in self.train)
         plan = plan_of(loop, self.task, len(texts), tokens, width)
-        if loop.adversarial is None and not self.model.has_trained_pooler:
-            plan = plan._replace(adversarial=0.0)  # an untrained [CLS] would then learn nothing
+        # With an untrained [CLS], or no dropout to blunt the perturbation, nothing would be learnt.
+        is_too_weak = not self.model.has_trained_pooler or self.settings.model.dropout == 0
+        if loop.adversarial is None and is_too_weak:
+            plan = plan._replace(adversarial=0.0)
         plan = plan._replace(shared_tokens=self._shared_tokens_weight())
         if plan.shared_tokens and self.train[0].token_type_ids is not None:
             self.model.start_comparing(self.train, self.tokenizer.cls_token_id)

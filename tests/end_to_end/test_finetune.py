@@ -96,6 +96,14 @@ def test_the_baseline_from_random_weights_is_not_held_back_by_perturbations(pret
         assert summary(default)[name] == summary(plain)[name]
 
 
+def test_without_dropout_the_inputs_are_not_perturbed(pretrain, tmp_path):
+    task_folder(tmp_path / "task")
+    asked = [*TUNED, "train.steps=3", "model.dropout=0"]
+    pretrain(*asked, "run.dir=default")
+    pretrain(*asked, "train.adversarial=0", "run.dir=plain")
+    assert weights(tmp_path / "default") == weights(tmp_path / "plain")
+
+
 def test_a_finished_model_is_neither_made_again_nor_written_over(pretrain, corpus_file, tmp_path):
     task_folder(tmp_path / "task")
     arguments = [*TUNED, "train.steps=2", "run.dir=out"]
