@@ -188,7 +188,7 @@ class TunedModelSettings(SavedModelSettings):
         None,
         "The rate of all dropout.",
         SHARE_UNDER_ONE,
-        shown_default="0.1; for a small model on pairs, 0",
+        shown_default="0.1; for a small model on pairs or on `task.unlabelled`, 0",
     )
 
 

@@ -116,7 +116,8 @@ class FinetuneJob:
             if self_training:
                 take_steps(tuning, self.folder.stage(f"labelled-{number}"))
                 labelled_only.add(tuning.validation_logits(), tuning.logits)
-                tuning = self_training.student(tuning, self.start.with_head(part), self.folder)
+                fresh = self.start.with_head(part, is_student=True)
+                tuning = self_training.student(tuning, fresh, self.folder)
             if is_last and not compared:
                 tuning.plot_a_curve()
             folder = self.folder if is_last else self.folder.stage(FOLD_NAME.format(number))

@@ -13,7 +13,7 @@ _PAIRS_RATE, _TAGGERS_RATE = 0.6, 1.4  # of that for single texts
 _EPOCHS, _MOST_STEPS = 8, 600  # a task that would need more steps gets fewer epochs
 _FEWEST_EPOCHS = 3
 _STUDENT_EPOCHS, _STUDENT_BATCH = 3, 32
-_STUDENT_READS = 28_800  # texts, in all its epochs
+_STUDENT_READS = 14_400  # texts, in all its epochs
 _WIDEST_SMALL = 256
 
 
@@ -38,11 +38,27 @@ def short_epochs(settings: TuningSettings, examples: int) -> int:
     return settings.epochs or (8 if examples <= 1000 and not settings.steps else 3)
 
 
-def dropout_of(settings: FinetuneSettings, task: Task, width: int) -> float:
-    """Return the rate of dropout. In a narrow model, it hides which tokens a pair's texts share."""
+def dropout_of(
+    settings: FinetuneSettings, task: Task, width: int, is_student: bool = False
+) -> float:
+    """Return the rate of dropout.
+
+    In a narrow model, it would hide which tokens a pair's texts share. A narrow student whose
+    tokens are dropped needs no other noise, and is quicker without it.
+    """
     if settings.model.dropout is not None:
         return settings.model.dropout
-    return 0.0 if task.has_pairs and width <= _WIDEST_SMALL else USUAL_DROPOUT
+    needs_none = task.has_pairs or (is_student and drops_tokens(task))
+    return 0.0 if needs_none and width <= _WIDEST_SMALL else USUAL_DROPOUT
+
+
+def drops_tokens(task: Task) -> bool:
+    """Return whether a student's texts are thinned.
+
+    A pair's meaning lies in what its texts share, a number would be shrunk, and a tag needs
+    its word.
+    """
+    return task.is_perturbed and not (task.has_pairs or task.reads_word_lists)
 
 
 def length_of(settings: TuningSettings, task: Task, examples: int) -> Length:

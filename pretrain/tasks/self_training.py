@@ -24,7 +24,7 @@ from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.model import TaskModel
 from pretrain.tasks.prediction.classifier import Classifier
-from pretrain.tasks.rule import Plan, student_plan
+from pretrain.tasks.rule import Plan, drops_tokens, student_plan
 from pretrain.tasks.scoring import Predicted, prefixed
 from pretrain.tasks.tf_idf import TfIdf
 from pretrain.tasks.tuning import Tuning
@@ -95,10 +95,7 @@ class Student(Tuning):
     def _planned(self) -> tuple[Plan, TaskDataset]:
         plan = student_plan(self.settings.train, self._first_plan, len(self._texts))
         dataset = self._dataset_of(self._texts, plan)
-        # A pair's meaning lies in what its texts share, a number would be shrunk, and a tag needs
-        # its word.
-        task = self.task
-        is_thinned = task.is_perturbed and not (task.has_pairs or task.reads_word_lists)
+        is_thinned = drops_tokens(self.task)
         return plan, replace(dataset, dropped_share=_DROPPED_TOKENS) if is_thinned else dataset
 
 

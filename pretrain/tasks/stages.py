@@ -56,11 +56,14 @@ class StartingModel:
                 f"The tokenizer of {name} has no {role} token. Give an encoder, such as a BERT.",
             )
 
-    def with_head(self, task: Task, pretrained: bool = True) -> TaskModel:
+    def with_head(self, task: Task, pretrained: bool = True, is_student: bool = False) -> TaskModel:
         torch.manual_seed(key(self._settings.seed, "classifier"))
         with unchanged(self.version.files):
             return TaskModel(
-                self.name, task, dropout_of(self._settings, task, self._width), pretrained
+                self.name,
+                task,
+                dropout_of(self._settings, task, self._width, is_student),
+                pretrained,
             )
 
     def tuning(self, task: Task, accelerator: Accelerator, pretrained: bool = True) -> Tuning:

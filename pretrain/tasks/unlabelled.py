@@ -4,6 +4,7 @@ import heapq
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, pairwise
 
 import numpy as np
@@ -19,11 +20,12 @@ from pretrain.tasks.examples import Example
 from pretrain.tasks.kinds.base import Task
 from pretrain.tasks.kinds.sentences import WORD
 
-MOST_TEXTS, MOST_WORDS = 24_000, 1_500_000  # a Chinese character counts as a word
+MOST_TEXTS, MOST_WORDS = 12_000, 750_000  # a Chinese character counts as a word
 _MOST_TARGETS = 20_000_000  # texts, or a tagger's words, times classes
 _LONGEST_TEXT = 20_000  # characters
 _COMPARED_CHARACTERS = 2000  # texts that begin with the same letters count as one
-_NOT_A_LETTER = regex.compile(r"<br\s*/?>|\W+")
+_LINE_BREAK, _NOT_A_LETTER = regex.compile(r"<br\s*/?>"), regex.compile(r"\W+")
+_COMMON_SEPARATORS = b" .,'"
 _TELLING_WORDS = 5  # a shorter sentence is in many texts
 _LEAST_OVERLAP, _JUDGED_TEXTS = 0.1, 2000
 
@@ -101,8 +103,15 @@ def _sentences(text: str) -> Iterator[str]:
 
 def _hash(texts: list[str]) -> int:
     """Hash a text's first letters, whatever its case, spaces and punctuation."""
-    starts = (unicodedata.normalize("NFKC", text[: 3 * _COMPARED_CHARACTERS]) for text in texts)
-    return key(*sorted(_NOT_A_LETTER.sub("", s.casefold())[:_COMPARED_CHARACTERS] for s in starts))
+    return key(*sorted(map(_first_letters, texts)))
+
+
+@lru_cache(maxsize=2)  # a document is hashed when it is read, and again when it is sampled
+def _first_letters(text: str) -> str:
+    start = unicodedata.normalize("NFKC", text[: 3 * _COMPARED_CHARACTERS]).casefold()
+    # Bytes are deleted many times faster than a pattern is replaced.
+    joined = _LINE_BREAK.sub("", start).encode().translate(None, _COMMON_SEPARATORS).decode()
+    return _NOT_A_LETTER.sub("", joined)[:_COMPARED_CHARACTERS]
 
 
 def _sample(
