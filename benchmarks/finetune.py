@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("tasks", nargs="+", help="files of labelled texts")
     parser.add_argument("--batch-size", type=int, default=16)
     # `Trainer` sorts 50 batches at a time, longest first, so fewer steps would see only long texts.
-    parser.add_argument("--steps", type=int, default=50)
+    parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--turns", type=int, default=3)
     options, rows = parser.parse_args(), []
     with ProcessPoolExecutor(

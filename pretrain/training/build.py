@@ -87,17 +87,19 @@ def step_stream(
     own = math.ceil(settings.batch_size / accelerator.num_processes)
     shapes = static_shapes(rows, min(size, own)) if trainer.model.kernels.static_shapes else None
     place = accelerator.process_index, accelerator.num_processes
-    sampler = None if counts is None else _sampler(trainer, counts, rows.seed)
+    sampler = None
+    if counts is not None and (sampled := sampled_tokens(trainer, len(counts))):
+        sampler = VocabularySampler(counts, sampled, rows.seed)
     return StepStream(
         rows, steps, settings.batch_size, size, *place, trainer.schedule, shapes, sampler
     )
 
 
-def _sampler(trainer: Trainer, counts: Ints, seed: int) -> VocabularySampler | None:
-    """Return a sampler where it saves time: on a CPU's fast path, with a vocabulary to spare."""
+def sampled_tokens(trainer: Trainer, vocab_size: int) -> int | None:
+    """Return the size of a step's sample of the vocabulary, or None where one would not pay."""
     size, model = trainer.settings.sampled_softmax, trainer.model
     is_used = architecture_of(model.hf_model.config).transform and not model.kernels.on_gpu
-    return VocabularySampler(counts, size, seed) if is_used and 0 < 2 * size < len(counts) else None
+    return size if is_used and 0 < 2 * size < vocab_size else None
 
 
 def prepare_embeddings(settings: TrainSettings, corpus: Corpus) -> None:

@@ -27,7 +27,7 @@ from pretrain.runs.record import Record
 from pretrain.runtime.distributed import compute_dtype, from_main_process
 from pretrain.runtime.signals import StopRequest
 from pretrain.training.averaging import StartingWeights
-from pretrain.training.build import pretrainer, starting_model, step_stream
+from pretrain.training.build import pretrainer, sampled_tokens, starting_model, step_stream
 from pretrain.training.checkpoints import (
     Progress,
     load_checkpoint,
@@ -79,8 +79,9 @@ class Pretraining:
 
     def train_metrics(self, recent: Totals) -> Metrics:
         accelerator, config = self.trainer.accelerator, self.model.hf_model.config
+        sampled = sampled_tokens(self.trainer, len(self._counts))
         flops = training_flops(
-            config, recent["tokens"], self.rows.packed.row_length, recent["targets"]
+            config, recent["tokens"], self.rows.packed.row_length, recent["targets"], sampled
         )
         peak = accelerator.num_processes * product_rate(
             accelerator.device, compute_dtype(accelerator)

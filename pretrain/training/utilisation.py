@@ -7,18 +7,20 @@ from typing import Any
 import torch
 
 
-def training_flops(config: Any, positions: float, row_length: int, targets: float) -> float:
+def training_flops(
+    config: Any, positions: float, row_length: int, targets: float, sampled: int | None = None
+) -> float:
     """Count the operations of the matrix products, forward and backward.
 
     The last layer counts at the targets only. Added positions and extra heads are left out, so
-    objectives that have them read low.
+    objectives that have them read low. `sampled` is the size of any sampled softmax.
     """
     config = config.get_text_config()
     width, layers = getattr(config, "hidden_size", 0), getattr(config, "num_hidden_layers", 0)
     keys_and_values = 2 * width**2
     the_rest = 2 * width**2 + 2 * width * getattr(config, "intermediate_size", 4 * width)
     the_rest += 2 * row_length * width
-    head = width**2 + width * config.vocab_size
+    head = width**2 + width * (sampled or config.vocab_size)
     multiplications = (
         positions * layers * keys_and_values
         + (positions * (layers - 1) + targets) * the_rest
