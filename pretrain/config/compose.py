@@ -90,7 +90,9 @@ class Composition:
         if model.get("from_pretrained") and values["train"].get("start_share") is None:
             has_new_words = values["tokenizer"].get("new_words")  # which have no start to keep
             is_averaged = values["recipe"].get("name") == "transfer" and not has_new_words
-            values["train"]["start_share"] = self._for_a_trained_model[2] if is_averaged else 0.0
+            values["train"]["start_share"] = (
+                self._for_a_trained_model.start_share if is_averaged else 0.0
+            )
         if values["train"].get("learning_rate") is None:
             values["train"]["learning_rate"] = self._learning_rate(preset_rate, values)
         if model.get("initialisation") == "lsa" and model.get("embeddings_from"):
@@ -107,7 +109,9 @@ class Composition:
             is_classic = values["recipe"].get("name") == "classic"
             # The average with the start undoes a part of each step, so the steps may be longer.
             factor = 2 if values["train"]["start_share"] else 1
-            return _CLASSIC_RATE if is_classic else factor * self._for_a_trained_model[1]
+            if is_classic:
+                return _CLASSIC_RATE
+            return float(factor * self._for_a_trained_model.learning_rate)
         # Where a target's neighbours are mostly hidden too, training at the full rate stalls at
         # the unigram loss.
         hides_neighbours = values["masking"].get("unit") != "token"
@@ -119,11 +123,11 @@ class Composition:
         """Settle `recipe=auto` as a default, which a stored run's settings still outrank."""
         if self.presets.get("recipe") != "auto" or not self.value("model.from_pretrained"):
             return self
-        chosen = self.changed([f"recipe={self._for_a_trained_model[0]}"])
+        chosen = self.changed([f"recipe={self._for_a_trained_model.recipe}"])
         return replace(self, composed=chosen.composed, presets=chosen.presets)
 
     @cached_property
-    def _for_a_trained_model(self) -> tuple[str, float, float]:
+    def _for_a_trained_model(self) -> Any:
         from pretrain.training.continuing import defaults_for  # only now, since it loads torch
 
         name, is_trusted = (
