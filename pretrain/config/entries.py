@@ -1,6 +1,5 @@
 """The entries of a comparison: the command line composed again for each one that it lists."""
 
-import logging
 import re
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
@@ -25,14 +24,12 @@ _OF_THE_COMPARISON = re.compile(r"(experiments|seeds|tasks?|finetune|jobs|wandb)
 _OF_THE_TEXT = re.compile(
     r"data\b(?!\.max_length|\.weights)|tokenizer\b|model\.from_pretrained|train\.eval_rows"
 )
-_OF_EACH_ENTRY = re.compile(r"seed|task|run\.|masking\.|objective\.name")
-_RATE = "train.learning_rate"
+_OF_EACH_ENTRY = re.compile(r"seed|task|run\.|masking\.|objective\.name|train\.learning_rate")
+_RATE, _RATES = "train.learning_rate", "learning_rates"  # the latter is stored, by entry
 _HOW_TO_LIST_A_MODEL = (
     " To list a model as a reference, write its path or its Hub id alone, with a slash, as in "
     "./mine or google-bert/bert-base-chinese."
 )
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,13 +58,11 @@ def compared_entries(command_line: Composition) -> Entries:
         require(names.count(name) == 1, f"experiments lists {name} twice.")
     references = {_name(entry): model for entry in listed if (model := _reference(entry))}
     entries = {_name(entry): entry for entry in listed if not _reference(entry)}
-    if not entries.keys() <= set(command_line.stored.get("experiments", ())):
-        # The stored rate was the lowest default of the entries then, and a new one may lower it.
-        stored = {key: value for key, value in command_line.stored.items() if key != _RATE}
-        command_line = replace(command_line, stored=stored)
-
-    compositions = [_composed(command_line, each).with_chosen_recipe() for each in entries.values()]
-    settings = _with_shared_rates(compositions)
+    compositions = [
+        _with_stored_rate(_composed(command_line, each), each).with_chosen_recipe()
+        for each in entries.values()
+    ]
+    settings: list[CompareSettings] = [each.settings() for each in compositions]
     refuse_unused(command_line, settings)
     for composition, own in zip(compositions, settings, strict=True):
         its_own = composition.typed_directly - command_line.typed_directly
@@ -78,7 +73,7 @@ def compared_entries(command_line: Composition) -> Entries:
     experiments = dict(zip(entries, map(_for_one_run, settings), strict=True))
     _check_alike(experiments, entries)
     run = replace(settings[0].run, name=command_line.composed["run"]["name"])
-    record = _record(command_line, compositions, settings, list(entries))
+    record = _record(command_line, compositions, settings, list(entries.values()))
     return Entries(replace(settings[0], run=run), experiments, references, record)
 
 
@@ -138,28 +133,19 @@ def _preset(name: str, command_line: Composition) -> str:
     )
 
 
-def _with_shared_rates(compositions: list[Composition]) -> list[CompareSettings]:
-    """Give the entries of each model preset the lowest of their default learning rates.
+def _with_stored_rate(composition: Composition, entry: str) -> Composition:
+    """Give an entry the default learning rate that it had when it was first listed here."""
+    rates = composition.stored.get(_RATES, {})
+    rate = rates.get(_without_label(entry), rates.get(_name(entry)))
+    return (
+        composition
+        if rate is None
+        else replace(composition, stored={**composition.stored, _RATE: rate})
+    )
 
-    The default follows the masking, and its effect would be taken for the masking's.
-    """
-    settings: list[CompareSettings] = [each.settings() for each in compositions]
-    by_preset: dict[str | None, list[int]] = {}
-    for index, each in enumerate(compositions):
-        if each.value(_RATE) is None:
-            by_preset.setdefault(each.presets.get("model"), []).append(index)
-    for alike in by_preset.values():
-        lowest, *others = sorted({settings[index].train.learning_rate for index in alike})
-        if others:
-            logger.info(
-                "These experiments share the lowest of their default learning rates, %g. To fix "
-                "the rate whatever is listed, set train.learning_rate.",
-                lowest,
-            )
-        for index in alike:
-            loop = replace(settings[index].train, learning_rate=lowest)
-            settings[index] = replace(settings[index], train=loop)
-    return settings
+
+def _without_label(entry: str) -> str:
+    return " ".join(word for word in words_of(entry) if key_of(word) != "run.name")
 
 
 def _for_one_run(settings: CompareSettings) -> TrainSettings:
@@ -198,7 +184,7 @@ def _record(
     command_line: Composition,
     compositions: list[Composition],
     settings: list[CompareSettings],
-    names: list[str],
+    entries: list[str],
 ) -> Record:
     """Record what the entries share. Each run stores its own whole settings."""
     records = [Record.of("compare", each, {}) for each in settings]
@@ -217,4 +203,10 @@ def _record(
         if is_common and not is_for_this_call and not _OF_EACH_ENTRY.match(key):
             shared[key] = values[0]
     fixed = tuple(key for key in records[0].fixed if key in shared and not ADDED_LATER.match(key))
-    return Record("compare", shared | {"experiments": names}, {}, fixed=fixed)
+    rates = shared.get(_RATES, {}) | {
+        _without_label(entry): own.train.learning_rate
+        for entry, composition, own in zip(entries, compositions, settings, strict=True)
+        if _RATE not in composition.typed
+    }
+    listed = {"experiments": list(map(_name, entries)), _RATES: rates}
+    return Record("compare", shared | listed, {}, fixed=fixed)

@@ -188,12 +188,13 @@ def _comparison(found: dict[str, Any], folder: Path) -> Record:
     settings = {
         key: value
         for key, value in (runs[0] if runs else {}).items()
-        if not re.match(r"seed|run\.|masking\.|objective\.name", key)
+        if not re.match(r"seed|run\.|masking\.|objective\.name|train\.learning_rate", key)
         and all(run.get(key) == value for run in runs)
     }
     tuning = _COMPARED_TUNING | (_WITH_RECIPES if "recipe" in found else _BEFORE_RECIPES)
     settings |= {f"finetune.{name}": value for name, value in tuning.items()}
     settings["experiments"] = [run["run.name"] for run in runs]
+    settings["learning_rates"] = {run["run.name"]: run["train.learning_rate"] for run in runs}
     return Record("compare", _BEFORE_THEY_EXISTED["compare"] | settings, {}, format=1)
 
 

@@ -129,12 +129,12 @@ def test_finished_runs_are_kept_and_a_failed_one_loses_nothing(pretrain, small, 
     assert len(before) == 2  # of its training and its evaluation
 
     relabelled, diverging = "ngram run.name=first", "dynamic train.learning_rate=1e30"
-    outcome = pretrain(*arguments, f"experiments=[{relabelled},{diverging},mask_only]", fails=True)
+    outcome = pretrain(*arguments, f"experiments=[{relabelled},{diverging},span]", fails=True)
     assert "1 of the 3 runs failed" in outcome.err
     assert before == {path: path.stat().st_mtime_ns for path in before}
     results = compared(folder)
     assert "not finite" in results[diverging, 0]["error"]
-    assert results["first", 0]["eval_loss"] != results["mask_only", 0]["eval_loss"]
+    assert results["first", 0]["eval_loss"] != results["span", 0]["eval_loss"]
     assert len(list(folder.glob("*-seed0-*"))) == 3
 
 
@@ -202,6 +202,12 @@ def test_entries_have_the_default_recipe_unless_they_name_one():
     modern = "ngram model.architecture=modernbert"
     assert planned(f"experiments=[{modern},ngram]")[1] == ["transfer", "transfer"]
     assert planned(f"experiments=[ngram,{modern} recipe=classic]")[1] == ["transfer", "classic"]
+
+
+def test_an_entry_has_its_own_default_rate_whatever_else_is_listed():
+    entries = resolved("compare", "experiments=[ngram,span]")[1].entries
+    assert [each.train.learning_rate for each in entries.experiments.values()] == [3e-3, 1e-3]
+    assert entries.record.settings["learning_rates"] == {"ngram": 3e-3, "span": 1e-3}
 
 
 @pytest.mark.parametrize("recipe", ["classic", "transfer"])
