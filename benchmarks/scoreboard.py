@@ -67,7 +67,7 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _JOINED = re.compile(r"[.,;:!?)\]%/-]|'(s|m|d|re|ve|ll)$|n't$")  # to the word before
 
-Result = dict[str, float]  # `seconds`, and perhaps `score`
+Result = dict[str, float]  # `seconds`, `score` or both
 
 
 class Scoreboard(NamedTuple):
@@ -86,6 +86,11 @@ class Scoreboard(NamedTuple):
         if row in ("tf_idf", "minilm"):  # which have no seed
             arguments = [__file__, self.data, "--alone", row, "--jobs", task]
             return self._once(f"{task}-{row}", lambda: json.loads(self._python(*arguments)))
+        if row == "labelled":  # the first stage of our own row, which `finetune` scores
+            self.cell("ours", task, seed)
+            metric = "auc" if job.is_coded else "f1" if job.tags == "entities" else "accuracy"
+            summary = read_json(self.output / f"{task}-ours-{seed}/summary.json")
+            return {"score": summary[f"labelled_only_{metric}"]}
         if row == "bert_tiny":
             return self._fine_tuned(row, task, seed, BERT_TINY)
         name = corpus.name.split(".")[0] + (f"-{row}" if row in ("untrained", "continued") else "")
@@ -267,7 +272,8 @@ def shown(results: list[Result | None]) -> str:
         return ""
     scores = sorted(100 * each["score"] for each in found)
     spread = f" ({scores[0]:.1f}-{scores[-1]:.1f})" if scores[0] < scores[-1] else ""
-    return f"{fmean(scores):.1f}{spread}, {fmean(each['seconds'] for each in found) / 60:.1f} min"
+    minutes = fmean(each.get("seconds", 0) for each in found) / 60
+    return f"{fmean(scores):.1f}{spread}" + (f", {minutes:.1f} min" if minutes else "")
 
 
 def main() -> None:
