@@ -14,12 +14,19 @@ from pretrain.comparison.significance import (
 )
 from pretrain.tasks.scoring import no_better_than_constant
 
+_NEEDS_A_TASK = (
+    "Only a task can say, so add labelled examples with task.train. The pretraining will not be "
+    "repeated. The losses below give no verdict, since each favours the entries that train on "
+    "masks like its own."
+)
+
 
 def answer(comparison: Comparison) -> list[tuple[str, str]]:
     """Return the report's questions, each with its answer."""
+    if not comparison.tasks:
+        return [("Which to use", _NEEDS_A_TASK)]
     if not (comparison.primary and comparison.primary.pretrained):
-        reason = "No pretrained model has a score to be ranked by."
-        return [("Which to use", reason + (" Add a task." if not comparison.tasks else ""))]
+        return [("Which to use", "No pretrained model has a score to be ranked by.")]
     return list(_Answer(comparison).lines())
 
 
@@ -46,8 +53,7 @@ class _Answer:
         if self._rivals:
             yield "Which to use", self._choice()
         if undecided := self._judged(NO_CLEAR_DIFFERENCE):
-            pair = (undecided[0], self._baseline)
-            yield "What these runs can see", f"Take {' and '.join(pair)}. {self._reach(*pair)}"
+            yield "What these runs can detect", self._reach(undecided[0], self._baseline)
         if others := list(self._alternatives()):
             yield "Without pretraining your own", " ".join(others)
         yield "Cost", self._cost()
@@ -70,14 +76,12 @@ class _Answer:
         return [name for name in self._rivals if self._found[name].verdict == verdict]
 
     def _score(self, name: str) -> str:
-        return self._measure.shown(self._found[name].score.mean) + (
-            "%" if not self._measure.is_loss else ""
-        )
+        return f"{self._measure.shown(self._found[name].score.mean)}%"
 
     def _size(self, difference: Estimate) -> str:
         shown, margin = self._measure.shown, difference.margin
         interval = "" if margin is None else f" ± {shown(margin)}"
-        return f"{shown(abs(difference.mean))}{interval} {self._measure.unit}"
+        return f"{shown(abs(difference.mean))}{interval} points"
 
     def _against(self, name: str, other: str) -> str:
         difference = self._ranking.difference(name, other)
@@ -107,11 +111,9 @@ class _Answer:
             each for each in (self._chosen, *self._rivals) if control and self._beats(each, control)
         )
         name = next(helped, self._chosen)
-        scores = f"On {self._measure.title}, {name} scores {self._score(name)}"
+        scores = f"After fine-tuning, {name} scores {self._score(name)}"
         if not control:
-            unknown = "Only a task can say." if self._measure.is_loss else "The control failed."
-            constant = self._comparison.constant_baseline(self._measure)
-            return f"{unknown} {scores}{f', where {constant}' if constant else ''}."
+            return f"That is unknown, since the runs without pretraining failed. {scores}."
         scores += f", which is {self._against(name, control)}."
         if not self._ranking.difference(name, control).of_seeds:
             return f"One seed cannot say. {scores}"
@@ -140,32 +142,32 @@ class _Answer:
             best = self._judged(TOO_FEW_SEEDS)[0]
             words = f"One seed cannot say. {best} is {self._against(best, baseline)}."
         if worse and worse != self._rivals:
-            words += f" Clearly worse than {baseline}: {', '.join(worse)}."
+            words += f" {baseline} is clearly better than {', '.join(worse)}."
         if (first := next(iter(self._comparison.experiments))) != baseline:
             words += f" {baseline} is the baseline, since {first} has no score on this measure."
-        if self._measure.is_loss:
-            words += " That is by loss, which favours an entry that trains on token masks."
         return words
 
     def _reach(self, name: str, other: str) -> str:
+        """Say how large a difference the runs can detect, and what the observed one needs."""
         difference, tests = self._ranking.difference(name, other), self._tests(name, other)
         shown, gap = self._measure.shown, abs(difference.mean)
         words = (
-            f"A true difference of {shown(difference.detectable(tests))} {self._measure.unit} "
-            "would get a verdict four times in five."
+            f"Between {name} and {other}, these runs would usually detect a difference of "
+            f"{shown(difference.detectable(tests))} points, and may miss a smaller one."
         )
         if difference.p < LEVEL:
-            doubt = f"The interval leaves out 0, but among {tests} comparisons that may be chance."
-            words = f"{doubt} {words}"
+            words += (
+                f" The interval leaves out 0, but among {tests} comparisons that may be chance."
+            )
         if not float(shown(gap)):
             return words
         if seeds := difference.seeds_to_detect(gap, tests):
-            return f"{words} One of {shown(gap)} would need about {seeds} seeds."
-        if difference.is_beyond_seeds(gap, tests):
-            return (
-                f"{words} One of {shown(gap)} needs more validation examples, whatever the seeds."
-            )
-        return f"{words} One of {shown(gap)} would need over {MOST_SEEDS} seeds."
+            need = f"about {seeds} seeds"
+        elif difference.is_beyond_seeds(gap, tests):
+            need = "more validation examples"
+        else:
+            need = f"over {MOST_SEEDS} seeds"
+        return f"{words} To confirm a difference of {shown(gap)} points, you would need {need}."
 
     def _alternatives(self) -> Iterator[str]:
         chosen = self._chosen

@@ -46,11 +46,6 @@ class Measure(NamedTuple):
         text = f"{value:{sign}.3f}" if self.is_loss else f"{100 * value:{sign}.1f}"
         return text if float(text) else text.lstrip("+-")
 
-    @property
-    def unit(self) -> str:
-        """The unit of a difference."""
-        return "nats" if self.is_loss else "points"
-
 
 def measures_of(tasks: dict[str, Task], few_labels: int | None) -> list[Measure]:
     """List the measures, with the primary one first."""

@@ -42,7 +42,8 @@ class Comparison:
 
     @property
     def primary(self) -> Ranking | None:
-        return first if (first := self._all_rankings[0]).scores else None
+        """The ranking that gives verdicts. A loss gives none: it favours masks like its own."""
+        return first if self.tasks and (first := self._all_rankings[0]).scores else None
 
     @property
     def tables(self) -> dict[str, list[Ranking]]:
@@ -132,15 +133,15 @@ class Comparison:
         blind = (r for r in self.results if "tokens" in r and not r["fills_blanks"])
         if names := ", ".join(dict.fromkeys(result["experiment"] for result in blind)):
             notes.append(
-                f"Not ranked by masked-LM loss, having never learnt to predict a [MASK]: {names}."
+                f"These have no masked-LM loss, since they never learn to fill a [MASK]: {names}."
             )
         stalled = (
             r for r in self.results if r.get("eval_loss", 0) > r.get("unigram_loss", 1) - 0.2
         )
         if names := ", ".join(dict.fromkeys(result["experiment"] for result in stalled)):
             notes.append(
-                f"Hardly better than the unigram baseline, on a seed or more: {names}. Raise "
-                "train.steps, or lower train.learning_rate, before you judge them."
+                f"On at least one seed, these are hardly better than the unigram loss: {names}. "
+                "Raise train.steps, or lower train.learning_rate, before you judge them."
             )
         for name in self.tasks:
             for key, trouble in _TROUBLES.items():
@@ -152,11 +153,6 @@ class Comparison:
             notes.append(
                 "Some stored fine-tunes have no jackknife, so intervals leave out the choice of "
                 "validation examples. finetune.repeats=3 adds fine-tunes that cover it."
-            )
-        if not self.tasks:
-            notes.append(
-                "A loss favours the strategies that train on masks like its own. To see which "
-                "gives the best encoder, add labelled data with task.train or tasks."
             )
         return notes
 

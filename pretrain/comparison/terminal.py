@@ -16,7 +16,7 @@ def show_comparison(comparison: Comparison) -> None:
         results.print()
         results.print(plain(note, "yellow"))
     if primary := comparison.primary:
-        _heading(f"{primary.measure.title}, in {_unit(primary)}: the primary measure")
+        _heading(f"{primary.measure.title}, in %, which decides the answer")
         show_table(
             ["Entry", "Mean", "Difference ± 95%", "Verdict"],
             ([*row, plain(last, _STYLES.get(last, ""))] for *row, last in comparison.rows(primary)),

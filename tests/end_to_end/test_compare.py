@@ -34,9 +34,10 @@ def test_a_strategy_equals_itself_on_other_seeds_and_a_crippled_one_is_found(
         assert by_name["again"]["verdict"] == "no clear difference"
         assert by_name["again"]["difference"] != 0
     assert found["Loss under token masks"]["<i>crippled"]["verdict"] == "worse"
-    assert " ".join(shown.split()).startswith("Did pretraining help? Only a task can say.")
+    assert " ".join(shown.split()).startswith("Which to use Only a task can say")
+    assert "worse" not in shown and "Verdict" not in shown
     page = (tmp_path / "out/report.html").read_text()
-    assert "Clearly worse than dynamic: &lt;i&gt;crippled" in page and "<i>crippled" not in page
+    assert "&lt;i&gt;crippled" in page and "<i>crippled" not in page and "Verdict" not in page
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
 
 
@@ -59,7 +60,7 @@ def test_runs_are_alike_in_weights_and_tokens_and_only_masked_lms_are_ranked_by_
     found = summary(tmp_path / "out")
     assert list(found["places accuracy"]) == list(results)
     assert list(found["Loss under span masks"]) == ["roberta", "bert"]
-    assert "Not ranked by masked-LM loss" in shown
+    assert "no masked-LM loss" in shown
     records = list(tmp_path.glob("out/**/run-*.wandb"))
     assert len(records) == 4  # three runs and the report
     assert {group_of(record) for record in records} == {"out"}
@@ -78,7 +79,7 @@ def test_a_task_gives_the_primary_measure_beside_baselines_and_a_reference(
 
     shown = pretrain(*asked, "finetune.repeats=2").out
     assert shown.index("no better than always predicting") < shown.index("Did pretraining help?")
-    assert shown.index("Did pretraining help?") < shown.index("TF-IDF") < shown.index("primary")
+    assert shown.index("Did pretraining help?") < shown.index("TF-IDF") < shown.index("decides")
     found, results = summary(tmp_path / "out"), compared(tmp_path / "out")
     ways = ["places accuracy", "places accuracy, 20 labels", "places accuracy, linear probe"]
     assert list(found)[:4] == ["Task mean", *ways]
