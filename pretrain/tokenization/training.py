@@ -31,9 +31,7 @@ from pretrain.tokenization.pipelines import (
 )
 from pretrain.tokenization.whole_words import is_coded, word_vocabulary
 
-# Merges are learnt from a sample, in which even the rarest piece occurs a dozen times or so. The
-# alphabet comes from all of the text.
-_CHARACTERS_A_PIECE, _LEAST_SAMPLE = 1000, 8_000_000
+# Merges are learnt from a sample of about this size; the alphabet from all of the text.
 SAMPLE_CHARACTERS = 100_000_000
 # To BPE a Chinese clause is one word, and the trainer holds every distinct word in memory.
 _BPE_SAMPLE_CHARACTERS = 20_000_000
@@ -55,7 +53,7 @@ def trained_tokenizer(text: Text, settings: TokenizerSettings, also: str = "") -
             train = word_vocabulary if kind == "words" else train_vocabulary
             write_json(folder / "vocabulary.json", train(text, settings))
 
-    sizes = settings.vocab_size, settings.min_count, _CHARACTERS_A_PIECE
+    sizes = settings.vocab_size, settings.min_count
     cache_key = [text.cache_key, kind, cased, sizes, tokenizers.__version__]
     folder = cached("vocabularies", cache_key, build, text.location)
     if kind == "bpe":
@@ -88,7 +86,7 @@ def _kind_for(text: Text, settings: TokenizerSettings) -> Any:
 
 
 def train_vocabulary(text: Text, settings: TokenizerSettings) -> list[str]:
-    found, sample = characters_and_sample(text, _sample_size(settings, SAMPLE_CHARACTERS))
+    found, sample = characters_and_sample(text, SAMPLE_CHARACTERS)
     alphabet, continuations = _alphabet(found, settings)
     if settings.kind == "characters":
         return SPECIAL_TOKENS + alphabet
@@ -119,17 +117,12 @@ def _train_bpe(text: Text, settings: TokenizerSettings) -> Tokenizer:
         initial_alphabet=ByteLevel.alphabet(),
         show_progress=False,
     )
-    _, sample = characters_and_sample(text, _sample_size(settings, _BPE_SAMPLE_CHARACTERS))
+    _, sample = characters_and_sample(text, _BPE_SAMPLE_CHARACTERS)
     backend.train_from_iterator(sample, trainer)
     backend.post_processor = processors.BertProcessing(
         ("[SEP]", SPECIAL_TOKENS.index("[SEP]")), ("[CLS]", SPECIAL_TOKENS.index("[CLS]"))
     )
     return backend
-
-
-def _sample_size(settings: TokenizerSettings, most: int) -> int:
-    pieces = settings.vocab_size or USUAL_PIECES
-    return min(max(_CHARACTERS_A_PIECE * pieces, _LEAST_SAMPLE), most)
 
 
 def characters_and_sample(text: Text, sample_size: int) -> tuple[set[str], Iterator[str]]:
