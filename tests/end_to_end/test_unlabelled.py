@@ -152,7 +152,8 @@ def test_other_kinds_learn_from_a_corpus_too(pretrain, trained, tmp_path, kind, 
         write_jsonl(
             tmp_path / "pairs.jsonl", ({**e, "text": e["text"] + " dough"} for e in records)
         )
-        asked = ["task.unlabelled=pairs.jsonl"]
+        # At the other kinds' rate, this barely trained model learns pairs only with some seeds.
+        asked = ["task.unlabelled=pairs.jsonl", "train.learning_rate=2e-3", "train.steps=150"]
     pretrain(*TUNED, *asked, "run.dir=out")
     scores = summary(tmp_path / "out")
     assert scores[metric] > 0.95 and scores.get("rmse", 0) < 8 and scores["unlabelled_texts"] > 30
