@@ -1,8 +1,10 @@
 import copy
 from dataclasses import replace
 
+import pytest
 import torch
 from torch.optim._muon import _zeropower_via_newtonschulz
+from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 from pretrain.training.muon import orthogonalised
@@ -19,6 +21,29 @@ def test_an_update_keeps_its_singular_vectors_and_gets_singular_values_near_1():
     values = core.diagonal(dim1=1, dim2=2)
     assert values.min() > 0.6 and values.max() < 1.4
     assert_close(core, values.diag_embed(), atol=2e-3, rtol=0)
+
+
+class InTf32(TorchFunctionMode):
+    """Cuts the inputs of matrix products to 10 bits, as a GPU may."""
+
+    def __torch_function__(self, function, _, arguments=(), options=None):
+        if function in (torch.matmul, torch.Tensor.matmul):
+            arguments = [
+                (each.view(torch.int32) & -(1 << 13)).view(torch.float32) for each in arguments
+            ]
+        return function(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("decades", [1, 4, 400])
+def test_a_gpus_rounding_does_not_blow_up_the_update(decades):
+    matrices = torch.randn(3, 128, 512, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    matrices = left * torch.logspace(0, -decades, 128) @ right
+    with InTf32():
+        rounded = orthogonalised(matrices)
+    exact = orthogonalised(matrices)
+    assert 0 < (rounded - exact).norm() < 0.2 * exact.norm()
+    assert torch.linalg.svdvals(rounded).max() < 1.6
 
 
 def test_the_layers_take_torchs_muon_step_and_the_rest_adamws(monkeypatch):
