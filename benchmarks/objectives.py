@@ -29,7 +29,7 @@ class Trainee:
         model = starting_model(settings, corpus)
         rows = training_dataset(settings, corpus).train
         self._trainer = pretrainer(model, loop, 0, rows)
-        stream = step_stream(self._trainer, rows, range(1, loop.steps))
+        stream = step_stream(self._trainer, rows, range(1, loop.steps), corpus.train.counts)
         self._batches = stream.loader(
             self._trainer.settings.workers, self._trainer.accelerator.device
         )
