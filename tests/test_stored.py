@@ -74,6 +74,12 @@ def test_a_stopped_run_resumes_from_its_step_and_finishes(stored, name):
     assert JobFolder(job.path, "train").stored().id == read_json(job.original / "run.json")["id"]
 
 
+def test_a_runs_own_recipe_may_be_typed_though_it_has_gained_a_setting(stored):
+    job = stored("stopped")
+    assert "Resuming from step 3" in job.run("recipe=transfer").err
+    assert read_json(job.path / "run.json")["settings"]["train.sampled_softmax"] == 0
+
+
 @pytest.mark.parametrize("name", ["first run", "stopped"])
 def test_a_folder_alone_resumes_to_the_losses_that_it_had_then(stored, pretrain, name):
     job = stored(name)

@@ -9,4 +9,5 @@ objective:
   shared_tokens: 0
 train:
   optimiser: adamw
+  sampled_softmax: 0
   fast_math: false

@@ -9,4 +9,5 @@ objective:
 train:
   optimiser: adamw
   head_learning_rate: 2.0e-3
+  sampled_softmax: 0
   fast_math: false

@@ -14,6 +14,7 @@ from omegaconf import OmegaConf
 from pretrain.config.commands import SCHEMAS
 from pretrain.config.overrides import key_of
 from pretrain.errors import require
+from pretrain.runs.migrate import ADDED_TO_RECIPES
 from pretrain.settings import Role, declarations, defaults_of, set_value, validated
 
 PRETRAINING_COMMANDS = ("train", "prepare", "inspect", "compare")
@@ -77,6 +78,9 @@ class Composition:
             # A masking preset also means the defaults of the settings that it does not name.
             results = (key for key, each in declared.items() if each.role is Role.RESULT)
             typed |= {key for key in results if key.startswith("masking.")}
+        recipe = _value_at(self.composed, "recipe.name")
+        if self.stored.get("recipe.name", recipe) == recipe:
+            typed -= ADDED_TO_RECIPES - self.typed_directly
         values = copy.deepcopy(self.composed)
         for key in self.stored.keys() & declared.keys():
             set_value(values, key, copy.deepcopy(self.stored[key]))

@@ -200,7 +200,8 @@ def _record(
         # What a later call may change is stored only as a default, which that call then keeps.
         is_for_this_call = ADDED_LATER.match(key) and key in command_line.typed
         is_common = values and all(value == values[0] for value in values)
-        if is_common and not is_for_this_call and not _OF_EACH_ENTRY.match(key):
+        follows_the_recipe = key == "train.start_share" and key not in command_line.typed
+        if is_common and not (is_for_this_call or follows_the_recipe or _OF_EACH_ENTRY.match(key)):
             shared[key] = values[0]
     fixed = tuple(key for key in records[0].fixed if key in shared and not ADDED_LATER.match(key))
     rates = shared.get(_RATES, {}) | {

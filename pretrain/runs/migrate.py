@@ -75,6 +75,8 @@ _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
         "train.fast_math": False,
     },
 }
+# A folder's own recipe may be typed again, and must not bring in what it has gained since.
+ADDED_TO_RECIPES = {"train.sampled_softmax"}
 _DELETED = ("data.legacy_reading", "data.in_order", "tokenizer.lossless")
 _OF_ONE_CALL = re.compile(
     r"run\.(dir|metric)|.*\.(workers|trust_remote_code)"
@@ -127,8 +129,9 @@ def upgraded_record(found: dict[str, Any], folder: Path) -> Record:
     """Return the content of a folder's `run.json` or `job.json` as a record of today."""
     command = found.get("command", "train")
     if found["format"] == RECORD_FORMAT:
-        settings = _BEFORE_THEY_EXISTED.get(command, {}) | found["settings"]
-        return Record(command, settings, dict(found["fingerprints"]), found["id"])
+        # A comparison leaves out the settings in which its entries differ.
+        absent = {} if command == "compare" else _BEFORE_THEY_EXISTED.get(command, {})
+        return Record(command, absent | found["settings"], dict(found["fingerprints"]), found["id"])
     if command == "train":
         return _run(found, folder)
     if command == "compare":
@@ -194,7 +197,9 @@ def _comparison(found: dict[str, Any], folder: Path) -> Record:
     tuning = _COMPARED_TUNING | (_WITH_RECIPES if "recipe" in found else _BEFORE_RECIPES)
     settings |= {f"finetune.{name}": value for name, value in tuning.items()}
     settings["experiments"] = [run["run.name"] for run in runs]
-    settings["learning_rates"] = {run["run.name"]: run["train.learning_rate"] for run in runs}
+    # Adding an entry could lower the shared rate, so an entry's lowest rate is its latest.
+    rates = sorted(((run["run.name"], run["train.learning_rate"]) for run in runs), reverse=True)
+    settings["learning_rates"] = dict(rates)
     return Record("compare", _BEFORE_THEY_EXISTED["compare"] | settings, {}, format=1)
 
 

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import signal
 
 import pytest
@@ -203,6 +204,25 @@ def test_entries_have_the_default_recipe_unless_they_name_one():
     modern = "ngram model.architecture=modernbert"
     assert planned(f"experiments=[{modern},ngram]")[1] == ["transfer", "transfer"]
     assert planned(f"experiments=[ngram,{modern} recipe=classic]")[1] == ["transfer", "classic"]
+
+
+@pytest.mark.parametrize("is_continued", [False, True])
+@pytest.mark.parametrize("first", ["ngram", "ngram recipe=classic", "ngram,ngram recipe=classic"])
+def test_entries_of_two_recipes_keep_their_settings_whatever_the_folder_has_stored(
+    trained, tmp_path, first, is_continued
+):
+    config = json.loads((trained / "model/config.json").read_text())
+    del config["pretraining"]  # as in a model from elsewhere, which is averaged with its start
+    (trained / "model/config.json").write_text(json.dumps(config))
+    asked = [f"run.dir={tmp_path}/out", *([f"model.from_pretrained={trained}"] * is_continued)]
+
+    def entries(listed):
+        return resolved("compare", f"experiments=[{listed}]", *asked)[1].entries
+
+    fresh, record = entries("ngram,ngram recipe=classic").experiments, entries(first).record
+    shutil.copytree(trained, tmp_path / "out/ngram")  # without a run, the record would not be read
+    (tmp_path / "out/job.json").write_text(json.dumps(record.as_json()))
+    assert entries("ngram,ngram recipe=classic").experiments == fresh
 
 
 def test_an_entry_has_its_own_default_rate_whatever_else_is_listed():
