@@ -173,7 +173,7 @@ class TuningSettings(Settings):
         0.1, "The share of the steps in which the rate rises. It then falls to 0.", SHARE_UNDER_ONE
     )
     weight_decay: float = setting(
-        0.01, "The weight decay of everything but biases and LayerNorm.", WEIGHT_DECAY
+        0.01, "The weight decay of the layers' and the head's matrices.", WEIGHT_DECAY
     )
 
 
@@ -188,7 +188,7 @@ class TunedModelSettings(SavedModelSettings):
         None,
         "The rate of all dropout.",
         SHARE_UNDER_ONE,
-        shown_default="0.1; for a small model on pairs or on `task.unlabelled`, 0",
+        shown_default="0.1; 0 for a small model on pairs, or in a small classifier's self-training",
     )
 
 

@@ -47,8 +47,10 @@ def show_corpus(corpus: Corpus, dataset: PretrainingDataset, settings: TrainSett
     if isinstance(train.tokens, Distinct):
         duplicates = f"{train.tokens.removed:,} documents removed"
     else:
-        advice = " (data.deduplicate=true removes them)" if train.statistics.duplicates else ""
-        duplicates = f"{train.statistics.duplicates:,} documents repeat an earlier one{advice}"
+        count = train.statistics.duplicates
+        advice = " (data.deduplicate=true removes repeats)" if count else ""
+        repeat = "document repeats" if count == 1 else "documents repeat"
+        duplicates = f"{count:,} {repeat} an earlier one{advice}"
     origin = corpus.tokenizer.name_or_path or "trained on this text"
     is_chosen = settings.tokenizer.kind == "auto" and not settings.named_tokenizer
     if is_chosen and has_whole_words(corpus.tokenizer):

@@ -64,7 +64,10 @@ class SharedTokensLoss(Loss):
     @classmethod
     def summary_line(cls, metrics: Metrics) -> tuple[str, str]:
         right = metrics[cls.key("accuracy")]
-        return "Shared tokens", f"the model knows of {right:.1%} whether the other text has them"
+        return (
+            "Shared tokens",
+            f"for {right:.1%} of the tokens, the model knows whether the other text has them",
+        )
 
 
 def objective_for(settings: TrainSettings, corpus: Corpus) -> Objective:
