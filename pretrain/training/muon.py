@@ -75,7 +75,7 @@ def orthogonalised(wide: Tensor) -> Tensor:
     gram = wide @ wide.mT
     square = gram @ gram
     # This bounds the largest eigenvalue closely, so that few steps need lift the small ones.
-    bound = square.norm(dim=(1, 2), keepdim=True).sqrt().clamp(min=1e-7)
+    bound: Tensor = square.norm(dim=(1, 2), keepdim=True).sqrt().clamp(min=1e-7)
     gram, square, factors = gram / bound, square / bound**2, list[Tensor]()
     for linear, cubic, quintic in _QUINTICS:
         if factors:
