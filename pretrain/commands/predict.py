@@ -17,9 +17,10 @@ def run(job: Job[PredictSettings]) -> dict[str, Any]:
         "predict runs in one process. Run it without a launcher.",
     )
     summary = predict(settings, job.typed)
+    records = "1 record" if summary["records"] == 1 else f"{summary['records']:,} records"
     show_facts(
         [
-            ("Predicted", f"{summary['records']:,} records in {summary['seconds']:,.1f} s"),
+            ("Predicted", f"{records} in {summary['seconds']:,.1f} s"),
             ("Output", summary["output"]),
         ]
     )

@@ -112,7 +112,7 @@ def test_values_come_back_as_written_and_unknown_text_gets_null(tuned, pretrain,
     assert (
         known.startswith(f'{line}, "prediction": "') and json.loads(unknown)["prediction"] is None
     )
-    assert "1 records are mostly unknown" in told
+    assert "1 of the records, whose text is mostly unknown" in told
 
     (tmp_path / "new.csv").write_text("text,note\n@the baker,-\n", encoding="utf-8-sig")
     told = pretrain("predict", "model.from_pretrained=tuned", "input=new.csv", "output=o.csv").err

@@ -196,7 +196,8 @@ def test_a_record_without_text_keeps_its_place(classifier, predict):
     classifier()
     found = predict([{"text": "w1"}, {"text": " ", "id": 2}, {}, {"text": "w2 " * 99}])
     assert [each["prediction"] is None for each in found] == [False, True, True, False]
-    assert "2 records have no text" in predict.told and "1 of the texts were cut" in predict.told
+    assert "2 of the records, whose text is empty" in predict.told
+    assert "1 of the texts were cut" in predict.told
 
 
 @pytest.mark.parametrize(

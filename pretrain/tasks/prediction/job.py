@@ -90,8 +90,9 @@ def _tell_of_changes(classifier: Classifier, unknown: int, escaped: int) -> None
         )
     if unknown:
         logger.warning(
-            "%s records are mostly unknown to the model's vocabulary, so their prediction is null. "
-            "They may be in another language or script, or task.encoding may be wrong.",
+            "The prediction is null for %s of the records, whose text is mostly unknown to the "
+            "model's vocabulary. It may be in another language or script, or task.encoding may be "
+            "wrong.",
             f"{unknown:,}",
         )
     if escaped:
@@ -125,7 +126,9 @@ def _check_texts(counts: Counter[int], classifier: Classifier, path: Path) -> No
     require(counts, f"{path} holds no records.")
     require(counts.total() > counts[0], f"No record of {path} has a text. Check task.text_field.")
     if counts[0]:
-        logger.warning("%s records have no text, so their prediction is null.", f"{counts[0]:,}")
+        logger.warning(
+            "The prediction is null for %s of the records, whose text is empty.", f"{counts[0]:,}"
+        )
     classifier.task.check_inputs(classifier.finetuned_on, counts[1], counts[2], path)
 
 
