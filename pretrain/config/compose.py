@@ -108,7 +108,7 @@ class Composition:
             model["initialisation"] = "local"
 
     def _learning_rate(self, preset_rate: float | None, values: dict[str, Any]) -> float | None:
-        """Return the default rate. A preset's is for a new model under token masking."""
+        """Return the default rate. A preset's is for a new model."""
         if values["model"].get("from_pretrained"):
             is_classic = values["recipe"].get("name") == "classic"
             # The average with the start undoes a part of each step, so the steps may be longer.
@@ -116,10 +116,11 @@ class Composition:
             if is_classic:
                 return _CLASSIC_RATE
             return float(factor * self._for_a_trained_model.learning_rate)
-        # Where a target's neighbours are mostly hidden too, training at the full rate stalls at
-        # the unigram loss.
+        # Where a target's neighbours are mostly hidden too, AdamW stalls at the unigram loss at
+        # the full rate. Muon learns words and spans best at that rate, and is untuned for UniLM.
         hides_neighbours = values["masking"].get("unit") != "token"
-        if preset_rate and (hides_neighbours or values["objective"].get("name") == "unilm"):
+        stalls = hides_neighbours and values["train"].get("optimiser") != "muon"
+        if preset_rate and (stalls or values["objective"].get("name") == "unilm"):
             return float(f"{preset_rate / 3:.2g}")
         return preset_rate
 

@@ -226,9 +226,14 @@ def test_entries_of_two_recipes_keep_their_settings_whatever_the_folder_has_stor
 
 
 def test_an_entry_has_its_own_default_rate_whatever_else_is_listed():
-    entries = resolved("compare", "experiments=[ngram,span]")[1].entries
+    entries = resolved("compare", "experiments=[ngram,span]", "recipe=classic")[1].entries
     assert [each.train.learning_rate for each in entries.experiments.values()] == [3e-3, 1e-3]
     assert entries.record.settings["learning_rates"] == {"ngram": 3e-3, "span": 1e-3}
+
+
+def test_under_the_default_recipe_all_maskings_have_one_rate():
+    entries = resolved("compare", "experiments=[ngram,span,whole_word,pmi]")[1].entries
+    assert {each.train.learning_rate for each in entries.experiments.values()} == {3e-3}
 
 
 @pytest.mark.parametrize("recipe", ["classic", "transfer"])
