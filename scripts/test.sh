@@ -5,5 +5,4 @@ cd "$(dirname "$0")/.."
 
 scripts/setup.sh dev
 unset PYTHONDONTWRITEBYTECODE # or each process that a test starts would compile its imports
-# Tests wait for the processes that they start, so three workers keep two cores busy.
-exec .venv/bin/python -m pytest --numprocesses 3 --dist worksteal "$@"
+exec .venv/bin/python -m pytest --numprocesses 2 --dist worksteal "$@"
