@@ -38,7 +38,10 @@ echo "Installing into .venv; the first time, this takes a few minutes." >&2
 # torch goes first and alone, so that a build you have installed or configured is the one kept.
 install=(.venv/bin/python -m pip install --quiet --no-compile)
 "${install[@]}" "$(grep '^torch==' constraints.txt)"
+# pip uses one core, so torch is compiled on another in the meantime.
+.venv/bin/python -m compileall -qq -x '/test(s|ing)/' .venv/lib/*/site-packages/{torch,sympy} &
 "${install[@]}" --constraint constraints.txt --editable ".${extra:+[$extra]}"
+wait
 # Compiling every installed module would take most of the time. This compiles those that a run
 # imports, also where Python is told to keep no bytecode.
 PYTHONDONTWRITEBYTECODE= .venv/bin/python -c \
