@@ -117,7 +117,7 @@ class Composition:
                 return _CLASSIC_RATE
             return float(factor * self._for_a_trained_model.learning_rate)
         # Where a target's neighbours are mostly hidden too, AdamW stalls at the unigram loss at
-        # the full rate. Muon learns words and spans best at that rate, and is untuned for UniLM.
+        # the full rate. Muon does not stall on words and spans, and is untuned for UniLM.
         hides_neighbours = values["masking"].get("unit") != "token"
         stalls = hides_neighbours and values["train"].get("optimiser") != "muon"
         if preset_rate and (stalls or values["objective"].get("name") == "unilm"):
